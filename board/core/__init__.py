@@ -1,0 +1,1 @@
+"""Events, identity and the fold: pure functions with no I/O."""

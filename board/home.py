@@ -1,0 +1,46 @@
+"""Where the board keeps its files, and the address it answers on."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_PORT = 26071
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def locate(cls, chosen: Path | None = None) -> "Home":
+        """The folder given on the command line, else $BOARD_HOME, else ~/.agent-board."""
+        root = chosen or Path(os.environ.get("BOARD_HOME") or "~/.agent-board")
+        return cls(root.expanduser().absolute())
+
+    @property
+    def sessions(self) -> Path:
+        return self.root / "sessions"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def state(self) -> Path:
+        return self.root / "state"
+
+    @property
+    def spool(self) -> Path:
+        return self.root / "spool"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.toml"
+
+    def create(self) -> None:
+        """Make the folders that are missing, and keep other users out of those that hold data."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.sessions, self.state, self.spool):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        if self.root.stat().st_mode & 0o077:
+            self.root.chmod(0o700)

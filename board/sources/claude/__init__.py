@@ -1,0 +1,1 @@
+"""Claude Code: its hook payloads, transcripts and per-process status files."""

@@ -1,0 +1,1 @@
+"""Everything that touches the home folder: logs, sidecars, state and the cache."""

@@ -1,0 +1,1 @@
+"""The HTTP API, the streams and the pages."""

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+KEPT_VARIABLES = ("PATH", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path, monkeypatch):
+    """A scratch HOME and a clean environment, so that no test can reach a real agent's folder."""
+    home = tmp_path / "user"
+    home.mkdir()
+    for name in list(os.environ):
+        if name not in KEPT_VARIABLES:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    # A command that is given no address must not find the developer's own daemon. Nothing can listen on port 0.
+    monkeypatch.setenv("BOARD_URL", "http://127.0.0.1:0")
+    return home
