@@ -31,7 +31,9 @@ _NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "credential", "authorizat
 _NAME_SUFFIX = r"(?:word|wd|phrase|_base|(?<=credential)s)?"
 _KEY_ENDS = (*_NAME_ENDS, "password", "passwd", "passphrase", "key_base", "credentials")
 # A name that ends its line matches too, so that `suspects` sees the keys that `value` acts on.
-_OPERATOR = r"(?:(?:\\{0,3}[\"']\]?)?(?P<operator>(?:: ?[a-z]{3,9})?[ \t]{0,40}(?::=|=>|=(?!=))|[ \t]?:(?!:))|$)"
+_OPERATOR = (
+    r"(?:(?:\\{0,3}[\"']\]?)?(?P<operator>(?:: ?(?:str|string|bytes))?[ \t]{0,40}(?::=|=>|=(?!=))|[ \t]?:(?!:))|$)"
+)
 _STRONG_NAME = (
     r"(?:pass(?:word|wd|phrase)|(?:db|mysql|smtp|mail|redis|admin|user|ssh)_?(?:pass|pwd)|secret|secret_key_base"
     r"|(?:api|access|secret|private|account|auth|signing|encryption|master|subscription)_?key"
@@ -39,13 +41,16 @@ _STRONG_NAME = (
 )
 _WEAK_NAME = r"(?:token|credentials?|(?<![a-z])(?:pass|pwd)|_key)\Z"
 _HEADER_NAME = r"(?:authorization|(?<![a-z_])(?:set_)?cookie)\Z"
-_PLACEHOLDER = r"\$[A-Za-z_]+\Z|\$[A-Z_][A-Z0-9_]*\Z|\$\d\Z|\$?\{.*\}\Z|<.*>\Z|%\(?\w*\)?[sr%]\Z|\W*\Z|\[masked\]"
+_PLACEHOLDER = r"\$[A-Za-z_]+\Z|\$[A-Z_][A-Z0-9_]*\Z|\$\d\Z|\$?\{.*\}\Z|<.*>\Z|(?:%[sr]\W?)+\Z|%\(\w+\)s\Z|%\w+%\Z|\W*\Z|\[masked\]"
 _KEYWORD = r"(?i:none|null|nil|undefined|true|false|yes|no|str|string|bytes|int|bool|boolean|any|required|await|new)\Z"
 _REFERENCE = r"[*&!]{0,2}[A-Za-z_]+(?:\??\.[A-Za-z_]\w*)*[.:!]?\Z"
 _WORD = r"(?:[^\s\"'`\\;&|<>(){}\[\],$]|\$(?![({])|,(?=\w++(?![=:])))++"
 _QUOTED = r"""[bru]?(?P<quote>\\?["'])(?P<body>(?:(?!(?P=quote))(?:[^\\\n]|\\.)){0,4096}+)(?P=quote)"""
 _SHELL_QUOTING = r"""(?s)\\.|(?<!\S)#[^\n]*|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?"""
 _AUTH_SCHEME = r"(?i:bearer|basic|token|bot|apikey|api-key|negotiate|ntlm) +"
+_URL_PASSWORD = (  # it may hold an "@", but never runs on over the host into a query
+    r"://[^\s:/?#\"'`;|&<>]{0,256}+:(?!\d*[/?#,])([^\s/@\"'`;|&<>(\\]{1,2048}+(?:@[\w!%*+=.~:-]{0,128}+){0,4})@"
+)
 _KEY_LINE = (
     r"(?:[\s\"'+,>#-]|\\+[nrt]|\d{1,6}[\t→:]|\[masked\]|(?:Proc-Type|DEK-Info|Version): [\w,.-]+)*+"
     r"((?:[A-Za-z0-9+/=]++|\\/)++)"
@@ -147,12 +152,12 @@ class _Scan:
             return not (is_reference and is_code) or name.isupper()
         if operator == ":":
             return False  # `secret:name` in an ARN, a scope or a slice
-        if not is_reference:
-            return _looks_random(value, 4)
         opens_line = self.regexes[r"(?:\A|\n)[ \t+-]*\Z"].search(lead)
         ends_line = self.regexes[r"[ \t]*(?:[\r\n#]|\Z)"].match(after)
-        is_word = value.isalpha() and value.islower() and value != name
-        return bool(operator == ": " and opens_line and ends_line and is_word) or _looks_random(value, 32)
+        is_type_or_alias = is_reference and (value[0] in "*&!" or value[0].isupper() or "." in value or value == name)
+        if operator == ": " and opens_line and ends_line and not is_type_or_alias:
+            return True
+        return _looks_random(value, 32 if is_reference else 4)
 
     def _header(self, name: str, at: int) -> Iterator[_Span]:
         opening = self.read(r"(?:\\?[\"'])?", at)
@@ -162,10 +167,10 @@ class _Scan:
                 at = pair.end()
                 if pair[2] and pair[1].lower() not in ("path", "domain", "expires", "max-age", "samesite"):
                     yield pair.span(2)
-        elif (found := self.read(rf"({_AUTH_SCHEME})?+([\w+/=.~:-]++)(?![(\[])", at)) and (
-            found[1] or _looks_random(found[2])
-        ):
-            yield found.span(2)
+        elif found := self.read(rf"({_AUTH_SCHEME})?+([\w+/=.~:-]+)([(\[])?", at):
+            scheme, credential, call = found.groups()
+            if not call and (scheme or _looks_random(credential)):
+                yield found.span(2)
 
     def _value(self, at: int, opened: str = "") -> Iterator[_Span]:
         """The quoted string or the word at `at`. Of a string that a shell might run, only its first word."""
@@ -174,7 +179,6 @@ class _Scan:
             if self.regexes[_PLACEHOLDER].match(body) or body[0] in " ,)":
                 return
             if self._is_inert(quoted):
-                self.read_to = quoted.end()
                 yield quoted.span("body")
                 return
         elif self.text[at : at + 1] in ("'", '"'):
@@ -238,7 +242,7 @@ _RULES: tuple[tuple[str, str, bool, _Finder], ...] = (
     ("eyj", r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nrt]eyJ))[\w-]{8,}+(?:\.[\w-]{2,}+){2,4}", False, _Scan.token),
     ("hooks", r"hooks(?:\.slack\.com/services/\w{1,16}/\w{1,16}|/\d{17,20})/([\w-]{20,})", True, _Scan.group),
     ("-----begin", r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----", False, _Scan.private_key),
-    ("://", r"://[^\s:/\"'`;|&<>]{0,256}+:(?!\d+[/?#,])((?:[^\s/\"'`;|&<>(\\]){1,2048})@", True, _Scan.group),
+    ("://", _URL_PASSWORD, True, _Scan.group),
     ("sig", r"sig(?<=[?&-]sig)(?:nature)?=([\w%+/=-]{16,})", True, _Scan.group),
     ("bearer ", r"bearer (?=[\w.~+/-]{0,40}\d|[a-z]{20})([\w.~+/-]{8,}=*)", True, _Scan.group),
     (
@@ -316,7 +320,7 @@ class Masker:
 
     def _under(self, key: str, value: Any) -> Any:
         if isinstance(value, dict):
-            masked = {}
+            masked: dict[str, Any] = {}
             for name, item in value.items():
                 shown = self.text(name)
                 if shown in masked:  # keys that mask alike must not overwrite each other
