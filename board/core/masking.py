@@ -41,7 +41,7 @@ _STRONG_NAME = (
 )
 _WEAK_NAME = r"(?:token|credentials?|(?<![a-z])(?:pass|pwd)|_key)\Z"
 _HEADER_NAME = r"(?:authorization|(?<![a-z_])(?:set_)?cookie)\Z"
-_PLACEHOLDER = r"\$[A-Za-z_]+\Z|\$[A-Z_][A-Z0-9_]*\Z|\$\d\Z|\$?\{.*\}\Z|<.*>\Z|(?:%[sr]\W?)+\Z|%\(\w+\)s\Z|%\w+%\Z|\W*\Z|\[masked\]"
+_PLACEHOLDER = r"(?:\$(?:[A-Za-z_]+|[A-Z_][A-Z0-9_]*|\d)|\$?\{.*\}|<.*>|(?:%[sr]\W?)+|%\(\w+\)s|%\w+%|\W*)\Z|\[masked\]"
 _KEYWORD = r"(?i:none|null|nil|undefined|true|false|yes|no|str|string|bytes|int|bool|boolean|any|required|await|new)\Z"
 _REFERENCE = r"[*&!]{0,2}[A-Za-z_]+(?:\??\.[A-Za-z_]\w*)*[.:!]?\Z"
 _WORD = r"(?:[^\s\"'`\\;&|<>(){}\[\],$]|\$(?![({])|,(?=\w++(?![=:])))++"
