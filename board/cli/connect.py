@@ -1,0 +1,115 @@
+"""`board connect` and `board disconnect`."""
+
+import difflib
+import re
+import subprocess
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import click
+
+from board.connect.changes import Change, SettingsError, adding, removing
+from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
+from board.connect.health import switched_off
+from board.connect.hook_copy import HookCopy, address_in_force
+from board.home import Home
+
+name_argument = click.argument("name", required=False, type=click.Choice(list(CLIS)), metavar="[NAME]")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change and make none.")
+home_option = click.option(
+    "--home", type=click.Path(file_okay=False, path_type=Path), help="The board's folder. [default: ~/.agent-board]"
+)
+
+
+@click.command()
+@name_argument
+@click.option(
+    "--scope", type=click.Choice(SCOPES), default="user", show_default=True, help="Every project, or only this folder."
+)
+@dry_run_option
+@home_option
+def connect(name: str | None, scope: Scope, dry_run: bool, home: Path | None) -> None:
+    """Add the board's hooks to the agent CLI NAME, or to each that is installed."""
+    chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
+    if not chosen:
+        raise click.ClickException(f"No agent CLI was found. To connect one anyway, name it: {', '.join(CLIS)}.")
+    url = address_in_force()
+    if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
+        raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
+    _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(Home.locate(home)), url, dry_run))
+
+
+@click.command()
+@name_argument
+@click.option("--scope", type=click.Choice(SCOPES), help="Only this scope. [default: both]")
+@dry_run_option
+@home_option
+def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Path | None) -> None:
+    """Take the board's hooks out of the agent CLI NAME, or out of all."""
+    chosen = [CLIS[name]] if name else CLIS.values()
+    _for_each(chosen, lambda cli: _disconnect(cli, [scope] if scope else SCOPES, Home.locate(home), dry_run))
+
+
+def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> None:
+    """One CLI's bad file does not hold up the others."""
+    failures = []
+    for cli in clis:
+        try:
+            action(cli)
+        except (SettingsError, OSError) as error:
+            failures.append(str(error))
+    if failures:
+        raise click.ClickException(" ".join(failures))
+
+
+def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, dry_run: bool) -> None:
+    version = cli.version()
+    handlers = cli.handlers(copy.command(cli.name), version)
+    if not handlers:
+        raise SettingsError(f"This release of {cli.title} is too old for the board's hooks. Update it.")
+    change = adding(cli.settings_path(scope), handlers)
+    if not dry_run:
+        copy.install(url)
+    if change.is_needed:
+        verb = "would set" if dry_run else "set"
+        _carry_out(change, copy.home, dry_run, f"{cli.title}: {verb} hooks for {len(handlers)} events in {change.path}")
+    else:
+        click.echo(f"{cli.title}: already connected in {change.path}")
+    click.echo(f"  The hook {'would be' if dry_run else 'is'} {copy.script}, and posts to {url}")
+    if version is None:
+        click.echo(f"  `{cli.name} --version` gave no version, so only long-known events are used.")
+        click.echo(f"  For exact status, connect again with `{cli.name}` on PATH.")
+    if scope == "project" and _git_would_add(change.path):
+        click.echo(f"  Git does not ignore {change.path.name}, which names paths of this machine. Do not commit it.")
+    for problem in switched_off(cli):
+        click.echo(f"  {problem.what} {problem.mend}")
+    if change.is_needed and not dry_run:
+        click.echo("  Sessions that are open now may need a restart.")
+
+
+def _disconnect(cli: AgentCli, scopes: Iterable[Scope], home: Home, dry_run: bool) -> None:
+    for scope in scopes:
+        change = removing(cli.settings_path(scope), home)
+        if change.is_needed:
+            verb = "would remove" if dry_run else "removed"
+            _carry_out(change, home, dry_run, f"{cli.title}: {verb} the board's hooks from {change.path}")
+        else:
+            click.echo(f"{cli.title}: not connected in {change.path}")
+
+
+def _carry_out(change: Change, home: Home, dry_run: bool, headline: str) -> None:
+    backup = None if dry_run else change.apply(home)
+    click.echo(headline)
+    if backup:
+        click.echo(f"  The file as it was: {backup}")
+    if dry_run:
+        before, after = ((text or "").splitlines() for text in (change.before, change.after))
+        click.echo("\n".join(difflib.unified_diff(before, after, str(change.path), str(change.path), n=1, lineterm="")))
+
+
+def _git_would_add(path: Path) -> bool:
+    try:
+        # 0 is ignored, 1 is not, 128 is no repository.
+        return subprocess.run(["git", "check-ignore", "-q", path], capture_output=True).returncode == 1
+    except OSError:
+        return False

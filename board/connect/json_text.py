@@ -1,0 +1,89 @@
+"""Adds and removes members of a JSON text in place. Parsing and writing it again would reformat the user's file."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Step = str | int
+
+
+@dataclass(frozen=True)
+class Member:
+    """Where an array's item, or an object's key and value, stands in the text."""
+
+    step: Step
+    start: int
+    value_start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Container:
+    """An object or array, by the positions of its two brackets."""
+
+    opening: int
+    closing: int
+    members: list[Member]
+
+    def index(self, step: Step) -> int:
+        # Of two equal keys, every reader takes the last.
+        return max(index for index, member in enumerate(self.members) if member.step == step)
+
+
+def append(text: str, path: Sequence[Step], value: object, key: str | None = None) -> str:
+    """Add a last member to the container at `path`, laid out like the rest of the text."""
+    container = _find(text, path)
+    indented = re.search(r'\n([ \t]+)"', text)
+    unit = indented[1] if indented else "  "
+    on_one_line = "\n" not in text.strip() and bool(_find(text, ()).members)
+    newline = "" if on_one_line else "\r\n" if "\r\n" in text else "\n"
+    outer, inner = (newline and newline + unit * depth for depth in (len(path), len(path) + 1))
+    member = json.dumps(value, indent=None if on_one_line else unit).replace("\n", inner)
+    if key is not None:
+        member = f"{json.dumps(key)}: {member}"
+    if not container.members:
+        return text[: container.opening + 1] + inner + member + outer + text[container.closing :]
+    end = container.members[-1].end
+    return f"{text[:end]},{inner}{member}{text[end:]}"
+
+
+def remove(text: str, path: Sequence[Step]) -> str:
+    """Take out the member at `path`, with the comma and space that came with it."""
+    container = _find(text, path[:-1])
+    members, index = container.members, container.index(path[-1])
+    if len(members) == 1:
+        return text[: container.opening + 1] + text[container.closing :]
+    if index == 0:
+        return text[: members[0].start] + text[members[1].start :]
+    return text[: members[index - 1].end] + text[members[index].end :]
+
+
+def _find(text: str, path: Sequence[Step]) -> Container:
+    container = _read(text, _skip(text, 0))
+    for step in path:
+        container = _read(text, container.members[container.index(step)].value_start)
+    return container
+
+
+def _read(text: str, opening: int) -> Container:
+    decode = json.JSONDecoder().raw_decode
+    members: list[Member] = []
+    position = _skip(text, opening + 1)
+    while text[position] not in "]}":
+        step: Step = len(members)
+        value_start = position
+        if text[opening] == "{":
+            step, key_end = decode(text, position)
+            value_start = _skip(text, key_end)
+        _, end = decode(text, value_start)
+        members.append(Member(step, position, value_start, end))
+        position = _skip(text, end)
+    return Container(opening, position, members)
+
+
+def _skip(text: str, position: int) -> int:
+    """Past space, punctuation and a byte order mark. The text is known to be valid."""
+    while text[position] in " \t\r\n,:\ufeff":
+        position += 1
+    return position
