@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from board.cli.options import home_option
 from board.connect.changes import Change, SettingsError, adding, removing
 from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
 from board.connect.health import switched_off
@@ -16,9 +17,6 @@ from board.home import Home
 
 name_argument = click.argument("name", required=False, type=click.Choice(list(CLIS)), metavar="[NAME]")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change and make none.")
-home_option = click.option(
-    "--home", type=click.Path(file_okay=False, path_type=Path), help="The board's folder. [default: ~/.agent-board]"
-)
 
 
 @click.command()
@@ -28,7 +26,7 @@ home_option = click.option(
 )
 @dry_run_option
 @home_option
-def connect(name: str | None, scope: Scope, dry_run: bool, home: Path | None) -> None:
+def connect(name: str | None, scope: Scope, dry_run: bool, home: Home) -> None:
     """Add the board's hooks to the agent CLI NAME, or to each that is installed."""
     chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
     if not chosen:
@@ -36,7 +34,7 @@ def connect(name: str | None, scope: Scope, dry_run: bool, home: Path | None) ->
     url = address_in_force()
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
-    _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(Home.locate(home)), url, dry_run))
+    _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(home), url, dry_run))
 
 
 @click.command()
@@ -44,10 +42,10 @@ def connect(name: str | None, scope: Scope, dry_run: bool, home: Path | None) ->
 @click.option("--scope", type=click.Choice(SCOPES), help="Only this scope. [default: both]")
 @dry_run_option
 @home_option
-def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Path | None) -> None:
+def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home) -> None:
     """Take the board's hooks out of the agent CLI NAME, or out of all."""
     chosen = [CLIS[name]] if name else CLIS.values()
-    _for_each(chosen, lambda cli: _disconnect(cli, [scope] if scope else SCOPES, Home.locate(home), dry_run))
+    _for_each(chosen, lambda cli: _disconnect(cli, [scope] if scope else SCOPES, home, dry_run))
 
 
 def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> None:

@@ -76,7 +76,8 @@ CLAUDE = AgentCli(
     events=(
         HookEvent("SessionStart", (1, 0, 62)),
         HookEvent("UserPromptSubmit", (1, 0, 62)),
-        HookEvent("PreToolUse", (1, 0, 62)),
+        # If async, it is often timed after the PermissionRequest that follows it, and would end that wait.
+        HookEvent("PreToolUse", (1, 0, 62), blocking=True),
         HookEvent("PostToolUse", (1, 0, 62)),
         HookEvent("PostToolUseFailure", (2, 1, 0)),
         HookEvent("PostToolBatch", (2, 1, 119)),
