@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
@@ -215,6 +216,14 @@ def test_command_stays_silent_and_takes_its_input_when_a_part_has_gone(copy, par
         shell.stdin.write(b"x" * 2**20)  # a closed pipe would raise
         assert shell.communicate() == (b"", b"")
     assert shell.returncode == 0
+
+
+def test_finishes_when_the_exiting_agent_tells_it_to_stop(copy):
+    with subprocess.Popen(copy.command("claude"), shell=True, stdin=subprocess.PIPE, process_group=0) as shell:
+        shell.stdin.write(b" " * 2**20)  # more than a pipe holds, so the hook is running when this returns
+        os.killpg(shell.pid, signal.SIGTERM)
+        shell.communicate(b"1")
+    assert [each.payload for each in spooled(copy.home)] == [1]
 
 
 def test_the_packages_own_file_is_silent_alone_too(tmp_path):

@@ -33,6 +33,7 @@ class AgentCli:
     assumed_version: Version
     timeout: int  # in the CLI's own unit
     off_switch: str  # the setting that turns all hooks off
+    true_since: dict[str, Version]  # variables that mislead in older releases, where the hook must not see them
 
     def user_folder(self) -> Path:
         return Path(os.environ.get(self.folder_variable) or Path.home() / self.folder).expanduser().absolute()
@@ -54,11 +55,13 @@ class AgentCli:
 
     def handlers(self, command: str, version: Version | None) -> dict[str, dict[str, Any]]:
         """Our handler for each event that this release knows."""
-        handler = {"type": "command", "command": command, "timeout": self.timeout}
+        version = version or self.assumed_version
+        hiding = "".join(f"unset {name}; " for name, since in self.true_since.items() if version < since)
+        handler = {"type": "command", "command": hiding + command, "timeout": self.timeout}
         return {
             event.name: handler if event.blocking else handler | {"async": True}
             for event in self.events
-            if event.since <= (version or self.assumed_version)
+            if event.since <= version
         }
 
 
@@ -72,6 +75,7 @@ CLAUDE = AgentCli(
     assumed_version=(2, 0, 0),
     timeout=5,
     off_switch="disableAllHooks",
+    true_since={"CLAUDE_CODE_ENTRYPOINT": (2, 0, 0)},  # 1.0.62 says "cli" for a headless run too
     # Never WorktreeCreate: a handler for it replaces the making of worktrees.
     events=(
         HookEvent("SessionStart", (1, 0, 62)),
@@ -91,7 +95,7 @@ CLAUDE = AgentCli(
         HookEvent("PostCompact", (2, 1, 90)),
         HookEvent("PostModelSwitch", (2, 1, 260)),
         HookEvent("Interrupt", (2, 1, 358)),
-        # A headless run exits right after these, and kills the async handlers that are still running.
+        # A headless run exits right after these, and they have to be in before its process is seen to be gone.
         HookEvent("Stop", (1, 0, 62), blocking=True),
         HookEvent("StopFailure", (2, 1, 90), blocking=True),
         HookEvent("SessionEnd", (2, 0, 0), blocking=True),

@@ -35,7 +35,8 @@ class HookCopy:
     def command(self, cli: str) -> str:
         """A shell line that is silent, takes all of stdin and exits 0, even when the script or Python has gone."""
         run = shlex.join([str(self.interpreter), "-S", "-E", str(self.script), cli])
-        return f"exec >/dev/null 2>&1; BOARD_HOOK_PARENT=$PPID {run} || cat; exit 0 {SIGNATURE}"
+        # A CLI that exits sends TERM to its async hooks, and gives them over a second before KILL: enough to spool.
+        return f"exec >/dev/null 2>&1; trap '' HUP TERM; BOARD_HOOK_PARENT=$PPID {run} || cat; exit 0 {SIGNATURE}"
 
     def install(self, url: str) -> None:
         self.home.create()

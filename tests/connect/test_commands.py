@@ -7,7 +7,7 @@ import pytest
 
 from board.connect.changes import SettingsError, adding
 from board.home import Home
-from tests.connect.receiver import Receiver
+from tests.connect.receiver import Receiver, spooled
 
 THEIR_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint é"}]}
 THEIRS = {"model": "opus", "hooks": {"PreToolUse": [THEIR_HOOK]}, "env": {"A": "1"}}
@@ -100,6 +100,15 @@ def test_only_events_that_the_release_knows_also_after_a_downgrade(command, sett
         install_claude(version)
     command("connect")
     assert hooks(settings).keys() == events
+
+
+@pytest.mark.parametrize(("version", "entrypoint"), [("1.0.62", None), ("2.0.0", "cli")])
+def test_entrypoint_is_sent_only_where_it_is_true(command, settings, install_claude, version, entrypoint):
+    install_claude(version)
+    command("connect")
+    line = hooks(settings)["Stop"][0]["hooks"][0]["command"]
+    subprocess.run(line, shell=True, input=b"1", env={"CLAUDE_CODE_ENTRYPOINT": "cli"}, check=True)
+    assert spooled(Home.locate())[0].facts.get("entrypoint") == entrypoint
 
 
 def test_a_release_too_old_is_refused(command, settings, install_claude):
