@@ -2,6 +2,11 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.support")
+
+from tests.inprocess import Engine  # noqa: E402
+from tests.support import Daemon  # noqa: E402
+
 KEPT_VARIABLES = ("PATH", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
 
 
@@ -19,3 +24,24 @@ def user_home(tmp_path, monkeypatch):
     # A command that is given no address must not find the developer's own daemon. Nothing can listen on port 0.
     monkeypatch.setenv("BOARD_URL", "http://127.0.0.1:0")
     return home
+
+
+@pytest.fixture
+def daemon(user_home):
+    """A board that is not started yet."""
+    daemon = Daemon(user_home)
+    yield daemon
+    daemon.close()
+    assert "Traceback" not in daemon.output(), daemon.output()
+
+
+@pytest.fixture
+def board(daemon):
+    return daemon.start()
+
+
+@pytest.fixture
+def engine(tmp_path):
+    engine = Engine(tmp_path / "board")
+    yield engine
+    engine.close()

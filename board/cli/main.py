@@ -1,0 +1,40 @@
+"""Names the commands. Each is imported only when it runs, so that none pays for another's libraries."""
+
+import importlib
+
+import click
+
+from board import __version__
+
+COMMANDS = {
+    "serve": "serve",
+    "demo": "demo",
+    "connect": "connect",
+    "disconnect": "connect",
+    "post": "post",
+    "ls": "read",
+    "show": "read",
+    "tail": "read",
+}
+"""Each command, and the module beside this one that holds it."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        members = vars(importlib.import_module(f"board.cli.{COMMANDS[cmd_name]}")).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_bare = not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"))
+        return super().parse_args(ctx, ["serve", *args] if is_bare else args)
+
+
+@click.group("board", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def main() -> None:
+    """A local board for several coding agents at once. With no command, it serves."""

@@ -1,0 +1,65 @@
+"""The settings in `config.toml`. A mistake in it stops the start by name, since a typo must not turn masking off."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from board.core.masking import Masker
+
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class ConfigError(ValueError):
+    pass
+
+
+class _Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class Server(_Section, frozen=True):
+    allowed_hosts: tuple[str, ...] = ()
+
+
+class Masking(_Section, frozen=True):
+    enabled: bool = True
+    patterns: tuple[str, ...] = ()
+
+    def masker(self) -> Masker:
+        return Masker(self.patterns, self.enabled)
+
+
+class Follow(_Section, frozen=True):
+    max_age_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
+    """US dollars for a million tokens."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+
+
+class Config(_Section, frozen=True):
+    server: Server = Server()
+    masking: Masking = Masking()
+    follow: Follow = Follow()
+    prices: dict[str, Price] = {}
+
+
+def load_config(path: Path) -> Config:
+    try:
+        config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        config.masking.masker()
+    except FileNotFoundError:
+        return Config()
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    return config

@@ -1,0 +1,152 @@
+"""Turns whatever was sent into a clean event: checked, masked and within the limits.
+
+Cleaning a clean event changes nothing, so the same code reads a request and a log line.
+"""
+
+from typing import Any
+
+from board.core.fields import READERS, USAGE_READERS
+from board.core.jsontext import MAX_DEPTH, encode, is_too_deep
+from board.core.masking import Masker
+from board.core.text import FIELD_BYTES, SUMMARY_CHARS, base64_note, head_and_tail, one_line, without_base64
+
+Event = dict[str, Any]
+
+MAX_BATCH = 10_000
+
+# Masking or cutting these would make two sessions, events or requests into one.
+_IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+_OWN_RECORDS = ("usage", "facts")
+
+
+class BadEvent(ValueError):
+    pass
+
+
+class TooLarge(ValueError):
+    pass
+
+
+def clean_batch(values: list[Any], masker: Masker) -> list[Event]:
+    """The events of one request, where an array stands for its items. One bad event refuses them all."""
+    if len(values) == 1 and type(values[0]) is dict:
+        return [clean(values[0], masker)]
+    items = [item for value in values for item in (value if type(value) is list else [value])]
+    if len(items) > MAX_BATCH:
+        raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events, and this one has {len(items):,}: split it")
+    events = []
+    for position, item in enumerate(items, 1):
+        try:
+            events.append(clean(item, masker))
+        except BadEvent as error:
+            raise BadEvent(f"event {position} of {len(items)}: {error}; none of the batch was stored") from None
+    return events
+
+
+def clean(raw: Any, masker: Masker) -> Event:
+    if type(raw) is not dict:
+        raise BadEvent("an event must be a JSON object")
+    event: Event = {}
+    extra = _gather_extra(raw) if "usage" in raw or not raw.keys() <= READERS.keys() else None
+    texts = []
+    for name, value in raw.items():
+        if value is None or (reader := READERS.get(name)) is None:
+            continue
+        if name == "usage" and type(value) is dict:
+            value = {key: item for key, item in value.items() if key in USAGE_READERS}
+        try:
+            value = reader(value)
+        except ValueError as error:
+            raise BadEvent(f"{name!r} {error}") from None
+        if type(value) is str:
+            texts.append(value)
+        if value is not None:
+            event[name] = value
+    if "session" not in event:
+        raise BadEvent("'session' is required: it names the session that the event belongs to")
+    if len(event.get("id", "")) > FIELD_BYTES:
+        raise BadEvent("'id' must be at most 64 KiB long")
+
+    joined = "\n".join(texts)
+    if len(joined) > SUMMARY_CHARS or ";base64," in joined or masker.suspects(joined):
+        _fit_texts(event, masker)
+    elif "summary" in event:
+        event["summary"] = _fit_summary(event["summary"], masker)
+    for name in _OWN_RECORDS:
+        if name in event:
+            _fit_texts(event[name], masker)
+    if extra:
+        event["extra"] = _fit_extra(extra, masker)
+    return event
+
+
+def fit(text: str, masker: Masker) -> str:
+    """Masks before it cuts, since half a secret no longer looks like one."""
+    masked = masker.text(without_base64(text))
+    fitted = head_and_tail(masked)
+    return fitted if fitted is masked else head_and_tail(masker.text(fitted))
+
+
+def _fit_summary(summary: str, masker: Masker) -> str:
+    """Joining lines or cutting one can make a new match, so this goes on until nothing changes."""
+    for _ in range(4):
+        line = one_line(summary)
+        if line == summary:
+            break
+        summary = masker.text(line)
+    return one_line(summary)
+
+
+def default_summary(event: Event, masker: Masker) -> str:
+    start = " ".join(event.get("detail", "")[: 4 * SUMMARY_CHARS].split()) or event["kind"]
+    return _fit_summary(masker.text(start), masker)
+
+
+def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
+    for name, value in record.items():
+        if type(value) is str and name not in _IDENTIFIERS:
+            record[name] = fit(value, masker)
+        elif type(value) is list:
+            for step in value:
+                _fit_texts(step, masker)
+    if "summary" in record:
+        record["summary"] = _fit_summary(record["summary"], masker)
+
+
+def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:
+    """The fields that are not ours. An `extra` object gives its own, so that a stored event can be posted again."""
+    extra = {name: value for name, value in raw.items() if name not in READERS}
+    if type(extra.get("extra")) is dict:
+        extra = {**extra.pop("extra"), **extra}
+    usage = raw.get("usage")
+    if type(usage) is dict and (unknown := {key: item for key, item in usage.items() if key not in USAGE_READERS}):
+        extra["usage"] = unknown
+    for name, value in extra.items():
+        if is_too_deep(value, MAX_DEPTH - 1):
+            raise BadEvent(f"{name[:40]!r} is nested more than {MAX_DEPTH} levels deep")
+    return {name: value for name, value in extra.items() if value is not None}
+
+
+def _fit_extra(extra: dict[str, Any], masker: Masker) -> dict[str, Any]:
+    fitted = {}
+    for name, value in masker.value(without_inline_data(extra)).items():
+        if type(value) in (dict, list) and len(data := encode(value)) > FIELD_BYTES:
+            value = data.decode()
+        fitted[one_line(name)] = fit(value, masker) if type(value) is str else value
+    return fitted
+
+
+def without_inline_data(value: Any) -> Any:
+    """A JSON value with a note in place of each image or other base64 payload."""
+    if type(value) is str:
+        return without_base64(value)
+    if type(value) is list:
+        return [without_inline_data(item) for item in value]
+    if type(value) is not dict:
+        return value
+    is_payload = value.get("type") == "base64" or "mimeType" in value
+    key = "data" if is_payload else "base64"
+    if type(data := value.get(key)) is str and " " not in data[:64]:
+        media_type = value.get("media_type") or value.get("mimeType") or value.get("type")
+        value = {**value, key: base64_note(media_type if "/" in str(media_type) else None, data)}
+    return {name: without_inline_data(item) for name, item in value.items()}

@@ -1,0 +1,174 @@
+"""What each field of an event may hold. A reader returns the value to keep, or raises ValueError with the rule."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+FORMAT_VERSION = 1
+TOKEN_FIELDS = ("input", "output", "cacheRead", "cacheWrite")
+PLAN_STATES = ("pending", "active", "done")
+
+Reader = Callable[[Any], Any]
+
+_NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
+_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+_LARGEST = 10**12
+
+
+def text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    if type(value) in (int, float):
+        return str(value)
+    raise ValueError("must be a string")
+
+
+def word(value: Any) -> str | None:
+    """Text that is absent when blank, as an unset shell variable leaves it."""
+    return text(value).strip() or None
+
+
+def session_id(value: Any) -> str:
+    if type(value) is int:
+        value = str(value)
+    if type(value) is not str:
+        raise ValueError("must be a string or a whole number")
+    if not 1 <= len(value) <= 128:
+        raise ValueError(f"must be 1 to 128 characters long, not {len(value)}")
+    if value[0] == "." or _NOT_IN_SESSION_ID.search(value):
+        raise ValueError("must not start with a dot, nor hold a slash, a backslash or a control character")
+    return value
+
+
+def timestamp(value: Any) -> float:
+    """Epoch seconds, from seconds, milliseconds or ISO 8601. A time with no zone is local."""
+    rule = "must be epoch seconds, epoch milliseconds or ISO 8601, such as 2026-03-09T14:30:00Z"
+    if type(value) is str:
+        spelling = value.strip()
+        try:
+            is_number = spelling.replace(".", "", 1).isdigit()
+            value = float(spelling) if is_number else datetime.fromisoformat(spelling.upper()).timestamp()
+        except (ValueError, OverflowError, OSError):
+            raise ValueError(rule) from None
+    if type(value) not in (int, float) or not 0 <= value < 1e30:
+        raise ValueError(rule)
+    seconds: float = value / 1000 if value >= _MILLISECONDS_FROM else value
+    return seconds
+
+
+def _flag(value: Any) -> bool:
+    if type(value) is not bool:
+        raise ValueError("must be true or false")
+    return value
+
+
+def _amount(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= _LARGEST:
+        raise ValueError("must be a number from 0 to 10^12")
+    amount: float = value
+    return amount
+
+
+def _count(value: Any) -> int:
+    if type(value) not in (int, float) or not 0 <= value <= _LARGEST or value != int(value):
+        raise ValueError("must be a whole number from 0 to 10^12")
+    return int(value)
+
+
+def _version(value: Any) -> None:
+    if type(value) not in (int, float) or value < FORMAT_VERSION:
+        raise ValueError(f"must be the number {FORMAT_VERSION}")
+    if value > FORMAT_VERSION:
+        raise ValueError(f"names format version {value}, and this board reads version {FORMAT_VERSION}: upgrade it")
+
+
+def _kind(value: Any) -> str | None:
+    if type(value) is not str:
+        raise ValueError("must be a word, such as edit or message")
+    return value.strip().lower() or None
+
+
+def _one_of(*choices: str) -> Reader:
+    def read(value: Any) -> str:
+        if type(value) is not str or value.lower() not in choices:
+            raise ValueError("must be " + " or ".join(choices))
+        return value.lower()
+
+    return read
+
+
+def _record(readers: Mapping[str, Reader], *required: str) -> Reader:
+    def read(value: Any) -> dict[str, Any]:
+        if type(value) is not dict:
+            raise ValueError(f"must be an object with {', '.join(readers)}")
+        record = {}
+        for key, item in value.items():
+            if key not in readers:
+                raise ValueError(f"has no field {key[:40]!r}; it takes {', '.join(readers)}")
+            try:
+                if item is not None and (kept := readers[key](item)) is not None:
+                    record[key] = kept
+            except ValueError as error:
+                raise ValueError(f"field {key!r} {error}") from None
+        if missing := [key for key in required if key not in record]:
+            raise ValueError(f"needs the field {missing[0]!r}")
+        return record
+
+    return read
+
+
+def _list_of(reader: Reader) -> Reader:
+    def read(value: Any) -> list[Any]:
+        if type(value) is not list:
+            raise ValueError("must be an array")
+        return [reader(item) for item in value]
+
+    return read
+
+
+USAGE_READERS: Mapping[str, Reader] = {
+    **dict.fromkeys((*TOKEN_FIELDS, "cacheWrite1h"), _count),
+    "model": word,
+    "cost": _amount,
+    "request": word,
+}
+
+# The board's own additions live in one object, so that they never take a name from a sender's extra fields.
+FACT_READERS: Mapping[str, Reader] = {
+    "pending": _flag,
+    "started": timestamp,
+    "outcome": _one_of("done", "denied", "interrupted", "unfinished"),
+    "input": text,
+    "child": session_id,
+    "call": word,
+    "background": _count,
+    "plan": _list_of(_record({"text": text, "state": _one_of(*PLAN_STATES), "id": word}, "text", "state")),
+    "project": word,
+    "host": word,
+    "tty": word,
+    "pane": word,
+    "process": _record({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
+    "copied": _flag,
+    "hookAt": timestamp,
+    "rank": _count,
+}
+
+READERS: Mapping[str, Reader] = {
+    "session": session_id,
+    "v": _version,
+    "ts": timestamp,
+    "kind": _kind,
+    "id": lambda value: text(value) or None,
+    "origin": _one_of("person", "unknown"),
+    "parent": lambda value: None if value == "" else session_id(value),
+    "duration": _amount,
+    "usage": _record(USAGE_READERS),
+    "facts": _record(FACT_READERS),
+    **dict.fromkeys(("removed", "running", "ok"), _flag),
+    **dict.fromkeys(("detail", "cmd", "diff"), text),
+    **dict.fromkeys(("summary", "agent", "name", "model", "task", "title", "cwd", "branch", "source"), word),
+    **dict.fromkeys(("tool", "file"), word),
+}
+
+launch_record = _record(dict.fromkeys(("id", "name", "model", "task"), word), "id")

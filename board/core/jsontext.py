@@ -1,0 +1,115 @@
+"""Reads JSON as programs and people really write it: other encodings, bad bytes, lone surrogates, many values."""
+
+import json
+import math
+import re
+from typing import Any, NoReturn
+
+import msgspec
+
+MAX_DEPTH = 64
+TOO_DEEP = "[nested too deeply]"
+
+encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder()
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)")
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
+_GAP = re.compile(r"[ \t\r\n\ufeff]*")
+
+
+class NotJSON(ValueError):
+    pass
+
+
+def decode(data: bytes) -> Any:
+    """One value. Whatever is nested past the interpreter's own limit becomes a note."""
+    try:
+        return _decoder.decode(data)
+    except (ValueError, RecursionError):
+        values = _decode_untidy(data)
+    if len(values) != 1:
+        raise NotJSON(f"expected one JSON value, found {len(values)}")
+    return values[0]
+
+
+def decode_all(data: bytes) -> list[Any]:
+    """Every value in a body that holds one, or several in a row, on a line each or pretty-printed."""
+    try:
+        return _decoder.decode_lines(data)
+    except (ValueError, RecursionError):
+        return _decode_untidy(data)
+
+
+def without_surrogates(text: str) -> str:
+    """Text from a command line or a file name, made fit to encode."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def _decode_untidy(data: bytes) -> list[Any]:
+    text = data.decode(json.detect_encoding(data), "replace")
+    if "\\ud" in text or "\\uD" in text:
+        text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+    try:
+        return _values(text)
+    except RecursionError:
+        return _values(_cut_deep_values(text))
+
+
+def _values(text: str) -> list[Any]:
+    reader = json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite)
+    values = []
+    position = 0
+    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+        try:
+            value, position = reader.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            raise NotJSON(f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}") from None
+        except ValueError as error:
+            raise NotJSON(str(error).partition(";")[0]) from None
+        values.append(value)
+    return values
+
+
+def _refuse_number(spelling: str) -> NoReturn:
+    raise ValueError(f"{spelling[:30]} is not a number that JSON can hold")
+
+
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    return number if math.isfinite(number) else _refuse_number(spelling)
+
+
+def _cut_deep_values(text: str) -> str:
+    # The cut lies well past MAX_DEPTH, so that a posted event is still seen to be too deep.
+    limit = 2 * MAX_DEPTH
+    kept = []
+    depth = start = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in "[{":
+            depth += 1
+            if depth == limit:
+                kept.append(f'{text[start : token.start()]}"{TOO_DEEP}"')
+                start = len(text)
+        elif token[0] in "]}":
+            if depth == limit:
+                start = token.end()
+            depth -= 1
+    return "".join(kept) + text[start:]
+
+
+def is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(is_too_deep(item, levels - 1) for item in inner)
+
+
+def cut_deep(value: Any, levels: int) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if levels == 0:
+        return TOO_DEEP
+    if isinstance(value, dict):
+        return {key: cut_deep(item, levels - 1) for key, item in value.items()}
+    return [cut_deep(item, levels - 1) for item in value]

@@ -1,0 +1,82 @@
+"""Prices one model request offline: at the owner's own rates if set, else at genai-prices' list prices."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+RATE_NAMES = ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")
+
+_LIBRARY_NAMES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+_BEDROCK_WRAPPING = re.compile(r"^(?:[a-z]{2,6}\.)?anthropic\.|-v\d+(?::\d+)?$")
+_MOST_MODELS = 1000
+
+
+class Tokens(NamedTuple):
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
+    """Part of cache_write."""
+
+
+class Prices:
+    def __init__(self, own_rates: Mapping[str, Mapping[str, float]]) -> None:
+        self.own_rates = own_rates
+        self._listed: dict[str, ModelInfo | None] = {}
+
+    def cost(self, model: str, tokens: Tokens, ts: float) -> float | None:
+        """US dollars, or None for a model with no known price."""
+        rates = self._rates(model, tokens.input + tokens.cache_read + tokens.cache_write, ts)
+        if rates is None:
+            return None
+        fresh, output, read, write, hour_write = rates
+        # A kind of input token with no rate of its own costs what the next more general kind does.
+        fresh = fresh or 0.0
+        write = fresh if write is None else write
+        hour_tokens = min(tokens.cache_write_1h, tokens.cache_write)
+        return (
+            tokens.input * fresh
+            + tokens.output * (output or 0.0)
+            + tokens.cache_read * (fresh if read is None else read)
+            + (tokens.cache_write - hour_tokens) * write
+            + hour_tokens * (write if hour_write is None else hour_write)
+        ) / 1e6
+
+    def _rates(self, model: str, all_input: int, ts: float) -> list[float | None] | None:
+        own = self.own_rates.get(model) or self.own_rates.get(model.rpartition("/")[2])
+        if own:
+            return [own.get(name) for name in RATE_NAMES]
+        if model not in self._listed:
+            if len(self._listed) >= _MOST_MODELS:
+                self._listed.clear()
+            self._listed[model] = _look_up(model)
+        listed = self._listed[model]
+        if listed is None:
+            return None
+        # The library's own calculation takes 190 µs a request, which would triple an import.
+        price = vars(listed.get_prices(datetime.fromtimestamp(ts, UTC)))
+        return [_rate_at(price.get(name), all_input) for name in _LIBRARY_NAMES]
+
+
+def _rate_at(price: Any, all_input: int) -> float | None:
+    if not hasattr(price, "tiers"):
+        return None if price is None else float(price)
+    reached = [tier.price for tier in price.tiers if all_input > tier.start]
+    return float(reached[-1] if reached else price.base)
+
+
+def _look_up(model: str) -> "ModelInfo | None":
+    import genai_prices  # takes 200 ms, so only once there is something to price
+
+    bare = _BEDROCK_WRAPPING.sub("", model.rpartition("/")[2]).replace("@", "-")
+    for name in dict.fromkeys((model, bare)):
+        try:
+            return genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name[:200]).model
+        except LookupError:
+            continue
+    return None

@@ -1,0 +1,110 @@
+"""Builds the board's parts for one home, and runs the work that goes on behind the requests."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from importlib import metadata
+
+import msgspec
+
+from board import __version__
+from board.config import Config
+from board.core.prices import Prices
+from board.home import Home
+from board.ingest import Ingest, NotStored
+from board.loader import Loader
+from board.registry import Registry
+from board.store.cache import CACHE_VERSION, Cache
+from board.store.files import sync_to_disk
+
+logger = logging.getLogger(__name__)
+
+_LOAD_BEFORE_SERVING_SECONDS = 2.0
+_SAVE_AT_EXIT_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Options:
+    follow: bool = True
+    fsync_always: bool = False
+    max_age_days: float | None = None
+
+
+def open_registry(home: Home, config: Config, clock: Callable[[], float] = time.time) -> Registry:
+    """An empty registry on the home's cache. A Loader fills it."""
+    depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
+    cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
+    return Registry(home.sessions, config.masking.masker(), cache, Prices(msgspec.to_builtins(config.prices)), clock)
+
+
+class Daemon:
+    def __init__(self, home: Home, config: Config, options: Options) -> None:
+        self.home = home
+        self.config = config
+        self.options = options
+        self.registry = open_registry(home, config)
+        self.ingest = Ingest(self.registry)
+        self.loader = Loader(self.registry)
+        self._syncing = asyncio.Lock()
+
+    @property
+    def caught_up(self) -> bool:
+        return self.loader.caught_up
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
+        jobs: list[tuple[Callable[[], Awaitable[None]], float]] = [
+            (self.loader.run, 1.0),
+            (self.loader.checkpoint, _CHECKPOINT_SECONDS),
+            (self.sync, 1.0),
+            (self._tick, 1.0),
+        ]
+        tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
+        try:
+            yield
+        finally:
+            self.loader.watch.stop()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self.loader.checkpoint(time.monotonic() + _SAVE_AT_EXIT_SECONDS)
+            with contextlib.suppress(NotStored):
+                await self.sync()
+            self.registry.cache.close()
+
+    async def sync(self) -> None:
+        """Returns once all that was written before the call is on the disk itself."""
+        async with self._syncing:
+            paths, self.ingest.unsynced = self.ingest.unsynced, set()
+            try:
+                if paths:
+                    await asyncio.to_thread(sync_to_disk, paths)
+            except BaseException as error:
+                self.ingest.unsynced |= paths
+                if isinstance(error, OSError):
+                    raise NotStored(f"was written, but could not be synced to disk ({error.strerror})") from None
+                raise
+
+    async def _tick(self) -> None:
+        self.registry.ledger.settle()
+        self.registry.tick()
+
+
+async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
+    """A job that fails is reported once for each kind of failure, and tried again. The others go on."""
+    last_failure = None
+    while True:
+        try:
+            await job()
+            last_failure = None
+        except Exception as error:
+            if repr(error) != last_failure:
+                logger.error("%s: %s", job.__qualname__, error, exc_info=not isinstance(error, NotStored))
+            last_failure = repr(error)
+        await asyncio.sleep(pause)

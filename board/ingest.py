@@ -1,0 +1,215 @@
+"""The one write path: decide what a batch adds, put it on disk, and only then let the rows show it."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from board.core.event import Event, default_summary
+from board.core.identity import HEADLESS, Identity, named_by, reveals_identity
+from board.core.jsontext import encode
+from board.core.revision import first_version, posted_revision, translated_revision
+from board.core.status import State
+from board.registry import Registry
+from board.session import Session
+from board.store.logfile import Appended, append, take_back
+
+_FURTHEST_AHEAD = 24 * 60 * 60
+
+
+class NotStored(Exception):
+    """The disk refused. Nothing of the batch is kept, so it can be sent again."""
+
+
+class Receipt(NamedTuple):
+    accepted: int
+    duplicates: int
+
+
+class _Change:
+    """What one batch does to one session."""
+
+    __slots__ = (
+        "appended",
+        "events",
+        "identity",
+        "is_new",
+        "is_stored",
+        "latest",
+        "lines",
+        "live",
+        "session",
+        "versions",
+    )
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.is_stored = session.is_stored
+        self.is_new = not self.is_stored and session.live is None
+        self.identity = session.identity
+        self.live = session.live
+        self.latest = session.digest.time_of("last") or 0.0
+        self.events: list[Event] = []
+        self.versions: dict[str, list[Event]] = {}
+        self.lines: list[bytes] = []
+        self.appended: Appended | None = None
+
+
+class Ingest:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._masker = registry.masker
+        self._launches: dict[str, Identity] = {}
+        self.unsynced: set[str] = set()
+        """The files and folders written since they were last synced."""
+
+    def post(self, events: Sequence[Event]) -> Receipt:
+        """Clean events from a sender, whose every change stands."""
+        return self._ingest(events, translated=False)
+
+    def merge(self, events: Sequence[Event]) -> Receipt:
+        """Clean events from a source, which may repeat itself, come late, or know less than the log does."""
+        return self._ingest(events, translated=True)
+
+    def launch(self, agent_id: str, given: Identity) -> int:
+        """Registers or updates a launch record. Returns how many sessions it changed."""
+        record = self._launches.get(agent_id, Identity(agent_id)).updated(given)
+        changes = []
+        for session in self._registry.newest_first():
+            identity = session.identity
+            is_affected = identity and identity.agent_id == agent_id and identity.updated(record) != identity
+            if identity and is_affected and self._registry.state(session).status != "ended":
+                changes.append(_Change(session))
+                changes[-1].identity = identity.updated(record)
+        try:
+            self._write(changes)
+        except OSError as error:
+            raise _refusal(error) from None
+        self._launches[agent_id] = record
+        self._show(changes)
+        return len(changes)
+
+    def _ingest(self, events: Sequence[Event], *, translated: bool) -> Receipt:
+        now = self._registry.clock()
+        changes: dict[str, _Change] = {}
+        duplicates = 0
+        try:
+            for event in events:
+                change = changes.get(event["session"])
+                if change is None:
+                    change = changes[event["session"]] = _Change(self._registry.open(event["session"]))
+                    if change.session.log.read_error:
+                        raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
+                if event.get("running"):
+                    self._plan_live_line(change, event, now)
+                elif not self._plan_line(change, event, now, translated):
+                    duplicates += 1
+            self._write(changes.values())
+        except OSError as error:
+            for change in changes.values():
+                self._registry.changed(change.session)
+            raise _refusal(error) from None
+        self._show(changes.values())
+        return Receipt(len(events) - duplicates, duplicates)
+
+    def _plan_live_line(self, change: _Change, event: Event, now: float) -> None:
+        since = min(event.get("ts", now), now)
+        # A sender's own clock may round down, so a live line is late only when it is clearly older.
+        if "ts" in event and since < min(change.latest, now) - 1:
+            return
+        summary = event.get("summary") or default_summary({"kind": "other"} | event, self._masker)
+        change.live = State("working", since, summary)
+        if not change.is_stored:
+            self._identify(change, event)
+
+    def _plan_line(self, change: _Change, event: Event, now: float, translated: bool) -> bool:
+        """False for a duplicate."""
+        event.pop("running", None)
+        if event.get("ts", 0) > now + _FURTHEST_AHEAD:
+            del event["ts"]
+        versions: list[Event] = []
+        if "id" in event:
+            if event["id"] not in change.versions:
+                change.versions[event["id"]] = change.session.log.versions_of(event["id"])
+            versions = change.versions[event["id"]]
+        if versions:
+            line = (translated_revision if translated else posted_revision)(event, versions, self._masker)
+        else:
+            arrival = change.latest if now < change.latest <= now + _FURTHEST_AHEAD else round(now, 6)
+            line = first_version(event, arrival, self._masker)
+        if line is None:
+            return False
+        self._identify(change, self._news_of_identity(change, event) if translated else event)
+        versions.append(line)
+        if "usage" in line and not any("model" in version for version in (line["usage"], *versions)):
+            # The session may change its model later, and the request must keep its own price.
+            model = (change.identity or _logged_identity(change)).model
+            line["usage"] = line["usage"] | ({"model": model} if model else {})
+        change.events.append(line)
+        change.latest = max(change.latest, line["ts"])
+        change.is_stored = True
+        if line["kind"] != "usage":
+            change.live = None
+        return True
+
+    def _news_of_identity(self, change: _Change, event: Event) -> Event:
+        """The event, less what a source knows only by default or from before the session's present model."""
+        outdated = []
+        if change.identity and change.identity.agent_id and event.get("agent") == HEADLESS:
+            outdated.append("agent")
+        if "model" in event and event.get("ts", change.latest) < (change.session.digest.time_of("model") or 0):
+            outdated.append("model")
+        return {name: value for name, value in event.items() if name not in outdated} if outdated else event
+
+    def _identify(self, change: _Change, event: Event) -> None:
+        identity = change.identity
+        if identity is None and reveals_identity(event, opens_session=change.is_new):
+            identity = _logged_identity(change)
+        change.is_new = False
+        if identity is not None:
+            identity = identity.updated(named_by(event))
+            record = self._launches.get(identity.agent_id or "")
+            change.identity = identity.updated(record) if record else identity
+
+    def _write(self, changes: Iterable[_Change]) -> None:
+        """Each session's sidecar and then its lines, so that no event is ever on disk under an outdated label."""
+        with contextlib.ExitStack() as undo:
+            for change in changes:
+                session = change.session
+                if not session.is_stored and change.is_stored:
+                    self._registry.folder.mkdir(mode=0o700, exist_ok=True)
+                    self.unsynced.add(str(self._registry.folder))
+                if change.is_stored and change.identity != session.on_disk:
+                    former = session.on_disk
+                    session.store_identity(change.identity)
+                    undo.callback(session.store_identity, former)
+                    self.unsynced.update((str(session.sidecar_path), str(self._registry.folder)))
+                if change.events:
+                    change.lines = [encode(event) + b"\n" for event in change.events]
+                    change.appended = append(session.log.path, b"\n" * session.log.is_torn + b"".join(change.lines))
+                    undo.callback(take_back, session.log.path, change.appended.stamp.size, change.appended.length)
+                    self.unsynced.add(session.log.path)
+            undo.pop_all()
+
+    def _show(self, changes: Iterable[_Change]) -> None:
+        for change in changes:
+            session = change.session
+            if change.appended:
+                session.log.fold_written(change.events, change.lines, change.appended)
+            session.announced = None if change.is_stored else change.identity
+            session.live = change.live
+            self._registry.changed(session)
+
+
+def _logged_identity(change: _Change) -> Identity:
+    """The model and task that an unknown session's events have named."""
+    identity = Identity(model=change.session.digest.value("model"), task=change.session.digest.value("task"))
+    for event in change.events:
+        identity = identity.updated(Identity(model=event.get("model"), task=event.get("task")))
+    return identity
+
+
+def _refusal(error: OSError) -> NotStored:
+    return NotStored(
+        f"could not be stored ({error.strerror}), and nothing of it was kept: "
+        "free some space or make the board's home writable, then send it again"
+    )

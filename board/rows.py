@@ -1,0 +1,98 @@
+"""Rows, as the API gives them, and the filters that choose among them."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from board.core.identity import Identity, chip
+from board.registry import Registry
+from board.session import Session
+from board.store.ledger import Tally, total
+
+Row = dict[str, Any]
+
+
+def row_of(registry: Registry, session: Session) -> Row:
+    digest, state = session.digest, registry.state(session)
+    identity = session.identity or Identity()
+    last_kind, last_summary = digest.value("last") or (None, None)
+    unstored_since = session.live.since if session.live else None
+    own = tally_of(registry, session)
+    with_subagents = total([own, *(tally_of(registry, child) for child in registry.descendants(session))])
+    return {
+        "id": session.id,
+        "label": session.label,
+        "agentId": identity.agent_id,
+        "agentName": identity.name,
+        "agentModel": session.model,
+        "task": identity.task,
+        "chip": chip(session.model),
+        "status": state.status,
+        "running": state.summary if state.status == "working" else None,
+        "waitingFor": state.summary if state.status == "waiting" else None,
+        "count": digest.count,
+        "started": digest.time_of("first") if digest.count else unstored_since,
+        "last": digest.time_of("last") if digest.count else unstored_since,
+        "lastKind": last_kind,
+        "lastSummary": last_summary,
+        "title": session.title,
+        "parent": session.parent,
+        "source": digest.value("source"),
+        "cwd": digest.value("cwd"),
+        "project": session.project,
+        "branch": digest.value("branch"),
+        **spending(own),
+        "withSubagents": spending(with_subagents),
+        "warnings": _file_warnings(session),
+    }
+
+
+def tally_of(registry: Registry, session: Session) -> Tally:
+    return total(registry.ledger.by_model(session.id).values())
+
+
+def spending(tally: Tally) -> dict[str, Any]:
+    return {"usage": tally.tokens, "cost": tally.cost, "unpriced": tally.unpriced}
+
+
+def _file_warnings(session: Session) -> list[dict[str, str]]:
+    log, summary = session.log, session.log.summary
+    texts = []
+    if log.read_error:
+        texts.append(f"The log cannot be read: {log.read_error}.")
+    if summary.damaged_lines:
+        lines = "1 damaged line" if summary.damaged_lines == 1 else f"{summary.damaged_lines} damaged lines"
+        texts.append(f"Skipped {lines} in the log ({'; '.join(summary.damage_notes)}).")
+    if summary.position.stamp.size > summary.position.offset:
+        texts.append("The log ends in half a line.")
+    if session.has_unusable_sidecar:
+        texts.append("The .who.json sidecar is damaged, so who this was is unknown.")
+    return [{"kind": "damage", "text": text} for text in texts]
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Each set holds alternatives. An empty one lets everything through."""
+
+    status: frozenset[str] = frozenset()
+    source: frozenset[str] = frozenset()
+    agent: frozenset[str] = frozenset()
+    model: frozenset[str] = frozenset()
+    project: frozenset[str] = frozenset()
+    since: float | None = None
+    until: float | None = None
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, field.name) != field.default for field in fields(self))
+
+    def admit(self, registry: Registry, session: Session) -> bool:
+        """`since` and `until` admit a session that was active at any time between them."""
+        identity = session.identity or Identity()
+        return (
+            (self.since is None or session.last_active >= self.since)
+            and (self.until is None or (session.digest.time_of("first") or session.last_active) < self.until)
+            and (not self.source or session.digest.value("source") in self.source)
+            and (not self.agent or identity.agent_id in self.agent or identity.name in self.agent)
+            and (not self.model or session.model in self.model or chip(session.model) in self.model)
+            and (not self.project or session.project in self.project)
+            and (not self.status or registry.state(session).status in self.status)
+        )

@@ -1,0 +1,99 @@
+"""One session as the daemon holds it: its log, who it is, and the little that is true only while it runs."""
+
+import re
+from pathlib import Path
+
+from board.core.digest import Digest
+from board.core.identity import Identity, label
+from board.core.masking import Masker
+from board.core.status import Presence, State
+from board.store.files import Stamp, stamp_of
+from board.store.log import SessionLog
+from board.store.names import SIDECAR_SUFFIX
+from board.store.sidecar import read_sidecar, write_sidecar
+
+_AGENT_WORKTREE = re.compile(r"/\.claude/worktrees/.*")
+
+
+class Session:
+    def __init__(self, session_id: str, folder: Path, stem: str, log: SessionLog) -> None:
+        self.id = session_id
+        self.stem = stem
+        self.log = log
+        self.on_disk: Identity | None = None
+        self.live: State | None = None
+        self.announced: Identity | None = None
+        """Who the `running` events said it is, while nothing of it is stored."""
+        self.presence: Presence | None = None
+        self._folder = folder
+        self._sidecar_stamp: Stamp | None = None
+
+    @property
+    def digest(self) -> Digest:
+        return self.log.summary.digest
+
+    @property
+    def is_stored(self) -> bool:
+        return self.log.summary.position.stamp.size != 0 or self.log.read_error is not None
+
+    @property
+    def exists(self) -> bool:
+        return self.live is not None or self.is_stored
+
+    @property
+    def identity(self) -> Identity | None:
+        return self.on_disk if self.is_stored else self.announced or self.on_disk
+
+    @property
+    def label(self) -> str:
+        return label(self.id, self.identity)
+
+    @property
+    def model(self) -> str | None:
+        identity = self.identity
+        model: str | None = identity.model if identity else self.digest.value("model")
+        return model
+
+    @property
+    def parent(self) -> str | None:
+        parent: str | None = self.digest.value("parent")
+        return parent
+
+    @property
+    def title(self) -> str | None:
+        title: str | None = self.digest.value("title") or self.digest.value("asked")
+        return title
+
+    @property
+    def project(self) -> str | None:
+        folder = (self.digest.value("cwd") or "").replace("\\", "/")
+        return self.digest.value("project") or _AGENT_WORKTREE.sub("", folder).rstrip("/").rpartition("/")[2] or None
+
+    @property
+    def last_active(self) -> float:
+        return max(self.digest.time_of("last") or 0, self.live.since if self.live else 0)
+
+    @property
+    def sidecar_path(self) -> Path:
+        return self._folder / (self.stem + SIDECAR_SUFFIX)
+
+    @property
+    def has_unusable_sidecar(self) -> bool:
+        return self._sidecar_stamp is not None and self.on_disk is None
+
+    def reload_identity(self, masker: Masker) -> bool:
+        """True if the sidecar was touched since it was last read or written."""
+        stamp = stamp_of(f"{self._folder}/{self.stem}{SIDECAR_SUFFIX}")
+        if stamp == self._sidecar_stamp:
+            return False
+        self._sidecar_stamp = stamp
+        self.on_disk = read_sidecar(self.sidecar_path, masker)
+        return True
+
+    def store_identity(self, identity: Identity | None) -> None:
+        if identity is None:
+            self.sidecar_path.unlink(missing_ok=True)
+        else:
+            write_sidecar(self.sidecar_path, identity)
+        self.on_disk = identity
+        self._sidecar_stamp = stamp_of(self.sidecar_path)

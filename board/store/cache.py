@@ -1,0 +1,128 @@
+"""The SQLite file under `cache/` that spares a restart from reading every log. Losing it costs only time."""
+
+import contextlib
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+logger = logging.getLogger(__name__)
+
+CACHE_VERSION = 1
+"""Raise it with any change to the schema, the digest or how a line is read."""
+
+T = TypeVar("T")
+
+# A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
+_PASSING_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
+CREATE TABLE IF NOT EXISTS timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
+CREATE TABLE IF NOT EXISTS claims (
+    session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
+    input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,
+    stated_cost REAL, copied INTEGER, cost INTEGER, counted INTEGER, PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS claims_by_request ON claims (request) WHERE request IS NOT NULL;
+CREATE TABLE IF NOT EXISTS tallies (
+    session TEXT, model TEXT, slot INTEGER, requests INTEGER,
+    input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost INTEGER, priced INTEGER,
+    unpriced INTEGER, PRIMARY KEY (session, model, slot)
+) WITHOUT ROWID;
+"""
+
+
+class Cache:
+    def __init__(self, folder: Path, made_by: str) -> None:
+        """`made_by` names all that its content depends on. A cache made by anything else is dropped."""
+        self.is_damaged = False
+        self._path = folder / "rows.db"
+        self._made_by = made_by
+        try:
+            self._db = self._open(self._path)
+        except (OSError, sqlite3.Error):
+            self._db = self._open_anew()
+
+    def start_over(self) -> None:
+        self.close()
+        self._db = self._open_anew()
+        self.is_damaged = False
+
+    def close(self) -> None:
+        with contextlib.suppress(sqlite3.Error):
+            self._db.close()
+
+    def attempt(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Runs `work` as one transaction. None if the cache failed, which must never fail the caller."""
+        try:
+            with self._db:
+                return work(self._db)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _PASSING_FAULTS:
+                logger.warning("the cache is damaged (%s) and will be rebuilt from the logs", error)
+                self.is_damaged = True
+            return None
+
+    def select(self, query: str, *values: object) -> list[Any]:
+        return self.attempt(lambda db: db.execute(query, values).fetchall()) or []
+
+    def summaries(self) -> dict[str, bytes]:
+        """By the log's file name."""
+        saved = self.select("SELECT log, data, crc FROM summaries")
+        return {os.fsdecode(log): data for log, data, crc in saved if type(log) is bytes and _is_whole(data, crc)}
+
+    def timeline(self, log_path: str) -> bytes | None:
+        saved = self.select("SELECT data, crc FROM timelines WHERE log = ?", _key(log_path))
+        return saved[0][0] if saved and _is_whole(*saved[0]) else None
+
+    def save(self, logs: Iterable[tuple[str, bytes, bytes]]) -> bool:
+        """Takes each log's path, summary and timeline."""
+
+        def write(db: sqlite3.Connection) -> bool:
+            for path, summary, timeline in logs:
+                db.execute("REPLACE INTO summaries VALUES (?, ?, ?)", (_key(path), summary, crc32(summary)))
+                db.execute("REPLACE INTO timelines VALUES (?, ?, ?)", (_key(path), timeline, crc32(timeline)))
+            return True
+
+        return bool(self.attempt(write))
+
+    def drop(self, log_path: str) -> None:
+        self.select("DELETE FROM summaries WHERE log = ?", _key(log_path))
+        self.select("DELETE FROM timelines WHERE log = ?", _key(log_path))
+
+    def _open_anew(self) -> sqlite3.Connection:
+        try:
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            return self._open(self._path)
+        except (OSError, sqlite3.Error) as error:
+            logger.warning("cannot write %s (%s): the next start will read every log again", self._path, error)
+            return self._open(None)
+
+    def _open(self, path: Path | None) -> sqlite3.Connection:
+        if path:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            path.touch(mode=0o600)
+        db = sqlite3.connect(path or ":memory:", timeout=0.1)
+        try:
+            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + _SCHEMA)
+            with db:
+                db.execute("INSERT OR IGNORE INTO settings VALUES ('made by', ?)", (self._made_by,))
+            if db.execute("SELECT value FROM settings WHERE name = 'made by'").fetchone() != (self._made_by,):
+                raise sqlite3.DatabaseError("made by another version or with other settings")
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+
+
+def _key(log_path: str) -> bytes:
+    return os.fsencode(os.path.basename(log_path))
+
+
+def _is_whole(data: object, crc: object) -> bool:
+    return type(data) is bytes and crc32(data) == crc

@@ -1,0 +1,200 @@
+"""Tokens and cost. Every event's usage is a claim; of the claims to one request, only the largest is counted."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import add, neg
+from typing import Any, NamedTuple
+
+from board.core.event import Event
+from board.core.fields import TOKEN_FIELDS
+from board.core.prices import Prices, Tokens
+from board.store.cache import Cache
+
+UNKNOWN_MODEL = "unknown"
+SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
+
+_NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
+_DEAREST_REQUEST = 10**6
+_MOST_PENDING = 256
+_SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced")
+_SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
+
+
+class Tally(NamedTuple):
+    requests: int = 0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    nano_cost: int = 0
+    priced_requests: int = 0
+    unpriced: int = 0
+    """Tokens of models with no known price."""
+
+    def plus(self, other: "Iterable[int]") -> "Tally":
+        return Tally(*map(add, self, other))
+
+    @property
+    def tokens(self) -> dict[str, int]:
+        return dict(zip(TOKEN_FIELDS, self[1:5], strict=True))
+
+    @property
+    def cost(self) -> float | None:
+        """None, never zero, where nothing could be priced."""
+        return self.nano_cost / _NANO if self.priced_requests else None
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    return Tally(*map(sum, zip(*tallies, strict=True)))
+
+
+class _Claim(NamedTuple):
+    session: str
+    seq: int
+    request: str | None
+    model: str
+    ts: float
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
+    stated_cost: float | None
+    copied: bool
+    cost: int | None = None
+    counted: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    def tally(self) -> Tally:
+        is_priced = self.cost is not None
+        tokens = (self.input, self.output, self.cache_read, self.cache_write)
+        return Tally(1, *tokens, self.cost or 0, is_priced, 0 if is_priced else self.size)
+
+
+_Changes = defaultdict[tuple[str, str, int], Tally]
+
+
+class Ledger:
+    def __init__(self, cache: Cache, prices: Prices, on_change: Callable[[str], None]) -> None:
+        self._cache = cache
+        self._prices = prices
+        self._on_change = on_change
+        self._pending: dict[tuple[str, int], _Claim | None] = {}
+        self._forgotten: dict[str, int] = {}
+        self._tallies: dict[str, dict[str, Tally]] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        self._tallies = {}
+        for session, model, *sums in self._cache.select(f"SELECT session, model, {_SUMS} FROM tallies GROUP BY 1, 2"):
+            self._tallies.setdefault(session, {})[model] = Tally(*sums)
+
+    def note(self, session: str, seq: int, event: Event | None) -> None:
+        """None withdraws the claim. Noting the same again is harmless, so the ledger may run ahead of the cache."""
+        self._pending[session, seq] = None if event is None else _claim(session, seq, event)
+        if len(self._pending) % _MOST_PENDING == 0:
+            self.settle()
+
+    def forget(self, session: str, after: int = 0) -> None:
+        """Withdraws the session's claims from the line past `after` on."""
+        self._pending = {key: claim for key, claim in self._pending.items() if key[0] != session or key[1] <= after}
+        self._forgotten[session] = min(after, self._forgotten.get(session, after))
+
+    def sessions(self) -> list[str]:
+        return list(self._tallies)
+
+    def by_model(self, session: str) -> dict[str, Tally]:
+        self.settle()
+        return self._tallies.get(session, {})
+
+    def by_slot(self, since: float, until: float) -> list[tuple[str, str, int, Tally]]:
+        """Session, model, the start of a quarter of an hour, and what was used in it."""
+        self.settle()
+        rows = self._cache.select("SELECT * FROM tallies WHERE slot > ? AND slot < ?", since - SLOT_SECONDS, until)
+        return [(row[0], row[1], row[2], Tally(*row[3:])) for row in rows]
+
+    def settle(self) -> bool:
+        """Writes what was noted. If the cache cannot take it, it stays pending and this returns False."""
+        if not (self._pending or self._forgotten):
+            return True
+        changes = self._cache.attempt(self._write)
+        if changes is None:
+            return False
+        self._pending, self._forgotten = {}, {}
+        for (session, model, _), change in changes.items():
+            models = self._tallies.setdefault(session, {})
+            models[model] = models.get(model, Tally()).plus(change)
+            if not any(models[model]):
+                del models[model]
+        for session in {key[0] for key in changes}:
+            self._on_change(session)
+        return True
+
+    def _write(self, db: sqlite3.Connection) -> _Changes:
+        changes: _Changes = defaultdict(Tally)
+        for request in self._write_claims(db, changes):
+            self._count_largest(db, request, changes)
+        _write_tallies(db, changes)
+        return changes
+
+    def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> set[str]:
+        """Returns the requests whose claims have changed."""
+        withdrawn: set[tuple[Any, ...]] = set()
+        for key in self._forgotten.items():
+            withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
+        for key in self._pending:
+            withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq = ?", key))
+        old = [_Claim(*row) for row in withdrawn]
+        db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
+        new = [self._priced(claim) for claim in self._pending.values() if claim]
+        db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(_Claim._fields))})", new)
+        for claim in old:
+            if claim.counted:
+                _change(changes, claim, counted=False)
+        for claim in new:
+            _change(changes, claim, counted=True)
+        return {claim.request for claim in (*old, *new) if claim.request}
+
+    def _priced(self, claim: _Claim) -> _Claim:
+        cost = claim.stated_cost
+        if cost is None:
+            cost = self._prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts)
+        return _Claim(*claim[:-2], None if cost is None else round(min(cost, _DEAREST_REQUEST) * _NANO), True)
+
+    def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
+        claims = [_Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
+        # Among equals the original wins over a fork's copy, and the rest only makes the choice repeatable.
+        claims.sort(key=lambda claim: (-claim.size, claim.copied, claim.ts, claim.session, claim.seq))
+        for place, claim in enumerate(claims):
+            counted = place == 0
+            if claim.counted != counted:
+                db.execute("UPDATE claims SET counted = ? WHERE session = ? AND seq = ?", (counted, *claim[:2]))
+                _change(changes, claim, counted=counted)
+
+
+def _claim(session: str, seq: int, event: Event) -> _Claim:
+    usage = event["usage"]
+    model = usage.get("model") or event.get("model") or UNKNOWN_MODEL
+    tokens = Tokens(*(usage.get(name, 0) for name in (*TOKEN_FIELDS, "cacheWrite1h")))
+    copied = event.get("facts", {}).get("copied", False)
+    return _Claim(session, seq, usage.get("request"), model, event["ts"], *tokens, usage.get("cost"), copied)
+
+
+def _change(changes: _Changes, claim: _Claim, *, counted: bool) -> None:
+    key = (claim.session, claim.model, int(claim.ts // SLOT_SECONDS) * SLOT_SECONDS)
+    changes[key] = changes[key].plus(claim.tally() if counted else map(neg, claim.tally()))
+
+
+def _write_tallies(db: sqlite3.Connection, changes: _Changes) -> None:
+    where = "WHERE session = ? AND model = ? AND slot = ?"
+    for key, change in changes.items():
+        stored = db.execute(f"SELECT * FROM tallies {where}", key).fetchone()
+        tally = change.plus(stored[3:]) if stored else change
+        if tally.requests:
+            db.execute(f"REPLACE INTO tallies VALUES ({','.join('?' * (3 + len(tally)))})", (*key, *tally))
+        else:
+            db.execute(f"DELETE FROM tallies {where}", key)

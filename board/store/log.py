@@ -1,0 +1,294 @@
+"""One session's log, folded. Lines just written and lines read from disk go through the same `_fold`."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import IO, NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from board.core.digest import Digest
+from board.core.event import Event, clean
+from board.core.jsontext import NotJSON, decode
+from board.core.masking import Masker
+from board.core.revision import current, first_version, merge, next_version
+from board.store.cache import Cache
+from board.store.files import Stamp
+from board.store.ledger import Ledger
+from board.store.lines import Line, salvage, whole_lines
+from board.store.logfile import Appended, LogChanged, Position, read_line, reading
+from board.store.timeline import Timeline
+
+logger = logging.getLogger(__name__)
+
+_LATEST_TS = 32_503_680_000  # the year 3000; later dates break the platform's calendar functions
+_DAMAGE_NOTES = 3
+
+
+class Summary(msgspec.Struct, array_like=True):
+    """What stays in memory for every session, and spares a restart from reading the log."""
+
+    session_id: str
+    position: Position = msgspec.field(default_factory=Position)
+    digest: Digest = msgspec.field(default_factory=Digest)
+    damaged_lines: int = 0
+    damage_notes: list[str] = []
+
+
+class Page(NamedTuple):
+    events: list[Event]
+    offset: int
+    total: int
+
+
+class Stores(NamedTuple):
+    masker: Masker
+    cache: Cache
+    ledger: Ledger
+
+
+class SessionLog:
+    def __init__(self, path: str, summary: Summary, stores: Stores) -> None:
+        self.path = path
+        self.summary = summary
+        self.unsaved = False
+        self.last_used = 0.0
+        self.read_error: str | None = None
+        self._stores = stores
+        self._timeline: Timeline | None = None
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether the file ends with no newline, so that the next line would be glued on."""
+        return self.summary.position.offset != self.summary.position.stamp.size
+
+    def is_current(self) -> bool:
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return self.summary.position.stamp == (0, 0, 0)
+        except OSError:
+            return False
+        return self.summary.position.stamp == (status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def catch_up(self, deadline: float | None = None) -> bool:
+        """Folds what is new on disk. False if the monotonic deadline came first."""
+        self.unsaved = True
+        self.read_error = None
+        try:
+            with reading(self.path) as (file, stamp):
+                return self._fold_file(file, stamp, deadline)
+        except OSError as error:
+            self.reset()
+            self.read_error = None if isinstance(error, FileNotFoundError) else error.strerror
+            return True
+
+    def reset(self) -> None:
+        self._stores.ledger.forget(self.summary.session_id)
+        self.summary = Summary(self.summary.session_id)
+        self._timeline = Timeline()
+        self.unsaved = True
+
+    def distrust(self) -> None:
+        """Has the log read anew when it is next looked at. Until then its row stays as it is."""
+        self.summary.position.stamp = Stamp(-1, -1)
+
+    def timeline(self) -> Timeline:
+        """Reads the log again if the cache has lost it."""
+        if self._timeline is None and not self._load_timeline():
+            self.catch_up()
+        assert self._timeline is not None
+        self.last_used = time.monotonic()
+        return self._timeline
+
+    def snapshot(self) -> tuple[str, bytes, bytes]:
+        timeline = self.timeline().to_bytes()
+        return self.path, msgspec.msgpack.encode(self.summary), timeline
+
+    def unload(self) -> None:
+        self._timeline = None
+
+    def fold_written(self, events: Sequence[Event], lines: Sequence[bytes], appended: Appended) -> None:
+        """Spares reading back our own append, unless another program wrote at the same time."""
+        timeline, position = self.timeline(), self.summary.position
+        is_same_file = position.stamp.inode in (0, appended.stamp.inode)
+        if is_same_file and appended.stamp.size == position.offset + appended.length:
+            try:
+                for event, line in zip(events, lines, strict=True):
+                    self._fold(timeline, event, len(line))
+                    position.advance(line, len(line))
+                position.stamp = appended.stamp
+                self.unsaved = True
+                return
+            except OSError:
+                self.reset()
+        self.catch_up()
+
+    def versions_of(self, event_id: str) -> list[Event]:
+        timeline = self.timeline()
+        seq = timeline.seq_of(event_id)
+        return [] if seq is None else self._versions(timeline, seq)
+
+    def find(self, event_id: str) -> Event | None:
+        versions = self.versions_of(event_id)
+        return current(versions) if versions else None
+
+    def read(self, seqs: Sequence[int]) -> list[Event]:
+        """Whole events, revisions applied, each with its `seq`."""
+        timeline = self.timeline()
+        if not seqs:
+            return []
+        with reading(self.path) as (file, _):
+            return [{"seq": seq} | current(self._read_versions(file, timeline, seq)) for seq in seqs]
+
+    def page(self, limit: int, before: int | None = None, around: int | None = None) -> Page:
+        """Raises KeyError if no event has the seq `around`."""
+        timeline = self.timeline()
+        total = len(timeline.order)
+        if around is not None:
+            if not 0 < around <= timeline.lines or timeline.seqs[around] != around:
+                raise KeyError(around)
+            before = max(0, timeline.position(around) - limit // 2) + limit
+        end = total if before is None else min(before, total)
+        start = max(0, end - limit)
+        return Page(self.read(timeline.order[start:end]), start, total)
+
+    def cursor(self) -> str:
+        """Names the last line by number and content, so it outlives restarts and fits no other file."""
+        return f"{self.timeline().lines}-{self.summary.position.last_line[1]:x}"
+
+    def stored_after(self, cursor: str, limit: int) -> list[tuple[str, Event | None]] | None:
+        """The next lines, each as its cursor and the whole event as that line left it. None for an unknown cursor."""
+        timeline = self.timeline()
+        number, _, checksum = cursor.partition("-")
+        if not (number.isascii() and number.isdigit() and len(number) < 12 and int(number) <= timeline.lines):
+            return None
+        if cursor == self.cursor():
+            return []
+        stored: list[tuple[str, Event | None]] = []
+        with reading(self.path) as (file, _):
+            if _checksum(file, timeline, int(number)) != checksum:
+                return None
+            for line in range(int(number) + 1, min(int(number) + limit, timeline.lines) + 1):
+                seq = timeline.seqs[line]
+                event = {"seq": seq} | current(self._read_versions(file, timeline, seq, line)) if seq else None
+                stored.append((f"{line}-{_checksum(file, timeline, line)}", event))
+        return stored
+
+    def _load_timeline(self) -> bool:
+        position = self.summary.position
+        saved = self._stores.cache.timeline(self.path) if position.offset else None
+        self._timeline = Timeline.from_bytes(saved) if saved else None
+        if self._timeline is not None and self._timeline.ends[-1] == position.offset:
+            # The ledger may have seen lines that a power cut then took from the log.
+            self._stores.ledger.forget(self.summary.session_id, after=self._timeline.lines)
+            return True
+        self.reset()
+        return position.offset == 0
+
+    def _fold_file(self, file: IO[bytes], stamp: Stamp, deadline: float | None) -> bool:
+        if not self.summary.position.fits(file, stamp):
+            self.reset()
+        elif self._timeline is None:
+            self._load_timeline()
+        timeline, position = self.timeline(), self.summary.position
+        file.seek(position.offset)
+        for line in whole_lines(file):
+            self._fold_line(timeline, line)
+            position.advance(*line)
+            if deadline is not None and time.monotonic() > deadline:
+                position.stamp = Stamp(stamp.inode, -1)
+                return False
+        position.stamp = stamp
+        return True
+
+    def _fold_line(self, timeline: Timeline, line: Line) -> None:
+        event, problem = self._parse(line.data)
+        if event is not None and "ts" not in event and not ("id" in event and timeline.seq_of(event["id"])):
+            event, problem = None, "'ts' is missing"
+        if problem:
+            self.summary.damaged_lines += 1
+            if len(self.summary.damage_notes) < _DAMAGE_NOTES:
+                self.summary.damage_notes.append(f"line {timeline.lines + 1}: {problem}")
+                logger.warning("%s, %s", self.path, self.summary.damage_notes[-1])
+        if event is None:
+            timeline.add_skipped(line.length)
+        else:
+            self._fold(timeline, event, line.length)
+
+    def _parse(self, data: bytes | None) -> tuple[Event | None, str | None]:
+        """A line's event, and what is wrong with the line. It may have both, or neither."""
+        if data is None:
+            return None, "longer than 128 MiB"
+        if data.isspace():
+            return None, None
+        problem = None
+        try:
+            raw = decode(data)
+        except NotJSON:
+            raw, problem = salvage(data), "not JSON"
+        if type(raw) is dict:
+            raw["session"] = self.summary.session_id  # the file's name decides, so a renamed copy is a new session
+        try:
+            event = clean(raw, self._stores.masker)
+        except ValueError as error:
+            return None, problem or self._stores.masker.text(str(error))
+        if event.get("ts", 0) > _LATEST_TS:
+            return None, "'ts' is after the year 3000"
+        return None if event.get("running") else event, problem
+
+    def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
+        digest, masker = self.summary.digest, self._stores.masker
+        seq = timeline.seq_of(line["id"]) if "id" in line else None
+        if seq is None:
+            old = None
+            seq = timeline.add_event(length, line.get("id"))
+            new = line if "kind" in line and "summary" in line else first_version(line, 0, masker)
+        else:
+            old = current(self._versions(timeline, seq))
+            timeline.add_revision(length, seq)
+            new = merge(old, next_version(line, old, masker))
+        shown = None if new.get("removed") else new
+        was_shown = None if old is None or old.get("removed") else old
+        if was_shown:
+            timeline.hide(seq)
+        if shown:
+            timeline.show(seq, shown["ts"])
+        if was_shown:
+            digest.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))
+        elif shown:
+            digest.add(seq, shown)
+        if "usage" in new:
+            self._stores.ledger.note(self.summary.session_id, seq, shown)
+
+    def _walk(self, timeline: Timeline, newest_first: bool) -> Iterator[tuple[int, Event]]:
+        with reading(self.path) as (file, _):
+            for seq in reversed(timeline.order) if newest_first else timeline.order:
+                yield seq, current(self._read_versions(file, timeline, seq))
+
+    def _versions(self, timeline: Timeline, seq: int) -> list[Event]:
+        with reading(self.path) as (file, _):
+            return self._read_versions(file, timeline, seq)
+
+    def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> list[Event]:
+        masker = self._stores.masker
+        versions: list[Event] = []
+        for line in timeline.versions(seq):
+            if up_to is not None and line > up_to:
+                break
+            start, end = timeline.span(line)
+            event, _ = self._parse(read_line(file, start, end - start))
+            if event is None:
+                self.reset()
+                raise LogChanged
+            # Another program's line may lack fields that all of ours have.
+            whole = next_version(event, current(versions), masker) if versions else first_version(event, 0, masker)
+            versions.append(whole)
+        return versions
+
+
+def _checksum(file: IO[bytes], timeline: Timeline, line: int) -> str:
+    start, end = timeline.span(line) if line else (0, 0)
+    return f"{crc32(read_line(file, start, end - start)):x}"

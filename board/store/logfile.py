@@ -1,0 +1,94 @@
+"""The bytes of one session's log: appending to it, and telling growth from replacement."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from board.store.files import OPEN_FLAGS, Stamp, open_private
+
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | OPEN_FLAGS
+
+
+class LogChanged(OSError):
+    def __init__(self) -> None:
+        super().__init__(errno.EAGAIN, "another program is rewriting the log")
+
+
+class Position(msgspec.Struct, array_like=True):
+    """How far a file has been read, with checksums of the first and last lines to know it again by."""
+
+    stamp: Stamp = Stamp()
+    """The file when all of it had been read."""
+    offset: int = 0
+    first_line: tuple[int, int] = (0, 0)
+    last_line: tuple[int, int] = (0, 0)
+
+    def advance(self, data: bytes | None, length: int) -> None:
+        self.last_line = (length, crc32(data)) if data else (0, 0)
+        if self.offset == 0:
+            self.first_line = self.last_line
+        self.offset += length
+
+    def fits(self, file: IO[bytes], now: Stamp) -> bool:
+        """Whether the file still starts with what was read, at a cost that does not grow with it."""
+        if self.offset == 0:
+            return True
+        was_rewritten = now.size == self.stamp.size and now != self.stamp
+        if now.inode != self.stamp.inode or now.size < self.offset - 1 or was_rewritten:
+            return False
+        checks = ((0, self.first_line), (self.offset - self.last_line[0], self.last_line))
+        return all(crc32(read_line(file, start, length)) == crc for start, (length, crc) in checks)
+
+
+def read_line(file: IO[bytes], start: int, length: int) -> bytes:
+    """Supplies the newline that a file's last line may lack."""
+    file.seek(start)
+    data = file.read(length)
+    return data + b"\n" if len(data) == length - 1 else data
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[tuple[IO[bytes], Stamp]]:
+    with open(path, "rb", opener=open_private) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file")
+        yield file, Stamp.of(status)
+
+
+class Appended(NamedTuple):
+    length: int
+    stamp: Stamp
+
+
+def append(path: str, data: bytes) -> Appended:
+    """All of it in one write, so that another appender's lines fall before or after; or none of it."""
+    descriptor = os.open(path, _APPEND, 0o600)
+    written = 0
+    try:
+        while written < len(data):
+            # A full disk first shows as a short write. The next try names the cause.
+            written += os.write(descriptor, data[written:])
+        return Appended(written, Stamp.of(os.fstat(descriptor)))
+    except OSError:
+        with contextlib.suppress(OSError):
+            take_back(path, os.lseek(descriptor, 0, os.SEEK_CUR), written)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def take_back(path: str, end: int, length: int) -> None:
+    """Removes bytes of ours that were never acknowledged, unless something has been written after them."""
+    if os.path.getsize(path) != end:
+        return
+    if end == length:
+        os.unlink(path)
+    elif length:
+        os.truncate(path, end - length)

@@ -1,0 +1,33 @@
+"""The `.who.json` file that says who a session was."""
+
+from pathlib import Path
+
+from board.core.event import fit
+from board.core.identity import Identity
+from board.core.jsontext import decode, encode
+from board.core.masking import Masker
+from board.core.text import FIELD_BYTES
+from board.store.files import open_private, write_whole
+
+_KEYS = ("agentId", "name", "model", "task")
+_LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped
+
+
+def read_sidecar(path: Path, masker: Masker) -> Identity | None:
+    """None, which means unknown, for a file that is missing, unparsable or of another shape."""
+    try:
+        with open(path, "rb", opener=open_private) as file:
+            content = decode(file.read(_LARGEST) or b"")
+    except (OSError, ValueError):
+        return None
+    if type(content) is not dict or content.keys() != set(_KEYS):
+        return None
+    values = [content[key] for key in _KEYS]
+    # Only a null agent id says that it was a person. An empty one says nothing.
+    if not all(value is None or type(value) is str for value in values) or values[0] == "":
+        return None
+    return Identity().updated(Identity(*(value and fit(value, masker) for value in values)))
+
+
+def write_sidecar(path: Path, identity: Identity) -> None:
+    write_whole(path, encode(dict(zip(_KEYS, identity, strict=True))) + b"\n")

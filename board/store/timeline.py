@@ -1,0 +1,101 @@
+"""Where each event of one log lies, and in what order they stand. It holds no event.
+
+Flat arrays with one entry a line load from the cache as fast as memory copies, so a page of a long session
+costs what a page of a short one does.
+"""
+
+import hashlib
+from array import array
+from bisect import bisect_left, insort
+
+import msgspec
+
+_SAVED = msgspec.msgpack.Decoder(list[memoryview])
+
+
+class Timeline:
+    """Lines count from 1, and an event's seq is the line of its first version. Entry 0 is a placeholder."""
+
+    def __init__(self) -> None:
+        self.ends = array("Q", [0])
+        self.seqs = array("I", [0])  # the event that the line is a version of; 0 for a blank or damaged line
+        self.next_versions = array("I", [0])
+        self.times = array("d", [0])
+        self.id_hashes = array("Q", [0])
+        self.order = array("I")  # the seqs that are not removed, by time and then seq
+        self._seq_by_id: dict[int, int] | None = None
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Timeline":
+        timeline = cls()
+        for column, saved in zip(timeline._columns(), _SAVED.decode(data), strict=True):
+            del column[:]
+            column.frombytes(saved)
+        return timeline
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode([column.tobytes() for column in self._columns()])
+
+    def _columns(self) -> "list[array[int] | array[float]]":
+        return [self.ends, self.seqs, self.next_versions, self.times, self.id_hashes, self.order]
+
+    @property
+    def lines(self) -> int:
+        return len(self.ends) - 1
+
+    def span(self, line: int) -> tuple[int, int]:
+        return self.ends[line - 1], self.ends[line]
+
+    def seq_of(self, event_id: str) -> int | None:
+        if self._seq_by_id is None:
+            self._seq_by_id = dict(zip(self.id_hashes, range(len(self.id_hashes)), strict=True))
+        return self._seq_by_id.get(_hash(event_id))
+
+    def versions(self, seq: int) -> list[int]:
+        lines = [seq]
+        while later := self.next_versions[lines[-1]]:
+            lines.append(later)
+        return lines
+
+    def add_skipped(self, length: int) -> None:
+        self._add_line(length, 0, 0)
+
+    def add_event(self, length: int, event_id: str | None) -> int:
+        seq = len(self.ends)
+        id_hash = 0 if event_id is None else _hash(event_id)
+        self._add_line(length, seq, id_hash)
+        if id_hash and self._seq_by_id is not None:
+            self._seq_by_id[id_hash] = seq
+        return seq
+
+    def add_revision(self, length: int, seq: int) -> None:
+        self.next_versions[self.versions(seq)[-1]] = len(self.ends)
+        self._add_line(length, seq, 0)
+
+    def _add_line(self, length: int, seq: int, id_hash: int) -> None:
+        self.ends.append(self.ends[-1] + length)
+        self.seqs.append(seq)
+        self.next_versions.append(0)
+        self.times.append(0)
+        self.id_hashes.append(id_hash)
+
+    def show(self, seq: int, ts: float) -> None:
+        self.times[seq] = ts
+        if not self.order or self._key(self.order[-1]) < (ts, seq):
+            self.order.append(seq)
+        else:
+            insort(self.order, seq, key=self._key)
+
+    def hide(self, seq: int) -> None:
+        del self.order[self.position(seq)]
+
+    def position(self, seq: int) -> int:
+        """Where the event stands, or for a removed one, where it stood."""
+        return bisect_left(self.order, self._key(seq), key=self._key)
+
+    def _key(self, seq: int) -> tuple[float, int]:
+        return self.times[seq], seq
+
+
+def _hash(event_id: str) -> int:
+    return int.from_bytes(hashlib.blake2b(event_id.encode(), digest_size=8).digest()) or 1

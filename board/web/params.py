@@ -1,0 +1,57 @@
+"""Query parameters, read strictly: a mistake is a 422 that names the parameter, never an empty result."""
+
+import base64
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from board.core import fields
+from board.core.status import STATUSES
+from board.registry import Place
+from board.rows import Filters
+
+
+def whole_number(request: Request, name: str, least: int = 0) -> int | None:
+    text = request.query_params.get(name)
+    if not text:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= least):
+        raise HTTPException(422, f"{name!r} must be a whole number, {least} or more")
+    return int(text)
+
+
+def limit(request: Request, default: int, most: int) -> int:
+    return min(whole_number(request, "limit", least=1) or default, most)
+
+
+def moment(request: Request, name: str) -> float | None:
+    text = request.query_params.get(name)
+    try:
+        # An offset's plus sign turns into a space when a URL is typed by hand.
+        return fields.timestamp(text.replace(" ", "+") if "T" in text else text) if text else None
+    except ValueError as error:
+        raise HTTPException(422, f"{name!r} {error}") from None
+
+
+def filters(request: Request) -> Filters:
+    def alternatives(name: str) -> frozenset[str]:
+        return frozenset(filter(None, request.query_params.getlist(name)))
+
+    status = frozenset(word for given in alternatives("status") for word in given.lower().split(","))
+    if not status <= set(STATUSES):
+        raise HTTPException(422, f"'status' must be one or more of {', '.join(STATUSES)}")
+    source, agent, model, project = map(alternatives, ("source", "agent", "model", "project"))
+    return Filters(status, source, agent, model, project, moment(request, "since"), moment(request, "until"))
+
+
+def cursor_for(place: Place) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
+
+
+def place_in_cursor(request: Request) -> Place | None:
+    cursor = request.query_params.get("cursor")
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=tuple[float, str]) if cursor else None
+    except ValueError:
+        raise HTTPException(422, "'cursor' must be the `next` of an earlier reply") from None

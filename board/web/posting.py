@@ -1,0 +1,50 @@
+"""The routes that agents write to."""
+
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from board.core import fields
+from board.core.event import BadEvent, clean_batch, fit
+from board.core.identity import Identity
+from board.core.jsontext import NotJSON, decode_all
+from board.daemon import Daemon
+from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
+
+
+class PostEvents:
+    """`POST /api/events` as plain ASGI: it is the one route whose speed an agent feels."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        daemon = self._daemon
+        try:
+            values = decode_all(await read_body(scope, receive))
+            if not values:
+                raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
+            receipt = daemon.ingest.post(clean_batch(values, daemon.registry.masker))
+            if daemon.options.fsync_always:
+                await daemon.sync()
+        except REFUSALS as error:
+            return await refusal(error)(scope, receive, send)
+        body = b'{"ok":true,"accepted":%d,"duplicates":%d}' % receipt
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+
+async def post_agent(request: Request) -> JSON:
+    daemon = daemon_of(request)
+    given = await read_json(request)
+    if type(given) is dict:
+        given = {name: given.get(name) for name in ("id", "name", "model", "task")}
+    try:
+        record = {name: fit(value, daemon.registry.masker) for name, value in fields.launch_record(given).items()}
+    except ValueError as error:
+        raise BadEvent(f"a launch record {error}") from None
+    agent_id = record.pop("id")
+    updated = daemon.ingest.launch(agent_id, Identity(**record))
+    if daemon.options.fsync_always:
+        await daemon.sync()
+    return JSON({"ok": True, "updated": updated})

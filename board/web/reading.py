@@ -1,0 +1,76 @@
+"""The routes that give rows and timelines as JSON."""
+
+import itertools
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from board import __version__
+from board.registry import place_of
+from board.rows import row_of
+from board.session import Session
+from board.store.log import Page
+from board.web import params
+from board.web.replies import JSON, daemon_of
+
+MOST_EVENTS = 5000
+MOST_ROWS = 5000
+
+
+def session_of(request: Request, *, with_timeline: bool = False) -> Session:
+    registry = daemon_of(request).registry
+    session_id = request.path_params["id"]
+    session = None if with_timeline else registry.get(session_id)
+    session = session or registry.opened(session_id)
+    if session is None:
+        raise HTTPException(404, f"no session has the id {session_id[:128]!r}; GET /api/sessions lists them")
+    return session
+
+
+def page_of(request: Request) -> tuple[Session, Page]:
+    """The part of a timeline that `limit`, `before` and `around` ask for."""
+    limit = params.limit(request, 200, MOST_EVENTS)
+    before, around = params.whole_number(request, "before"), params.whole_number(request, "around")
+    if before is not None and around is not None:
+        raise HTTPException(422, "give 'before' or 'around', not both")
+    for tries_left in (1, 0):
+        session = session_of(request, with_timeline=True)
+        try:
+            return session, session.log.page(limit, before, around)
+        except KeyError:
+            raise HTTPException(404, f"this session has no event with the seq {around}") from None
+        except OSError as error:
+            if not tries_left:
+                raise HTTPException(503, f"the log cannot be read just now: {error.strerror}") from None
+    raise AssertionError
+
+
+async def list_sessions(request: Request) -> JSON:
+    registry = daemon_of(request).registry
+    limit, filters, cursor = (
+        params.limit(request, 200, MOST_ROWS),
+        params.filters(request),
+        params.place_in_cursor(request),
+    )
+    if filters:
+        admitted = [session for session in registry.newest_first() if filters.admit(registry, session)]
+        total, rest = len(admitted), (session for session in admitted if not cursor or place_of(session) < cursor)
+        sessions = list(itertools.islice(rest, limit + 1))
+    else:
+        total, sessions = registry.total(), list(itertools.islice(registry.newest_first(cursor), limit + 1))
+    following = params.cursor_for(place_of(sessions[limit - 1])) if len(sessions) > limit else None
+    rows = [row_of(registry, session) for session in sessions[:limit]]
+    return JSON({"sessions": rows, "total": total, "next": following})
+
+
+async def get_session(request: Request) -> JSON:
+    return JSON(row_of(daemon_of(request).registry, session_of(request)))
+
+
+async def get_events(request: Request) -> JSON:
+    session, page = page_of(request)
+    return JSON({"events": page.events, "offset": page.offset, "count": page.total, "cursor": session.log.cursor()})
+
+
+async def get_health(request: Request) -> JSON:
+    return JSON({"ok": True, "version": __version__, "caughtUp": daemon_of(request).caught_up})

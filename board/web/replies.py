@@ -1,0 +1,72 @@
+"""JSON replies, the one shape of an error, and request bodies read within their limit."""
+
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope
+
+from board.core.event import BadEvent, TooLarge
+from board.core.jsontext import NotJSON, decode, encode
+from board.daemon import Daemon
+from board.ingest import NotStored
+
+MAX_BODY = 32 * 1024 * 1024
+
+REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, ClientDisconnect)
+"""The exceptions that `refusal` explains to the sender."""
+
+
+class JSON(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return encode(content)
+
+
+def daemon_of(request: Request) -> Daemon:
+    daemon: Daemon = request.app.state.daemon
+    return daemon
+
+
+def failure(status: int, detail: str) -> JSON:
+    return JSON({"ok": False, "detail": detail}, status)
+
+
+def refusal(error: Exception) -> JSON:
+    match error:
+        case HTTPException():
+            return JSON({"ok": False, "detail": error.detail}, error.status_code, error.headers)
+        case NotJSON():
+            return failure(400, f"the body is not JSON: {error}")
+        case ClientDisconnect():
+            return failure(400, "the connection closed before the body was whole")
+        case TooLarge():
+            return failure(413, str(error))
+        case NotStored():
+            return failure(507, f"the request {error}")
+    return failure(422, str(error))
+
+
+async def read_body(scope: Scope, receive: Receive) -> bytes:
+    too_large = "the body is larger than 32 MiB: send it in parts"
+    for name, value in scope["headers"]:
+        if name == b"content-length" and int(value) > MAX_BODY:
+            raise TooLarge(too_large)
+    chunks = []
+    size = 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_BODY:
+            raise TooLarge(too_large)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+async def read_json(request: Request) -> Any:
+    return decode(await read_body(request.scope, request.receive))

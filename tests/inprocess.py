@@ -1,0 +1,75 @@
+"""The daemon's write path and loader on real files, with no server and a clock that the test moves."""
+
+import asyncio
+import shutil
+
+from board.config import Config
+from board.core.event import clean_batch
+from board.core.identity import Identity
+from board.daemon import open_registry
+from board.home import Home
+from board.ingest import Ingest
+from board.loader import Loader
+from board.rows import row_of
+
+
+class Engine:
+    def __init__(self, root, config=None):
+        self.home = Home(root)
+        self.home.create()
+        self.config = config or Config()
+        self.now = 1_800_000_000.0
+        self._start()
+
+    def _start(self):
+        self.registry = open_registry(self.home, self.config, lambda: self.now)
+        self.ingest = Ingest(self.registry)
+        self.loader = Loader(self.registry)
+        self.loader.start(None)
+
+    def checkpoint(self):
+        asyncio.run(self.loader.checkpoint())
+
+    def close(self):
+        self.registry.cache.close()
+
+    def restart(self, how="cleanly"):
+        """`killed` skips the last checkpoint, and `without cache` deletes the cache."""
+        if how == "cleanly":
+            self.checkpoint()
+        self.close()
+        if how == "without cache":
+            shutil.rmtree(self.home.cache)
+        self._start()
+        return self
+
+    def send(self, *events):
+        return self.ingest.post(clean_batch(list(events), self.registry.masker))
+
+    def post(self, session="s", **fields):
+        return self.send({"session": session, **fields})
+
+    def launch(self, agent_id, **values):
+        return self.ingest.launch(agent_id, Identity(**values))
+
+    def row(self, session="s"):
+        found = self.registry.opened(session)
+        return found and row_of(self.registry, found)
+
+    def rows(self):
+        return {session.id: row_of(self.registry, session) for session in list(self.registry.newest_first())}
+
+    def events(self, session="s"):
+        return self.registry.opened(session).log.page(10**6).events
+
+    def summaries(self, session="s"):
+        return [event["summary"] for event in self.events(session)]
+
+    def log(self, session="s"):
+        return self.home.sessions / f"{session}.jsonl"
+
+    def sidecar(self, session="s"):
+        return self.home.sessions / f"{session}.who.json"
+
+
+RESTARTS = ("cleanly", "killed", "without cache")

@@ -1,0 +1,73 @@
+import itertools
+from datetime import UTC, datetime
+
+import genai_prices
+import pytest
+
+from board.config import Config, Price
+from board.core.prices import Prices, Tokens
+from tests.inprocess import RESTARTS
+
+
+def spent(engine, session="s"):
+    row = engine.row(session)
+    return sum(row["usage"].values()), row["cost"], row["unpriced"]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["original", "fork", "zeroed"])))
+def test_a_request_counts_once_overall_and_for_the_original(engine, order):
+    for session in order:
+        usage = {"request": "r", "input": 0 if session == "zeroed" else 50}
+        engine.post(session, ts=5, usage=usage, facts={"copied": session != "original"})
+    for how in RESTARTS:
+        assert [spent(engine.restart(how), session)[0] for session in ("original", "fork", "zeroed")] == [50, 0, 0]
+    engine.log("original").unlink()
+    assert [spent(engine.restart(), session)[0] for session in ("fork", "zeroed")] == [50, 0]
+
+
+def test_a_request_counts_at_its_largest(engine):
+    for output in (1, 300, 20):
+        engine.post(usage={"request": "r", "output": output})
+    assert spent(engine)[0] == 300
+
+
+def test_unpriced_tokens_are_never_free(engine):
+    engine.post(usage={"model": "unheard-of", "input": 10})
+    assert spent(engine) == (10, None, 10)
+    engine.post(usage={"model": "claude-opus-4-8", "output": 12_000})
+    assert spent(engine) == (12_010, 0.30, 10)
+
+
+def test_each_request_keeps_the_price_of_its_own_model(engine):
+    engine.post(model="claude-opus-4-8")
+    engine.post(usage={"output": 12_000})
+    engine.post(model="unheard-of")
+    engine.post("child", parent="s", name="Explore", usage={"cost": 0.05, "input": 1})
+    row = engine.restart("without cache").row()
+    assert (row["cost"], row["withSubagents"]["cost"], row["withSubagents"]["usage"]["input"]) == (0.30, 0.35, 1)
+
+
+def test_a_price_in_the_configuration_applies_to_history(engine):
+    engine.post(usage={"model": "acme/own", "input": 10**6, "cacheRead": 10**6, "cacheWrite": 10**6})
+    engine.config = Config(prices={"own": Price(input=2, output=9, cache_read=0)})
+    assert spent(engine.restart()) == (3 * 10**6, 4.0, 0)
+
+
+@pytest.mark.parametrize("model", ["claude-opus-4-8", "claude-sonnet-4-5-20250929", "gpt-5.5", "gemini-2.5-pro"])
+@pytest.mark.parametrize("tokens", [Tokens(900, 50, 20_000, 3000, 1000), Tokens(5, 700, 300_000, 0, 0)])
+def test_costs_equal_the_librarys_own(model, tokens):
+    when = datetime(2026, 6, 1, tzinfo=UTC)
+    usage = genai_prices.Usage(
+        input_tokens=tokens.input + tokens.cache_read + tokens.cache_write,
+        output_tokens=tokens.output,
+        cache_read_tokens=tokens.cache_read,
+        cache_write_tokens=tokens.cache_write,
+        cache_write_1h_tokens=tokens.cache_write_1h,
+    )
+    listed = genai_prices.calc_price(usage, model, genai_request_timestamp=when).total_price
+    assert Prices({}).cost(model, tokens, when.timestamp()) == pytest.approx(float(listed))
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"])
+def test_a_gateways_name_for_a_model_finds_its_price(name):
+    assert Prices({}).cost(name, Tokens(0, 10**5, 0, 0, 0), 1.78e9) == pytest.approx(1.5)

@@ -1,0 +1,128 @@
+"""A real `board serve` process in a scratch HOME, and small helpers for talking to it."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx2
+
+BOARD = [sys.executable, "-m", "board"]
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(probe, want=True, seconds=20):
+    """Waits for `probe()` to equal `want`. The time limit only keeps a failing test from hanging."""
+    deadline = time.monotonic() + seconds
+    while (got := probe()) != want and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert got == want
+
+
+def json_lines(*values):
+    return "".join(json.dumps(value) + "\n" for value in values)
+
+
+class Daemon:
+    def __init__(self, user_home):
+        self.user_home = Path(user_home)
+        self.home = self.user_home / ".agent-board"
+        self.sessions = self.home / "sessions"
+        self.sessions.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {"HOME": str(self.user_home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "BOARD_URL": self.url}
+        self.http = httpx2.Client(base_url=self.url, timeout=30, trust_env=False, verify=False)
+        self.process = None
+        self._flags = ()
+        self._output = self.user_home / "daemon.log"
+
+    def start(self, *flags, caught_up=True):
+        self._flags = flags or self._flags
+        command = [*BOARD, "serve", "--port", str(self.port), "--no-open", *self._flags]
+        with self._output.open("ab") as output:
+            self.process = subprocess.Popen(command, env=self.env, cwd=self.user_home, stdout=output, stderr=output)
+        eventually(lambda: self._health().get("caughtUp" if caught_up else "ok"), seconds=60)
+        return self
+
+    def _health(self):
+        assert self.process.poll() is None, self.output()
+        with contextlib.suppress(httpx2.TransportError):
+            return self.get("/healthz")
+        return {}
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(20)
+            self.process = None
+
+    def restart(self, kill=False):
+        self.stop(signal.SIGKILL if kill else signal.SIGTERM)
+        return self.start()
+
+    def close(self):
+        self.http.close()
+        self.stop(signal.SIGKILL)
+
+    def output(self):
+        return self._output.read_text() if self._output.exists() else ""
+
+    def cli(self, *arguments, stdin=None, env=None):
+        options = {"env": self.env | (env or {}), "cwd": self.user_home, "capture_output": True, "text": True}
+        return subprocess.run([*BOARD, *arguments], input=stdin or "", timeout=60, **options)
+
+    def get(self, path, **query):
+        reply = self.http.get(path, params=query or None)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def send(self, events):
+        reply = self.http.post("/api/events", json=events)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def post(self, session, summary="did a thing", kind="edit", **fields):
+        return self.send({"session": session, "kind": kind, "summary": summary, **fields})
+
+    def row(self, session):
+        reply = self.http.get(f"/api/sessions/{quote(session, safe='')}")
+        return reply.json() if reply.status_code == 200 else {}
+
+    def rows(self, **filters):
+        return {row["id"]: row for row in self.get("/api/sessions", limit=5000, **filters)["sessions"]}
+
+    def events(self, session):
+        reply = self.http.get(f"/api/sessions/{quote(session, safe='')}/events?limit=5000")
+        return reply.json()["events"] if reply.status_code == 200 else []
+
+    @contextlib.contextmanager
+    def stream(self, path, headers=None):
+        """Yields an iterator of (event name, id, data)."""
+
+        def frames(reply):
+            pending = b""
+            for chunk in reply.iter_bytes():
+                *whole, pending = (pending + chunk).split(b"\n\n")
+                for text in whole:
+                    frame = dict(line.partition(": ")[::2] for line in text.decode().split("\n"))
+                    if "data" in frame:
+                        yield frame.get("event"), frame.get("id"), json.loads(frame["data"])
+                    assert time.monotonic() < deadline, "the awaited frame never came"
+
+        deadline = time.monotonic() + 60
+        with self.http.stream("GET", path, headers=headers) as reply:
+            assert reply.status_code == 200
+            yield frames(reply)

@@ -1,0 +1,137 @@
+import contextlib
+import itertools
+import json
+import random
+import resource
+import signal
+import socket
+import subprocess
+import threading
+import time
+
+import httpx2
+import psutil
+import pytest
+
+from tests.support import eventually
+
+
+def test_kill_9_under_load_loses_and_doubles_no_acknowledged_event(daemon):
+    rng = random.Random(9)
+    acknowledged = {session: [] for session in "abc"}
+
+    def keep_posting(session):
+        with httpx2.Client(trust_env=False, verify=False) as http, contextlib.suppress(httpx2.TransportError):
+            # It starts from the event that got no answer, which may or may not have been stored.
+            for n in itertools.count(len(acknowledged[session])):
+                event = {"session": session, "id": n, "summary": n, "name": session, "model": f"m{n // 10}"}
+                http.post(f"{daemon.url}/api/events", json=event).raise_for_status()
+                acknowledged[session].append(str(n))
+
+    daemon.start()
+    for _ in range(5):
+        goal = len(acknowledged["a"]) + rng.randint(20, 120)
+        senders = [threading.Thread(target=keep_posting, args=(session,)) for session in acknowledged]
+        for sender in senders:
+            sender.start()
+        eventually(lambda goal=goal: len(acknowledged["a"]) >= goal)
+        daemon.stop(signal.SIGKILL)
+        for sender in senders:
+            sender.join()
+        daemon.start()
+        for session, sent in acknowledged.items():
+            assert [event["summary"] for event in daemon.events(session)] in (sent, [*sent, str(len(sent))])
+            assert daemon.row(session)["label"] == session
+
+
+def assert_refused_whole_then_recovers(board, fail, mend):
+    board.post("old", "kept", name="Nell")
+    before = board.rows(), {path.name: path.read_bytes() for path in board.sessions.iterdir()}
+    batch = [{"session": "old", "model": "m"}, {"session": "new"}, *[{"session": "big", "detail": "x " * 30_000}] * 80]
+    fail()
+    reply = board.http.post("/api/events", json=batch)
+    assert (reply.status_code, reply.json()["ok"]) == (507, False)
+    assert "nothing of it was kept" in reply.json()["detail"]
+    assert (board.rows(), {path.name: path.read_bytes() for path in board.sessions.iterdir()}) == before
+    mend()
+    assert board.send(batch)["accepted"] == 82
+    counts = {session: (row["count"], row["warnings"]) for session, row in board.restart(kill=True).rows().items()}
+    assert counts == {"old": (2, []), "new": (1, []), "big": (80, [])}
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_write_that_fails_half_way_is_a_507(board):
+    def limit_files_to(size):
+        resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    assert_refused_whole_then_recovers(board, lambda: limit_files_to(1 << 20), lambda: limit_files_to(-1))
+
+
+@pytest.mark.parametrize(("broken", "mended"), [("size=1m", "size=32m"), ("ro", "rw")])
+def test_a_full_or_read_only_disk_is_a_507(daemon, broken, mended):
+    def mount(*arguments):
+        return subprocess.run(["mount", *arguments, daemon.sessions], capture_output=True).returncode
+
+    if mount("-t", "tmpfs", "-o", "size=32m", "tmpfs") != 0:
+        pytest.skip("needs the right to mount a small disk")
+    try:
+        assert_refused_whole_then_recovers(
+            daemon.start(), lambda: mount("-o", f"remount,{broken}"), lambda: mount("-o", f"remount,{mended}")
+        )
+    finally:
+        daemon.stop()
+        subprocess.run(["umount", daemon.sessions], check=True)
+
+
+def test_fsync_always_acknowledges_too(daemon):
+    assert daemon.start("--fsync", "always").post("s", name="Nell")["accepted"] == 1
+    assert daemon.restart(kill=True).row("s")["count"] == 1
+
+
+def test_a_second_daemon_on_the_home_gets_one_line(board):
+    result = board.cli("serve", "--port", "0")
+    assert (result.returncode, result.stderr) == (
+        1,
+        f"Error: a board is already running on {board.home}, at {board.url}\n",
+    )
+    assert board.get("/healthz")["ok"]
+
+
+def test_a_taken_port_gets_one_line(board, tmp_path):
+    result = board.cli("--home", str(tmp_path / "other"), "--port", str(board.port))
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert f"port {board.port} is taken" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("[masking\n", "line 1"), ("[masking]\nenable = false", "`enable`"), ("masking.patterns = ['(']", "'('")],
+)
+def test_a_mistake_in_the_configuration_gets_one_line(daemon, text, cause):
+    (daemon.home / "config.toml").write_text(text)
+    result = daemon.cli("serve", "--port", "0")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "config.toml" in result.stderr
+    assert cause in result.stderr
+
+
+def test_ctrl_c_ends_it_cleanly_with_streams_open_and_stalled(board):
+    with socket.socket() as stalled, board.stream("/api/stream") as rows:
+        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        stalled.connect(("127.0.0.1", board.port))
+        stalled.sendall(b"GET /api/stream?session=s&after=0-0 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        board.send([{"session": "s", "detail": "x " * 30_000}] * 400)
+        next(rows)
+        time.sleep(0.5)  # lets the stalled reader's buffers fill
+        process, workers = board.process, psutil.Process(board.process.pid).children(recursive=True)
+        board.stop(signal.SIGINT)
+    assert process.returncode == 0
+    assert psutil.wait_procs(workers, timeout=10)[1] == []
+    assert not (board.home / "daemon.json").exists()
+
+
+def test_the_home_is_owner_only(board):
+    board.post("s", name="Nell")
+    private = [board.home, *board.sessions.iterdir(), *(board.home / "cache").iterdir()]
+    assert [path for path in private if path.stat().st_mode & 0o077] == []
+    assert json.loads((board.home / "daemon.json").read_text())["url"] == board.url
