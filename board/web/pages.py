@@ -1,9 +1,0 @@
-"""The pages."""
-
-from starlette.routing import BaseRoute
-
-from board.daemon import Daemon
-
-
-def routes(daemon: Daemon) -> list[BaseRoute]:
-    return []
