@@ -18,6 +18,11 @@ from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.loader import Loader
 from board.registry import Registry
+from board.sources.catalog import SOURCES
+from board.sources.follower import Follower, Progress
+from board.sources.hooks import Hooks
+from board.sources.processes import Processes
+from board.sources.spool import Spool
 from board.store.cache import CACHE_VERSION, Cache
 from board.store.files import sync_to_disk
 
@@ -39,7 +44,8 @@ def open_registry(home: Home, config: Config, clock: Callable[[], float] = time.
     """An empty registry on the home's cache. A Loader fills it."""
     depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
     cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
-    return Registry(home.sessions, config.masking.masker(), cache, Prices(msgspec.to_builtins(config.prices)), clock)
+    prices = Prices(msgspec.to_builtins(config.prices))
+    return Registry(home.sessions, config.masking.masker(), cache, prices, clock)
 
 
 class Daemon:
@@ -50,11 +56,23 @@ class Daemon:
         self.registry = open_registry(home, config)
         self.ingest = Ingest(self.registry)
         self.loader = Loader(self.registry)
+        self.hooks = Hooks(SOURCES, self.registry, self.ingest)
+        self.spool = Spool(home.spool, self.hooks)
+        followed = SOURCES if options.follow else ()
+        self.follower = Follower(
+            followed, home, config, self.ingest, options.max_age_days or config.follow.max_age_days
+        )
+        self.processes = Processes(followed, self.registry, self.ingest, lambda: self.caught_up)
         self._syncing = asyncio.Lock()
 
     @property
     def caught_up(self) -> bool:
-        return self.loader.caught_up
+        return self.loader.caught_up and self.spool.caught_up and self.follower.caught_up
+
+    @property
+    def progress(self) -> Progress | None:
+        """Of the import, while one runs."""
+        return self.follower.progress
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -64,12 +82,16 @@ class Daemon:
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
             (self.sync, 1.0),
             (self._tick, 1.0),
+            (self.spool.drain, 0.5),
+            (self.processes.look, 0.5),
+            *((job, 1.0) for job in self.follower.jobs()),
         ]
         tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
         try:
             yield
         finally:
             self.loader.watch.stop()
+            self.follower.stop()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -82,6 +104,7 @@ class Daemon:
         """Returns once all that was written before the call is on the disk itself."""
         async with self._syncing:
             paths, self.ingest.unsynced = self.ingest.unsynced, set()
+            cursors = self.follower.moved_cursors()
             try:
                 if paths:
                     await asyncio.to_thread(sync_to_disk, paths)
@@ -90,6 +113,7 @@ class Daemon:
                 if isinstance(error, OSError):
                     raise NotStored(f"was written, but could not be synced to disk ({error.strerror})") from None
                 raise
+            self.follower.save_cursors(cursors)
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()
@@ -105,6 +129,11 @@ async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
             last_failure = None
         except Exception as error:
             if repr(error) != last_failure:
-                logger.error("%s: %s", job.__qualname__, error, exc_info=not isinstance(error, NotStored))
+                logger.error(
+                    "%s: %s",
+                    getattr(job, "__qualname__", "a background job"),
+                    error,
+                    exc_info=not isinstance(error, NotStored),
+                )
             last_failure = repr(error)
         await asyncio.sleep(pause)

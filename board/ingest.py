@@ -138,6 +138,8 @@ class Ingest:
             line = first_version(event, arrival, self._masker)
         if line is None:
             return False
+        if translated:
+            change.is_new = False  # a source never gets the default origin: it says `person` where it knows
         self._identify(change, self._news_of_identity(change, event) if translated else event)
         versions.append(line)
         if "usage" in line and not any("model" in version for version in (line["usage"], *versions)):

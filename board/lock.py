@@ -20,17 +20,22 @@ def own_home(home: Home) -> Iterator[None]:
     """The system frees the lock when the process dies, however it dies."""
     lock = filelock.FileLock(home.root / "daemon.lock", mode=0o600)
     try:
-        # Long enough for a command's brief look at the lock to pass.
-        lock.acquire(timeout=0.3)
+        # With no address noted, the holder is a command at work while the daemon is down, and will soon be done.
+        lock.acquire(timeout=0.3 if _noted_url(home) else 5)
     except filelock.Timeout:
         where = f", at {url}" if (url := _noted_url(home)) else ""
         raise HomeInUse(f"a board is already running on {home.root}{where}") from None
     try:
+        _forget_url(home)
         yield
     finally:
-        with contextlib.suppress(OSError):
-            (home.root / "daemon.json").unlink()
+        _forget_url(home)
         lock.release()
+
+
+def _forget_url(home: Home) -> None:
+    with contextlib.suppress(OSError):
+        (home.root / "daemon.json").unlink()
 
 
 def note_url(home: Home, url: str) -> None:

@@ -11,10 +11,12 @@ COMMANDS = {
     "demo": "demo",
     "connect": "connect",
     "disconnect": "connect",
+    "import": "importing",
     "post": "post",
     "ls": "read",
     "show": "read",
     "tail": "read",
+    "doctor": "doctor",
 }
 """Each command, and the module beside this one that holds it."""
 

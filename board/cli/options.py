@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -13,3 +14,18 @@ home_option = click.option(
     help="The board's folder.  [default: $BOARD_HOME, else ~/.agent-board]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The filters of `GET /api/sessions`, under the same names."""
+    for option in (
+        click.option("--until", metavar="TIME", help="Only before this date or time (ISO 8601, local)."),
+        click.option("--since", metavar="TIME", help="Only from this date or time on."),
+        click.option("--project", multiple=True, help="Only this project."),
+        click.option("--model", multiple=True, help="Only this model, by its full name or its chip."),
+        click.option("--agent", multiple=True, help="Only this agent, by its id or name."),
+        click.option("--source", multiple=True, help="Only this source, such as claude."),
+        click.option("--status", multiple=True, help="Only waiting, working, idle, quiet or ended."),
+    ):
+        command = option(command)
+    return command

@@ -34,6 +34,12 @@ no_open_option = click.option("--no-open", is_flag=True, help="Do not open the p
     help=f"0 takes any free port.  [default: $BOARD_PORT, else {DEFAULT_PORT}]",
 )
 @click.option("--no-follow", is_flag=True, help="Do not read the agents' transcripts.")
+@click.option(
+    "--max-age",
+    type=click.FloatRange(0, min_open=True),
+    metavar="DAYS",
+    help="Import only the transcripts that changed in the last DAYS days.",
+)
 @no_open_option
 @click.option(
     "--fsync",
@@ -42,11 +48,12 @@ no_open_option = click.option("--no-open", is_flag=True, help="Do not open the p
     show_default=True,
     help="Sync the logs to disk each second, or before each reply.",
 )
-def serve(home: Home, host: str, port: int, no_follow: bool, no_open: bool, fsync: str) -> None:
+def serve(home: Home, host: str, port: int, no_follow: bool, max_age: float | None, no_open: bool, fsync: str) -> None:
     """Run the board."""
     if not is_loopback(host):
         raise click.ClickException(f"--host {host} is beyond loopback, where anyone could read and post: use 127.0.0.1")
-    run_board(home, host, port, Options(follow=not no_follow, fsync_always=fsync == "always"), not no_open)
+    options = Options(follow=not no_follow, fsync_always=fsync == "always", max_age_days=max_age)
+    run_board(home, host, port, options, not no_open)
 
 
 def run_board(

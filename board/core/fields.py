@@ -150,7 +150,7 @@ FACT_READERS: Mapping[str, Reader] = {
     "pane": word,
     "process": _record({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
     "copied": _flag,
-    "hookAt": timestamp,
+    "hook": word,
     "rank": _count,
 }
 

@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import accumulate
 
 from board.core.event import Event, default_summary
+from board.core.fields import TOKEN_FIELDS
 from board.core.masking import Masker
 
 _MERGED_BY_KEY = ("extra", "facts")
@@ -58,14 +59,26 @@ def translated_revision(given: Event, versions: Sequence[Event], masker: Masker)
     if any(merge(state, given) == state for state in states):
         return None
     old = states[-1]
-    merged = merge(given, old) if _rank(given) < _rank(old) else merge(old, given)
-    if "duration" in old:
-        # A hook measures it. A transcript only has two timestamps, which may span a permission dialog.
-        merged["duration"] = old["duration"]
+    merged = best_of(old, given)
     changed = {name: value for name, value in merged.items() if old.get(name) != value}
     if not changed:
         return None
     return next_version({"id": old["id"], "summary": merged["summary"], **changed}, old, masker)
+
+
+def best_of(old: Event, new: Event) -> Event:
+    """Two copies of one event from sources, as one."""
+    merged = merge(new, old) if _rank(new) < _rank(old) else merge(old, new)
+    if "duration" in old:
+        # A hook measures it. A transcript only has two timestamps, which may span a permission dialog.
+        merged["duration"] = old["duration"]
+    if "usage" in old and "usage" in new:
+        merged["usage"] = max(old["usage"], new["usage"], key=token_count)
+    return merged
+
+
+def token_count(usage: dict[str, int]) -> int:
+    return sum(usage.get(name, 0) for name in TOKEN_FIELDS)
 
 
 def _rank(event: Event) -> int:

@@ -10,7 +10,7 @@ STATUSES: tuple[Status, ...] = ("waiting", "working", "idle", "quiet", "ended")
 QUIET_AFTER = 15 * 60
 QUIET_AFTER_WAITING = 24 * 60 * 60
 
-_AT_REST = frozenset({"session", "idle", "report", "error"})
+AT_REST = frozenset({"session", "idle", "report", "error"})
 
 
 class State(NamedTuple):
@@ -36,6 +36,8 @@ def own_state(digest: Digest, live: State | None, presence: Presence | None, now
         limit = QUIET_AFTER_WAITING if state.status == "waiting" else QUIET_AFTER
         return State("quiet", heard) if now - heard >= limit else state
     told = presence.state
+    if told and told.status == "idle" and digest.value("activity") in AT_REST:
+        return state  # the log also knows of background work
     # Claude Code may write a call's transcript line after it has opened the dialog for it.
     if told and told.status != state.status and (told.since > heard or told.status == "waiting"):
         call = running_call(digest)
@@ -62,7 +64,7 @@ def _logged_state(digest: Digest, now: float) -> State:
             return State("waiting", wait.ts, wait.value["summary"])
     if activity.value == "end":
         return State("ended", activity.ts)
-    if activity.value in _AT_REST:
+    if activity.value in AT_REST:
         # Background work that says nothing for this long is a server or a watcher, and will never finish.
         has_background_work = digest.value("turn").get("background") and now - activity.ts < QUIET_AFTER
         return State("working" if has_background_work else "idle", activity.ts)

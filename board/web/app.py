@@ -17,16 +17,24 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
     return [
         Route("/api/events", posting.PostEvents(daemon), methods=["POST"]),
         Route("/api/agents", posting.post_agent, methods=["POST"]),
+        Route("/hooks/{cli}", posting.post_hook, methods=["POST"]),
         Route("/api/sessions", reading.list_sessions),
         Route("/api/sessions/{id}", reading.get_session),
         Route("/api/sessions/{id}/events", reading.get_events),
         Route("/api/stream", stream.get_stream),
+        Route("/api/usage", reading.get_usage),
+        Route("/api/doctor", reading.get_findings),
         Route("/healthz", reading.get_health),
         *pages.routes(daemon),
     ]
 
 
 def create_app(daemon: Daemon) -> ASGIApp:
+    return Guards(create_unguarded_app(daemon), daemon.config.server.allowed_hosts)
+
+
+def create_unguarded_app(daemon: Daemon) -> ASGIApp:
+    """For a command that the owner runs on the home itself. It must never be put on a socket."""
     app = Starlette(
         routes=routes(daemon),
         exception_handlers={**dict.fromkeys(REFUSALS, _refuse), Exception: _apologise},
@@ -40,7 +48,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
         is_post = scope.get("path") == "/api/events" and scope["method"] == "POST"
         await (post_events if is_post else app)(scope, receive, send)
 
-    return Guards(dispatch, daemon.config.server.allowed_hosts)
+    return dispatch
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

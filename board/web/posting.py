@@ -1,6 +1,8 @@
 """The routes that agents write to."""
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from board.core import fields
@@ -23,7 +25,8 @@ class PostEvents:
             values = decode_all(await read_body(scope, receive))
             if not values:
                 raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
-            receipt = daemon.ingest.post(clean_batch(values, daemon.registry.masker))
+            store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
+            receipt = store(clean_batch(values, daemon.registry.masker))
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:
@@ -32,6 +35,18 @@ class PostEvents:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
+
+
+async def post_hook(request: Request) -> Response:
+    daemon = daemon_of(request)
+    cli = request.path_params["cli"]
+    if cli not in daemon.hooks.clis:
+        raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.clis)} only")
+    body = await read_body(request.scope, request.receive)
+    daemon.hooks.receive(cli, body, request.headers.get("board-hook", ""))
+    if daemon.options.fsync_always:
+        await daemon.sync()
+    return Response(status_code=204)
 
 
 async def post_agent(request: Request) -> JSON:

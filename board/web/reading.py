@@ -6,10 +6,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from board import __version__
+from board.findings import daemon_findings
 from board.registry import place_of
 from board.rows import row_of
 from board.session import Session
 from board.store.log import Page
+from board.usage import GROUPINGS, usage_report
 from board.web import params
 from board.web.replies import JSON, daemon_of
 
@@ -70,6 +72,17 @@ async def get_session(request: Request) -> JSON:
 async def get_events(request: Request) -> JSON:
     session, page = page_of(request)
     return JSON({"events": page.events, "offset": page.offset, "count": page.total, "cursor": session.log.cursor()})
+
+
+async def get_usage(request: Request) -> JSON:
+    by = request.query_params.get("by") or "model"
+    if by not in GROUPINGS:
+        raise HTTPException(422, f"'by' must be one of {', '.join(GROUPINGS)}")
+    return JSON(usage_report(daemon_of(request).registry, by, params.filters(request)))
+
+
+async def get_findings(request: Request) -> JSON:
+    return JSON({"findings": [finding._asdict() for finding in daemon_findings(daemon_of(request))]})
 
 
 async def get_health(request: Request) -> JSON:

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run demo test lint bench test-agents setup
+
+run: .venv/.run  ## Serve the board. Flags go in ARGS.
+	$(BIN)/board serve $(ARGS)
+
+demo: .venv/.run
+	$(BIN)/board demo $(ARGS)
+
+test: setup
+	$(BIN)/python -m tests.get_browser
+	$(BIN)/python -m pytest --quiet --numprocesses 3 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: setup  ## Every benchmark, or those named in ARGS.
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+test-agents: setup
+	sh tests/agents/run $(ARGS)
+
+setup: .venv/.dev
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("The board needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.run

@@ -1,0 +1,121 @@
+"""How commands reach the board: over HTTP, or for some, straight through the home's files while it is down."""
+
+import contextlib
+import http.client
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+import click
+
+from board.home import DEFAULT_PORT, Home
+from board.lock import running_url
+
+Query = Mapping[str, Any]
+
+
+class Unreachable(click.ClickException):
+    pass
+
+
+class Api:
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self.call("GET", path, query)
+
+    def call(self, method: str, path: str, query: Query | None = None, body: bytes | None = None) -> Any:
+        status, reply = self._exchange(method, _target(path, query), body)
+        return self._answer(status, reply)
+
+    def frames(self, path: str, query: Query) -> Iterator[tuple[str, str | None, Any]]:
+        """A stream's frames as name, id and data, until it ends."""
+        with self._request("GET", _target(path, query), None) as reply:
+            if reply.status != 200:
+                self._answer(reply.status, reply.read())
+            frame: dict[str, str] = {}
+            for line in reply:
+                name, _, value = line.decode().rstrip("\r\n").partition(": ")
+                frame[name] = value
+                if not line.strip():
+                    if "data" in frame:
+                        yield frame["event"], frame.get("id"), json.loads(frame["data"])
+                    frame = {}
+
+    def _answer(self, status: int, reply: bytes) -> Any:
+        try:
+            answer = json.loads(reply)
+            if status >= 300:
+                raise click.ClickException(answer["detail"])
+        except (ValueError, LookupError, TypeError):
+            raise click.ClickException(f"{self.url} answered {status}, but not as a board does") from None
+        return answer
+
+    def _exchange(self, method: str, target: str, body: bytes | None) -> tuple[int, bytes]:
+        with self._request(method, target, body) as reply:
+            return reply.status, reply.read()
+
+    @contextlib.contextmanager
+    def _request(self, method: str, target: str, body: bytes | None) -> Iterator[http.client.HTTPResponse]:
+        address = urlsplit(self.url)
+        kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+        headers = {"Authorization": f"Bearer {token}"} if (token := os.environ.get("BOARD_TOKEN", "").strip()) else {}
+        try:
+            with contextlib.closing(kind(address.netloc, timeout=60)) as connection:
+                # The board refuses a body that is too large without reading it, and its reply says so.
+                with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                    connection.request(method, address.path.rstrip("/") + target, body, headers)
+                yield connection.getresponse()
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Unreachable(f"no board answers at {self.url} ({cause}): start one with `board serve`") from None
+
+
+def board_url(home: Home) -> str:
+    """$BOARD_URL, else $BOARD_PORT, else where this home's daemon runs, else the default."""
+    port = os.environ.get("BOARD_PORT")
+    url = (
+        os.environ.get("BOARD_URL")
+        or (None if port else running_url(home))
+        or f"http://127.0.0.1:{port or DEFAULT_PORT}"
+    )
+    try:
+        address = urlsplit(url)
+        if address.scheme in ("http", "https") and address.hostname and address.port != -1 and url.isascii():
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number")
+
+
+@contextlib.contextmanager
+def board_or_files(home: Home) -> Iterator[Api]:
+    """The daemon if it answers. Else, where it would have been this machine's, the same routes on the home's files."""
+    api = Api(board_url(home))
+    is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
+    # Whatever holds the default port is not this home's daemon, if that does not run.
+    if is_chosen or running_url(home):
+        try:
+            api.get("/healthz")
+        except Unreachable:
+            if running_url(home) or urlsplit(api.url).hostname not in ("127.0.0.1", "localhost", "::1"):
+                raise
+        else:
+            yield api
+            return
+    from board.cli.offline import offline_board  # imports the whole daemon
+
+    with offline_board(home) as api:
+        yield api
+
+
+def session_path(session_id: str) -> str:
+    return f"/api/sessions/{quote(session_id, safe='', errors='replace')}"
+
+
+def _target(path: str, query: Query | None) -> str:
+    given = {name: value for name, value in (query or {}).items() if value not in (None, ())}
+    return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path

@@ -1,0 +1,85 @@
+"""`board doctor`."""
+
+from collections.abc import Iterator
+
+import click
+
+from board import __version__
+from board.cli.api import Api, Unreachable, board_url
+from board.cli.options import home_option, json_option
+from board.cli.terminal import echo_json, plain_line
+from board.config import ConfigError, load_config
+from board.connect import connections
+from board.findings import Finding
+from board.home import Home
+from board.lock import running_url
+from board.sources.catalog import SOURCES
+
+_COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
+
+
+@click.command()
+@json_option
+@home_option
+def doctor(home: Home, as_json: bool) -> None:
+    """Say what is followed and connected, what was skipped and why, and how to mend it. Exits 1 on a problem."""
+    findings = [*_configuration(home), *_daemon(home), *_hooks(home), *_spool(home)]
+    if as_json:
+        echo_json({"findings": [finding._asdict() for finding in findings]})
+    for finding in [] if as_json else findings:
+        click.echo(f"{click.style(f'{finding.level:8}', fg=_COLOURS[finding.level])} {plain_line(finding.text)}")
+        if finding.mend:
+            click.echo(f"{'':8} {plain_line(finding.mend)}")
+    raise SystemExit(any(finding.level == "problem" for finding in findings))
+
+
+def _configuration(home: Home) -> Iterator[Finding]:
+    try:
+        if not load_config(home.config).masking.enabled:
+            yield Finding("note", "Secrets are not masked.", f"Remove masking.enabled from {home.config}.")
+    except ConfigError as error:
+        yield Finding("problem", str(error), "The board will not start until this is mended.")
+
+
+def _daemon(home: Home) -> Iterator[Finding]:
+    api = Api(board_url(home))
+    try:
+        version = api.get("/healthz").get("version")
+        findings = [Finding(**finding) for finding in api.get("/api/doctor")["findings"]]
+    except Unreachable:
+        elsewhere = running_url(home)
+        mend = f"This home's board is at {elsewhere}: set BOARD_URL to that." if elsewhere else "Start it with `board`."
+        yield Finding("problem", f"No board answers at {api.url}.", mend)
+        for source in SOURCES:
+            for folder in source.folders():
+                yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
+    except click.ClickException as error:
+        yield Finding("problem", error.message)
+    else:
+        yield Finding("ok", f"The board runs at {api.url}.")
+        if version != __version__:
+            yield Finding("note", f"It is version {version}, and this command is {__version__}.", "Restart the board.")
+        yield from findings
+
+
+def _hooks(home: Home) -> Iterator[Finding]:
+    known = connections(home)
+    connected = {connection.cli for connection in known if connection.connected}
+    for connection in known:
+        if connection.connected:
+            yield Finding("ok", f"{connection.title}'s hooks are connected in {connection.settings}.")
+        elif connection.installed and connection.scope == "user" and connection.cli not in connected:
+            mend = f"For exact status, run `board connect {connection.cli}`."
+            yield Finding("note", f"{connection.title}'s hooks are not connected.", mend)
+        yield from (Finding("problem", problem.what, problem.mend) for problem in connection.problems)
+
+
+def _spool(home: Home) -> Iterator[Finding]:
+    if waiting := len(list(home.spool.glob("*.hook"))):
+        yield Finding("note", f"{waiting:,} hook payloads wait in {home.spool}.", "This home's board takes them in.")
+    if refused := len(list(home.spool.glob("*.refused"))):
+        yield Finding("problem", f"{refused:,} files in {home.spool} could not be read.", "Delete the *.refused files.")
+    dropped = home.spool / "dropped"
+    if dropped.is_file():
+        text = f"{dropped.stat().st_size:,} hook payloads were dropped while the spool was full."
+        yield Finding("problem", text, f"Transcripts fill the gap in the history. Delete {dropped} to clear this.")

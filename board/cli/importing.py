@@ -1,0 +1,119 @@
+"""`board import`. It translates here and posts the events, so the daemon never opens a path that a request names."""
+
+import itertools
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from board.cli.api import Api, board_or_files
+from board.cli.options import home_option
+from board.cli.terminal import plain_line
+from board.config import ConfigError, Masking, load_config
+from board.core.event import Event
+from board.core.jsontext import NotJSON, decode, encode
+from board.home import Home
+from board.sources.catalog import SOURCES
+from board.sources.reader import Cursor, read_part
+from board.sources.source import Source, as_object
+from board.store.lines import whole_lines
+from board.store.logfile import reading
+
+_LINES_TO_TELL_BY = 500
+_EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is full
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--max-age",
+    type=click.FloatRange(0, min_open=True),
+    metavar="DAYS",
+    help="Only files changed in the last DAYS days.",
+)
+@home_option
+def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
+    """Copy transcripts from files or folders into the board. Importing one again stores nothing twice."""
+    try:
+        masking = load_config(home.config).masking
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+    oldest = time.time() - max_age * 86400 if max_age else 0
+    files = [file for path in paths for file in _files_in(path) if file.stat().st_mtime >= oldest]
+    totals: Counter[str] = Counter()
+    sessions: set[str] = set()
+    notes = []
+    with (
+        board_or_files(home) as api,
+        click.progressbar(files, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
+    ):
+        for file in bar:
+            try:
+                source = _source_of(file)
+                if source is None:
+                    totals["unknown"] += 1
+                    continue
+                skipped = _import_file(api, file, source, masking, totals, sessions)
+            except OSError as error:
+                totals["unreadable"] += 1
+                notes.append(f"{file}: cannot be read: {error.strerror}")
+            else:
+                totals["files"] += 1
+                notes += [f"{file}: skipped {_count(count, 'line')}: {reason}" for reason, count in skipped.items()]
+    for note in notes:
+        click.echo(plain_line(note), err=True)
+    if not totals["files"]:
+        formats = ", ".join(source.title for source in SOURCES)
+        raise click.ClickException(
+            f"found no transcript in {_count(len(files), 'file')}; it reads JSON Lines of {formats}"
+        )
+    click.echo(
+        f"Read {_count(totals['files'], 'transcript')} with {_count(len(sessions), 'session')}: "
+        f"{_count(totals['accepted'], 'event')} stored, {totals['duplicates']:,} already there."
+        + (f" Passed over {_count(totals['unknown'], 'other file')}." if totals["unknown"] else "")
+    )
+    if totals["unreadable"]:
+        raise click.ClickException(f"{_count(totals['unreadable'], 'file')} could not be read")
+
+
+def _files_in(path: Path) -> list[Path]:
+    """Newest first."""
+    files = [file for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
+    return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+
+
+def _source_of(path: Path) -> Source | None:
+    with reading(str(path)) as (file, _):
+        for line in itertools.islice(whole_lines(file), _LINES_TO_TELL_BY):
+            try:
+                value = as_object(decode(line.data or b""))
+            except NotJSON:
+                continue
+            for source in SOURCES:
+                if source.recognises(value):
+                    return source
+    return None
+
+
+def _import_file(
+    api: Api, path: Path, source: Source, masking: Masking, totals: Counter[str], sessions: set[str]
+) -> dict[str, int]:
+    cursor, bookmark, is_last = Cursor(), None, False
+    while not is_last:
+        events, cursor, bookmark, is_last = read_part(str(path), source.translator, cursor, bookmark, masking)
+        sessions.update(event["session"] for event in events)
+        for batch in _batches(events):
+            receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))
+            totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
+    return cursor.skipped
+
+
+def _batches(events: list[Event]) -> Iterator[list[Event]]:
+    return (events[start : start + _EVENTS_A_REQUEST] for start in range(0, len(events), _EVENTS_A_REQUEST))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

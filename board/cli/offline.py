@@ -1,0 +1,65 @@
+"""The board's own routes, answered inside a command's process while the daemon is down."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+import click
+from starlette.types import Message
+
+from board.cli.api import Api
+from board.config import ConfigError, load_config
+from board.daemon import Daemon, Options
+from board.home import Home
+from board.ingest import NotStored
+from board.lock import HomeInUse, own_home
+from board.web.app import create_unguarded_app
+
+
+class _InProcess(Api):
+    def __init__(self, daemon: Daemon, runner: asyncio.Runner) -> None:
+        super().__init__(str(daemon.home.root))
+        self._app = create_unguarded_app(daemon)
+        self._runner = runner
+
+    def _exchange(self, method: str, target: str, body: bytes | None) -> tuple[int, bytes]:
+        path, _, query = target.partition("?")
+        scope = {"type": "http", "method": method, "path": unquote(path), "query_string": query.encode(), "headers": []}
+        sent: list[Message] = []
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": body or b""}
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        async def exchange() -> None:
+            await self._app(scope | {"asgi": {"spec_version": "2.4"}}, receive, send)
+
+        self._runner.run(exchange())
+        return sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:])
+
+
+@contextlib.contextmanager
+def offline_board(home: Home) -> Iterator[Api]:
+    """It holds the home as a daemon would, and follows no transcripts."""
+    with contextlib.ExitStack() as held:
+        try:
+            config = load_config(home.config)
+            home.create()
+            held.enter_context(own_home(home))
+        except (ConfigError, HomeInUse) as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None
+        runner = held.enter_context(asyncio.Runner())
+        daemon = Daemon(home, config, Options(follow=False))
+        held.callback(daemon.registry.cache.close)
+        daemon.loader.start(None)
+        try:
+            yield _InProcess(daemon, runner)
+        finally:
+            runner.run(daemon.loader.checkpoint())
+            with contextlib.suppress(NotStored):
+                runner.run(daemon.sync())

@@ -1,0 +1,52 @@
+"""`board post`."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+from board.cli.api import Api, board_url
+from board.cli.options import home_option, json_option
+from board.cli.terminal import echo_json
+from board.home import Home
+
+_LABELS = {"agent": "BOARD_AGENT_ID", "name": "BOARD_AGENT_NAME", "model": "BOARD_MODEL", "task": "BOARD_TASK"}
+
+
+@click.command()
+@click.argument("summary", nargs=-1)
+@click.option("-s", "--session", help="The session's id. Without it, events are read as JSON from standard input.")
+@click.option("-k", "--kind", help="Such as message, edit, test, wait, idle or end.  [default: other]")
+@click.option("--detail", help="The body; - reads it from standard input.")
+@click.option("--id", help="Makes a repeat harmless, and a change a revision.")
+@click.option("--agent", help="The agent's id.  [default: $BOARD_AGENT_ID]")
+@click.option("--name", help="The agent's name.  [default: $BOARD_AGENT_NAME]")
+@click.option("--model", help="[default: $BOARD_MODEL]")
+@click.option("--task", help="[default: $BOARD_TASK]")
+@click.option("--title", help="The session's title.")
+@click.option("--running", is_flag=True, default=None, help="Show it as the live line, and store nothing.")
+@click.option("--ok/--failed", default=None, help="How a call went.")
+@json_option
+@home_option
+def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: Any) -> None:
+    """Send one event, or those on standard input (an object, an array or JSON Lines).
+
+    \b
+      board post -s s1 --name Nell -k edit editing cart.py
+      board post < events.jsonl
+    """
+    given = {name: value for name, value in fields.items() if value is not None}
+    if "session" in given:
+        if given.get("detail") == "-":
+            given["detail"] = sys.stdin.buffer.read().decode(errors="replace")
+        labels = {name: os.environ.get(variable) for name, variable in _LABELS.items()}
+        body = json.dumps(labels | {"summary": " ".join(summary)} | given).encode()
+    elif given or summary not in ((), ("-",)) or sys.stdin.isatty():
+        raise click.ClickException("name the session with --session, or pipe whole events in as JSON")
+    else:
+        body = sys.stdin.buffer.read()
+    receipt = Api(board_url(home)).call("POST", "/api/events", body=body)
+    if as_json:
+        echo_json(receipt, indent=None)

@@ -1,0 +1,181 @@
+"""`board ls`, `board show` and `board tail`."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from board.cli import terminal
+from board.cli.api import Api, Unreachable, board_or_files, board_url, session_path
+from board.cli.options import filter_options, home_option, json_option
+from board.cli.terminal import plain_line
+from board.home import Home
+
+_PAGE = 5000
+
+
+@click.command()
+@filter_options
+@click.option("-n", "--limit", type=click.IntRange(1), default=30, show_default=True, help="At most this many.")
+@json_option
+@home_option
+def ls(home: Home, limit: int, as_json: bool, **filters: Any) -> None:
+    """List sessions, latest activity first."""
+    with board_or_files(home) as api:
+        listing = api.get("/api/sessions", limit=min(limit, _PAGE), **filters)
+        while listing["next"] and (wanted := limit - len(listing["sessions"])):
+            more = api.get("/api/sessions", limit=min(wanted, _PAGE), cursor=listing["next"], **filters)
+            listing = more | {"sessions": listing["sessions"] + more["sessions"]}
+    if as_json:
+        terminal.echo_json(listing)
+    elif not listing["sessions"]:
+        click.echo("No session matches." if any(filters.values()) else "No sessions yet. Try: board post -s demo hello")
+    else:
+        _print_table(listing["sessions"])
+        if listing["next"]:
+            click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    cells = [_cells(row) for row in rows]
+    for heading in cells[0]:
+        table.add_column(heading, no_wrap=True)
+    # All but the last column keep their width, and the last takes what the terminal has left.
+    fixed = sum(max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1])
+    table.columns[-1].max_width = max(10, console.width - fixed)
+    for row in cells:
+        colour = terminal.STATUS_COLOURS.get(row["STATUS"], "")
+        table.add_row(*(Text(text, colour if heading == "STATUS" else "") for heading, text in row.items()))
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cells(row: dict[str, Any]) -> dict[str, str]:
+    now = row["waitingFor"] or row["running"]
+    return {
+        "ID": plain_line(row["id"] if len(row["id"]) <= 16 else row["id"][:13]),
+        "STATUS": row["status"],
+        "WHO": plain_line(row["label"])[:24],
+        "MODEL": plain_line(row["chip"])[:20],
+        "PROJECT": plain_line(row["project"])[:20],
+        "LAST": terminal.ago(row["last"]),
+        "WHAT": plain_line(now or row["title"] or row["lastSummary"]),
+    }
+
+
+@click.command()
+@click.argument("session")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1), default=200, show_default=True, help="The last this many events."
+)
+@click.option("--full", is_flag=True, help="Also print each event's text, diff and output.")
+@json_option
+@home_option
+def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> None:
+    """Print one session and its timeline. The start of its id is enough."""
+    with board_or_files(home) as api:
+        row = find_session(api, session)
+        path = f"{session_path(row['id'])}/events"
+        page = api.get(path, limit=min(limit, _PAGE))
+        while page["offset"] and (wanted := limit - len(page["events"])):
+            earlier = api.get(path, limit=min(wanted, _PAGE), before=page["offset"])
+            page |= {"events": earlier["events"] + page["events"], "offset": earlier["offset"]}
+    if as_json:
+        terminal.echo_json({"session": row, **page})
+        return
+    click.echo(terminal.row_line(row))
+    facts = {name: row[name] for name in ("id", "title", "task", "cwd", "branch", "parent")} | {
+        "cost": terminal.cost_of(row)
+    }
+    for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:
+        if value:
+            click.echo(f"{name:8} {plain_line(value)}")
+    click.echo(f"\n({page['offset']:,} earlier events; --limit shows more)" if page["offset"] else "")
+    for event in page["events"]:
+        click.echo(terminal.event_lines(event, with_body=full))
+
+
+def find_session(api: Api, start_of_id: str) -> dict[str, Any]:
+    with contextlib.suppress(click.ClickException):
+        row: dict[str, Any] = api.get(session_path(start_of_id))
+        if "label" in row:
+            return row
+    matches: list[dict[str, Any]] = []
+    cursor = ""
+    while cursor is not None:
+        listing = api.get("/api/sessions", limit=_PAGE, cursor=cursor)
+        matches += [row for row in listing["sessions"] if row["id"].startswith(start_of_id)]
+        cursor = listing["next"]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        some = ", ".join(plain_line(row["id"]) for row in matches[:5])
+        raise click.ClickException(f"{len(matches)} sessions start with {start_of_id!r}, such as {some}")
+    raise click.ClickException(f"no session's id starts with {start_of_id!r}; `board ls` lists them")
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option(
+    "-n", "--limit", type=click.IntRange(0, _PAGE), default=10, show_default=True, help="Earlier events first."
+)
+@click.option("--full", is_flag=True, help="Also print each event's text, diff and output.")
+@json_option
+@home_option
+def tail(home: Home, session: str | None, limit: int, full: bool, as_json: bool) -> None:
+    """Follow one session's events, or with no SESSION, every row as it changes. It outlasts a restart."""
+    api = Api(board_url(home))
+    api.get("/healthz")
+    with contextlib.suppress(KeyboardInterrupt):
+        if session is None:
+            _follow_rows(api, as_json)
+        for event in _follow_events(api, find_session(api, session or "")["id"], limit):
+            if as_json:
+                terminal.echo_json(event, indent=None)
+            else:
+                click.echo(terminal.event_lines(event, with_body=full))
+
+
+def _follow_rows(api: Api, as_json: bool) -> None:
+    shown: dict[str, str] = {}
+    for name, _, row in _frames_for_ever(api, dict):
+        if name == "session" and as_json:
+            terminal.echo_json(row, indent=None)
+        elif name == "session" and shown.get(row["id"]) != (line := terminal.row_line(row)):
+            shown[row["id"]] = line
+            click.echo(f"{click.style(time.strftime('%H:%M:%S'), dim=True)}  {line}")
+
+
+def _follow_events(api: Api, session_id: str, earlier: int) -> Iterator[dict[str, Any]]:
+    page = api.get(f"{session_path(session_id)}/events", limit=max(1, earlier))
+    yield from page["events"] if earlier else ()
+    query = {"session": session_id, "after": page["cursor"]}
+    for name, cursor, event in _frames_for_ever(api, lambda: query):
+        query["after"] = cursor
+        if name == "event":
+            yield event
+        else:
+            click.echo("The log was replaced. Following it from its end.", err=True)
+
+
+def _frames_for_ever(api: Api, query: Callable[[], dict[str, Any]]) -> Iterator[tuple[str, str | None, Any]]:
+    is_connected = True
+    while True:
+        with contextlib.suppress(Unreachable):
+            for frame in api.frames("/api/stream", query()):
+                is_connected = True
+                yield frame
+        if is_connected:
+            click.echo("The board is down. Waiting for it.", err=True)
+        is_connected = False
+        time.sleep(0.5)

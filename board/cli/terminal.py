@@ -1,0 +1,70 @@
+"""Rows and events as terminal text. What agents wrote never reaches the terminal as a control sequence."""
+
+import json
+import re
+import textwrap
+import time
+from datetime import datetime
+from typing import Any
+
+import click
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
+
+
+def plain(text: str | None) -> str:
+    """Line breaks and tabs stay. Other control characters are spelled out."""
+    text = _COLOUR.sub("", text or "").replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def plain_line(text: str | None) -> str:
+    return " ".join(plain(text).split())
+
+
+def echo_json(value: Any, *, indent: int | None = 2) -> None:
+    click.echo(json.dumps(value, indent=indent))
+
+
+def ago(ts: float | None) -> str:
+    seconds = max(0, time.time() - (ts or 0))
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        if ts is not None and seconds >= size:
+            return f"{seconds // size:.0f}{unit} ago"
+    return "" if ts is None else "now"
+
+
+def cost_of(spending: dict[str, Any]) -> str:
+    cost, unpriced = spending["cost"], spending["unpriced"]
+    dollars = "" if cost is None else "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
+    return ", plus ".join(filter(None, (dollars, f"{unpriced:,} unpriced tokens" if unpriced else "")))
+
+
+def doing(row: dict[str, Any]) -> str:
+    return plain_line(row["waitingFor"] or row["running"] or row["lastSummary"])
+
+
+def row_line(row: dict[str, Any]) -> str:
+    status = click.style(f"{row['status']:8}", fg=STATUS_COLOURS.get(row["status"]))
+    chip = f" [{plain_line(row['chip'])}]" if row["chip"] else ""
+    return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {doing(row)}"
+
+
+def event_lines(event: dict[str, Any], *, with_body: bool) -> str:
+    when = datetime.fromtimestamp(event["ts"])
+    stamp = when.strftime("%H:%M:%S" if when.date() == datetime.now().date() else "%Y-%m-%d %H:%M:%S")
+    outcome = event.get("facts", {}).get("outcome", "done")
+    remark = (
+        "removed" if event.get("removed") else outcome if outcome != "done" else "failed" * (event.get("ok") is False)
+    )
+    line = f"{click.style(stamp, dim=True)}  {plain_line(event['kind']):9} {plain_line(event['summary'])}"
+    line += click.style(f"  ({remark})", fg="red") if remark else ""
+    bodies = [
+        event[name]
+        for name in ("cmd", "diff", "detail")
+        if with_body and event.get(name, "") != event["summary"] and name in event
+    ]
+    return "\n".join([line, *(textwrap.indent(plain(body).rstrip(), "    ") for body in bodies)])

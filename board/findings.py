@@ -1,0 +1,79 @@
+"""What only the running daemon knows of its own health, for `board doctor`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from board.daemon import Daemon
+from board.rows import row_of
+
+_MOST_LISTED = 10
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "problem"]
+    text: str
+    mend: str | None = None
+
+
+def daemon_findings(daemon: Daemon) -> list[Finding]:
+    return [*_following(daemon), *_hooks(daemon), *_at_most(list(_files(daemon)), "damaged or ignored files")]
+
+
+def _following(daemon: Daemon) -> Iterator[Finding]:
+    follower = daemon.follower
+    if not daemon.options.follow:
+        yield Finding("note", "Transcripts are not followed.", "Start the board without --no-follow.")
+    for watch, source in follower.watches.items():
+        if not watch.folder.is_dir():
+            yield Finding("note", f"{source.title} has no transcripts in {watch.folder} yet.")
+            continue
+        files = follower.files_of(watch)
+        yield Finding("ok", f"Following {source.title} in {watch.folder}: {len(files):,} transcripts.")
+        if watch.polling_because:
+            mend = "On Linux, raise fs.inotify.max_user_watches and max_user_instances, then restart the board."
+            yield Finding("problem", f"{watch.folder} is polled, so updates lag: {watch.polling_because}", mend)
+        counts: Counter[str] = Counter()
+        examples = {}
+        for path in files:
+            for reason, count in follower.cursor(path).skipped.items():
+                counts[reason] += count
+                examples[reason] = path
+        for reason, count in counts.most_common(_MOST_LISTED):
+            advice = "A newer board may read them." if reason.startswith("unknown") else None
+            yield Finding(
+                "note", f"{source.title} lines skipped: {count:,}, {reason}, as in {examples[reason]!r}.", advice
+            )
+    mend = "It is tried again when it changes, and every two minutes."
+    failures = [
+        Finding("problem", f"{path!r} could not be read: {why}.", mend) for path, why in follower.failures.items()
+    ]
+    yield from _at_most(failures, "unreadable transcripts")
+    if progress := daemon.progress:
+        yield Finding("note", f"Importing: {progress.files_done:,} of {progress.files_total:,} transcripts are done.")
+
+
+def _hooks(daemon: Daemon) -> Iterator[Finding]:
+    for cli, heard in daemon.hooks.last_heard.items():
+        yield Finding("ok", f"The last {cli} hook arrived {daemon.registry.clock() - heard:,.0f} s ago.")
+    for name, count in daemon.hooks.not_understood.items():
+        yield Finding(
+            "note", f"Hook payloads skipped: {count:,}, unknown event {name!r}.", "A newer board may read them."
+        )
+
+
+def _files(daemon: Daemon) -> Iterator[Finding]:
+    registry = daemon.registry
+    for stem, reason in daemon.loader.ignored.items():
+        yield Finding("problem", f"{stem!r} in {registry.folder} is passed over: {reason}.", "Rename or remove it.")
+    for session in list(registry.newest_first()):
+        log = session.log
+        if log.summary.damaged_lines or log.read_error or log.is_torn or session.has_unusable_sidecar:
+            for warning in row_of(registry, session)["warnings"]:
+                if warning["kind"] == "damage":
+                    yield Finding("problem", f"{log.path!r}: {warning['text']}", "Mend or remove that part by hand.")
+
+
+def _at_most(findings: list[Finding], what: str) -> list[Finding]:
+    more = len(findings) - _MOST_LISTED
+    return findings[:_MOST_LISTED] + [Finding("problem", f"There are {more:,} more {what}.")] * (more > 0)

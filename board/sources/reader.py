@@ -1,0 +1,115 @@
+"""Reads a part of one transcript into clean events. It touches nothing of the board's, so a worker can run it."""
+
+import functools
+from collections import Counter
+from typing import IO, NamedTuple
+
+import msgspec
+
+from board.config import Masking
+from board.core.event import Event, clean
+from board.core.jsontext import NotJSON, decode
+from board.core.masking import Masker
+from board.core.revision import best_of
+from board.sources.source import NotUnderstood, Translator
+from board.store.files import Stamp
+from board.store.lines import salvage, whole_lines
+from board.store.logfile import Position, reading
+
+_PART_BYTES = 1 << 20
+_MOST_REASONS = 20
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    """How far a transcript's events are stored. This is the stored form in `state/transcripts.jsonl`."""
+
+    position: Position = msgspec.field(default_factory=Position)
+    skipped: dict[str, int] = {}
+    """How many lines were passed over, by reason."""
+
+
+class Bookmark(NamedTuple):
+    """A translator, and how far it has read. It is behind the cursor while it regains what it knew."""
+
+    translator: Translator
+    position: Position
+
+
+class Part(NamedTuple):
+    events: list[Event]
+    cursor: Cursor
+    bookmark: Bookmark
+    is_last: bool
+
+
+def read_part(path: str, kind: type[Translator], cursor: Cursor, bookmark: Bookmark | None, masking: Masking) -> Part:
+    """A file that was cut or replaced is read from its start, which stable ids make harmless."""
+    with reading(path) as (file, stamp):
+        if not cursor.position.fits(file, stamp):
+            cursor, bookmark = Cursor(), None
+        if (
+            bookmark is None
+            or bookmark.position.offset > cursor.position.offset
+            or not bookmark.position.fits(file, stamp)
+        ):
+            bookmark = Bookmark(kind(path), Position())
+        translation = _Translation(bookmark.translator, _masker(masking), cursor)
+        is_last = translation.read(file, bookmark.position)
+    bookmark.position.stamp = stamp if is_last else Stamp(stamp.inode, -1)
+    if bookmark.position.offset >= cursor.position.offset:
+        cursor = Cursor(msgspec.structs.replace(bookmark.position), dict(translation.skipped))
+    return Part(list(translation.events.values()), cursor, bookmark, is_last)
+
+
+class _Translation:
+    def __init__(self, translator: Translator, masker: Masker, cursor: Cursor) -> None:
+        self._translator = translator
+        self._masker = masker
+        self._stored_up_to = cursor.position.offset
+        self.skipped = Counter(cursor.skipped)
+        self.events: dict[tuple[str, str], Event] = {}
+
+    def read(self, file: IO[bytes], position: Position) -> bool:
+        end = position.offset + _PART_BYTES
+        file.seek(position.offset)
+        for line in whole_lines(file):
+            is_new = position.offset >= self._stored_up_to
+            if (reason := self._translate(line.data, is_new)) and is_new:
+                self.skipped[reason if reason in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
+            position.advance(*line)
+            if position.offset >= end:
+                return False
+        return True
+
+    def _translate(self, data: bytes | None, is_new: bool) -> str | None:
+        """Returns what was wrong with the line, if anything."""
+        if data is None:
+            return "longer than 128 MiB"
+        if data.isspace():
+            return None
+        problem = None
+        try:
+            line = decode(data)
+        except NotJSON:
+            line, problem = salvage(data), "not JSON"
+        if type(line) is not dict:
+            return problem or "not a JSON object"
+        try:
+            for raw in list(self._translator.feed(line)):
+                if is_new:
+                    self._keep(clean(raw, self._masker))
+        except NotUnderstood as unknown:
+            return problem or self._masker.text(f"unknown {unknown}")
+        except Exception as error:  # no line, however strange, may cost its neighbours
+            return problem or f"of a shape that could not be read ({type(error).__name__})"
+        return problem
+
+    def _keep(self, event: Event) -> None:
+        """A call and its result, read together, are stored as one line."""
+        key = event["session"], event["id"]
+        self.events[key] = best_of(self.events[key], event) if key in self.events else event
+
+
+@functools.lru_cache(maxsize=1)
+def _masker(masking: Masking) -> Masker:
+    return masking.masker()

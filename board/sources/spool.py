@@ -1,0 +1,54 @@
+"""Delivers the hook payloads that were kept on disk while the daemon was down or slow."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from pathlib import Path
+
+from board.sources.hooks import Hooks
+
+logger = logging.getLogger(__name__)
+
+SPOOL_VERSION = "1"
+
+_ABANDONED_DRAFT_SECONDS = 3600
+
+
+class Spool:
+    def __init__(self, folder: Path, hooks: Hooks) -> None:
+        self.folder = folder
+        self.caught_up = False
+        self._hooks = hooks
+
+    async def drain(self) -> None:
+        """Oldest first. A file goes only once its events are stored, and a second delivery stores nothing."""
+        names = sorted(os.listdir(self.folder)) if self.folder.is_dir() else []
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                if name.startswith("."):
+                    self._drop_if_abandoned(self.folder / name)
+                elif name.endswith(".hook"):
+                    self.caught_up = False
+                    self._deliver(self.folder / name)
+                    await asyncio.sleep(0)
+        self.caught_up = True
+
+    def _deliver(self, path: Path) -> None:
+        try:
+            header, _, body = path.read_bytes().partition(b"\n")
+            version, _, rest = header.decode(errors="replace").partition(" ")
+            cli, _, context = rest.partition(" ")
+            if version != SPOOL_VERSION or cli not in self._hooks.clis:
+                raise ValueError("its first line is not one that this version writes")
+            self._hooks.receive(cli, body, context)
+        except (ValueError, IsADirectoryError, PermissionError) as error:
+            logger.warning("%s is set aside: %s", path, error)
+            path.rename(path.with_suffix(".refused"))
+        else:
+            path.unlink()
+
+    def _drop_if_abandoned(self, draft: Path) -> None:
+        if draft.is_file() and draft.stat().st_mtime < time.time() - _ABANDONED_DRAFT_SECONDS:
+            draft.unlink()

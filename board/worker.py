@@ -1,0 +1,89 @@
+"""A low-priority process for bulk parsing, which in a thread would stall every request.
+
+It starts when first needed, and exits when it is idle or its input closes, so it never outlives the daemon.
+"""
+
+import asyncio
+import contextlib
+import os
+import pickle
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_LENGTH = struct.Struct("!Q")
+_IDLE_SECONDS = 5
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+        self._retirement: asyncio.TimerHandle | None = None
+
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`function` must be importable, and its arguments and result picklable. Calls take turns."""
+        async with self._turn:
+            if self._retirement:
+                self._retirement.cancel()
+            try:
+                reply = await self._exchange(pickle.dumps((function, arguments)))
+            except (OSError, EOFError) as error:
+                self.stop()
+                raise WorkerDied(f"the worker process ended: {error}") from None
+            except asyncio.CancelledError:
+                self.stop()
+                raise
+            self._retirement = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.stop)
+        failure, result = pickle.loads(reply)
+        if failure:
+            raise failure
+        returned: T = result
+        return returned
+
+    def stop(self) -> None:
+        if self._process:
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            self._process = None
+
+    async def _exchange(self, request: bytes) -> bytes:
+        if self._process is None or self._process.returncode is not None:
+            pipe = asyncio.subprocess.PIPE
+            # A session of its own keeps the terminal's Ctrl-C for the daemon.
+            self._process = await asyncio.create_subprocess_exec(
+                sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True, limit=1 << 22
+            )
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        stdin.write(_LENGTH.pack(len(request)) + request)
+        await stdin.drain()
+        (length,) = _LENGTH.unpack(await stdout.readexactly(_LENGTH.size))
+        return await stdout.readexactly(length)
+
+
+def _serve() -> None:
+    if hasattr(os, "nice"):
+        os.nice(10)
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    while header := requests.read(_LENGTH.size):
+        function, arguments = pickle.loads(requests.read(*_LENGTH.unpack(header)))
+        try:
+            reply = pickle.dumps((None, function(*arguments)))
+        except Exception as error:
+            reply = pickle.dumps((error, None))
+        replies.write(_LENGTH.pack(len(reply)) + reply)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
+        _serve()
+    os._exit(0)  # flushing at exit would complain of a daemon that is gone
