@@ -25,6 +25,7 @@ from board.sources.processes import Processes
 from board.sources.spool import Spool
 from board.store.cache import CACHE_VERSION, Cache
 from board.store.files import sync_to_disk
+from board.store.marks import OwnerMarks
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def open_registry(home: Home, config: Config, clock: Callable[[], float] = time.
     depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
     cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
     prices = Prices(msgspec.to_builtins(config.prices))
-    return Registry(home.sessions, config.masking.masker(), cache, prices, clock)
+    return Registry(home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock)
 
 
 class Daemon:

@@ -11,10 +11,12 @@ from pathlib import Path
 from board.core.masking import Masker
 from board.core.prices import Prices
 from board.core.status import QUIET_AFTER_WAITING, State, Status, own_state
+from board.lookout import Lookout, Notice
 from board.session import Session
 from board.store.cache import Cache
 from board.store.ledger import Ledger
 from board.store.log import SessionLog, Stores, Summary
+from board.store.marks import OwnerMarks
 from board.store.names import LOG_SUFFIX, hashed_stem, plain_stem
 
 LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
@@ -45,12 +47,20 @@ class Subscription:
 
 class Registry:
     def __init__(
-        self, folder: Path, masker: Masker, cache: Cache, prices: Prices, clock: Callable[[], float] = time.time
+        self,
+        folder: Path,
+        masker: Masker,
+        cache: Cache,
+        prices: Prices,
+        marks: OwnerMarks,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.folder = folder
         self.masker = masker
         self.cache = cache
+        self.marks = marks
         self.clock = clock
+        self.lookout = Lookout(self.state, self.descendants)
         self.ledger = Ledger(cache, prices, self._notify)
         self.in_use: set[Session] = set()
         """Those whose timeline may be in memory, or newer than the cache."""
@@ -62,7 +72,7 @@ class Registry:
         self._order: list[Place] = []
         self._places: dict[str, Place] = {}
         self._moved: set[str] = set()
-        self._live: dict[str, Status | None] = {}
+        self._live: dict[str, tuple[Status, list[Notice]] | None] = {}
         self._subscriptions: list[Subscription] = []
 
     def get(self, session_id: str) -> Session | None:
@@ -129,6 +139,7 @@ class Registry:
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
         self._moved.add(session.id)
+        self.lookout.changed.add(session)
         self._notify(session.id)
 
     @contextlib.contextmanager
@@ -149,6 +160,10 @@ class Registry:
         for member in family:
             family += [child for child in self.children(member) if child is not session]
         return family[1:]
+
+    def title(self, session: Session) -> str | None:
+        given = self.marks.titles.get(session.id)
+        return given if type(given) is str else session.title
 
     def state(self, session: Session) -> State:
         now = self.clock()
@@ -175,16 +190,18 @@ class Registry:
         return sorted((self._sessions[session_id] for session_id in self._live), key=place_of, reverse=True)
 
     def tick(self) -> None:
-        """Announces the statuses that the clock alone has changed."""
+        """Announces the statuses and warnings that the clock, or another session, has changed."""
+        now = self.clock()
+        self.lookout.catch_up(now)
         for session_id, was in list(self._live.items()):
             session = self.get(session_id)
-            status = self.state(session).status if session else None
-            if status in LIVE:
-                self._live[session_id] = status
+            shown = None
+            if session and (state := self.state(session)).status in LIVE:
+                shown = self._live[session_id] = state.status, self.lookout.warnings(session, state, now)
             else:
                 del self._live[session_id]
             # One that was touched since the last tick may have been shown with a status that has lapsed since.
-            if status != was:
+            if shown is None or shown != was:
                 self._tell_readers(session_id)
 
     def drop_stale_live_lines(self) -> None:

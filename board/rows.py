@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from board.core.identity import Identity, chip
+from board.lookout import Notice
 from board.registry import Registry
 from board.session import Session
 from board.store.ledger import Tally, total
@@ -18,6 +19,7 @@ def row_of(registry: Registry, session: Session) -> Row:
     unstored_since = session.live.since if session.live else None
     own = tally_of(registry, session)
     with_subagents = total([own, *(tally_of(registry, child) for child in registry.descendants(session))])
+    notices = registry.lookout.warnings(session, state, registry.clock()) + _file_warnings(session)
     return {
         "id": session.id,
         "label": session.label,
@@ -34,7 +36,7 @@ def row_of(registry: Registry, session: Session) -> Row:
         "last": digest.time_of("last") if digest.count else unstored_since,
         "lastKind": last_kind,
         "lastSummary": last_summary,
-        "title": session.title,
+        "title": registry.title(session),
         "parent": session.parent,
         "source": digest.value("source"),
         "cwd": digest.value("cwd"),
@@ -42,7 +44,7 @@ def row_of(registry: Registry, session: Session) -> Row:
         "branch": digest.value("branch"),
         **spending(own),
         "withSubagents": spending(with_subagents),
-        "warnings": _file_warnings(session),
+        "warnings": [notice._asdict() for notice in notices],
     }
 
 
@@ -54,7 +56,7 @@ def spending(tally: Tally) -> dict[str, Any]:
     return {"usage": tally.tokens, "cost": tally.cost, "unpriced": tally.unpriced}
 
 
-def _file_warnings(session: Session) -> list[dict[str, str]]:
+def _file_warnings(session: Session) -> list[Notice]:
     log, summary = session.log, session.log.summary
     texts = []
     if log.read_error:
@@ -66,7 +68,7 @@ def _file_warnings(session: Session) -> list[dict[str, str]]:
         texts.append("The log ends in half a line.")
     if session.has_unusable_sidecar:
         texts.append("The .who.json sidecar is damaged, so who this was is unknown.")
-    return [{"kind": "damage", "text": text} for text in texts]
+    return [Notice("damage", text) for text in texts]
 
 
 @dataclass(frozen=True)

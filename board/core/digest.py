@@ -13,6 +13,7 @@ from board.core.event import Event
 
 TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
 
+_BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
 _SESSION_FACTS = frozenset({"project", "host", "tty", "pane", "process", "plan"})
 _EARLIEST_WINS = frozenset({"first", "asked"})
@@ -100,10 +101,13 @@ def _marks_of(event: Event) -> dict[str, Any]:
     marks: dict[str, Any] = {"first": None, "last": [kind, summary]}
     if kind != "usage":
         marks["activity"] = kind
+    if kind not in _BOOKKEEPING:
+        marks["doing"] = marks["last"]
     if kind in TURN_EDGES:
         marks["turn"] = {"background": facts.get("background"), "outcome": facts.get("outcome")} if facts else {}
     if kind == "prompt":
         marks["asked"] = summary
+        marks["prompted"] = None
     elif kind in ("message", "report"):
         marks["answer"] = summary
     elif kind == "wait":

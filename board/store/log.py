@@ -16,6 +16,7 @@ from board.core.masking import Masker
 from board.core.revision import current, first_version, merge, next_version
 from board.store.cache import Cache
 from board.store.files import Stamp
+from board.store.glance import Glance, glance_at
 from board.store.ledger import Ledger
 from board.store.lines import Line, salvage, whole_lines
 from board.store.logfile import Appended, LogChanged, Position, read_line, reading
@@ -35,6 +36,8 @@ class Summary(msgspec.Struct, array_like=True):
     digest: Digest = msgspec.field(default_factory=Digest)
     damaged_lines: int = 0
     damage_notes: list[str] = []
+    glance: Glance | None = msgspec.field(default_factory=Glance)
+    """None from a change until someone asks, so that storing an event does not pay for it."""
 
 
 class Page(NamedTuple):
@@ -63,6 +66,12 @@ class SessionLog:
     def is_torn(self) -> bool:
         """Whether the file ends with no newline, so that the next line would be glued on."""
         return self.summary.position.offset != self.summary.position.stamp.size
+
+    @property
+    def glance(self) -> Glance:
+        if self.summary.glance is None:
+            self.summary.glance = glance_at(self.timeline())
+        return self.summary.glance
 
     def is_current(self) -> bool:
         try:
@@ -105,6 +114,7 @@ class SessionLog:
 
     def snapshot(self) -> tuple[str, bytes, bytes]:
         timeline = self.timeline().to_bytes()
+        self.summary.glance = self.glance
         return self.path, msgspec.msgpack.encode(self.summary), timeline
 
     def unload(self) -> None:
@@ -148,7 +158,7 @@ class SessionLog:
         timeline = self.timeline()
         total = len(timeline.order)
         if around is not None:
-            if not 0 < around <= timeline.lines or timeline.seqs[around] != around:
+            if not timeline.has(around):
                 raise KeyError(around)
             before = max(0, timeline.position(around) - limit // 2) + limit
         end = total if before is None else min(before, total)
@@ -253,9 +263,10 @@ class SessionLog:
         shown = None if new.get("removed") else new
         was_shown = None if old is None or old.get("removed") else old
         if was_shown:
-            timeline.hide(seq)
+            timeline.hide(seq, was_shown)
         if shown:
-            timeline.show(seq, shown["ts"])
+            timeline.show(seq, shown)
+        self.summary.glance = None
         if was_shown:
             digest.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))
         elif shown:

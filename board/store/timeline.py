@@ -6,11 +6,15 @@ costs what a page of a short one does.
 
 import hashlib
 from array import array
-from bisect import bisect_left, insort
+from bisect import bisect_left
 
 import msgspec
 
+from board.core.event import Event
+from board.store.outline import Outline
+
 _SAVED = msgspec.msgpack.Decoder(list[memoryview])
+_USUALLY_WITHIN = 256
 
 
 class Timeline:
@@ -23,18 +27,21 @@ class Timeline:
         self.times = array("d", [0])
         self.id_hashes = array("Q", [0])
         self.order = array("I")  # the seqs that are not removed, by time and then seq
+        self.outline = Outline()
         self._seq_by_id: dict[int, int] | None = None
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Timeline":
         timeline = cls()
-        for column, saved in zip(timeline._columns(), _SAVED.decode(data), strict=True):
+        *columns, outline = _SAVED.decode(data)
+        timeline.outline = Outline.from_bytes(outline)
+        for column, saved in zip(timeline._columns(), columns, strict=True):
             del column[:]
             column.frombytes(saved)
         return timeline
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode([column.tobytes() for column in self._columns()])
+        return msgspec.msgpack.encode([*(column.tobytes() for column in self._columns()), self.outline.to_bytes()])
 
     def _columns(self) -> "list[array[int] | array[float]]":
         return [self.ends, self.seqs, self.next_versions, self.times, self.id_hashes, self.order]
@@ -79,15 +86,33 @@ class Timeline:
         self.times.append(0)
         self.id_hashes.append(id_hash)
 
-    def show(self, seq: int, ts: float) -> None:
-        self.times[seq] = ts
-        if not self.order or self._key(self.order[-1]) < (ts, seq):
-            self.order.append(seq)
-        else:
-            insort(self.order, seq, key=self._key)
+    def show(self, seq: int, event: Event) -> None:
+        ts = self.times[seq] = event["ts"]
+        is_latest = not self.order or self._key(self.order[-1]) < (ts, seq)
+        position = len(self.order) if is_latest else self.position(seq)
+        self.order.insert(position, seq)
+        self.outline.insert(position, seq, event, self._key)
 
-    def hide(self, seq: int) -> None:
-        del self.order[self.position(seq)]
+    def hide(self, seq: int, event: Event) -> None:
+        position = self.position(seq)
+        del self.order[position]
+        self.outline.remove(position, seq, event)
+
+    def has(self, seq: int) -> bool:
+        """Whether an event has this seq, removed or not."""
+        return 0 < seq <= self.lines and self.seqs[seq] == seq
+
+    def last(self, sieve: bytes) -> int | None:
+        """The position of the last event that passes the sieve."""
+        codes = self.outline.codes
+        for start in (max(0, len(codes) - _USUALLY_WITHIN), 0):
+            if (found := codes[start:].translate(sieve).rfind(1)) >= 0:
+                return start + found
+        return None
+
+    def position_at(self, ts: float) -> int:
+        """How many events are earlier."""
+        return bisect_left(self.order, ts, key=self.times.__getitem__)
 
     def position(self, seq: int) -> int:
         """Where the event stands, or for a removed one, where it stood."""

@@ -55,6 +55,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         allowed = (error.headers or {}).get("Allow")
         error.detail = f"this route takes {allowed}, not {request.method}" if allowed else "there is no such route"
+    if isinstance(error, HTTPException) and pages.wants_page(request):
+        return await pages.error_page(error)
     return refusal(error)
 
 

@@ -1,31 +1,58 @@
-"""The pages."""
+"""The pages. Routes under `/ui/` serve the page's own scripts, and may change in any release."""
 
-from jinja2 import Environment, FileSystemLoader
+from http import HTTPStatus
+from typing import Any
+
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from board.assets import asset_folder
 from board.daemon import Daemon
-from board.rows import row_of
-from board.web.reading import page_of
+from board.web.pages.detail import Detail
+from board.web.pages.lineup import Lineup
+from board.web.pages.overview import Overview
+from board.web.pages.owner import Owner
+from board.web.pages.painter import Painter
+from board.web.pages.pulse import Pulse
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        """Without this a browser would keep the last version's scripts after an upgrade."""
+        response = super().file_response(*arguments, **options)
+        response.headers["cache-control"] = "no-cache"
+        return response
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
-    template = Environment(loader=FileSystemLoader(asset_folder("templates")), autoescape=True).get_template(
-        "base.html"
-    )
-
-    async def board(request: Request) -> HTMLResponse:
-        return HTMLResponse(template.render(rows=[row_of(daemon.registry, s) for s in daemon.registry.live()]))
-
-    async def session(request: Request) -> HTMLResponse:
-        found, page = page_of(request)
-        return HTMLResponse(template.render(rows=[row_of(daemon.registry, found)], events=page.events))
-
+    lineup, painter = Lineup(daemon.registry), Painter()
+    overview, detail = Overview(daemon, lineup, painter), Detail(daemon.registry, lineup, painter)
+    owner = Owner(daemon.registry, lineup)
     return [
-        Route("/", board),
-        Route("/s/{id}", session),
-        Mount("/static", StaticFiles(directory=asset_folder("static"))),
+        Route("/", overview.page),
+        Route("/s/{id}", detail.page),
+        Route("/api/sessions/{id}", owner.retitle, methods=["PATCH"]),
+        Route("/ui/stream", Pulse(daemon, lineup).stream),
+        Route("/ui/board", overview.fragment),
+        Route("/ui/s/{id}", detail.fragment),
+        Route("/ui/s/{id}/event", detail.event),
+        Route("/ui/s/{id}/diffs", detail.diffs),
+        Route("/ui/seen", owner.mark_seen, methods=["POST"]),
+        Route("/ui/dismiss", owner.dismiss, methods=["POST"]),
+        Route("/ui/restore", owner.restore, methods=["POST"]),
+        Mount("/static", _Assets(directory=asset_folder("static"))),
     ]
+
+
+def wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(("/api/", "/hooks/"))
+
+
+async def error_page(error: HTTPException) -> Response:
+    heading = HTTPStatus(error.status_code).phrase.capitalize()
+    response = await Painter().page("error.html", error.status_code, heading=heading, detail=error.detail)
+    response.headers.update(error.headers or {})
+    return response

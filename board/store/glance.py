@@ -1,0 +1,87 @@
+"""What a row shows beyond the digest. It follows from the timeline alone, and is small enough to keep in memory."""
+
+import heapq
+from collections import Counter
+from itertools import pairwise
+from zlib import crc32
+
+import msgspec
+
+from board.core.traits import KINDS, TOOK_EFFECT, Result, result_in, sieve
+from board.store.timeline import Timeline
+
+PULSE_MINUTES = 20
+
+_RECENT_FILES = 12
+_FILE_HASHES = 64
+_CALLS_LOOKED_AT = 100
+_EDITS = sieve(["edit"], TOOK_EFFECT)
+_TESTS = sieve(["test"], (Result.UNSAID, Result.OK, Result.FAILED))
+_PROMPTS = sieve(["prompt"])
+_WORK = sieve(set(KINDS) - {"session", "end", "usage"})
+
+
+class TestRun(msgspec.Struct, array_like=True, gc=False):
+    ts: float
+    seq: int
+    result: Result
+    is_before_edit: bool
+
+
+class Glance(msgspec.Struct, array_like=True, gc=False):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    file_hashes: tuple[int, ...] = ()
+    """Lets a family of sessions count a shared file once."""
+    recent_files: tuple[tuple[float, str], ...] = ()
+    edited_at: float | None = None
+    test: TestRun | None = None
+    worked_at: float | None = None
+    """Opening and closing a session is no work."""
+    last_prompt: int | None = None
+    failing: tuple[int, str] | None = None
+    """How often in a row one call has failed since the last prompt, and which."""
+    pulse: bytes = b""
+    """Events in each minute, up to the one that holds the last event."""
+
+
+def glance_at(timeline: Timeline) -> Glance:
+    if not timeline.order:
+        return Glance()
+    outline, order, times = timeline.outline, timeline.order, timeline.times
+    files = outline.files
+    edit, test, work, prompt = (timeline.last(chosen) for chosen in (_EDITS, _TESTS, _WORK, _PROMPTS))
+    minute = int(times[order[-1]] // 60) + 1
+    edges = [timeline.position_at(60 * (minute - ago)) for ago in range(PULSE_MINUTES, -1, -1)]
+    return Glance(
+        files=len(files),
+        added=sum(file.added for file in files.values()),
+        removed=sum(file.removed for file in files.values()),
+        file_hashes=tuple(sorted(crc32(path.encode()) for path in files)[:_FILE_HASHES]),
+        recent_files=tuple(
+            heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
+        ),
+        edited_at=None if edit is None else times[order[edit]],
+        test=None if test is None else _test_run(timeline, test, edit),
+        worked_at=None if work is None else times[order[work]],
+        last_prompt=None if prompt is None else order[prompt],
+        failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
+        pulse=bytes(min(255, end - start) for start, end in pairwise(edges)),
+    )
+
+
+def _test_run(timeline: Timeline, at: int, last_edit: int | None) -> TestRun:
+    seq = timeline.order[at]
+    return TestRun(timeline.times[seq], seq, result_in(timeline.outline.codes[at]), at < (last_edit or 0))
+
+
+def _longest_failing(timeline: Timeline, start: int) -> tuple[int, str] | None:
+    outline = timeline.outline
+    if not outline.failed_calls:
+        return None
+    failures: Counter[int] = Counter()
+    for call, code in zip(outline.calls[start:], outline.codes[start:], strict=True):
+        if call in outline.failed_calls:
+            failures[call] = failures[call] + 1 if result_in(code) is Result.FAILED else 0
+    return max(((count, outline.failed_calls[call]) for call, count in failures.items() if count), default=None)

@@ -1,0 +1,73 @@
+"""One session: `/s/{id}`, and the parts of it that an open page fetches."""
+
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from board.registry import Registry
+from board.session import Session
+from board.web import params
+from board.web.pages.cards import Card, event_at
+from board.web.pages.lineup import Lineup
+from board.web.pages.painter import Painter
+from board.web.pages.review import Review, edits_of
+from board.web.pages.window import FILTERS, unchanged, window_of
+
+
+class Detail:
+    def __init__(self, registry: Registry, lineup: Lineup, painter: Painter) -> None:
+        self._registry = registry
+        self._lineup = lineup
+        self._painter = painter
+
+    async def page(self, request: Request) -> Response:
+        return await self._painter.page("session.html", **self._context(request))
+
+    async def fragment(self, request: Request) -> Response:
+        return await self._painter.page("session/all.html", **self._context(request))
+
+    async def event(self, request: Request) -> Response:
+        session = self._session(request)
+        event = event_at(self._registry, session, params.whole_number(request, "seq"))
+        if event is None:
+            raise HTTPException(404, "this event is no longer in the log")
+        return await self._painter.page("session/body.html", event=event, cwd=session.digest.value("cwd"))
+
+    async def diffs(self, request: Request) -> Response:
+        session = self._session(request)
+        edits, older = edits_of(self._registry, session, request.query_params.get("file", ""))
+        return await self._painter.page("session/diffs.html", session=session, edits=edits, older=older)
+
+    def _session(self, request: Request) -> Session:
+        session = self._registry.opened(request.path_params["id"])
+        if session is None:
+            raise HTTPException(404, f"no session has the id {request.path_params['id'][:128]!r}")
+        return session
+
+    def _context(self, request: Request) -> dict[str, Any]:
+        registry, session = self._registry, self._session(request)
+        show, at = request.query_params.get("show") or "all", params.whole_number(request, "at")
+        if show not in FILTERS:
+            raise HTTPException(422, f"'show' must be one of {', '.join(FILTERS)}")
+        held = [seq for name in ("first", "last") if (seq := params.whole_number(request, name))]
+        card = Card(registry, self._lineup.family(session))
+        review = Review(registry, card)
+        try:
+            window = window_of(session.log, show, at)
+            kept = unchanged(session.log, window, request.query_params.get("cursor", ""), held)
+            events = session.log.read([entry.seq for entry in window.entries if entry.seq not in kept])
+        except OSError as error:
+            raise HTTPException(503, f"the log cannot be read just now: {error.strerror}") from None
+        return {
+            "now": registry.clock(),
+            "session": session,
+            "parent": registry.get(session.parent) if session.parent else None,
+            "card": card,
+            "review": review,
+            "window": window,
+            "events": {event["seq"]: event for event in events},
+            "cursor": session.log.cursor(),
+            "show": show,
+        }

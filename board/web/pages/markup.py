@@ -1,0 +1,136 @@
+"""Markdown, code and diffs as HTML. Everything that a sender wrote comes out escaped."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from html import escape
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename, get_lexer_by_name
+from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
+from pygments.util import ClassNotFound
+
+from board.core.traits import hunks_of
+from board.web.pages.wording import exact
+
+# Lexers are regular expressions, and some take quadratic time on long input.
+_HIGHLIGHTED_CHARS = 12_000
+_HIGHLIGHTED_LINE = 500
+_MOST_DIFF_LINES = 3000
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
+_TOKEN_CLASSES = (
+    (Comment, "t-comment"),
+    (String, "t-string"),
+    (Number, "t-number"),
+    (Keyword, "t-keyword"),
+    (Operator.Word, "t-keyword"),
+    (Name.Function, "t-name"),
+    (Name.Class, "t-name"),
+    (Name.Tag, "t-name"),
+    (Name.Decorator, "t-name"),
+    (Generic.Inserted, "t-string"),
+    (Generic.Deleted, "t-gone"),
+)
+
+
+class DiffLine(NamedTuple):
+    kind: str
+    number: int | None
+    html: Markup
+
+
+class Markdown:
+    def __init__(self) -> None:
+        options = {"breaks": True, "highlight": lambda text, language, _: str(code(text, language))}
+        self._parser = MarkdownIt("js-default", options).disable("image")
+
+    def __call__(self, text: str) -> Markup:
+        tokens = self._parser.parse(text)
+        for token in tokens:
+            token.attrs.pop("style", None)  # a table's alignment, which the content policy would refuse
+            if token.type in ("heading_open", "heading_close"):
+                token.tag = "h4"  # a message must not outrank the page's own headings
+            for child in token.children or ():
+                _tame_link(child.attrs)
+        return Markup(self._parser.renderer.render(tokens, self._parser.options, {}))
+
+
+def _tame_link(attributes: dict[str, str | int | float]) -> None:
+    """A path that an agent links to is a file of its own, and no page of the board."""
+    target = str(attributes.get("href", ""))
+    if target.startswith(("https://", "http://")):
+        attributes.update(target="_blank", rel="noopener noreferrer", title=target)
+    elif "href" in attributes:
+        attributes["title"] = attributes.pop("href")
+
+
+def code(text: str, language: str) -> Markup:
+    return Markup("\n".join(_highlighted(exact(text), _lexer_named(language[:40]))))
+
+
+def file_code(text: str, path: str) -> Markup:
+    return Markup("\n".join(_highlighted(exact(text), _lexer_for(path))))
+
+
+def diff_lines(diff: str, path: str) -> Iterator[DiffLine]:
+    lines = exact(hunks_of(diff)).rstrip("\n").split("\n")
+    shown = lines[:_MOST_DIFF_LINES]
+    source = "\n".join(line[1:] if line[:1] in "+- " else "" for line in shown)
+    old = new = 0
+    for line, html in zip(shown, _highlighted(source, _lexer_for(path)), strict=True):
+        sign = line[:1] or " "
+        if sign not in "+- ":
+            if hunk := _HUNK.match(line):
+                old, new = int(hunk[1]), int(hunk[2])
+            elif sign != "\\":
+                old = new = 0  # after a cut, or a header with no numbers, they are unknown
+            yield DiffLine("hunk", None, Markup.escape(line))
+            continue
+        kind = {"+": "added", "-": "removed", " ": "same"}[sign]
+        yield DiffLine(kind, (old if sign == "-" else new) or None, Markup(html))
+        old += bool(old) and sign != "+"
+        new += bool(new) and sign != "-"
+    if len(lines) > len(shown):
+        yield DiffLine("hunk", None, Markup.escape(f"… {len(lines) - len(shown):,} more lines"))
+
+
+def _highlighted(text: str, lexer: Lexer | None) -> list[str]:
+    """One piece of HTML for each line."""
+    plain = text.split("\n")
+    if lexer is None or len(text) > _HIGHLIGHTED_CHARS or max(map(len, plain)) > _HIGHLIGHTED_LINE:
+        return [escape(line) for line in plain]
+    tokens = [(kind, value) for _, kind, value in lexer.get_tokens_unprocessed(text + "\n")]
+    if "".join(value for _, value in tokens) != text + "\n":
+        return _highlighted(text, None)  # some lexers drop or add text
+    lines = [""]
+    for kind, value in tokens:
+        style = next((name for family, name in _TOKEN_CLASSES if kind in family), None)
+        first, *rest = (
+            f'<span class="{style}">{escape(part)}</span>' if style and part else escape(part)
+            for part in value.split("\n")
+        )
+        lines[-1] += first
+        lines += rest
+    return lines[:-1]
+
+
+def _lexer_for(path: str) -> Lexer | None:
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return _lexer_for_file("file." + name.rpartition(".")[2] if "." in name else name)
+
+
+@lru_cache(maxsize=64)
+def _lexer_named(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language)
+    except ClassNotFound:
+        return None
+
+
+@lru_cache(maxsize=64)
+def _lexer_for_file(name: str) -> Lexer | None:
+    found = find_lexer_class_for_filename(name)
+    return found() if found else None

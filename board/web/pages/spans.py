@@ -1,0 +1,71 @@
+"""When a session worked, and when it waited on the person. The cost grows with its turns, hardly with its events."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from board.core.digest import TURN_EDGES
+from board.core.status import QUIET_AFTER, State
+from board.core.traits import KINDS, sieve
+from board.store.timeline import Timeline
+
+_EDGES = sieve(TURN_EDGES)
+_WORK = sieve(set(KINDS) - TURN_EDGES - {"usage", "other"} | {"prompt"})
+_WAITS = sieve(["wait"])
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    seq: int
+
+
+class Spans(NamedTuple):
+    """No turn overlaps another, nor does a wait, and each wait lies within a turn."""
+
+    turns: list[Span]
+    waits: list[Span]
+
+    @property
+    def waited(self) -> float:
+        return sum(wait.end - wait.start for wait in self.waits)
+
+    @property
+    def worked(self) -> float:
+        return max(0, sum(turn.end - turn.start for turn in self.turns) - self.waited)
+
+
+def spans_of(timeline: Timeline, state: State, now: float) -> Spans:
+    order, times, lengths = timeline.order, timeline.times, timeline.outline.lengths
+    is_wait = timeline.outline.codes.translate(_WAITS)
+    turns: list[Span] = []
+    waits: list[Span] = []
+    for first, last, edge in _turns(timeline.outline.codes):
+        start, end = times[order[first]], times[order[last]] + lengths[last]
+        if edge is None:
+            end = max(end, now) if state.status in ("working", "waiting") else end
+        elif times[order[edge]] - end < QUIET_AFTER or is_wait[last]:
+            end = times[order[edge]]  # but a turn that was killed does not last until the session is next opened
+        turns.append(Span(start, end, order[first]))
+        at = is_wait.find(1, first, last + 1)
+        while at >= 0:
+            asked = times[order[at]]
+            answered = asked + lengths[at] if lengths[at] else times[order[at + 1]] if at < last else end
+            if state.status == "waiting" and asked == state.since:
+                answered = now
+            asked = max(asked, waits[-1].end) if waits else asked
+            waits.append(Span(asked, max(asked, min(answered, end)), order[at]))
+            at = is_wait.find(1, at + 1, last + 1)
+    return Spans(turns, waits)
+
+
+def _turns(codes: bytearray) -> Iterator[tuple[int, int, int | None]]:
+    """The positions of each turn's first and last work, and of the prompt or rest that follows it."""
+    is_edge, is_work = codes.translate(_EDGES), codes.translate(_WORK)
+    first = is_work.find(1)
+    while first >= 0:
+        edge = is_edge.find(1, first + 1)
+        if edge < 0:
+            yield first, is_work.rfind(1), None
+            return
+        yield first, is_work.rfind(1, first, edge), edge
+        first = is_work.find(1, edge)

@@ -1,0 +1,30 @@
+// Every request that the page makes, but for the stream.
+
+const PATIENCE_MS = 20_000;
+
+/** The board answered, and said no. Any other error means that it did not answer. */
+export class Refusal extends Error {}
+
+async function request(path, options) {
+  const reply = await fetch(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (reply.ok) return reply;
+  const { detail } = await reply.json().catch(() => ({}));
+  throw new Refusal(detail ?? `the board answered with status ${reply.status}`);
+}
+
+/** The one way by which the page changes anything. */
+export async function send(method, path, body) {
+  const headers = { "content-type": "application/json" };
+  return (await request(path, { method, headers, body: JSON.stringify(body) })).json();
+}
+
+export async function fetchFragment(path) {
+  const template = document.createElement("template");
+  template.innerHTML = await (await request(path)).text();
+  return template.content;
+}
+
+export function explain(error) {
+  const text = error instanceof Refusal ? error.message : "the board does not answer";
+  return `${text[0].toUpperCase()}${text.slice(1)}.`;
+}
