@@ -7,6 +7,7 @@ from typing import NamedTuple
 from board.core.event import Event, default_summary
 from board.core.identity import HEADLESS, Identity, named_by, reveals_identity
 from board.core.jsontext import encode
+from board.core.restatement import restated_revision, steps_to
 from board.core.revision import first_version, posted_revision, translated_revision
 from board.core.status import State
 from board.registry import Registry
@@ -70,6 +71,21 @@ class Ingest:
         """Clean events from a source, which may repeat itself, come late, or know less than the log does."""
         return self._ingest(events, translated=True)
 
+    def restate(self, events: Sequence[Event]) -> Receipt:
+        """Clean events from a source that holds the whole truth, each id at most once.
+
+        Each is the whole event as it is now, or only `session`, `id` and `removed`. Where nothing differs, nothing
+        is written.
+        """
+        steps = []
+        try:
+            for event in events:
+                session = self._registry.opened(event["session"])
+                steps += steps_to(event, session.log.find if session else lambda _: None)
+        except OSError as error:
+            raise _refusal(error) from None
+        return self._ingest(steps, translated=True, restated=True)
+
     def launch(self, agent_id: str, given: Identity) -> int:
         """Registers or updates a launch record. Returns how many sessions it changed."""
         record = self._launches.get(agent_id, Identity(agent_id)).updated(given)
@@ -88,7 +104,7 @@ class Ingest:
         self._show(changes)
         return len(changes)
 
-    def _ingest(self, events: Sequence[Event], *, translated: bool) -> Receipt:
+    def _ingest(self, events: Sequence[Event], *, translated: bool, restated: bool = False) -> Receipt:
         now = self._registry.clock()
         changes: dict[str, _Change] = {}
         duplicates = 0
@@ -101,7 +117,7 @@ class Ingest:
                         raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
                 if event.get("running"):
                     self._plan_live_line(change, event, now)
-                elif not self._plan_line(change, event, now, translated):
+                elif not self._plan_line(change, event, now, translated, restated):
                     duplicates += 1
             self._write(changes.values())
         except OSError as error:
@@ -121,7 +137,7 @@ class Ingest:
         if not change.is_stored:
             self._identify(change, event)
 
-    def _plan_line(self, change: _Change, event: Event, now: float, translated: bool) -> bool:
+    def _plan_line(self, change: _Change, event: Event, now: float, translated: bool, restated: bool) -> bool:
         """False for a duplicate."""
         event.pop("running", None)
         if event.get("ts", 0) > now + _FURTHEST_AHEAD:
@@ -132,7 +148,8 @@ class Ingest:
                 change.versions[event["id"]] = change.session.log.versions_of(event["id"])
             versions = change.versions[event["id"]]
         if versions:
-            line = (translated_revision if translated else posted_revision)(event, versions, self._masker)
+            revise = restated_revision if restated else translated_revision if translated else posted_revision
+            line = revise(event, versions, self._masker)
         else:
             arrival = change.latest if now < change.latest <= now + _FURTHEST_AHEAD else round(now, 6)
             line = first_version(event, arrival, self._masker)
@@ -140,7 +157,7 @@ class Ingest:
             return False
         if translated:
             change.is_new = False  # a source never gets the default origin: it says `person` where it knows
-        self._identify(change, self._news_of_identity(change, event) if translated else event)
+        self._identify(change, self._news_of_identity(change, event, restated) if translated else event)
         versions.append(line)
         if "usage" in line and not any("model" in version for version in (line["usage"], *versions)):
             # The session may change its model later, and the request must keep its own price.
@@ -153,12 +170,13 @@ class Ingest:
             change.live = None
         return True
 
-    def _news_of_identity(self, change: _Change, event: Event) -> Event:
+    def _news_of_identity(self, change: _Change, event: Event, restated: bool) -> Event:
         """The event, less what a source knows only by default or from before the session's present model."""
         outdated = []
         if change.identity and change.identity.agent_id and event.get("agent") == HEADLESS:
             outdated.append("agent")
-        if "model" in event and event.get("ts", change.latest) < (change.session.digest.time_of("model") or 0):
+        named_at = change.session.digest.time_of("model") or 0
+        if "model" in event and not restated and event.get("ts", change.latest) < named_at:
             outdated.append("model")
         return {name: value for name, value in event.items() if name not in outdated} if outdated else event
 
