@@ -12,6 +12,7 @@ from importlib import metadata
 import msgspec
 
 from board import __version__
+from board.access.callers import Access
 from board.config import Config
 from board.core.prices import Prices
 from board.home import Home
@@ -39,6 +40,7 @@ class Options:
     follow: bool = True
     fsync_always: bool = False
     max_age_days: float | None = None
+    require_token: bool = False
 
 
 def open_registry(home: Home, config: Config, clock: Callable[[], float] = time.time) -> Registry:
@@ -54,6 +56,7 @@ class Daemon:
         self.home = home
         self.config = config
         self.options = options
+        self.access = Access(home)
         self.registry = open_registry(home, config)
         self.ingest = Ingest(self.registry)
         self.loader = Loader(self.registry)

@@ -81,12 +81,28 @@ def exchange(link: _socket.socket, request: bytes, deadline: float) -> bytes:
     return reply[9:12] if reply.startswith(b"HTTP/") else b""
 
 
+def home() -> str:
+    return os.path.expanduser(os.environ.get("BOARD_HOME") or CONNECTED_HOME)
+
+
+def own_daemon(url: str) -> "list[str]":
+    """The address, token and seal of this home's daemon, if it lives and `url` is its. Else empty."""
+    try:
+        with open(home() + "/daemon.keys", "rb", buffering=0) as file:
+            own_url, pid, token, seal = file.read().decode().split()[:4]
+        os.kill(int(pid), 0)
+    except (OSError, ValueError):
+        return []
+    return [own_url, token, seal] if own_url in (url, url.replace("//localhost:", "//127.0.0.1:")) else []
+
+
 def post(cli: str, query: str, payload: bytes) -> bytes:
     port = os.environ.get("BOARD_PORT")
     url = os.environ.get("BOARD_URL") or (f"http://127.0.0.1:{port}" if port else CONNECTED_URL)
-    scheme, _, rest = url.strip().rpartition("://")
-    authority, slash, prefix = rest.rstrip("/").partition("/")
-    token = os.environ.get("BOARD_TOKEN", "").strip()
+    url, token = url.strip().rstrip("/"), os.environ.get("BOARD_TOKEN", "").strip()
+    url, token, _ = own_daemon(url) or (url, token, "")
+    scheme, _, rest = url.rpartition("://")
+    authority, slash, prefix = rest.partition("/")
     if not (rest + token).isprintable():
         return b""
     request = (
@@ -132,7 +148,7 @@ def main() -> None:
     load("board.connect.spooling")
     from board.connect.spooling import spool
 
-    spool(os.path.expanduser(os.environ.get("BOARD_HOME") or CONNECTED_HOME), microseconds, cli, query, payload)
+    spool(home(), microseconds, cli, query, payload)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""One daemon to a home, and the note by which commands find it."""
+"""One daemon to a home, and the notes by which commands and the hook find it and prove that they are the owner's."""
 
 import contextlib
 import json
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import filelock
 
@@ -13,6 +14,17 @@ from board.store.files import write_whole
 
 class HomeInUse(Exception):
     pass
+
+
+class Keys(NamedTuple):
+    """Made afresh by each daemon, so one that reaches a later holder of the port is worth nothing."""
+
+    hook: str
+    """Lets the local hook post."""
+    seal: str
+    """Never travels. By it the hook knows an answer to be this daemon's."""
+    commands: str
+    """Lets the owner's commands do everything."""
 
 
 @contextlib.contextmanager
@@ -34,12 +46,15 @@ def own_home(home: Home) -> Iterator[None]:
 
 
 def _forget_url(home: Home) -> None:
-    with contextlib.suppress(OSError):
-        (home.root / "daemon.json").unlink()
+    for name in ("daemon.keys", "daemon.json"):
+        with contextlib.suppress(OSError):
+            (home.root / name).unlink()
 
 
-def note_url(home: Home, url: str) -> None:
+def note_url(home: Home, url: str, keys: Keys) -> None:
     with contextlib.suppress(OSError):
+        # Plain words, since the hook cannot afford to import a JSON parser.
+        write_whole(home.root / "daemon.keys", " ".join((url, str(os.getpid()), *keys)).encode())
         write_whole(home.root / "daemon.json", json.dumps({"v": 1, "url": url, "pid": os.getpid()}).encode())
 
 
@@ -53,6 +68,15 @@ def running_url(home: Home) -> str | None:
             return None
     except (filelock.Timeout, OSError):
         return url
+
+
+def running_keys(home: Home) -> tuple[str, Keys] | None:
+    """The keys of this home's daemon, if one runs, and the only address to which they may be sent."""
+    try:
+        url, _pid, hook, seal, commands = (home.root / "daemon.keys").read_text().split()[:5]
+    except (OSError, ValueError):
+        return None
+    return (url, Keys(hook, seal, commands)) if running_url(home) == url else None
 
 
 def _noted_url(home: Home) -> str | None:

@@ -1,13 +1,22 @@
 // Every request that the page makes, but for the stream.
 
+import { authorization, forget } from "./credential.js";
+
 const PATIENCE_MS = 20_000;
 
 /** The board answered, and said no. Any other error means that it did not answer. */
 export class Refusal extends Error {}
 
 async function request(path, options) {
-  const reply = await fetch(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const credential = authorization();
+  const headers = { ...options?.headers, ...credential };
+  const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
   if (reply.ok) return reply;
+  if (credential.authorization && reply.headers.get("www-authenticate")?.includes("invalid_token")) {
+    // Signed out: what is open to everyone still works.
+    forget();
+    return request(path, options);
+  }
   const { detail } = await reply.json().catch(() => ({}));
   throw new Refusal(detail ?? `the board answered with status ${reply.status}`);
 }

@@ -13,6 +13,9 @@ from urllib.parse import quote
 
 import httpx2
 
+from board.home import Home
+from board.lock import running_keys
+
 BOARD = [sys.executable, "-m", "board"]
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -33,6 +36,10 @@ def eventually(probe, want=True, seconds=20):
 
 def json_lines(*values):
     return "".join(json.dumps(value) + "\n" for value in values)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 class Daemon:
@@ -83,6 +90,17 @@ class Daemon:
     def cli(self, *arguments, stdin=None, env=None):
         options = {"env": self.env | (env or {}), "cwd": self.user_home, "capture_output": True, "text": True}
         return subprocess.run([*BOARD, *arguments], input=stdin or "", timeout=60, **options)
+
+    def owner(self):
+        """The headers with which the owner's commands call."""
+        return bearer(running_keys(Home(self.home))[1].commands)
+
+    def sign_in_link(self):
+        return self.url + self.http.post("/ui/sign-in-links", headers=self.owner()).json()["path"]
+
+    def sign_in(self):
+        """The headers of a browser that is signed in. `http` keeps its cookie, if it got one."""
+        return bearer(self.http.post("/ui/sign-in", json={"code": self.sign_in_link().partition("#")[2]}).json()["key"])
 
     def get(self, path, **query):
         reply = self.http.get(path, params=query or None)

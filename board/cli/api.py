@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import click
 
 from board.home import DEFAULT_PORT, Home
-from board.lock import running_url
+from board.lock import running_keys, running_url
 
 Query = Mapping[str, Any]
 
@@ -21,8 +21,10 @@ class Unreachable(click.ClickException):
 
 
 class Api:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, home: Home | None = None) -> None:
+        """Given the home, it acts as the owner wherever `url` is that home's running daemon."""
         self.url = url
+        self._home = home
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, query)
@@ -58,11 +60,24 @@ class Api:
         with self._request(method, target, body) as reply:
             return reply.status, reply.read()
 
+    def _destination(self) -> tuple[str, str]:
+        """The address and the token. Looked up for each request, since a restart changes the owner's key."""
+        token = os.environ.get("BOARD_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise click.ClickException("BOARD_TOKEN must be a token as `board token create` printed it")
+        if not token and self._home and (running := running_keys(self._home)):
+            own_url, keys = running
+            # `localhost` may also mean ::1, where anyone can listen, so the key goes to the daemon's very address.
+            if own_url in (self.url, self.url.replace("//localhost:", "//127.0.0.1:")):
+                return own_url, keys.commands
+        return self.url, token
+
     @contextlib.contextmanager
     def _request(self, method: str, target: str, body: bytes | None) -> Iterator[http.client.HTTPResponse]:
-        address = urlsplit(self.url)
+        url, token = self._destination()
+        address = urlsplit(url)
         kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-        headers = {"Authorization": f"Bearer {token}"} if (token := os.environ.get("BOARD_TOKEN", "").strip()) else {}
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             with contextlib.closing(kind(address.netloc, timeout=60)) as connection:
                 # The board refuses a body that is too large without reading it, and its reply says so.
@@ -72,6 +87,10 @@ class Api:
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or error
             raise Unreachable(f"no board answers at {self.url} ({cause}): start one with `board serve`") from None
+
+
+def board_api(home: Home) -> Api:
+    return Api(board_url(home), home)
 
 
 def board_url(home: Home) -> str:
@@ -94,7 +113,7 @@ def board_url(home: Home) -> str:
 @contextlib.contextmanager
 def board_or_files(home: Home) -> Iterator[Api]:
     """The daemon if it answers. Else, where it would have been this machine's, the same routes on the home's files."""
-    api = Api(board_url(home))
+    api = board_api(home)
     is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
     # Whatever holds the default port is not this home's daemon, if that does not run.
     if is_chosen or running_url(home):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from board import __version__
-from board.cli.api import Api, Unreachable, board_url
+from board.cli.api import Unreachable, board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
 from board.config import ConfigError, load_config
@@ -42,7 +42,7 @@ def _configuration(home: Home) -> Iterator[Finding]:
 
 
 def _daemon(home: Home) -> Iterator[Finding]:
-    api = Api(board_url(home))
+    api = board_api(home)
     try:
         version = api.get("/healthz").get("version")
         findings = [Finding(**finding) for finding in api.get("/api/doctor")["findings"]]

@@ -9,6 +9,7 @@ from board import __version__
 COMMANDS = {
     "serve": "serve",
     "demo": "demo",
+    "open": "access",
     "connect": "connect",
     "disconnect": "connect",
     "import": "importing",
@@ -16,6 +17,7 @@ COMMANDS = {
     "ls": "read",
     "show": "read",
     "tail": "read",
+    "token": "access",
     "doctor": "doctor",
 }
 """Each command, and the module beside this one that holds it."""

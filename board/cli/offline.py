@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import click
 from starlette.types import Message
 
+from board.access.callers import THE_OWNER
 from board.cli.api import Api
 from board.config import ConfigError, load_config
 from board.daemon import Daemon, Options
@@ -15,6 +16,7 @@ from board.home import Home
 from board.ingest import NotStored
 from board.lock import HomeInUse, own_home
 from board.web.app import create_unguarded_app
+from board.web.needs import CALLER
 
 
 class _InProcess(Api):
@@ -35,7 +37,7 @@ class _InProcess(Api):
             sent.append(message)
 
         async def exchange() -> None:
-            await self._app(scope | {"asgi": {"spec_version": "2.4"}}, receive, send)
+            await self._app(scope | {"asgi": {"spec_version": "2.4"}, CALLER: THE_OWNER}, receive, send)
 
         self._runner.run(exchange())
         return sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:])

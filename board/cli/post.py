@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from board.cli.api import Api, board_url
+from board.cli.api import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json
 from board.home import Home
@@ -47,6 +47,6 @@ def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: Any) -> 
         raise click.ClickException("name the session with --session, or pipe whole events in as JSON")
     else:
         body = sys.stdin.buffer.read()
-    receipt = Api(board_url(home)).call("POST", "/api/events", body=body)
+    receipt = board_api(home).call("POST", "/api/events", body=body)
     if as_json:
         echo_json(receipt, indent=None)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from board.cli import terminal
-from board.cli.api import Api, Unreachable, board_or_files, board_url, session_path
+from board.cli.api import Api, Unreachable, board_api, board_or_files, session_path
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.home import Home
@@ -134,7 +134,7 @@ def find_session(api: Api, start_of_id: str) -> dict[str, Any]:
 @home_option
 def tail(home: Home, session: str | None, limit: int, full: bool, as_json: bool) -> None:
     """Follow one session's events, or with no SESSION, every row as it changes. It outlasts a restart."""
-    api = Api(board_url(home))
+    api = board_api(home)
     api.get("/healthz")
     with contextlib.suppress(KeyboardInterrupt):
         if session is None:

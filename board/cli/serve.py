@@ -2,15 +2,14 @@
 
 import contextlib
 import logging
-import os
 import signal
-import sys
 import threading
 import webbrowser
 from collections.abc import Callable
 
 import click
 
+from board.cli.access import has_screen
 from board.cli.options import home_option
 from board.config import ConfigError, load_config
 from board.daemon import Daemon, Options
@@ -19,13 +18,19 @@ from board.lock import HomeInUse, note_url, own_home
 from board.web import server
 from board.web.app import create_app
 from board.web.guards import is_loopback
+from board.web.sign_in import new_link_path
 
 no_open_option = click.option("--no-open", is_flag=True, help="Do not open the page in a browser.")
 
 
 @click.command()
 @home_option
-@click.option("--host", default="127.0.0.1", show_default=True, help="The loopback address to listen on.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any beyond loopback implies --require-token.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -41,6 +46,7 @@ no_open_option = click.option("--no-open", is_flag=True, help="Do not open the p
     help="Import only the transcripts that changed in the last DAYS days.",
 )
 @no_open_option
+@click.option("--require-token", is_flag=True, help="Refuse posting and reading without a token or a sign-in.")
 @click.option(
     "--fsync",
     type=click.Choice(["second", "always"]),
@@ -48,11 +54,20 @@ no_open_option = click.option("--no-open", is_flag=True, help="Do not open the p
     show_default=True,
     help="Sync the logs to disk each second, or before each reply.",
 )
-def serve(home: Home, host: str, port: int, no_follow: bool, max_age: float | None, no_open: bool, fsync: str) -> None:
+def serve(
+    home: Home,
+    host: str,
+    port: int,
+    no_follow: bool,
+    max_age: float | None,
+    no_open: bool,
+    require_token: bool,
+    fsync: str,
+) -> None:
     """Run the board."""
-    if not is_loopback(host):
-        raise click.ClickException(f"--host {host} is beyond loopback, where anyone could read and post: use 127.0.0.1")
-    options = Options(follow=not no_follow, fsync_always=fsync == "always", max_age_days=max_age)
+    options = Options(
+        follow=not no_follow, fsync_always=fsync == "always", max_age_days=max_age, require_token=require_token
+    )
     run_board(home, host, port, options, not no_open)
 
 
@@ -76,22 +91,21 @@ def run_board(
         except OSError as error:
             raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None
         url = server.url_of(listener)
-        note_url(home, url)
+        daemon = Daemon(home, config, options)
+        note_url(home, url, daemon.access.keys)
+        is_exposed = not is_loopback(listener.getsockname()[0])
 
         def announce() -> None:
             click.echo(f"The board is at {url} and keeps its files in {home.root}. Ctrl-C stops it.")
-            if opens_page and _has_screen():
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            if is_exposed:
+                click.echo(f"It listens on {host} without encryption. Every request needs a token: see `board token`.")
+            if opens_page and has_screen():
+                link = url + new_link_path(daemon.access)
+                threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             if then:
                 then(url)
 
-        server.run(create_app(Daemon(home, config, options)), listener, announce)
-
-
-def _has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in the daemon's own terminal."""
-    has_display = sys.platform in ("darwin", "win32") or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
-    return has_display and sys.stdout.isatty()
+        server.run(create_app(daemon, exposed_as=host if is_exposed else None), listener, announce)
 
 
 def _is_no_shutdown_noise(record: logging.LogRecord) -> bool:

@@ -8,35 +8,40 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import pages, posting, reading, stream
+from board.web import pages, posting, reading, sign_in, stream
 from board.web.guards import Guards
+from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, failure, refusal
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
     return [
-        Route("/api/events", posting.PostEvents(daemon), methods=["POST"]),
-        Route("/api/agents", posting.post_agent, methods=["POST"]),
-        Route("/hooks/{cli}", posting.post_hook, methods=["POST"]),
-        Route("/api/sessions", reading.list_sessions),
-        Route("/api/sessions/{id}", reading.get_session),
-        Route("/api/sessions/{id}/events", reading.get_events),
-        Route("/api/stream", stream.get_stream),
-        Route("/api/usage", reading.get_usage),
-        Route("/api/doctor", reading.get_findings),
-        Route("/healthz", reading.get_health),
-        *pages.routes(daemon),
+        needs("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
+        needs("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
+        needs("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
+        needs("read", Route("/api/sessions", reading.list_sessions)),
+        needs("read", Route("/api/sessions/{id}", reading.get_session)),
+        needs("read", Route("/api/sessions/{id}/events", reading.get_events)),
+        needs("read", Route("/api/stream", stream.get_stream)),
+        needs("read", Route("/api/usage", reading.get_usage)),
+        needs("read", Route("/api/doctor", reading.get_findings)),
+        needs("nothing", Route("/healthz", reading.get_health)),
+        needs("nothing", Route("/sign-in", sign_in.get_page)),
+        needs("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
+        needs("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
+        *page_defaults(pages.routes(daemon)),
     ]
 
 
-def create_app(daemon: Daemon) -> ASGIApp:
-    return Guards(create_unguarded_app(daemon), daemon.config.server.allowed_hosts)
+def create_app(daemon: Daemon, exposed_as: str | None = None) -> ASGIApp:
+    """`exposed_as` is the `--host`, where that is beyond loopback."""
+    return Guards(create_unguarded_app(daemon), daemon, exposed_as)
 
 
 def create_unguarded_app(daemon: Daemon) -> ASGIApp:
     """For a command that the owner runs on the home itself. It must never be put on a socket."""
     app = Starlette(
-        routes=routes(daemon),
+        routes=all_declared(routes(daemon)),
         exception_handlers={**dict.fromkeys(REFUSALS, _refuse), Exception: _apologise},
         lifespan=lambda _: daemon.running(),
     )
@@ -45,7 +50,7 @@ def create_unguarded_app(daemon: Daemon) -> ASGIApp:
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette's middleware and routing would cost as much as storing the event does.
-        is_post = scope.get("path") == "/api/events" and scope["method"] == "POST"
+        is_post = scope.get("path") == "/api/events" and scope["method"] == "POST" and scope[CALLER].may("post")
         await (post_events if is_post else app)(scope, receive, send)
 
     return dispatch

@@ -1,13 +1,18 @@
-"""Keeps web pages from other sites away from a server that listens on the developer's own machine."""
+"""What every request passes first: it keeps other sites' pages away, and finds out who is calling."""
 
 import ipaddress
-from collections.abc import Iterable
+import socket
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from starlette.exceptions import HTTPException
+from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from board.web.replies import failure
+from board.access.callers import LOCAL_USER, NOBODY, Caller
+from board.daemon import Daemon
+from board.web.needs import CALLER
+from board.web.replies import failure, refusal
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -19,6 +24,18 @@ _SAFETY_HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
+_PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"})
+_UNKNOWN_TOKEN = HTTPException(
+    401,
+    "this token is unknown or revoked: `board token create` makes one, and `board open` signs a browser in",
+    {"www-authenticate": 'Bearer error="invalid_token"'},
+)
+
+
+def cookie_name(host_header: str) -> str:
+    """All ports of a host share its cookies, so two boards need two names."""
+    port = host_header.rpartition(":")[2]
+    return f"board-{port}" if port.isascii() and port.isdigit() else "board"
 
 
 def is_loopback(host: str) -> bool:
@@ -31,9 +48,13 @@ def is_loopback(host: str) -> bool:
 class Guards:
     """Plain ASGI, since Starlette's BaseHTTPMiddleware costs five times a bare route."""
 
-    def __init__(self, app: ASGIApp, allowed_hosts: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, daemon: Daemon, exposed_as: str | None) -> None:
         self._app = app
-        self._allowed_hosts = {_host_name(host) for host in allowed_hosts} - {""}
+        self._access = daemon.access
+        self._is_exposed = exposed_as is not None
+        self._anonymous = NOBODY if daemon.options.require_token or self._is_exposed else LOCAL_USER
+        own_names = () if exposed_as is None else (exposed_as, socket.gethostname())
+        self._allowed_hosts = {_host_name(host) for host in (*daemon.config.server.allowed_hosts, *own_names)} - {""}
         self._is_own_host = lru_cache(maxsize=64)(self._check_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,9 +69,23 @@ class Guards:
 
         if objection := self._objection(scope["method"], headers):
             return await failure(403, objection)(scope, receive, send_safely)
+        scope[CALLER] = self._caller(headers)
+        if scope[CALLER] is None:
+            return await refusal(_UNKNOWN_TOKEN)(scope, receive, send_safely)
         # Only a browser heeds the headers, and an agent's post should not pay for them.
         is_from_program = scope["method"] == "POST" and b"origin" not in headers
         return await self._app(scope, receive, send if is_from_program else send_safely)
+
+    def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
+        # A proxy connects from loopback, but those whom it lets in are not local users.
+        anonymous = self._anonymous if _PROXY_HEADERS.isdisjoint(headers) else NOBODY
+        kind, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if secret and kind.lower() == b"bearer":
+            return self._access.bearer(secret.strip().decode("latin-1"), anonymous)
+        if anonymous is NOBODY and b"cookie" in headers:
+            cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
+            return self._access.cookie(cookies.get(cookie_name(headers[b"host"].decode("latin-1")), "")) or NOBODY
+        return anonymous
 
     def _objection(self, method: str, headers: dict[bytes, bytes]) -> str | None:
         host = headers.get(b"host", b"")
@@ -65,7 +100,16 @@ class Guards:
 
     def _check_host(self, header: bytes) -> bool:
         name = _host_name(header.decode("latin-1"))
-        return is_loopback(name) or name in self._allowed_hosts
+        # The guard is against a stranger's name that resolves to this machine. An address cannot be such a name.
+        return is_loopback(name) or name in self._allowed_hosts or (self._is_exposed and _is_address(name))
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
 def _host_name(authority: str) -> str:
