@@ -1,12 +1,12 @@
 """The agent CLIs that the board understands."""
 
-from board.sources.claude import conversation, installation, transcript
+from board.sources.claude import dialect, installation, transcript
 from board.sources.claude.hook_events import HookTranslator
 from board.sources.source import Source
 
 SOURCES = (
     Source(
-        name=conversation.SOURCE_NAME,
+        name=dialect.SOURCE_NAME,
         title="Claude Code",
         folders=installation.transcript_folders,
         recognises=transcript.recognises,

@@ -1,7 +1,7 @@
 """Reads the parts of one transcript line, in each spelling that Claude Code has used."""
 
 from board.core.event import Event
-from board.sources.claude.conversation import is_injected, tagged
+from board.sources.claude.dialect import is_injected, tagged
 from board.sources.source import JSONObject, as_number, as_object, as_objects, as_text
 
 _REFUSALS = ("The user doesn't want to", "Claude requested permissions", "Permission to use", "Permission for this")

@@ -6,14 +6,16 @@ import msgspec
 
 from board.core.event import Event
 from board.core.revision import merge, token_count
-from board.sources.claude import conversation, lines, tools
-from board.sources.claude.conversation import tagged
-from board.sources.project import project_of
+from board.sources import conversation
+from board.sources.calls import Plan
+from board.sources.claude import dialect, lines, tools
+from board.sources.claude.dialect import tagged
+from board.sources.conversation import JUST_AFTER
+from board.sources.narrator import Narrator, given_up
 from board.sources.source import JSONObject, Rank, as_object, as_text
 
 _REMEMBERED_INPUT = (*tools.SUBAGENT_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
 _TURN_ENDS = ("end_turn", "stop_sequence", "refusal")
-_JUST_AFTER = 0.001
 
 
 class Call(msgspec.Struct):
@@ -26,25 +28,14 @@ class Call(msgspec.Struct):
     child: str = ""
 
 
-class Thread(msgspec.Struct):
-    session: str
-    agent_id: str
-    parent: str
+class Thread(Narrator):
     call: JSONObject = {}
     """For a subagent, its type and description."""
-    context: Event = {}
-    """What is known of the session."""
-    news: Event = {}
-    """The part of the context that no event has carried yet."""
-    has_own_title: bool = False
-    last_ts: float = 0
-    last_event: Event = {}
     seen: set[str] = set()
-    occurrences: dict[str, int] = {}
     open_calls: dict[str, Call] = {}
     early_starts: dict[str, float] = {}
     children: set[str] = set()
-    plan: tools.Plan = []
+    plan: Plan = []
     request: Event = {}
     """The event that carries the usage of the latest model request."""
     unfinished_reply: str = ""
@@ -54,15 +45,7 @@ class Thread(msgspec.Struct):
 
     def introduce(self, call: JSONObject) -> None:
         self.call = {name: as_text(call.get(name)) for name in ("subagent_type", "description")}
-        self._learn(name=self.call["subagent_type"], title=self.call["description"], parent=self.parent)
-
-    def retitle(self, title: str, *, by_person: bool) -> Iterator[Event]:
-        """A title's line has no time, so it joins the event before it, or else the next."""
-        if by_person or not self.has_own_title:
-            self.has_own_title = by_person
-            self._learn(title=title)
-        if self.last_event and "title" in self.news:
-            yield self.last_event | {"title": self.news.pop("title")}
+        self.learn(name=self.call["subagent_type"], title=self.call["description"], parent=self.parent)
 
     def read(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[Event]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
@@ -72,34 +55,16 @@ class Thread(msgspec.Struct):
         if uuid:
             self.seen.add(uuid)
         self._learn_context(line)
-        self.last_ts = ts
-        for event in self._events(line, ts, is_copied):
-            yield self._completed(event, ts) if "session" not in event else event
-
-    def _completed(self, event: Event, ts: float) -> Event:
-        facts = {"rank": int(Rank.TRANSCRIPT)} | event.get("facts", {})
-        if "kind" not in event:
-            return event | {"session": self.session, "facts": facts}
-        # Each prompt says it all again, so that the later part of a session stands alone.
-        said = self.context if event["kind"] == "prompt" and not self.agent_id else self.news
-        self.last_event = {"session": self.session, "id": event["id"], "facts": {"rank": facts["rank"]}}
-        self.news = {}
-        return merge(said, {"ts": ts} | event | {"session": self.session, "facts": facts})
-
-    def _learn(self, **values: object) -> None:
-        changed = {name: value for name, value in values.items() if value and self.context.get(name) != value}
-        self.context = self.context | changed
-        self.news = self.news | changed
+        yield from self.told(self._events(line, ts, is_copied), ts)
 
     def _learn_context(self, line: JSONObject) -> None:
-        if "cwd" not in self.context and (cwd := as_text(line.get("cwd"))):
-            self._learn(cwd=cwd, facts={"project": project_of(cwd)})
+        self.learn_folder(as_text(line.get("cwd")))
         if "source" not in self.context and line.get("type") in ("user", "assistant"):
             # The first line decides: a session may be resumed another way.
-            identity = {"agent": self.agent_id} if self.agent_id else conversation.opener(lines.entrypoint(line))
-            self._learn(source=conversation.SOURCE_NAME, **identity)
+            identity = {"agent": self.agent_id} if self.agent_id else dialect.opener(lines.entrypoint(line))
+            self.learn(source=dialect.SOURCE_NAME, **identity)
         if (branch := as_text(line.get("gitBranch"))) != self.context.get("branch") and branch != "HEAD":
-            self._learn(branch=branch)
+            self.learn(branch=branch)
 
     def _events(self, line: JSONObject, ts: float, is_copied: bool) -> Iterable[Event]:
         match line["type"], line.get("subtype"):
@@ -117,22 +82,18 @@ class Thread(msgspec.Struct):
                 self.early_starts[as_text(line.get("toolUseId"))] = ts
             case "system", "compact_boundary":
                 trigger = as_text(as_object(line.get("compactMetadata")).get("trigger"))
-                return [self._numbered("compact", conversation.compacted(trigger))]
+                return [self.numbered("compact", conversation.compacted(trigger))]
             case "system", "turn_duration" if self.is_in_turn:
                 return self._end_turn(ts)
             case "system", "local_command":
                 return self._local(as_text(line.get("content")), line)
         return []
 
-    def _numbered(self, stem: str, event: Event) -> Event:
-        self.occurrences[stem] = self.occurrences.get(stem, 0) + 1
-        return event | {"id": f"{stem}-{self.occurrences[stem]}"}
-
     def _from_model(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[Event]:
         message = as_object(line.get("message"))
         is_synthetic = message.get("model") == "<synthetic>"
         if not is_synthetic:
-            self._learn(model=as_text(message.get("model")))
+            self.learn(model=as_text(message.get("model")))
         self.is_in_turn = True
         events = [
             event
@@ -151,7 +112,7 @@ class Thread(msgspec.Struct):
         self.unfinished_reply = ""
         if block.get("type") == "text" and as_text(block.get("text")).strip():
             kind = "error" if line.get("isApiErrorMessage") else "message"
-            reply = self._numbered(conversation.reply_stem(block["text"]), {"kind": kind, "detail": block["text"]})
+            reply = self.numbered(conversation.reply_stem(block["text"]), {"kind": kind, "detail": block["text"]})
             self.unfinished_reply = reply["id"]
             yield reply
         elif block.get("type") == "thinking" and as_text(block.get("thinking")).strip():
@@ -163,7 +124,7 @@ class Thread(msgspec.Struct):
             call = tools.describe_call(name, given, self.context.get("cwd", ""))
             yield merge(call, {"id": call_id, "facts": {"pending": True, "started": started}})
             if name in tools.QUESTION_TOOLS:
-                link = {"id": conversation.wait_id(call_id), "ts": ts + _JUST_AFTER, "facts": {"call": call_id}}
+                link = {"id": conversation.wait_id(call_id), "ts": ts + JUST_AFTER, "facts": {"call": call_id}}
                 yield merge(tools.describe_wait(call, given), link)
 
     def _attach_usage(self, events: list[Event], line: JSONObject, message: JSONObject, is_copied: bool) -> list[Event]:
@@ -190,9 +151,9 @@ class Thread(msgspec.Struct):
     def _end_turn(self, ts: float) -> Iterator[Event]:
         self.is_in_turn = False
         if self.agent_id:
-            yield conversation.subagent_ended(self.agent_id, ts + _JUST_AFTER, Rank.TRANSCRIPT_RESULT)
+            yield conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
         else:
-            yield conversation.turn_finished(self.unfinished_reply or f"{ts:.3f}") | {"ts": ts + _JUST_AFTER}
+            yield conversation.turn_finished(self.unfinished_reply or f"{ts:.3f}") | {"ts": ts + JUST_AFTER}
         self.unfinished_reply = ""
 
     def _from_user(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[Event]:
@@ -210,7 +171,7 @@ class Thread(msgspec.Struct):
         elif text.startswith("[Request interrupted by user"):
             self.is_in_turn = False
             yield from self._close_calls("interrupted")
-            yield self._numbered("interrupt", conversation.interrupted())
+            yield self.numbered("interrupt", conversation.interrupted())
         elif line.get("isMeta") and line.get("promptSource") is None:
             self.is_local = text.startswith(("<local-command-caveat>", "Caveat:"))
         elif text.startswith(("<command-name>", "<local-command-", "<bash-")) or (
@@ -228,16 +189,16 @@ class Thread(msgspec.Struct):
         if self.agent_id and "start" not in self.occurrences:
             self.occurrences["start"] = 1
             rank = Rank.TRANSCRIPT_RESULT if self.call else Rank.TRANSCRIPT
-            start = conversation.subagent_started(self.agent_id, self.parent, self.call | {"prompt": shown}, ts, rank)
+            start = dialect.subagent_started(self.agent_id, self.parent, self.call | {"prompt": shown}, ts, rank)
             yield {name: value for name, value in start.items() if value and name != "session"}
             return
         if not is_queued:
             yield from self._close_calls("unfinished")
         origin = as_object(line.get("origin")).get("kind")
         injected = origin not in (None, "human") or line.get("promptSource") == "system"
-        yield self._numbered(conversation.prompt_stem(text), conversation.prompt(shown, injected=injected))
-        if (finished := tagged(text, "task-id")) in self.children and conversation.is_injected(text):
-            yield conversation.subagent_ended(finished, ts, Rank.TRANSCRIPT)
+        yield self.numbered(conversation.prompt_stem(text), dialect.prompt(shown, injected=injected))
+        if (finished := tagged(text, "task-id")) in self.children and dialect.is_injected(text):
+            yield conversation.subagent_ended(dialect.subagent_session(finished), ts, Rank.TRANSCRIPT)
 
     def _local(self, text: str, line: JSONObject) -> Iterator[Event]:
         """What the person ran in the terminal itself. It starts no turn."""
@@ -266,18 +227,17 @@ class Thread(msgspec.Struct):
         if ok and (plan := tools.plan_after(self.plan, call.name, call.given, result)) is not None:
             self.plan = facts["plan"] = plan
         child = call.child or (as_text(as_object(result).get("agentId")) if call.name in tools.SUBAGENT_TOOLS else "")
-        facts |= {"child": conversation.subagent_session(child) if child else None, "rank": int(Rank.TRANSCRIPT_RESULT)}
+        facts |= {"child": dialect.subagent_session(child) if child else None, "rank": int(Rank.TRANSCRIPT_RESULT)}
         duration = None if facts["outcome"] == "denied" else round(max(0, ts - (call.started or call.ts)), 3)
         yield event | {"id": call_id, "ts": call.ts, "ok": ok, "duration": duration, "facts": facts}
         if call.name in tools.QUESTION_TOOLS:
             yield {"id": conversation.wait_id(call_id), "duration": round(max(0, ts - call.ts), 3)}
         if child and not is_copied:
             self.children.add(child)
-            yield conversation.subagent_started(child, self.session, call.given, call.ts, Rank.HOOK_RESULT)
+            yield dialect.subagent_started(child, self.session, call.given, call.ts, Rank.HOOK_RESULT)
             if as_object(result).get("status") != "async_launched":
-                yield conversation.subagent_ended(child, ts, Rank.TRANSCRIPT)
+                yield conversation.subagent_ended(dialect.subagent_session(child), ts, Rank.TRANSCRIPT)
 
     def _close_calls(self, outcome: str) -> Iterator[Event]:
-        for call_id in self.open_calls:
-            yield {"id": call_id, "facts": {"outcome": outcome, "rank": int(Rank.GUESSED_RESULT)}}
+        yield from given_up(self.open_calls, outcome)
         self.open_calls = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from board.core import fields
 from board.core.event import Event
 from board.core.jsontext import decode
-from board.sources.claude import conversation
+from board.sources.claude import dialect
 from board.sources.claude.thread import Thread
 from board.sources.claude.tools import text_of
 from board.sources.source import JSONObject, NotUnderstood, Translator, as_object, as_text, text_key
@@ -61,7 +61,7 @@ class Transcript(Translator):
     def _thread(self, line: JSONObject) -> Thread:
         root = fields.session_id(line.get("sessionId") or Path(self.path).stem)
         agent_id = self._agent_of(line)
-        session = conversation.subagent_session(agent_id) if agent_id else root
+        session = dialect.subagent_session(agent_id) if agent_id else root
         if session not in self.threads:
             self.threads[session] = Thread(session, agent_id, root)
         thread = self.threads[session]
@@ -89,7 +89,7 @@ class Transcript(Translator):
             meta = {}
         if meta:
             caller = as_text(meta.get("parentAgentId"))
-            thread.parent = conversation.subagent_session(caller) if caller else thread.parent
+            thread.parent = dialect.subagent_session(caller) if caller else thread.parent
             thread.introduce({"subagent_type": meta.get("agentType"), "description": meta.get("description")})
         elif thread.last_ts == 0 and (main := self.threads.get(thread.parent)):
             task = text_key(text_of(as_object(line.get("message")).get("content")))

@@ -1,10 +1,11 @@
-"""The events that Claude Code's hooks and transcripts both report, built in one place so that their ids meet."""
+"""What Claude Code's hooks and transcripts say alike: who opened a session, whose words a prompt is, its subagents."""
 
 import re
 
 from board.core.event import Event
 from board.core.identity import HEADLESS
-from board.sources.source import JSONObject, Rank, as_text, text_key
+from board.sources import conversation
+from board.sources.source import JSONObject, Rank, as_text
 
 SOURCE_NAME = "claude"
 
@@ -31,35 +32,10 @@ def tagged(text: str, tag: str) -> str:
     return rest.partition(f"</{tag}>")[0].strip() if found else ""
 
 
-def prompt_stem(text: str) -> str:
-    return f"prompt-{text_key(text)}"
-
-
-def reply_stem(text: str) -> str:
-    return f"reply-{text_key(text)}"
-
-
 def prompt(text: str, *, injected: bool = False) -> Event:
     if injected or is_injected(text):
         return {"kind": "other", "summary": tagged(text, "summary") or "Message from Claude Code", "detail": text}
     return {"kind": "prompt", "detail": text}
-
-
-def turn_finished(reply_id: str) -> Event:
-    return {"id": f"idle-{reply_id}", "kind": "idle", "summary": "Finished its turn"}
-
-
-def interrupted() -> Event:
-    return {"kind": "idle", "summary": "Interrupted", "facts": {"outcome": "interrupted"}}
-
-
-def compacted(trigger: str) -> Event:
-    """Asked for, it leaves the session at rest. By itself, it comes in the middle of a turn."""
-    return {"kind": "session" if trigger == "manual" else "other", "summary": "Compacted the conversation"}
-
-
-def wait_id(call_id: str) -> str:
-    return f"wait-{call_id}"
 
 
 def subagent_session(agent_id: str) -> str:
@@ -68,29 +44,10 @@ def subagent_session(agent_id: str) -> str:
 
 def subagent_started(agent_id: str, parent: str, call: JSONObject, ts: float, rank: Rank) -> Event:
     """`call` is as much of the `Agent` tool's input as is known."""
-    task = as_text(call.get("prompt"))
-    return {
-        "session": subagent_session(agent_id),
-        "id": "start",
-        "ts": ts,
-        "kind": "prompt",
-        "detail": task or None,
+    return conversation.subagent_started(subagent_session(agent_id), parent, ts, rank) | {
+        "detail": as_text(call.get("prompt")) or None,
         "agent": agent_id,
         "name": as_text(call.get("subagent_type")),
         "title": as_text(call.get("description")),
-        "parent": parent,
         "source": SOURCE_NAME,
-        "facts": {"rank": int(rank)},
-    }
-
-
-def subagent_ended(agent_id: str, ts: float, rank: Rank) -> Event:
-    session = subagent_session(agent_id)
-    return {
-        "session": session,
-        "id": "end",
-        "ts": ts,
-        "kind": "end",
-        "summary": "Finished",
-        "facts": {"rank": int(rank)},
     }

@@ -1,0 +1,89 @@
+"""The hook payloads about tool calls that have ids: their start, the wait for permission, and their end."""
+
+from collections.abc import Iterator
+
+from board.core.event import Event
+from board.core.revision import merge
+from board.sources import calls, conversation
+from board.sources.conversation import wait_id
+from board.sources.hook_session import SessionHooks
+from board.sources.source import JSONObject, as_object, as_text
+
+_CLOCK_SLACK_SECONDS = 1
+_MOST_LOOKED_BACK = 12
+
+
+class CallHooks(SessionHooks):
+    def describe_call(self, name: str, given: JSONObject, cwd: str) -> Event:
+        raise NotImplementedError
+
+    def describe_wait(self, call: Event, given: JSONObject) -> Event:
+        return calls.permission_wait(call)
+
+    def identified(self, call: Event, tool_use_id: str) -> Event:
+        """The call, with the id that the transcript gives it."""
+        return call | {"id": tool_use_id or f"call-{self.delivery.key}"}
+
+    def call(self, entry: JSONObject, began: float | None = None) -> Event:
+        cwd = (self.session.digest.value("cwd") if self.session else None) or self.text("cwd")
+        call = self.describe_call(as_text(entry.get("tool_name")) or "Tool", as_object(entry.get("tool_input")), cwd)
+        call = self.identified(call, as_text(entry.get("tool_use_id")))
+        stored = self.known.event(self.session_id, call["id"])
+        # Without a start of its own, a bare payload goes after all that came before it.
+        own_time = began if began and self.delivery.context else self.at
+        return call | {"ts": stored["ts"] if stored else own_time}
+
+    def on_call(self) -> Iterator[Event]:
+        # The oldest releases give no id by which a result could find its start.
+        if self.text("tool_use_id"):
+            yield merge(call := self.call(self.payload), {"facts": {"pending": True}})
+            yield from self._link_early_wait(call)
+
+    def finished(self, call: Event, result: Event, began: float) -> Iterator[Event]:
+        yield merge(call, result)
+        yield from self._link_early_wait(call)
+        yield from self.wait_answered(call["id"], began)
+
+    def on_permission_request(self) -> Iterator[Event]:
+        """It names no call, so it goes to one with the same input that nobody was asked about."""
+        call = self.call(self.payload)
+        wait = self.describe_wait(call, as_object(self.payload.get("tool_input")))
+        wait["facts"]["hook"] = self.delivery.key
+        wanted = self._input_of(call)
+        for stored in self._calls_that_may_wait():
+            earlier = self.known.event(self.session_id, wait_id(stored["id"])) or {}
+            if earlier.get("facts", {}).get("hook") in (None, self.delivery.key) and self._input_of(stored) == wanted:
+                yield merge(wait, {"id": wait_id(stored["id"]), "facts": {"call": stored["id"]}})
+                return
+        yield wait | {"id": wait_id(self.delivery.key)}
+
+    def on_interrupt(self) -> Iterator[Event]:
+        yield self.once("interrupt", conversation.interrupted())
+        for call_id in self.open_calls:
+            yield from self.wait_answered(call_id, self.at)
+        yield from self.close_calls("denied" if self.text("reason") == "permission_denied" else "interrupted")
+
+    def wait_answered(self, call_id: str, at: float) -> Iterator[Event]:
+        if wait := self.known.event(self.session_id, wait_id(call_id)):
+            yield {"id": wait["id"], "duration": round(max(0, at - wait["ts"]), 3)}
+
+    def _input_of(self, event: Event) -> list[str | None]:
+        event = self.known.cleaned({"session": self.session_id} | event)
+        return [*(event.get(name) for name in ("tool", "cmd", "file")), event.get("facts", {}).get("input")]
+
+    def _calls_that_may_wait(self) -> list[Event]:
+        if self.session is None:
+            return []
+        seqs = sorted(call.seq for call in self.open_calls.values() if call.ts <= self.at + _CLOCK_SLACK_SECONDS)
+        if self.delivery.context:
+            # A spooled request finds its call closed if the transcript was read first.
+            seqs += self.seqs_before(_MOST_LOOKED_BACK)
+        return [event for event in self.session.log.read(seqs) if "id" in event and event["kind"] != "wait"]
+
+    def _link_early_wait(self, call: Event) -> Iterator[Event]:
+        """Hooks that run side by side may deliver a permission request before its call."""
+        mark = self.session.digest.marks.get("wait") if self.session else None
+        if self.session and mark and not mark.value["call"] and mark.is_after(self.session.digest.marks.get("turn")):
+            wait = self.session.log.read([mark.seq])[0]
+            if "id" in wait and self._input_of(wait)[:3] == self._input_of(call)[:3]:
+                yield {"id": wait["id"], "facts": {"call": call["id"]}}
