@@ -5,6 +5,7 @@ const READERS_OWN = new Set(["open", "style", "data-loaded", "data-linked"]);
 
 export function morph(current, fresh) {
   const focused = document.activeElement;
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
   const known = new Map(Array.from(current.querySelectorAll("[id]"), (element) => [element.id, element]));
   const parents = new Map(Array.from(fresh.querySelectorAll("[id]"), (element) => [element.id, element.parentNode]));
   const placed = new Set();
@@ -24,7 +25,8 @@ export function morph(current, fresh) {
     let next = parent.firstChild;
     for (const child of Array.from(model.childNodes)) {
       // Passing over what has left spares moving all that follows it.
-      while (next?.id && parents.get(next.id) !== model) next = next.nextSibling;
+      const staysHere = child.id && known.get(child.id)?.parentNode === parent;
+      while (next && (next.id ? parents.get(next.id) !== model : staysHere)) next = next.nextSibling;
       let match = child.id ? known.get(child.id) : isAlike(next, child) ? next : null;
       if (match?.nodeName !== child.nodeName) match = null;
       const node = match ?? (child.querySelector?.("[id]") ? child.cloneNode() : child);
@@ -39,6 +41,11 @@ export function morph(current, fresh) {
   update(current, fresh);
   for (const node of leftovers) if (!placed.has(node)) node.remove();
   if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+  // Moving an element empties a selection in it.
+  const canSelect = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
+  if (!isCollapsed && getSelection().isCollapsed && canSelect(anchorNode, anchorOffset) && canSelect(focusNode, focusOffset)) {
+    getSelection().setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+  }
 }
 
 const isAlike = (node, model) => node && !node.id && node.nodeName === model.nodeName;

@@ -7,6 +7,7 @@ from zlib import crc32
 
 import msgspec
 
+from board.core.digest import TURN_EDGES
 from board.core.traits import KINDS, TOOK_EFFECT, Result, result_in, sieve
 from board.store.timeline import Timeline
 
@@ -19,6 +20,8 @@ _EDITS = sieve(["edit"], TOOK_EFFECT)
 _TESTS = sieve(["test"], (Result.UNSAID, Result.OK, Result.FAILED))
 _PROMPTS = sieve(["prompt"])
 _WORK = sieve(set(KINDS) - {"session", "end", "usage"})
+_IN_TURN = sieve(set(KINDS) - {"session", "end", "usage", "idle", "other"})
+_EDGES = sieve(TURN_EDGES)
 
 
 class TestRun(msgspec.Struct, array_like=True, gc=False):
@@ -39,7 +42,8 @@ class Glance(msgspec.Struct, array_like=True, gc=False):
     test: TestRun | None = None
     worked_at: float | None = None
     """Opening and closing a session is no work."""
-    last_prompt: int | None = None
+    turn: int | None = None
+    """The seq of the event that the latest turn follows, which tells one finish from the next."""
     failing: tuple[int, str] | None = None
     """How often in a row one call has failed since the last prompt, and which."""
     pulse: bytes = b""
@@ -52,8 +56,9 @@ def glance_at(timeline: Timeline) -> Glance:
     outline, order, times = timeline.outline, timeline.order, timeline.times
     files = outline.files
     edit, test, work, prompt = (timeline.last(chosen) for chosen in (_EDITS, _TESTS, _WORK, _PROMPTS))
+    edge = timeline.last(_EDGES, before=timeline.last(_IN_TURN) or 0)
     minute = int(times[order[-1]] // 60) + 1
-    edges = [timeline.position_at(60 * (minute - ago)) for ago in range(PULSE_MINUTES, -1, -1)]
+    minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(PULSE_MINUTES, -1, -1)]
     return Glance(
         files=len(files),
         added=sum(file.added for file in files.values()),
@@ -65,9 +70,9 @@ def glance_at(timeline: Timeline) -> Glance:
         edited_at=None if edit is None else times[order[edit]],
         test=None if test is None else _test_run(timeline, test, edit),
         worked_at=None if work is None else times[order[work]],
-        last_prompt=None if prompt is None else order[prompt],
+        turn=None if edge is None else order[edge],
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
-        pulse=bytes(min(255, end - start) for start, end in pairwise(edges)),
+        pulse=bytes(min(255, end - start) for start, end in pairwise(minutes)),
     )
 
 

@@ -102,11 +102,11 @@ class Timeline:
         """Whether an event has this seq, removed or not."""
         return 0 < seq <= self.lines and self.seqs[seq] == seq
 
-    def last(self, sieve: bytes) -> int | None:
+    def last(self, sieve: bytes, before: int | None = None) -> int | None:
         """The position of the last event that passes the sieve."""
-        codes = self.outline.codes
-        for start in (max(0, len(codes) - _USUALLY_WITHIN), 0):
-            if (found := codes[start:].translate(sieve).rfind(1)) >= 0:
+        end = len(self.order) if before is None else before
+        for start in (max(0, end - _USUALLY_WITHIN), 0):
+            if (found := self.outline.codes[start:end].translate(sieve).rfind(1)) >= 0:
                 return start + found
         return None
 

@@ -1,5 +1,6 @@
 """One session: `/s/{id}`, and the parts of it that an open page fetches."""
 
+from functools import partial
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -57,7 +58,6 @@ class Detail:
         try:
             window = window_of(session.log, show, at)
             kept = unchanged(session.log, window, request.query_params.get("cursor", ""), held)
-            events = session.log.read([entry.seq for entry in window.entries if entry.seq not in kept])
         except OSError as error:
             raise HTTPException(503, f"the log cannot be read just now: {error.strerror}") from None
         return {
@@ -67,7 +67,8 @@ class Detail:
             "card": card,
             "review": review,
             "window": window,
-            "events": {event["seq"]: event for event in events},
+            "kept": kept,
+            "read": partial(event_at, registry, session),
             "cursor": session.log.cursor(),
             "show": show,
         }

@@ -90,7 +90,7 @@ class Lineup:
 
     def alerts(self) -> list[dict[str, Any]]:
         """What calls for the owner. An alert keeps its key for as long as it is about the same thing."""
-        alerts = []
+        alerts: list[dict[str, Any]] = []
         for family in self.current():
             root = family.root
             if family.is_dismissed or family.group == "working":
@@ -104,7 +104,7 @@ class Lineup:
                 state = family.states[root]
                 at = None if state.status == "quiet" else root.log.glance.worked_at
                 has_failed = root.digest.value("activity") == "error"
-                key = f"{root.id}/done/{root.log.glance.last_prompt}"
+                key = f"{root.id}/done/{root.log.glance.turn}"
                 alerts.append(about | {"key": key, "at": at, "text": self._registry.title(root), "failed": has_failed})
         return alerts
 

@@ -107,7 +107,7 @@ def _highlighted(text: str, lexer: Lexer | None) -> list[str]:
         return _highlighted(text, None)  # some lexers drop or add text
     lines = [""]
     for kind, value in tokens:
-        style = next((name for family, name in _TOKEN_CLASSES if kind in family), None)
+        style = next((name for family, name in _TOKEN_CLASSES if kind[: len(family)] == family), None)
         first, *rest = (
             f'<span class="{style}">{escape(part)}</span>' if style and part else escape(part)
             for part in value.split("\n")

@@ -101,15 +101,17 @@ def _joined(kind: str, spans: Sequence[Span], axis: Axis) -> Iterator[Mark]:
 
 
 def _sampled(kind: str, mask: bytearray, timeline: Timeline, axis: Axis) -> Iterator[Mark]:
+    order, times, lengths = timeline.order, timeline.times, timeline.outline.lengths
     at = mask.find(1)
     while at >= 0:
-        seq = timeline.order[at]
-        ts = timeline.times[seq]
-        mark = axis.mark(kind, Span(ts, ts + timeline.outline.lengths[at], seq))
-        yield mark
-        if mark.x + _GRAIN >= WIDTH:
-            return
-        at = mask.find(1, max(at + 1, timeline.position_at(axis.time(mark.x + _GRAIN))))
+        edge = axis.x(times[order[at]]) + _GRAIN
+        following = max(at + 1, timeline.position_at(axis.time(edge))) if edge < WIDTH else len(mask)
+        last = mask.rfind(1, at, following)
+        # A long call is the last of its grain, since the next must wait for it.
+        chosen = last if lengths[last] > lengths[at] else at
+        seq = order[chosen]
+        yield axis.mark(kind, Span(times[seq], times[seq] + lengths[chosen], seq))
+        at = mask.find(1, following)
 
 
 def _between(value: float, known: Sequence[float], mapped: Sequence[float]) -> float:

@@ -26,18 +26,19 @@ FILTERS: Mapping[str, bytes] = {
     "other": sieve(set(KINDS).difference(*_KINDS_SHOWN.values())),
     "failures": sieve(results=[Result.FAILED]),
 }
-_FOLDED = sieve(_LOOKING, TOOK_EFFECT)
+_FOLDED = sieve((*_LOOKING, "thinking"), TOOK_EFFECT)
 
 
 class Entry(NamedTuple):
     seq: int
     version: int
     """The last line that revised it."""
+    is_read: bool
 
 
 class Window(NamedTuple):
     runs: list[list[Entry]]
-    """One entry each, but for reads in a row."""
+    """One entry each, but for reads in a row and the thinking between them."""
     earlier: int
     later: int
     counts: dict[str, int]
@@ -59,8 +60,11 @@ def window_of(log: SessionLog, show: str, around: int | None) -> Window:
     positions = before[: WINDOW - len(after)][::-1] + after
     runs = []
     for is_folded, group in itertools.groupby(positions, lambda at: show == "all" and _FOLDED[codes[at]]):
-        entries = [Entry(seq := timeline.order[at], timeline.versions(seq)[-1]) for at in group]
-        runs += [entries] if is_folded and len(entries) >= _SHORTEST_RUN else [[entry] for entry in entries]
+        entries = [
+            Entry(seq := timeline.order[at], timeline.versions(seq)[-1], masks["reads"][at] == 1) for at in group
+        ]
+        reads = sum(entry.is_read for entry in entries)
+        runs += [entries] if is_folded and reads >= _SHORTEST_RUN else [[entry] for entry in entries]
     later = mask.count(1, positions[-1] + 1) if positions else 0
     return Window(runs, counts[show] - len(positions) - later, later, counts)
 

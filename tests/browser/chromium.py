@@ -1,0 +1,27 @@
+"""Finds a browser. It looks on import, since each test then runs with a scratch HOME and a clean environment."""
+
+import contextlib
+import os
+import shutil
+from unittest import mock
+
+from playwright.sync_api import sync_playwright
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+_ENVIRONMENT = dict(os.environ)
+FOUND = os.environ.get("BOARD_TEST_BROWSER") or next(filter(None, map(shutil.which, _NAMES)), None)
+
+
+@contextlib.contextmanager
+def chromium(scratch_home):
+    """With none found, Playwright takes its own download, and fails with advice if that is missing too."""
+    with contextlib.ExitStack() as stack:
+        with mock.patch.dict(os.environ, _ENVIRONMENT):
+            playwright = stack.enter_context(sync_playwright())
+        browser = playwright.chromium.launch(
+            executable_path=FOUND,
+            args=["--disable-background-networking"],
+            env={"HOME": str(scratch_home), "PATH": _ENVIRONMENT["PATH"]},
+        )
+        stack.callback(browser.close)
+        yield browser

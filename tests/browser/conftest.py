@@ -1,0 +1,40 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.chromium import chromium
+
+expect.set_options(timeout=20_000)
+
+
+# Playwright keeps an event loop running, which must be gone before another folder's tests call asyncio.run.
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def context(browser, daemon):
+    """Fails the test on any script error, breach of the content policy or request to another address."""
+    options = {"viewport": {"width": 1300, "height": 800}, "timezone_id": "America/Chicago", "locale": "en-US"}
+    context = browser.new_context(base_url=daemon.url, **options)
+    faults = []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+    context.on("request", lambda sent: sent.url.startswith((daemon.url, "data:")) or faults.append(sent.url))
+    yield context
+    context.close()
+    assert not faults
+
+
+@pytest.fixture
+def visit(context):
+    """Opens a tab, and waits until it hears the stream."""
+
+    def visit(path="/"):
+        page = context.new_page()
+        page.goto(path)
+        expect(page.locator("#link-state")).to_have_text("Live")
+        return page
+
+    return visit

@@ -1,0 +1,57 @@
+import time
+
+from playwright.sync_api import expect
+
+from tests.support import eventually
+
+# A headless browser shows no notifications and hides no tab, so these two stand in for it.
+RECORD_NOTIFICATIONS = """
+window.Notification = class {
+  static permission = "granted";
+  static requestPermission = async () => "granted";
+  constructor(title, { body }) { record(`${title} | ${body}`); }
+};
+"""
+SET_HIDDEN = """(hidden) => {
+  Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+}"""
+
+
+def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, visit):
+    told = []
+    context.expose_function("record", lambda text: told.append(text))
+    context.add_init_script(RECORD_NOTIFICATIONS)
+    board.post("s", kind="prompt", name="Nell", cwd="/src/shop", title="Cart")
+    first, *_, last = tabs = [visit("/s/s" if number % 2 else "/") for number in range(8)]
+
+    def heard():
+        return last.evaluate("0") or told  # any call lets Playwright deliver what the page has recorded
+
+    board.post("s", "before opting in", "wait")
+    expect(last).to_have_title("(1) needs you · Cart · Board")
+    last.locator("#notify").click()
+    expect(first.locator("#notify")).to_have_attribute("aria-pressed", "true")
+    first.evaluate(SET_HIDDEN, True)
+
+    board.post("s", "wants to run ls", "wait")
+    eventually(heard, ["Needs you: Nell in shop | wants to run ls"])
+    blocked_icon = first.locator("#favicon").get_attribute("href")
+    for tab in tabs[1:]:
+        expect(tab.locator(".ask-head")).to_have_text("wants to run ls")
+    expect(first.locator(".ask-head")).to_have_text("before opting in")
+    first.evaluate(SET_HIDDEN, False)
+    expect(first.locator(".ask-head")).to_have_text("wants to run ls")
+
+    first.close()
+    for tab in tabs[1::2]:
+        tab.evaluate(SET_HIDDEN, True)  # or else they would mark it seen
+    board.restart()
+    board.post("old", kind="report", ts=time.time() - 3600)
+    board.post("s", kind="report")
+    expect(last).to_have_title("✓ 1 done · Cart · Board")
+    assert last.locator("#favicon").get_attribute("href") not in (blocked_icon, "/static/icon.svg")
+    board.post("s", kind="idle")
+    board.post("s", kind="end")
+    board.post("other", "last of all", "wait", name="Reed")
+    eventually(lambda: heard()[1:], ["Done: Nell in shop | Cart", "Needs you: Reed | last of all"])

@@ -1,0 +1,34 @@
+import shutil
+import signal
+import subprocess
+
+from board.assets import asset_folder
+from tests.support import BOARD, eventually
+
+
+def identities(rows):
+    return {session: (row["label"], row["chip"]) for session, row in rows.items()}
+
+
+def test_the_demo_plays_the_sample_live_and_leaves_nothing(daemon, engine, tmp_path):
+    shutil.copytree(asset_folder("sessions"), engine.home.sessions, dirs_exist_ok=True)
+    stored = engine.restart().rows()
+    assert {"Nell", "Agent", "Review", "You", "Session"} <= {row["label"].split()[0] for row in stored.values()}
+    assert not [warning for row in stored.values() for warning in row["warnings"] if warning["kind"] == "damage"]
+
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    command = [*BOARD, "demo", "--no-open", "--port", str(daemon.port)]
+    with subprocess.Popen(command, env=daemon.env | {"TMPDIR": str(scratch)}, stdout=subprocess.PIPE) as demo:
+        try:
+            assert daemon.url.encode() in demo.stdout.readline()
+            eventually(lambda: identities(daemon.rows()), identities(stored))
+            rows = daemon.rows().values()
+            assert {row["status"] for row in rows} == {"waiting", "working", "idle", "quiet", "ended"}
+            assert {warning["kind"] for row in rows for warning in row["warnings"]} == {"failing", "silent", "overlap"}
+            eventually(lambda: sum(row["count"] for row in daemon.rows().values()) > sum(row["count"] for row in rows))
+            assert len(list(scratch.iterdir())) == 1
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+    assert list(scratch.iterdir()) == list(daemon.sessions.iterdir()) == []
