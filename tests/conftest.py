@@ -45,3 +45,10 @@ def engine(tmp_path):
     engine = Engine(tmp_path / "board")
     yield engine
     engine.close()
+
+
+@pytest.fixture
+def other_engine(tmp_path):
+    engine = Engine(tmp_path / "other board")
+    yield engine
+    engine.close()

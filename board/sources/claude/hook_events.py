@@ -82,7 +82,9 @@ class _Hook(ResultHooks):
         yield from super().on_interrupt()
 
     def on_notification(self) -> Iterator[Event]:
-        """Each repeats an earlier hook, so it counts only where that one was missed."""
+        """Each repeats an earlier hook, so it counts only where that one was missed and nothing has followed."""
+        if self.session and self.session.last_active > self.at:
+            return
         kind = self.text("notification_type")
         activity = self.session.digest.value("activity") if self.session else None
         was_asked = any(self.known.event(self.session_id, wait_id(call_id)) for call_id in self.open_calls)
