@@ -19,6 +19,7 @@ from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.loader import Loader
 from board.registry import Registry
+from board.search.index import Index
 from board.sources.catalog import SOURCES
 from board.sources.follower import Follower, Progress
 from board.sources.hooks import Hooks
@@ -60,17 +61,27 @@ class Daemon:
         self.registry = open_registry(home, config)
         self.ingest = Ingest(self.registry)
         self.loader = Loader(self.registry)
+        self.index = Index(home.cache / "search", self.registry, config.masking)
         self.hooks = Hooks(SOURCES, self.registry, self.ingest)
         self.spool = Spool(home.spool, self.hooks)
         followed = SOURCES if options.follow else ()
         self.follower = Follower(
             followed, home, config, self.ingest, options.max_age_days or config.follow.max_age_days
         )
-        self.processes = Processes(followed, self.registry, self.ingest, lambda: self.caught_up)
+        self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self._syncing = asyncio.Lock()
 
     @property
     def caught_up(self) -> bool:
+        return self.has_read_all and self.index.caught_up
+
+    @property
+    def is_all_searchable(self) -> bool:
+        """Also true for a command, which has no spool or transcripts to wait for."""
+        return self.loader.caught_up and self.follower.caught_up and self.index.caught_up
+
+    @property
+    def has_read_all(self) -> bool:
         return self.loader.caught_up and self.spool.caught_up and self.follower.caught_up
 
     @property
@@ -88,6 +99,7 @@ class Daemon:
             (self._tick, 1.0),
             (self.spool.drain, 0.5),
             (self.processes.look, 0.5),
+            (self.index.keep_up, 0.25),
             *((job, 1.0) for job in self.follower.jobs()),
         ]
         tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
@@ -99,6 +111,7 @@ class Daemon:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self.index.close()
             await self.loader.checkpoint(time.monotonic() + _SAVE_AT_EXIT_SECONDS)
             with contextlib.suppress(NotStored):
                 await self.sync()

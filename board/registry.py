@@ -64,6 +64,8 @@ class Registry:
         self.ledger = Ledger(cache, prices, self._notify)
         self.in_use: set[Session] = set()
         """Those whose timeline may be in memory, or newer than the cache."""
+        self.unindexed: set[str] = set()
+        """Those that changed since the search index last looked."""
         self._sessions: dict[str, Session] = {}
         self._by_stem: dict[str, Session] = {}
         self._folded_stems: Counter[str] = Counter()
@@ -139,6 +141,7 @@ class Registry:
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
         self._moved.add(session.id)
+        self.unindexed.add(session.id)
         self.lookout.changed.add(session)
         self._notify(session.id)
 

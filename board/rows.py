@@ -82,6 +82,8 @@ class Filters:
     project: frozenset[str] = frozenset()
     since: float | None = None
     until: float | None = None
+    task: frozenset[str] = frozenset()
+    session: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
         return any(getattr(self, field.name) != field.default for field in fields(self))
@@ -96,5 +98,7 @@ class Filters:
             and (not self.agent or identity.agent_id in self.agent or identity.name in self.agent)
             and (not self.model or session.model in self.model or chip(session.model) in self.model)
             and (not self.project or session.project in self.project)
+            and (not self.task or identity.task in self.task)
+            and (not self.session or session.id in self.session)
             and (not self.status or registry.state(session).status in self.status)
         )

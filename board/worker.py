@@ -54,6 +54,13 @@ class Worker:
                 self._process.kill()
             self._process = None
 
+    async def close(self) -> None:
+        """Also waits for the process to be gone, as a loop that is about to close must."""
+        process = self._process
+        self.stop()
+        if process:
+            await process.wait()
+
     async def _exchange(self, request: bytes) -> bytes:
         if self._process is None or self._process.returncode is not None:
             pipe = asyncio.subprocess.PIPE

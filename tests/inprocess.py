@@ -10,7 +10,10 @@ from board.daemon import open_registry
 from board.home import Home
 from board.ingest import Ingest
 from board.loader import Loader
-from board.rows import row_of
+from board.rows import Filters, row_of
+from board.search.hits import Search, find
+from board.search.index import Index
+from board.search.query import parse_query
 
 
 class Engine:
@@ -25,6 +28,7 @@ class Engine:
         self.registry = open_registry(self.home, self.config, lambda: self.now)
         self.ingest = Ingest(self.registry)
         self.loader = Loader(self.registry)
+        self.index = Index(self.home.cache / "search", self.registry, self.config.masking)
         self.loader.start(None)
 
     def checkpoint(self):
@@ -61,6 +65,21 @@ class Engine:
 
     def events(self, session="s"):
         return self.registry.opened(session).log.page(10**6).events
+
+    def run(self, work):
+        async def to_the_end():
+            try:
+                return await work
+            finally:
+                await self.index.close()
+
+        return asyncio.run(to_the_end())
+
+    def search(self, typed, limit=1000, cursor=None, **filters):
+        return self.run(find(self.index, self.registry, Search(parse_query(typed), Filters(**filters), limit, cursor)))
+
+    def found(self, typed, **options):
+        return [(hit.session.id, hit.seq) for hit in self.search(typed, **options).hits]
 
     def summaries(self, session="s"):
         return [event["summary"] for event in self.events(session)]

@@ -18,6 +18,7 @@ COMMANDS = {
     "show": "read",
     "tail": "read",
     "token": "access",
+    "search": "search",
     "doctor": "doctor",
 }
 """Each command, and the module beside this one that holds it."""

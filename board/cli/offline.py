@@ -62,6 +62,7 @@ def offline_board(home: Home) -> Iterator[Api]:
         try:
             yield _InProcess(daemon, runner)
         finally:
+            runner.run(daemon.index.close())
             runner.run(daemon.loader.checkpoint())
             with contextlib.suppress(NotStored):
                 runner.run(daemon.sync())

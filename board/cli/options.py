@@ -21,6 +21,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--until", metavar="TIME", help="Only before this date or time (ISO 8601, local)."),
         click.option("--since", metavar="TIME", help="Only from this date or time on."),
+        click.option("--task", multiple=True, help="Only this task."),
         click.option("--project", multiple=True, help="Only this project."),
         click.option("--model", multiple=True, help="Only this model, by its full name or its chip."),
         click.option("--agent", multiple=True, help="Only this agent, by its id or name."),

@@ -62,7 +62,7 @@ class Cache:
             with self._db:
                 return work(self._db)
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _PASSING_FAULTS:
+            if not is_passing_fault(error):
                 logger.warning("the cache is damaged (%s) and will be rebuilt from the logs", error)
                 self.is_damaged = True
             return None
@@ -118,6 +118,10 @@ class Cache:
             db.close()
             raise
         return db
+
+
+def is_passing_fault(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
 
 
 def _key(log_path: str) -> bytes:

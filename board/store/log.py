@@ -10,21 +10,20 @@ from zlib import crc32
 import msgspec
 
 from board.core.digest import Digest
-from board.core.event import Event, clean
-from board.core.jsontext import NotJSON, decode
+from board.core.event import Event
 from board.core.masking import Masker
 from board.core.revision import current, first_version, merge, next_version
 from board.store.cache import Cache
 from board.store.files import Stamp
 from board.store.glance import Glance, glance_at
 from board.store.ledger import Ledger
-from board.store.lines import Line, salvage, whole_lines
+from board.store.lines import Line, whole_lines
 from board.store.logfile import Appended, LogChanged, Position, read_line, reading
 from board.store.timeline import Timeline
+from board.store.versions import parse_line, read_versions
 
 logger = logging.getLogger(__name__)
 
-_LATEST_TS = 32_503_680_000  # the year 3000; later dates break the platform's calendar functions
 _DAMAGE_NOTES = 3
 
 
@@ -215,7 +214,7 @@ class SessionLog:
         return True
 
     def _fold_line(self, timeline: Timeline, line: Line) -> None:
-        event, problem = self._parse(line.data)
+        event, problem = parse_line(line.data, self.summary.session_id, self._stores.masker)
         if event is not None and "ts" not in event and not ("id" in event and timeline.seq_of(event["id"])):
             event, problem = None, "'ts' is missing"
         if problem:
@@ -227,27 +226,6 @@ class SessionLog:
             timeline.add_skipped(line.length)
         else:
             self._fold(timeline, event, line.length)
-
-    def _parse(self, data: bytes | None) -> tuple[Event | None, str | None]:
-        """A line's event, and what is wrong with the line. It may have both, or neither."""
-        if data is None:
-            return None, "longer than 128 MiB"
-        if data.isspace():
-            return None, None
-        problem = None
-        try:
-            raw = decode(data)
-        except NotJSON:
-            raw, problem = salvage(data), "not JSON"
-        if type(raw) is dict:
-            raw["session"] = self.summary.session_id  # the file's name decides, so a renamed copy is a new session
-        try:
-            event = clean(raw, self._stores.masker)
-        except ValueError as error:
-            return None, problem or self._stores.masker.text(str(error))
-        if event.get("ts", 0) > _LATEST_TS:
-            return None, "'ts' is after the year 3000"
-        return None if event.get("running") else event, problem
 
     def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
         digest, masker = self.summary.digest, self._stores.masker
@@ -284,20 +262,12 @@ class SessionLog:
             return self._read_versions(file, timeline, seq)
 
     def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> list[Event]:
-        masker = self._stores.masker
-        versions: list[Event] = []
-        for line in timeline.versions(seq):
-            if up_to is not None and line > up_to:
-                break
-            start, end = timeline.span(line)
-            event, _ = self._parse(read_line(file, start, end - start))
-            if event is None:
-                self.reset()
-                raise LogChanged
-            # Another program's line may lack fields that all of ours have.
-            whole = next_version(event, current(versions), masker) if versions else first_version(event, 0, masker)
-            versions.append(whole)
-        return versions
+        spans = (timeline.span(line) for line in timeline.versions(seq) if up_to is None or line <= up_to)
+        try:
+            return read_versions(file, spans, self.summary.session_id, self._stores.masker)
+        except LogChanged:
+            self.reset()
+            raise
 
 
 def _checksum(file: IO[bytes], timeline: Timeline, line: int) -> str:

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import pages, posting, reading, sign_in, stream
+from board.web import pages, posting, reading, searching, sign_in, stream
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, failure, refusal
@@ -23,6 +23,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("read", Route("/api/sessions/{id}", reading.get_session)),
         needs("read", Route("/api/sessions/{id}/events", reading.get_events)),
         needs("read", Route("/api/stream", stream.get_stream)),
+        needs("read", Route("/api/search", searching.get_hits)),
         needs("read", Route("/api/usage", reading.get_usage)),
         needs("read", Route("/api/doctor", reading.get_findings)),
         needs("nothing", Route("/healthz", reading.get_health)),

@@ -1,6 +1,7 @@
 """Query parameters, read strictly: a mistake is a 422 that names the parameter, never an empty result."""
 
 import base64
+from typing import Any
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -41,17 +42,22 @@ def filters(request: Request) -> Filters:
     status = frozenset(word for given in alternatives("status") for word in given.lower().split(","))
     if not status <= set(STATUSES):
         raise HTTPException(422, f"'status' must be one or more of {', '.join(STATUSES)}")
-    source, agent, model, project = map(alternatives, ("source", "agent", "model", "project"))
-    return Filters(status, source, agent, model, project, moment(request, "since"), moment(request, "until"))
+    chosen = {name: alternatives(name) for name in ("source", "agent", "model", "project", "task", "session")}
+    return Filters(status, since=moment(request, "since"), until=moment(request, "until"), **chosen)
 
 
-def cursor_for(place: Place) -> str:
+def cursor_for(place: tuple[object, ...]) -> str:
     return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
 
 
 def place_in_cursor(request: Request) -> Place | None:
+    place: Place | None = cursor_as(request, tuple[float, str])
+    return place
+
+
+def cursor_as(request: Request, shape: Any) -> Any:
     cursor = request.query_params.get("cursor")
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=tuple[float, str]) if cursor else None
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape) if cursor else None
     except ValueError:
         raise HTTPException(422, "'cursor' must be the `next` of an earlier reply") from None
