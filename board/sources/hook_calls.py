@@ -29,6 +29,8 @@ class CallHooks(SessionHooks):
         call = self.describe_call(as_text(entry.get("tool_name")) or "Tool", as_object(entry.get("tool_input")), cwd)
         call = self.identified(call, as_text(entry.get("tool_use_id")))
         stored = self.known.event(self.session_id, call["id"])
+        if stored and "input" in stored.get("facts", ()):
+            call["facts"]["input"] = stored["facts"]["input"]  # a result may report it with the answers added
         # Without a start of its own, a bare payload goes after all that came before it.
         own_time = began if began and self.delivery.context else self.at
         return call | {"ts": stored["ts"] if stored else own_time}

@@ -19,16 +19,16 @@ T = TypeVar("T")
 # A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
 _PASSING_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
-CREATE TABLE IF NOT EXISTS timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
-CREATE TABLE IF NOT EXISTS claims (
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
+CREATE TABLE timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
+CREATE TABLE claims (
     session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,
     stated_cost REAL, copied INTEGER, cost INTEGER, counted INTEGER, PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS claims_by_request ON claims (request) WHERE request IS NOT NULL;
-CREATE TABLE IF NOT EXISTS tallies (
+CREATE INDEX claims_by_request ON claims (request) WHERE request IS NOT NULL;
+CREATE TABLE tallies (
     session TEXT, model TEXT, slot INTEGER, requests INTEGER,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost INTEGER, priced INTEGER,
     unpriced INTEGER, PRIMARY KEY (session, model, slot)
@@ -109,9 +109,14 @@ class Cache:
             path.touch(mode=0o600)
         db = sqlite3.connect(path or ":memory:", timeout=0.1)
         try:
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + _SCHEMA)
-            with db:
-                db.execute("INSERT OR IGNORE INTO settings VALUES ('made by', ?)", (self._made_by,))
+            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            (parts,) = db.execute("SELECT count(*) FROM sqlite_master WHERE sql IS NOT NULL").fetchone()
+            if parts == 0:
+                with db:
+                    db.executescript("BEGIN;" + _SCHEMA)
+                    db.execute("INSERT INTO settings VALUES ('made by', ?)", (self._made_by,))
+            elif parts != _SCHEMA.count("CREATE"):
+                raise sqlite3.DatabaseError("a table is missing")
             if db.execute("SELECT value FROM settings WHERE name = 'made by'").fetchone() != (self._made_by,):
                 raise sqlite3.DatabaseError("made by another version or with other settings")
         except sqlite3.Error:

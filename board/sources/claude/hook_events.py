@@ -108,8 +108,9 @@ class _Hook(ResultHooks):
 
     def on_model_switch(self) -> Iterator[Event]:
         is_working = self.session is not None and self.session.digest.value("activity") not in AT_REST
-        note = self.note("other" if is_working else "session", f"Switched to {self.text('to_model')}")
-        yield note | {"model": self.text("to_model")}
+        note = self.note("session", f"Switched to {self.text('to_model')}")
+        if self.known.event(self.session_id, note["id"]) is None:
+            yield note | {"kind": "other" if is_working else "session", "model": self.text("to_model")}
 
 
 _HANDLERS: dict[str, Callable[[_Hook], Iterable[Event]]] = {
