@@ -153,4 +153,5 @@ async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
                     exc_info=not isinstance(error, NotStored),
                 )
             last_failure = repr(error)
-        await asyncio.sleep(pause)
+        # Jobs that wake together cost an idle machine less than jobs that each keep their own beat.
+        await asyncio.sleep(pause - time.monotonic() % min(pause, 1))

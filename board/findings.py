@@ -44,7 +44,7 @@ def _following(daemon: Daemon) -> Iterator[Finding]:
             yield Finding(
                 "note", f"{source.title} lines skipped: {count:,}, {reason}, as in {examples[reason]!r}.", advice
             )
-    mend = "It is tried again when it changes, and every two minutes."
+    mend = "It is tried again when it changes, and every five minutes."
     failures = [
         Finding("problem", f"{path!r} could not be read: {why}.", mend) for path, why in follower.failures.items()
     ]

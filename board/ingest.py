@@ -1,7 +1,8 @@
 """The one write path: decide what a batch adds, put it on disk, and only then let the rows show it."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from board.core.event import Event, default_summary
@@ -186,13 +187,15 @@ class Ingest:
             identity = _logged_identity(change)
         change.is_new = False
         if identity is not None:
-            identity = identity.updated(named_by(event))
+            if (named := named_by(event)) != identity:
+                identity = identity.updated(named)
             record = self._launches.get(identity.agent_id or "")
             change.identity = identity.updated(record) if record else identity
 
     def _write(self, changes: Iterable[_Change]) -> None:
         """Each session's sidecar and then its lines, so that no event is ever on disk under an outdated label."""
-        with contextlib.ExitStack() as undo:
+        undo: list[Callable[[], None]] = []
+        try:
             for change in changes:
                 session = change.session
                 if not session.is_stored and change.is_stored:
@@ -201,14 +204,20 @@ class Ingest:
                 if change.is_stored and change.identity != session.on_disk:
                     former = session.on_disk
                     session.store_identity(change.identity)
-                    undo.callback(session.store_identity, former)
+                    undo.append(partial(session.store_identity, former))
                     self.unsynced.update((str(session.sidecar_path), str(self._registry.folder)))
                 if change.events:
                     change.lines = [encode(event) + b"\n" for event in change.events]
                     change.appended = append(session.log.path, b"\n" * session.log.is_torn + b"".join(change.lines))
-                    undo.callback(take_back, session.log.path, change.appended.stamp.size, change.appended.length)
+                    undo.append(
+                        partial(take_back, session.log.path, change.appended.stamp.size, change.appended.length)
+                    )
                     self.unsynced.add(session.log.path)
-            undo.pop_all()
+        except OSError:
+            for step in reversed(undo):
+                with contextlib.suppress(OSError):
+                    step()
+            raise
 
     def _show(self, changes: Iterable[_Change]) -> None:
         for change in changes:

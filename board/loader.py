@@ -35,7 +35,7 @@ class Loader:
         """Stems of the logs with unread lines, in the order to read them."""
         self.ignored: dict[str, str] = {}
         """Why each file that is no session's log was passed over."""
-        self.watch = Watch(registry.folder, recursive=False, step_ms=100)
+        self.watch = Watch(registry.folder, recursive=False, step_ms=200)
 
     @property
     def caught_up(self) -> bool:

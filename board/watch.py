@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import watchfiles
+from anyio import to_thread
+from watchfiles import Change
+from watchfiles._rust_notify import RustNotify
 
 from board.store.files import stamp_of
 
 logger = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 120.0
+SWEEP_SECONDS = 300.0
 POLL_SECONDS = 1.0
 POLLED_SWEEP_SECONDS = 10.0
+
+_TIMEOUT_MS = 3000
+_BUSY_SECONDS = 20
 
 
 class Hints(set[str]):
@@ -24,14 +30,15 @@ class Hints(set[str]):
 
 
 class Watch:
-    """Yields about once a second even when nothing changed, and never ends by itself."""
+    """Yields every few seconds even when nothing changed, and never ends by itself."""
 
-    def __init__(self, folder: Path, *, recursive: bool, step_ms: int) -> None:
+    def __init__(self, folder: Path, *, recursive: bool, step_ms: int, busy_step_ms: int | None = None) -> None:
         self.folder = folder
         self.polling_because: str | None = None
         self._recursive = recursive
         self._step_ms = step_ms
-        self._stop = asyncio.Event()
+        self._busy_step_ms = busy_step_ms or step_ms
+        self._stop = threading.Event()
         self._next_sweep = 0.0
 
     def stop(self) -> None:
@@ -56,22 +63,27 @@ class Watch:
         """Ends if the folder is replaced, which leaves the system's watch on the old one."""
         inode = self._inode()
         self._next_sweep = 0.0  # for what changed before the watch was in place
-        async for changes in watchfiles.awatch(
-            self.folder,
-            watch_filter=None,
-            debounce=2 * self._step_ms,
-            step=self._step_ms,
-            stop_event=self._stop,
-            rust_timeout=int(POLL_SECONDS * 1000),
-            yield_on_timeout=True,
-            recursive=self._recursive,
-            ignore_permission_denied=True,
-        ):
-            paths = {path for _, path in changes}
-            yield self._hints(paths, SWEEP_SECONDS)
-            if self._inode() != inode or (watchfiles.Change.deleted, str(self.folder)) in changes:
-                self._next_sweep = 0.0
-                return
+        busy_until = 0.0
+        # `awatch` has one step for good. A step is a wake-up, so it is short only while files are changing.
+        with RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify:
+            yield self._hints(set(), SWEEP_SECONDS)
+            while not self._stop.is_set():
+                step = self._busy_step_ms if time.monotonic() < busy_until else self._step_ms
+                # Shielded, since the watch cannot be closed under its thread. A stop ends it within a step.
+                waiting = asyncio.ensure_future(to_thread.run_sync(notify.watch, step, step, _TIMEOUT_MS, self._stop))
+                try:
+                    found = await asyncio.shield(waiting)
+                except asyncio.CancelledError:
+                    self.stop()
+                    await waiting
+                    raise
+                changes = found if isinstance(found, set) else set()
+                if changes:
+                    busy_until = time.monotonic() + _BUSY_SECONDS
+                yield self._hints({path for _, path in changes}, SWEEP_SECONDS)
+                if self._inode() != inode or (Change.deleted, str(self.folder)) in changes:
+                    self._next_sweep = 0.0
+                    return
 
     def _inode(self) -> int | None:
         stamp = stamp_of(self.folder)

@@ -50,7 +50,9 @@ class Follower:
         self, sources: Sequence[Source], home: Home, config: Config, ingest: Ingest, max_age_days: float | None
     ) -> None:
         self.watches = {
-            Watch(folder, recursive=True, step_ms=25): source for source in sources for folder in source.folders()
+            Watch(folder, recursive=True, step_ms=50, busy_step_ms=8): source
+            for source in sources
+            for folder in source.folders()
         }
         self.progress: Progress | None = None
         self.failures: dict[str, str] = {}

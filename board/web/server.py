@@ -1,5 +1,6 @@
 """Runs the application on a socket that is already bound, so that a taken port is known before any work."""
 
+import asyncio
 import errno
 import os
 import socket
@@ -8,7 +9,8 @@ from collections.abc import Callable
 import uvicorn
 from starlette.types import ASGIApp
 
-_STREAMS_CLOSE_SECONDS = 0.5
+_STREAMS_CLOSE_SECONDS = 0.3
+_LOOK_FOR_SIGNAL_SECONDS = 0.25
 
 
 class CannotListen(Exception):
@@ -48,6 +50,11 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         if self.started:
             self.on_ready()
+
+    async def main_loop(self) -> None:
+        # uvicorn's own looks for a signal ten times a second, which is a fair part of what an idle board costs.
+        while not await self.on_tick(0):
+            await asyncio.sleep(_LOOK_FOR_SIGNAL_SECONDS)
 
 
 def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> None:

@@ -5,12 +5,13 @@ import random
 import statistics
 import time
 
+from board.watch import SWEEP_SECONDS
 from tests.benchmarks.corpus import Writer, make_corpus
 from tests.benchmarks.harness import Report, cpu_seconds, percentile, scratch_board
 from tests.support import eventually
 
 TRANSCRIPTS = 15_000
-IDLE_SECONDS = 125  # long enough to hold one sweep of every file
+IDLE_SECONDS = SWEEP_SECONDS  # so that it holds one sweep of every file
 
 
 def line_to_stream(board, path):
@@ -43,6 +44,7 @@ def main():
         report.figure(f"idle beside {TRANSCRIPTS:,} transcripts, of one core", share, "%", at_most=1)
         delays = line_to_stream(board, paths[0])
         report.figure("transcript line to stream, median", statistics.median(delays), "ms", at_most=100)
+        report.figure("  the first line after a long silence", delays[0], "ms")
         report.figure("  95th percentile", percentile(delays, 0.95), "ms")
 
 
