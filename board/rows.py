@@ -39,6 +39,7 @@ def row_of(registry: Registry, session: Session) -> Row:
         "title": registry.title(session),
         "parent": session.parent,
         "source": digest.value("source"),
+        "host": digest.value("host"),
         "cwd": digest.value("cwd"),
         "project": session.project,
         "branch": digest.value("branch"),

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -78,6 +79,7 @@ class Api:
         address = urlsplit(url)
         kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
         headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers["Board-Host"] = quote(socket.gethostname(), errors="replace")
         try:
             with contextlib.closing(kind(address.netloc, timeout=60)) as connection:
                 # The board refuses a body that is too large without reading it, and its reply says so.

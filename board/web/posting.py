@@ -11,6 +11,7 @@ from board.core.identity import Identity
 from board.core.jsontext import NotJSON, decode_all
 from board.daemon import Daemon
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
+from board.web.senders import name_host, other_machine
 
 
 class PostEvents:
@@ -26,7 +27,10 @@ class PostEvents:
             if not values:
                 raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
             store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
-            receipt = store(clean_batch(values, daemon.registry.masker))
+            events = clean_batch(values, daemon.registry.masker)
+            if host := other_machine(scope):
+                name_host(events, host, daemon.registry)
+            receipt = store(events)
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:

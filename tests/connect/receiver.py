@@ -40,7 +40,7 @@ def spooled(home):
 
 
 class Receiver(ThreadingHTTPServer):
-    """Answers each post with `status`, or never if that is None."""
+    """Answers each post with `status` and `reply`, or never if that is None."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -48,6 +48,7 @@ class Receiver(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.status = 204
+        self.reply = b""
         self.deliveries = []
 
     def __enter__(self):
@@ -69,6 +70,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.send_response(self.server.status)
             self.end_headers()
+            self.wfile.write(self.server.reply)
 
     def log_message(self, *_):
         pass
