@@ -13,6 +13,7 @@ import msgspec
 
 from board import __version__
 from board.access.callers import Access
+from board.approvals import Approvals
 from board.config import Config
 from board.core.prices import Prices
 from board.home import Home
@@ -60,6 +61,7 @@ class Daemon:
         self.access = Access(home)
         self.registry = open_registry(home, config)
         self.ingest = Ingest(self.registry)
+        self.approvals = Approvals(self.registry, self.ingest)
         self.loader = Loader(self.registry)
         self.index = Index(home.cache / "search", self.registry, config.masking)
         self.hooks = Hooks(SOURCES, self.registry, self.ingest)

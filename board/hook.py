@@ -1,4 +1,4 @@
-"""The hook that an agent CLI runs for each event: `python -S -E hook.py <cli>`, with the payload on stdin.
+"""The hook that an agent CLI runs for each event: `python -S -E hook.py <cli> [ask]`, with the payload on stdin.
 
 It runs thousands of times a day beside the agent, and a main script is compiled on every run. So this file holds only
 what a delivery to a local daemon needs, and imports nothing that costs time. The rest is in SLOW_MODULES, which the
@@ -19,6 +19,7 @@ SLOW_MODULES = {
     "board.core.masking": "core/masking.py",
     "board.connect.spooling": "connect/spooling.py",
     "board.connect.remote": "connect/remote.py",
+    "board.connect.asking": "connect/asking.py",
 }
 # Seconds. Starting up and spooling have to fit in the rest of 200 ms.
 PATIENCE = 0.11
@@ -85,22 +86,23 @@ def home() -> str:
     return os.path.expanduser(os.environ.get("BOARD_HOME") or CONNECTED_HOME)
 
 
-def own_daemon(url: str) -> "list[str]":
-    """The address, token and seal of this home's daemon, if it lives and `url` is its. Else empty."""
+def destination() -> "tuple[str, str, str]":
+    """The address and token, and a seal only where that is this home's living daemon."""
+    port = os.environ.get("BOARD_PORT")
+    url = (os.environ.get("BOARD_URL") or (f"http://127.0.0.1:{port}" if port else CONNECTED_URL)).strip().rstrip("/")
     try:
         with open(home() + "/daemon.keys", "rb", buffering=0) as file:
             own_url, pid, token, seal = file.read().decode().split()[:4]
         os.kill(int(pid), 0)
+        if own_url in (url, url.replace("//localhost:", "//127.0.0.1:")):
+            return own_url, token, seal
     except (OSError, ValueError):
-        return []
-    return [own_url, token, seal] if own_url in (url, url.replace("//localhost:", "//127.0.0.1:")) else []
+        pass
+    return url, os.environ.get("BOARD_TOKEN", "").strip(), ""
 
 
 def post(cli: str, query: str, payload: bytes) -> bytes:
-    port = os.environ.get("BOARD_PORT")
-    url = os.environ.get("BOARD_URL") or (f"http://127.0.0.1:{port}" if port else CONNECTED_URL)
-    url, token = url.strip().rstrip("/"), os.environ.get("BOARD_TOKEN", "").strip()
-    url, token, _ = own_daemon(url) or (url, token, "")
+    url, token, _ = destination()
     scheme, _, rest = url.rpartition("://")
     authority, slash, prefix = rest.partition("/")
     if not (rest + token).isprintable():
@@ -133,12 +135,7 @@ def load(name: str) -> None:
     exec(source, module.__dict__)
 
 
-def main() -> None:
-    microseconds = time.time_ns() // 1000
-    cli = sys.argv[1]
-    query = f"at={microseconds // 10**6}.{microseconds % 10**6:06}"
-    query += "".join([f"&{key}={escape(value)}" for key, value in facts(cli).items() if value])
-    payload = sys.stdin.buffer.read()
+def deliver(microseconds: int, cli: str, query: str, payload: bytes) -> None:
     try:
         if post(cli, query, payload) in SETTLED:
             return
@@ -149,6 +146,22 @@ def main() -> None:
     from board.connect.spooling import spool
 
     spool(home(), microseconds, cli, query, payload)
+
+
+def main() -> None:
+    microseconds = time.time_ns() // 1000
+    cli = sys.argv[1]
+    known = facts(cli)
+    query = f"at={microseconds // 10**6}.{microseconds % 10**6:06}"
+    query += "".join([f"&{key}={escape(value)}" for key, value in known.items() if value])
+    payload = sys.stdin.buffer.read()
+    deliver(microseconds, cli, query, payload)
+    # A headless run shows no dialog, and would just hang.
+    if "ask" in sys.argv[2:] and known["entrypoint"] == "cli" and not known.get("nested"):
+        load("board.connect.asking")
+        from board.connect.asking import ask
+
+        os.write(1, ask(*destination(), cli, query, payload))
 
 
 if __name__ == "__main__":

@@ -170,6 +170,8 @@ class Registry:
 
     def state(self, session: Session) -> State:
         now = self.clock()
+        if session.questions:
+            return State("waiting", session.questions[0].since, session.questions[0].summary)
         state = own_state(session.digest, session.live, session.presence, now)
         if state.status in ("idle", "quiet") and session.id in self._children:
             states = (own_state(child.digest, child.live, child.presence, now) for child in self.descendants(session))

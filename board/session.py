@@ -6,6 +6,7 @@ from pathlib import Path
 from board.core.digest import Digest
 from board.core.identity import Identity, label
 from board.core.masking import Masker
+from board.core.question import Question
 from board.core.status import Presence, State
 from board.store.files import Stamp, stamp_of
 from board.store.log import SessionLog
@@ -25,6 +26,8 @@ class Session:
         self.announced: Identity | None = None
         """Who the `running` events said it is, while nothing of it is stored."""
         self.presence: Presence | None = None
+        self.questions: tuple[Question, ...] = ()
+        """The permission requests that the owner can answer on the board, oldest first."""
         self._folder = folder
         self._sidecar_stamp: Stamp | None = None
 

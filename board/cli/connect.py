@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from board.cli.options import home_option
-from board.connect.changes import Change, SettingsError, adding, removing
+from board.connect.changes import Change, SettingsError, adding, has_approvals, removing
 from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
 from board.connect.health import switched_off
 from board.connect.hook_copy import HookCopy, address_in_force
@@ -24,17 +24,24 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change a
 @click.option(
     "--scope", type=click.Choice(SCOPES), default="user", show_default=True, help="Every project, or only this folder."
 )
+@click.option(
+    "--approvals/--no-approvals",
+    default=None,
+    help="Let the board's owner answer Claude Code's permission prompts there too.  [default: as it is, else off]",
+)
 @dry_run_option
 @home_option
-def connect(name: str | None, scope: Scope, dry_run: bool, home: Home) -> None:
+def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: bool, home: Home) -> None:
     """Add the board's hooks to the agent CLI NAME, or to each that is installed."""
     chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
     if not chosen:
         raise click.ClickException(f"No agent CLI was found. To connect one anyway, name it: {', '.join(CLIS)}.")
+    if approvals and not any(cli.approval_event for cli in chosen):
+        raise click.ClickException("--approvals is for Claude Code alone: run `board connect claude --approvals`.")
     url = address_in_force()
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
-    _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(home), url, dry_run))
+    _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(home), url, approvals, dry_run))
 
 
 @click.command()
@@ -60,11 +67,14 @@ def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> N
         raise click.ClickException(" ".join(failures))
 
 
-def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, dry_run: bool) -> None:
+def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: bool | None, dry_run: bool) -> None:
     version = cli.version()
-    handlers = cli.handlers(copy.command(cli.name), version)
+    asks = cli.approval_event and (has_approvals(cli.settings_path(scope)) if approvals is None else approvals)
+    handlers = cli.handlers(copy.command(cli.name), version, copy.asking_command(cli.name) if asks else None)
     if not handlers:
         raise SettingsError(f"This release of {cli.title} is too old for the board's hooks. Update it.")
+    if approvals and asks and cli.approval_event not in handlers:
+        raise SettingsError(f"--approvals needs {cli.title} 2.1 or later, with `{cli.name}` on PATH to show it.")
     change = adding(cli.settings_path(scope), handlers)
     if not dry_run:
         copy.install(url)
@@ -74,6 +84,8 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, dry_run: boo
     else:
         click.echo(f"{cli.title}: already connected in {change.path}")
     click.echo(f"  The hook {'would be' if dry_run else 'is'} {copy.script}, and posts to {url}")
+    if asks and cli.approval_event in handlers:
+        click.echo("  Its permission prompts can also be answered on the board, once `board open` has signed you in.")
     if version is None:
         click.echo(f"  `{cli.name} --version` gave no version, so only long-known events are used.")
         click.echo(f"  For exact status, connect again with `{cli.name}` on PATH.")

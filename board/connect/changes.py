@@ -64,6 +64,11 @@ class Change:
             return backup
 
 
+def has_approvals(path: Path) -> bool:
+    with blaming(path):
+        return settings.has_approvals(read(path) or "")
+
+
 def adding(path: Path, handlers: Mapping[str, settings.Handler]) -> Change:
     with blaming(path):
         before = read(path)

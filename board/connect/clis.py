@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from board.connect.asking import PATIENCE
+
 Scope = Literal["user", "project"]
 SCOPES: tuple[Scope, ...] = ("user", "project")
 Version = tuple[int, ...]
@@ -34,6 +36,7 @@ class AgentCli:
     timeout: int  # in the CLI's own unit
     off_switch: str  # the setting that turns all hooks off
     true_since: dict[str, Version]  # variables that mislead in older releases, where the hook must not see them
+    approval_event: str | None = None  # one whose hook can answer a dialog that shows meanwhile
 
     def user_folder(self) -> Path:
         return Path(os.environ.get(self.folder_variable) or Path.home() / self.folder).expanduser().absolute()
@@ -53,16 +56,19 @@ class AgentCli:
         found = re.search(rb"(\d+)\.(\d+)\.(\d+)", said.stdout)
         return tuple(map(int, found.groups())) if found and said.returncode == 0 else None
 
-    def handlers(self, command: str, version: Version | None) -> dict[str, dict[str, Any]]:
-        """Our handler for each event that this release knows."""
+    def handlers(self, command: str, version: Version | None, asking: str | None = None) -> dict[str, dict[str, Any]]:
+        """Our handler for each event that this release knows. `asking` is the command for approvals, if wanted."""
         version = version or self.assumed_version
         hiding = "".join(f"unset {name}; " for name, since in self.true_since.items() if version < since)
         handler = {"type": "command", "command": hiding + command, "timeout": self.timeout}
-        return {
+        handlers = {
             event.name: handler if event.blocking else handler | {"async": True}
             for event in self.events
             if event.since <= version
         }
+        if asking and self.approval_event in handlers:
+            handlers[self.approval_event] = handler | {"command": hiding + asking, "timeout": PATIENCE + self.timeout}
+        return handlers
 
 
 CLAUDE = AgentCli(
@@ -76,6 +82,7 @@ CLAUDE = AgentCli(
     timeout=5,
     off_switch="disableAllHooks",
     true_since={"CLAUDE_CODE_ENTRYPOINT": (2, 0, 0)},  # 1.0.62 says "cli" for a headless run too
+    approval_event="PermissionRequest",
     # Never WorktreeCreate: a handler for it replaces the making of worktrees.
     events=(
         HookEvent("SessionStart", (1, 0, 62)),

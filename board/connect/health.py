@@ -66,7 +66,7 @@ def _inspect(home: Home, cli: AgentCli, scope: Scope) -> Connection:
 def _faults(copy: HookCopy, cli: AgentCli, text: str) -> Iterator[str]:
     """What connecting again would mend."""
     command, present = copy.command(cli.name), settings.ours(text)
-    if any(not handler["command"].endswith(command) for handler in present.values()):
+    if any(not handler["command"].endswith((command, copy.asking_command(cli.name))) for handler in present.values()):
         yield f"The hooks do not run {copy.script}: they were edited, or belong to another home or release."
         return
     if not os.access(copy.interpreter, os.X_OK):

@@ -13,6 +13,7 @@ from board.home import DEFAULT_PORT, Home
 
 # Ends each of our commands, and so tells them from the user's, whichever home or release wrote them.
 SIGNATURE = "# agent-activity-board"
+ASKING_END = f" ask || cat >/dev/null; exit 0 {SIGNATURE}"
 
 
 def address_in_force() -> str:
@@ -34,9 +35,15 @@ class HookCopy:
 
     def command(self, cli: str) -> str:
         """A shell line that is silent, takes all of stdin and exits 0, even when the script or Python has gone."""
-        run = shlex.join([str(self.interpreter), "-S", "-E", str(self.script), cli])
         # A CLI that exits sends TERM to its async hooks, and gives them over a second before KILL: enough to spool.
-        return f"exec >/dev/null 2>&1; trap '' HUP TERM; BOARD_HOOK_PARENT=$PPID {run} || cat; exit 0 {SIGNATURE}"
+        return f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._run(cli)} || cat; exit 0 {SIGNATURE}"
+
+    def asking_command(self, cli: str) -> str:
+        """The same for a permission request, but that it prints the owner's answer, and ends when it is told to."""
+        return f"exec 2>/dev/null; {self._run(cli)}{ASKING_END}"
+
+    def _run(self, cli: str) -> str:
+        return "BOARD_HOOK_PARENT=$PPID " + shlex.join([str(self.interpreter), "-S", "-E", str(self.script), cli])
 
     def install(self, url: str) -> None:
         self.home.create()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from board.connect import json_text
-from board.connect.hook_copy import SIGNATURE
+from board.connect.hook_copy import ASKING_END, SIGNATURE
 
 Handler = dict[str, Any]
 Place = tuple[str, int, int]  # event, group, handler
@@ -36,6 +36,10 @@ def ours(text: str) -> dict[Place, Handler]:
         for index, handler in enumerate(_items(group.get("hooks")))
         if isinstance(handler, dict) and str(handler.get("command")).endswith(SIGNATURE)
     }
+
+
+def has_approvals(text: str) -> bool:
+    return any(handler["command"].endswith(ASKING_END) for handler in ours(text).values())
 
 
 def with_handlers(text: str, wanted: Mapping[str, Handler]) -> str:

@@ -151,6 +151,7 @@ FACT_READERS: Mapping[str, Reader] = {
     "process": _record({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
     "copied": _flag,
     "hook": word,
+    "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
     "rank": _count,
 }
 

@@ -52,12 +52,19 @@ class CallHooks(SessionHooks):
         wait = self.describe_wait(call, as_object(self.payload.get("tool_input")))
         wait["facts"]["hook"] = self.delivery.key
         wanted = self._input_of(call)
+        twin = None
         for stored in self._calls_that_may_wait():
+            if self._input_of(stored) != wanted:
+                continue
             earlier = self.known.event(self.session_id, wait_id(stored["id"])) or {}
-            if earlier.get("facts", {}).get("hook") in (None, self.delivery.key) and self._input_of(stored) == wanted:
+            if earlier.get("facts", {}).get("hook") in (None, self.delivery.key):
                 yield merge(wait, {"id": wait_id(stored["id"]), "facts": {"call": stored["id"]}})
                 return
-        yield wait | {"id": wait_id(self.delivery.key)}
+            # Where only one of two scopes has approvals, their commands differ, and the CLI runs both.
+            is_same_moment = self.delivery.context and abs(earlier["ts"] - self.at) < _CLOCK_SLACK_SECONDS
+            if is_same_moment and stored["id"] in self.open_calls:
+                twin = merge(wait, {name: earlier[name] for name in ("id", "ts", "facts")})
+        yield twin or wait | {"id": wait_id(self.delivery.key)}
 
     def on_interrupt(self) -> Iterator[Event]:
         yield self.once("interrupt", conversation.interrupted())

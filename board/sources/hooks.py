@@ -26,7 +26,8 @@ class Hooks:
         self.not_understood: Counter[str] = Counter()
         self.last_heard: dict[str, float] = {}
 
-    def receive(self, cli: str, body: bytes, context_query: str) -> None:
+    def receive(self, cli: str, body: bytes, context_query: str) -> tuple[Delivery, list[Event]]:
+        """Gives the delivery as it was read, and the events that were made of it."""
         payload = decode(body)
         if type(payload) is not dict:
             raise BadEvent("a hook payload must be a JSON object")
@@ -37,13 +38,15 @@ class Hooks:
         except ValueError as error:
             raise BadEvent(f"'at' in the Board-Hook header {error}") from None
         self.last_heard[cli] = now
+        delivery = Delivery(payload, at, context)
         try:
-            events = [self.cleaned(event) for event in self.clis[cli](Delivery(payload, at, context))]
+            events = [self.cleaned(event) for event in self.clis[cli](delivery)]
         except NotUnderstood as unknown:
             if len(self.not_understood) < _MOST_KINDS_COUNTED or f"{cli} {unknown}" in self.not_understood:
                 self.not_understood[f"{cli} {unknown}"] += 1
-            return
+            return delivery, []
         self._ingest.merge(events)
+        return delivery, events
 
     def session(self, session_id: str) -> Session | None:
         return self._registry.opened(session_id)

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import pages, posting, reading, searching, sign_in, stream
+from board.web import approving, pages, posting, reading, searching, sign_in, stream
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, failure, refusal
@@ -19,6 +19,9 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
         needs("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
         needs("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
+        needs("post", Route("/hooks/claude/permission", approving.ask_for_claude, methods=["POST"])),
+        needs("read", Route("/api/approvals", approving.list_questions)),
+        needs("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
         needs("read", Route("/api/sessions", reading.list_sessions)),
         needs("read", Route("/api/sessions/{id}", reading.get_session)),
         needs("read", Route("/api/sessions/{id}/events", reading.get_events)),
@@ -29,6 +32,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("nothing", Route("/healthz", reading.get_health)),
         needs("nothing", Route("/sign-in", sign_in.get_page)),
         needs("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
+        needs("nothing", Route("/ui/sign-in", sign_in.get_standing)),
         needs("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
         *page_defaults(pages.routes(daemon)),
     ]

@@ -26,6 +26,10 @@ async def get_page(request: Request) -> FileResponse:
     return FileResponse(asset_folder("static") / "sign-in.html", headers=_UNSTORED)
 
 
+async def get_standing(request: Request) -> JSON:
+    return JSON({"mayAct": caller_of(request).may("admin")}, headers=_UNSTORED)
+
+
 async def post_code(request: Request) -> JSON:
     given = await read_json(request)
     if type(given) is not dict or type(given.get("code")) is not str:

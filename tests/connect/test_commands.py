@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from board.connect.changes import SettingsError, adding
+from board.connect.health import connections
 from board.home import Home
 from tests.connect.receiver import Receiver, spooled
 
@@ -209,3 +210,19 @@ def test_another_home_takes_over_and_remembers_its_address(command, settings, tm
 def test_a_bad_address_is_refused(command, settings, monkeypatch):
     monkeypatch.setenv("BOARD_URL", "not an address")
     assert "BOARD_URL" in command("connect", exit_code=1)
+
+
+def test_approvals_are_opted_into_and_kept_until_turned_off(command, settings, install_claude):
+    def handler():
+        return json.loads(settings.read_text())["hooks"]["PermissionRequest"][0]["hooks"][0]
+
+    assert "2.1 or later" in command("connect", "claude", "--approvals", exit_code=1)
+    install_claude()
+    command("connect", "claude")
+    ordinary = settings.read_text()
+    assert "board open" in command("connect", "claude", "--approvals")
+    assert "async" not in handler() and handler()["timeout"] > 3600
+    assert "already connected" in command("connect", "claude")
+    assert [connection.problems for connection in connections(Home.locate()) if connection.connected] == [()]
+    command("connect", "claude", "--no-approvals")
+    assert json.loads(settings.read_text()) == json.loads(ordinary)

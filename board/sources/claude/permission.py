@@ -1,0 +1,80 @@
+"""Claude Code's permission dialog, put to the owner on the board while it also shows in the terminal."""
+
+from collections.abc import Callable
+
+from board.approvals import Answer, Approvals
+from board.core.event import Event
+from board.core.question import Proposal
+from board.core.status import State
+from board.registry import Registry
+from board.sources.claude.tools import QUESTION_TOOLS
+from board.sources.source import Delivery, JSONObject, as_text
+
+_DIALOG_SHOWS_WITHIN_SECONDS = 2
+
+
+async def decision(
+    approvals: Approvals, registry: Registry, delivery: Delivery, wait: Event, has_left: Callable[[], bool]
+) -> JSONObject | None:
+    """What the hook is to print, or None to leave it to the terminal."""
+    tool, given = as_text(delivery.payload.get("tool_name")), delivery.payload.get("tool_input")
+    # A question wants words, and a plan's dialog also chooses a mode. Neither is a yes or no.
+    if not tool or tool in QUESTION_TOOLS or type(given) is not dict:
+        return None
+    dialog = _Dialog(registry, delivery, wait)
+    proposal = _proposal(tool, given)
+    answer = await approvals.ask(wait["session"], wait["id"], proposal, lambda: has_left() or dialog.is_gone())
+    return answer and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": _worded(answer)}}
+
+
+def _proposal(tool: str, given: JSONObject) -> Proposal:
+    fields = dict(given)
+
+    def take(*names: str) -> list[str]:
+        return [fields.pop(name) for name in names] if all(type(fields.get(name)) is str for name in names) else []
+
+    if tool in ("Bash", "PowerShell") and (texts := take("command")):
+        return Proposal(tool, fields, command=texts[0])
+    if tool == "Edit" and (texts := take("old_string", "new_string")):
+        return Proposal(tool, fields, change=(texts[0], texts[1]))
+    return Proposal(tool, fields)
+
+
+def _worded(answer: Answer) -> JSONObject:
+    if answer.is_allowed:
+        return {"behavior": "allow"}
+    return {"behavior": "deny", "message": f"The user denied this{f': {answer.reason}' if answer.reason else '.'}"}
+
+
+class _Dialog:
+    """A yes in the terminal leaves the hook running, so the dialog's end has to be read from other signs."""
+
+    def __init__(self, registry: Registry, delivery: Delivery, wait: Event) -> None:
+        self._registry = registry
+        self._delivery = delivery
+        self._wait = wait
+        self._call: str | None = wait.get("facts", {}).get("call")
+
+    def is_gone(self) -> bool:
+        return self._log_has_moved_on() or self._process_shows_none()
+
+    def _log_has_moved_on(self) -> bool:
+        session = self._registry.get(self._wait["session"])
+        if session is None or (session.digest.time_of("turn") or 0) > self._delivery.at:
+            return True
+        latest = session.digest.marks.get("wait")
+        if self._call is None and latest and latest.ts == self._delivery.at:
+            self._call = latest.value["call"]  # a request can arrive before its call
+        if self._call is None:
+            return (session.digest.time_of("activity") or 0) > self._delivery.at
+        call = session.digest.open_calls.get(self._call)
+        return call is None or call.started is not None
+
+    def _process_shows_none(self) -> bool:
+        """Also where none ever opened: an agent must never be held with nobody asked in its terminal."""
+        root = self._registry.get(as_text(self._delivery.payload.get("session_id")))
+        told: State | None = root.presence.state if root and root.presence else None
+        is_overdue = self._registry.clock() > self._delivery.at + _DIALOG_SHOWS_WITHIN_SECONDS
+        if told is None:
+            return is_overdue and "tty" not in self._delivery.context
+        return told.status != "waiting" and (is_overdue or told.since > self._delivery.at)
