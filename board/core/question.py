@@ -23,6 +23,8 @@ class Proposal(NamedTuple):
     command: str | None = None
     change: tuple[str, str] | None = None
     """A text before and after."""
+    folder: str = ""
+    """Where it would happen."""
 
 
 class Question(NamedTuple):
@@ -60,5 +62,5 @@ def as_shown(proposal: Proposal, masker: Masker) -> tuple[Proposal, str | None]:
         faults.add(CUT)
     command = None if proposal.command is None else fitted(proposal.command)
     change = proposal.change and (fitted(proposal.change[0]), fitted(proposal.change[1]))
-    shown = Proposal(fitted(proposal.tool), fields, command, change)
+    shown = Proposal(fitted(proposal.tool), fields, command, change, fitted(proposal.folder))
     return shown, MASKED if MASKED in faults else CUT if faults else None

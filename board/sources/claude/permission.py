@@ -22,7 +22,7 @@ async def decision(
     if not tool or tool in QUESTION_TOOLS or type(given) is not dict:
         return None
     dialog = _Dialog(registry, delivery, wait)
-    proposal = _proposal(tool, given)
+    proposal = _proposal(tool, given)._replace(folder=as_text(delivery.payload.get("cwd")))
     answer = await approvals.ask(wait["session"], wait["id"], proposal, lambda: has_left() or dialog.is_gone())
     return answer and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": _worded(answer)}}
 
