@@ -13,7 +13,7 @@ export class Feed {
   #refresh;
   #target = null;
   #edge = null;
-  #isWhole = false;
+  #wantsAll = false;
   #restingTop = 0;
   #isSliding = false;
 
@@ -47,14 +47,16 @@ export class Feed {
   query() {
     const seqs = this.#seqs();
     const at = this.#target ?? this.#edge ?? (this.#following ? null : this.#topmost()?.dataset.seq);
-    const canKeep = seqs.length && this.show === this.#live.dataset.show && !this.#isWhole;
+    const canKeep = seqs.length && this.show === this.#live.dataset.show && !this.#wantsAll;
     const held = canKeep ? { cursor: this.#live.dataset.cursor, first: seqs[0], last: seqs.at(-1) } : {};
     return new URLSearchParams({ show: this.show, ...(at && { at }), ...held });
   }
 
   apply(fresh) {
-    this.#isWhole = Array.from(fresh.querySelectorAll("[data-keep]")).some((stub) => !byId(stub.id));
-    if (this.#isWhole) return this.#refresh();
+    const missing = Array.from(fresh.querySelectorAll("[data-keep]")).filter((stub) => !byId(stub.id));
+    this.#wantsAll = missing.length > 0 && !this.#wantsAll;
+    if (this.#wantsAll) return this.#refresh();
+    for (const stub of missing) stub.remove();
     this.#scrolled();
     const anchor = this.#following ? null : this.#topmost();
     const top = anchor && this.#topOf(anchor);

@@ -8,7 +8,7 @@ import { listen } from "./stream.js";
 import { toast } from "./toast.js";
 
 const LEAST_PAUSE_MS = 150;
-const PAUSE_PER_WORK = 5; // so that a page takes about a sixth of the daemon's time at the most
+const PAUSE_PER_WORK = 3; // so that a page takes about a quarter of the daemon's time at the most
 const STALE_AFTER_MS = 15_000;
 
 const byId = (id) => document.getElementById(id);
@@ -21,7 +21,8 @@ export const live = byId("live");
  */
 export function keepLive({ address, apply, concerns }) {
   let isStale = false;
-  let isBusy = false;
+  let isUrgent = false;
+  let state = "ready";
   let turn = 0;
   let fetchedAt = performance.now();
   let timer;
@@ -29,7 +30,7 @@ export function keepLive({ address, apply, concerns }) {
   async function refresh() {
     const mine = ++turn;
     clearTimeout(timer);
-    [isStale, isBusy, fetchedAt] = [false, true, performance.now()];
+    [isStale, isUrgent, state, fetchedAt] = [false, false, "fetching", performance.now()];
     try {
       const fresh = (await fetchFragment(address())).firstElementChild;
       if (mine !== turn) return;
@@ -45,16 +46,18 @@ export function keepLive({ address, apply, concerns }) {
     if (mine !== turn) return;
     const pause = Math.min(3000, Math.max(LEAST_PAUSE_MS, PAUSE_PER_WORK * (performance.now() - fetchedAt)));
     timer = setTimeout(() => {
-      isBusy = false;
+      state = "ready";
       refreshIfStale();
     }, pause);
+    state = "pausing";
+    refreshIfStale();
   }
 
   function refreshIfStale() {
-    if (isStale && !isBusy && !document.hidden) refresh();
+    if (isStale && !document.hidden && (state === "ready" || (state === "pausing" && isUrgent))) refresh();
   }
 
-  let hasHeard = false;
+  let lastCalls = null;
   setClock(Number(live.dataset.now));
   listen((news, isSpeaker) => {
     showLink(!news.down);
@@ -62,8 +65,11 @@ export function keepLive({ address, apply, concerns }) {
     if (news.now) setClock(news.now);
     showCounts(news.alerts);
     if (isSpeaker) notify(news.alerts);
-    isStale ||= !hasHeard || !news.changed || concerns(news.changed) || performance.now() - fetchedAt > STALE_AFTER_MS;
-    hasHeard = true;
+    const calls = news.alerts.map((alert) => alert.key).join();
+    // However busy the board is, a new call for the owner does not wait out the pause.
+    isUrgent ||= calls !== lastCalls;
+    isStale ||= isUrgent || !news.changed || concerns(news.changed) || performance.now() - fetchedAt > STALE_AFTER_MS;
+    lastCalls = calls;
     refreshIfStale();
   });
   document.addEventListener("visibilitychange", refreshIfStale);

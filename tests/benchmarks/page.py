@@ -15,6 +15,7 @@ from tests.support import Daemon
 
 ROWS, EVENTS_A_SECOND, BATCH = 200, 500, 10
 KINDS = ("read", "read", "search", "thinking", "edit", "command", "test", "message")
+SHOWS = "([id, mark]) => document.getElementById(id)?.textContent.includes(mark)"
 WATCH_FRAMES = """
 window.gaps = [];
 let last = performance.now();
@@ -64,30 +65,35 @@ def under_load(board, browser, seconds):
         heap, nodes = tools.send("Runtime.getHeapUsage")["usedSize"], tools.send("Memory.getDOMCounters")["nodes"]
         return f"{heap / 1e6:.1f} MB and {nodes:,} nodes"
 
-    posts, delays, keys = [], [], []
+    posts, keys, delays = [], [], {"read": [], "wait": []}
     load = threading.Thread(target=post_steadily, args=(board, seconds, posts))
     daemon = psutil.Process(board.process.pid)
     daemon.cpu_percent()
     load.start()
-    time.sleep(seconds / 6)
-    early = memory()
+    started, heaps, gaps = time.monotonic(), [], []
     page.evaluate(WATCH_FRAMES)
     while load.is_alive():
-        mark, sent = f"mark {len(delays)}", time.monotonic()
-        board.post("probe", mark)
-        page.wait_for_function("mark => document.querySelector('#row-probe')?.textContent.includes(mark)", arg=mark)
-        delays.append(time.monotonic() - sent)
-        time.sleep(0.137 * (len(delays) % 7))
+        if time.monotonic() - started > (len(heaps) + 1) * seconds / 4:
+            gaps += page.evaluate("gaps.splice(0)")
+            heaps.append(memory())
+            page.evaluate("new Promise(requestAnimationFrame).then(() => gaps.splice(0))")  # the collector's pause
+        for kind, seen_after in delays.items():
+            mark, sent = f"mark {len(keys)}", time.monotonic()
+            board.post(kind, mark, kind)
+            page.wait_for_function(SHOWS, arg=[f"row-{kind}", mark], polling=10)
+            seen_after.append(time.monotonic() - sent)
+            time.sleep(0.137 * (len(keys) % 7))
         pressed = time.monotonic()
         page.keyboard.press("j")
         page.evaluate("new Promise(requestAnimationFrame)")
         keys.append(time.monotonic() - pressed)
-    gaps, cpu = page.evaluate("gaps.splice(0)"), daemon.cpu_percent()
+    gaps, cpu = gaps + page.evaluate("gaps.splice(0)"), daemon.cpu_percent()
     print(f"{page.locator('.row').count()} rows, {len(posts) * BATCH / seconds:.0f} events a second, {seconds} s")
-    for name, values in {"event to page": delays, "key to frame": keys, f"post of {BATCH}": posts}.items():
+    timings = {f"{kind} to page": seen_after for kind, seen_after in delays.items()}
+    for name, values in (timings | {"key to frame": keys, f"post of {BATCH}": posts}).items():
         print(f"  {name}: median {statistics.median(values) * 1000:.0f} ms, longest {max(values) * 1000:.0f} ms")
     print(f"  between frames: 99th percentile {percentile(gaps, 0.99):.0f} ms, longest {max(gaps):.0f} ms")
-    print(f"  the page's heap: {early} after {seconds / 6:.0f} s, {memory()} at the end")
+    print(f"  the page's heap after each quarter: {'; '.join([*heaps[:3], memory()])}")
     print(f"  the daemon: {cpu:.0f}% of a core")
     page.close()
 

@@ -100,6 +100,12 @@ def test_seen_and_dismissed_rows_by_keyboard_and_across_a_restart(board, visit):
     board.post("w", kind="wait")
     expect(titles(page, "needs")).to_have_text(["Waits"])
 
+    page.locator("#row-new").get_by_role("button", name="Dismiss").click()
+    expect(titles(page, "working")).to_have_count(0)
+    page.get_by_role("button", name="Undo").click()
+    expect(titles(page, "working")).to_have_text(["New"])
+
+    titles(page, "done").focus()
     page.keyboard.press("?")
     expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
     page.keyboard.press("Escape")
@@ -108,6 +114,9 @@ def test_seen_and_dismissed_rows_by_keyboard_and_across_a_restart(board, visit):
     expect(page).to_have_title("(1) needs you · Done · Board")  # opening it has marked it seen
     page.keyboard.press("b")
     expect(titles(page, "earlier")).to_have_text(["Else", "Done"])
+    board.send([{"session": session, "kind": "report"} for session in "de"])
+    page.get_by_role("button", name="Mark all seen").click()
+    expect(titles(page, "earlier")).to_have_count(2)
 
 
 def test_filters_live_in_the_url_and_never_hide_a_wait_silently(board, visit):

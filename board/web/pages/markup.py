@@ -1,5 +1,6 @@
 """Markdown, code and diffs as HTML. Everything that a sender wrote comes out escaped."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -102,9 +103,11 @@ def _highlighted(text: str, lexer: Lexer | None) -> list[str]:
     plain = text.split("\n")
     if lexer is None or len(text) > _HIGHLIGHTED_CHARS or max(map(len, plain)) > _HIGHLIGHTED_LINE:
         return [escape(line) for line in plain]
-    tokens = [(kind, value) for _, kind, value in lexer.get_tokens_unprocessed(text + "\n")]
+    tokens = []
+    with contextlib.suppress(Exception):
+        tokens = [(kind, value) for _, kind, value in lexer.get_tokens_unprocessed(text + "\n")]
     if "".join(value for _, value in tokens) != text + "\n":
-        return _highlighted(text, None)  # some lexers drop or add text
+        return _highlighted(text, None)  # of hundreds of lexers, some fail, and some drop or add text
     lines = [""]
     for kind, value in tokens:
         style = next((name for family, name in _TOKEN_CLASSES if kind[: len(family)] == family), None)

@@ -1,7 +1,8 @@
 """Lays a session and its subagents along one axis of time, with no more marks than the bar has room for."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from board.core.traits import Result, sieve
@@ -11,7 +12,7 @@ from board.web.pages.spans import Span, Spans
 
 WIDTH = 1000
 
-_GRAIN = 8  # a lane has at most one mark of a kind in this much of its width
+_GRAIN = 12  # a lane has at most one mark of a kind in this much of its width
 _THINNEST = 2.5
 _SHORTEST_BREAK = 120
 _MOST_BREAKS = 12
@@ -60,6 +61,7 @@ class Axis:
         lengths.append(lengths[-1] + max(self.end - self._times[-1], 0.001))
         self._times.append(max(self.end, self._times[-1] + 0.001))
         self._xs = [WIDTH * length / lengths[-1] for length in lengths]
+        self.grains = [self.time(x) for x in range(0, WIDTH, _GRAIN)]
 
     def x(self, ts: float) -> float:
         return _between(ts, self._times, self._xs)
@@ -84,34 +86,33 @@ class Axis:
 def lane_of(member: Member, timeline: Timeline, spans: Spans, axis: Axis) -> Lane:
     """Later marks are drawn over earlier ones."""
     marks = list(_joined("turn", spans.turns, axis))
+    grains = _slices([timeline.position_at(ts) for ts in axis.grains], len(timeline.order))
     for kind, table in _MARKS.items():
-        marks += _sampled(kind, timeline.outline.codes.translate(table), timeline, axis)
+        marks += _sampled(kind, timeline.outline.codes.translate(table), grains, timeline, axis)
     return Lane(member, spans, marks + list(_joined("wait", spans.waits, axis)))
+
+
+def _slices(starts: list[int], end: int) -> list[tuple[int, int]]:
+    return [(start, stop) for start, stop in pairwise([*starts, end]) if start < stop]
 
 
 def _joined(kind: str, spans: Sequence[Span], axis: Axis) -> Iterator[Mark]:
     """Spans that start within one grain become one mark."""
-    starts = [span.start for span in spans]
-    first = 0
-    while first < len(spans):
-        following = max(first + 1, bisect_right(starts, axis.time(axis.x(starts[first]) + _GRAIN)))
-        mark = axis.mark(kind, spans[first]._replace(end=spans[following - 1].end))
-        yield mark if following == first + 1 else mark._replace(seconds=0)
-        first = following
+    for start, stop in _slices([bisect_left(spans, (ts,)) for ts in axis.grains], len(spans)):
+        mark = axis.mark(kind, spans[start]._replace(end=spans[stop - 1].end))
+        yield mark if stop == start + 1 else mark._replace(seconds=0)
 
 
-def _sampled(kind: str, mask: bytearray, timeline: Timeline, axis: Axis) -> Iterator[Mark]:
+def _sampled(
+    kind: str, mask: bytearray, grains: list[tuple[int, int]], timeline: Timeline, axis: Axis
+) -> Iterator[Mark]:
     order, times, lengths = timeline.order, timeline.times, timeline.outline.lengths
-    at = mask.find(1)
-    while at >= 0:
-        edge = axis.x(times[order[at]]) + _GRAIN
-        following = max(at + 1, timeline.position_at(axis.time(edge))) if edge < WIDTH else len(mask)
-        last = mask.rfind(1, at, following)
-        # A long call is the last of its grain, since the next must wait for it.
-        chosen = last if lengths[last] > lengths[at] else at
-        seq = order[chosen]
-        yield axis.mark(kind, Span(times[seq], times[seq] + lengths[chosen], seq))
-        at = mask.find(1, following)
+    for start, stop in grains:
+        if (first := mask.find(1, start, stop)) >= 0:
+            # A long call is the last of its grain, since the next must wait for it.
+            last = mask.rfind(1, start, stop)
+            at = last if lengths[last] > lengths[first] else first
+            yield axis.mark(kind, Span(times[order[at]], times[order[at]] + lengths[at], order[at]))
 
 
 def _between(value: float, known: Sequence[float], mapped: Sequence[float]) -> float:
