@@ -153,6 +153,7 @@ FACT_READERS: Mapping[str, Reader] = {
     "hook": word,
     "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
     "rank": _count,
+    "requests": _count,
 }
 
 READERS: Mapping[str, Reader] = {

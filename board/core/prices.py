@@ -29,9 +29,9 @@ class Prices:
         self.own_rates = own_rates
         self._listed: dict[str, ModelInfo | None] = {}
 
-    def cost(self, model: str, tokens: Tokens, ts: float) -> float | None:
-        """US dollars, or None for a model with no known price."""
-        rates = self._rates(model, tokens.input + tokens.cache_read + tokens.cache_write, ts)
+    def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1) -> float | None:
+        """US dollars, or None for a model with no known price. A sum of requests is priced as so many average ones."""
+        rates = self._rates(model, (tokens.input + tokens.cache_read + tokens.cache_write) // requests, ts)
         if rates is None:
             return None
         fresh, output, read, write, hour_write = rates

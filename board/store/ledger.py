@@ -83,7 +83,8 @@ class Ledger:
         self._cache = cache
         self._prices = prices
         self._on_change = on_change
-        self._pending: dict[tuple[str, int], _Claim | None] = {}
+        self._pending: dict[tuple[str, int], tuple[_Claim, int] | None] = {}
+        """Each claim, and how many requests it sums up."""
         self._forgotten: dict[str, int] = {}
         self._tallies: dict[str, dict[str, Tally]] = {}
         self.reload()
@@ -95,7 +96,7 @@ class Ledger:
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting the same again is harmless, so the ledger may run ahead of the cache."""
-        self._pending[session, seq] = None if event is None else _claim(session, seq, event)
+        self._pending[session, seq] = None if event is None else (_claim(session, seq, event), _requests_in(event))
         if len(self._pending) % _MOST_PENDING == 0:
             self.settle()
 
@@ -150,7 +151,7 @@ class Ledger:
             withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq = ?", key))
         old = [_Claim(*row) for row in withdrawn]
         db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
-        new = [self._priced(claim) for claim in self._pending.values() if claim]
+        new = [self._priced(*noted) for noted in self._pending.values() if noted]
         db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(_Claim._fields))})", new)
         for claim in old:
             if claim.counted:
@@ -159,10 +160,10 @@ class Ledger:
             _change(changes, claim, counted=True)
         return {claim.request for claim in (*old, *new) if claim.request}
 
-    def _priced(self, claim: _Claim) -> _Claim:
+    def _priced(self, claim: _Claim, requests: int) -> _Claim:
         cost = claim.stated_cost
         if cost is None:
-            cost = self._prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts)
+            cost = self._prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts, requests)
         return _Claim(*claim[:-2], None if cost is None else round(min(cost, _DEAREST_REQUEST) * _NANO), True)
 
     def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
@@ -182,6 +183,10 @@ def _claim(session: str, seq: int, event: Event) -> _Claim:
     tokens = Tokens(*(usage.get(name, 0) for name in (*TOKEN_FIELDS, "cacheWrite1h")))
     copied = event.get("facts", {}).get("copied", False)
     return _Claim(session, seq, usage.get("request"), model, event["ts"], *tokens, usage.get("cost"), copied)
+
+
+def _requests_in(event: Event) -> int:
+    return event.get("facts", {}).get("requests") or 1
 
 
 def _change(changes: _Changes, claim: _Claim, *, counted: bool) -> None:

@@ -71,3 +71,15 @@ def test_costs_equal_the_librarys_own(model, tokens):
 @pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"])
 def test_a_gateways_name_for_a_model_finds_its_price(name):
     assert Prices({}).cost(name, Tokens(0, 10**5, 0, 0, 0), 1.78e9) == pytest.approx(1.5)
+
+
+def test_a_sum_of_short_requests_is_not_priced_as_one_long_one(engine):
+    def usage(tokens):
+        return {"model": "gpt-5.4", "input": tokens}
+
+    engine.post("short", usage=usage(50_000))
+    engine.post("sum", usage=usage(500_000), facts={"requests": 10})
+    engine.post("long", usage=usage(500_000))
+    short, summed, long = (engine.row(session)["cost"] for session in ("short", "sum", "long"))
+    assert summed == pytest.approx(10 * short)
+    assert long > summed
