@@ -23,6 +23,7 @@ from board.registry import Registry
 from board.search.index import Index
 from board.sources.catalog import SOURCES
 from board.sources.follower import Follower, Progress
+from board.sources.hermes.follower import HermesFollower
 from board.sources.hooks import Hooks
 from board.sources.processes import Processes
 from board.sources.spool import Spool
@@ -67,9 +68,9 @@ class Daemon:
         self.hooks = Hooks(SOURCES, self.registry, self.ingest)
         self.spool = Spool(home.spool, self.hooks)
         followed = SOURCES if options.follow else ()
-        self.follower = Follower(
-            followed, home, config, self.ingest, options.max_age_days or config.follow.max_age_days
-        )
+        max_age_days = options.max_age_days or config.follow.max_age_days
+        self.follower = Follower(followed, home, config, self.ingest, max_age_days)
+        self.hermes = HermesFollower(home, config, self.registry, self.ingest, max_age_days, options.follow)
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self._syncing = asyncio.Lock()
 
@@ -80,16 +81,16 @@ class Daemon:
     @property
     def is_all_searchable(self) -> bool:
         """Also true for a command, which has no spool or transcripts to wait for."""
-        return self.loader.caught_up and self.follower.caught_up and self.index.caught_up
+        return self.loader.caught_up and self.follower.caught_up and self.hermes.caught_up and self.index.caught_up
 
     @property
     def has_read_all(self) -> bool:
-        return self.loader.caught_up and self.spool.caught_up and self.follower.caught_up
+        return self.loader.caught_up and self.spool.caught_up and self.follower.caught_up and self.hermes.caught_up
 
     @property
     def progress(self) -> Progress | None:
         """Of the import, while one runs."""
-        return self.follower.progress
+        return self.follower.progress or self.hermes.progress
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -102,7 +103,7 @@ class Daemon:
             (self.spool.drain, 0.5),
             (self.processes.look, 0.5),
             (self.index.keep_up, 0.25),
-            *((job, 1.0) for job in self.follower.jobs()),
+            *((job, 1.0) for job in (*self.follower.jobs(), *self.hermes.jobs())),
         ]
         tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
         try:
@@ -110,6 +111,7 @@ class Daemon:
         finally:
             self.loader.watch.stop()
             self.follower.stop()
+            self.hermes.stop()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -123,7 +125,7 @@ class Daemon:
         """Returns once all that was written before the call is on the disk itself."""
         async with self._syncing:
             paths, self.ingest.unsynced = self.ingest.unsynced, set()
-            cursors = self.follower.moved_cursors()
+            cursors, hermes_cursors = self.follower.moved_cursors(), self.hermes.moved_cursors()
             try:
                 if paths:
                     await asyncio.to_thread(sync_to_disk, paths)
@@ -133,6 +135,7 @@ class Daemon:
                     raise NotStored(f"was written, but could not be synced to disk ({error.strerror})") from None
                 raise
             self.follower.save_cursors(cursors)
+            self.hermes.save_cursors(hermes_cursors)
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from board.daemon import Daemon
 from board.rows import row_of
+from board.sources.hermes.database import KNOWN_SCHEMA
+from board.watch import Watch
 
 _MOST_LISTED = 10
 
@@ -17,7 +19,12 @@ class Finding(NamedTuple):
 
 
 def daemon_findings(daemon: Daemon) -> list[Finding]:
-    return [*_following(daemon), *_hooks(daemon), *_at_most(list(_files(daemon)), "damaged or ignored files")]
+    return [
+        *_following(daemon),
+        *_hermes(daemon),
+        *_hooks(daemon),
+        *_at_most(list(_files(daemon)), "damaged or ignored files"),
+    ]
 
 
 def _following(daemon: Daemon) -> Iterator[Finding]:
@@ -30,9 +37,7 @@ def _following(daemon: Daemon) -> Iterator[Finding]:
             continue
         files = follower.files_of(watch)
         yield Finding("ok", f"Following {source.title} in {watch.folder}: {len(files):,} transcripts.")
-        if watch.polling_because:
-            mend = "On Linux, raise fs.inotify.max_user_watches and max_user_instances, then restart the board."
-            yield Finding("problem", f"{watch.folder} is polled, so updates lag: {watch.polling_because}", mend)
+        yield from _polling(watch)
         counts: Counter[str] = Counter()
         examples = {}
         for path in files:
@@ -49,8 +54,37 @@ def _following(daemon: Daemon) -> Iterator[Finding]:
         Finding("problem", f"{path!r} could not be read: {why}.", mend) for path, why in follower.failures.items()
     ]
     yield from _at_most(failures, "unreadable transcripts")
-    if progress := daemon.progress:
+    if progress := follower.progress:
         yield Finding("note", f"Importing: {progress.files_done:,} of {progress.files_total:,} transcripts are done.")
+
+
+def _hermes(daemon: Daemon) -> Iterator[Finding]:
+    hermes, stores = daemon.hermes, daemon.hermes.stores
+    readable = [lookout for lookout in stores.lookouts.values() if lookout.exists and not lookout.failure]
+    for lookout in readable:
+        yield Finding("ok", f"Following Hermes in {lookout.path}: {len(lookout.marks):,} sessions.")
+        if (version := lookout.schema_version) != KNOWN_SCHEMA:
+            text = f"{lookout.path} has schema version {version or 'unknown'}, and this board knows {KNOWN_SCHEMA}."
+            yield Finding("note", text, "The columns that it knows are read. Upgrade whichever is the older.")
+    for watch in hermes.watches:
+        count = len(stores.sidecars[str(watch.folder)])
+        yield Finding("ok", f"Following Hermes's web UI in {watch.folder}: {count:,} sessions.")
+        yield from _polling(watch)
+    mend = "What the board shows of it stays. It is tried again when it changes, and every two minutes."
+    failures = [Finding("problem", f"{why.path!r} could not be read: {why.reason}.", mend) for why in hermes.failures]
+    yield from _at_most(failures, "unreadable files of Hermes")
+    if daemon.options.follow and not (readable or hermes.watches or failures):
+        yield Finding("note", f"Hermes has no sessions in {stores.root} yet.")
+    if progress := hermes.progress:
+        yield Finding(
+            "note", f"Importing: {progress.files_done:,} of {progress.files_total:,} Hermes sessions are done."
+        )
+
+
+def _polling(watch: Watch) -> Iterator[Finding]:
+    if watch.polling_because:
+        mend = "On Linux, raise fs.inotify.max_user_watches and max_user_instances, then restart the board."
+        yield Finding("problem", f"{watch.folder} is polled, so updates lag: {watch.polling_because}", mend)
 
 
 def _hooks(daemon: Daemon) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from board.findings import Finding
 from board.home import Home
 from board.lock import running_url
 from board.sources.catalog import SOURCES
+from board.sources.hermes import installation as hermes
 
 _COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
 
@@ -53,6 +54,7 @@ def _daemon(home: Home) -> Iterator[Finding]:
         for source in SOURCES:
             for folder in source.folders():
                 yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
+        yield Finding("note", f"Once started, it follows {hermes.TITLE} in {hermes.root_folder()}.")
     except click.ClickException as error:
         yield Finding("problem", error.message)
     else:
