@@ -27,6 +27,8 @@ export async function send(method, path, body) {
   return (await request(path, { method, headers, body: JSON.stringify(body) })).json();
 }
 
+export const fetchJson = async (path) => (await request(path)).json();
+
 export async function fetchFragment(path) {
   const template = document.createElement("template");
   template.innerHTML = await (await request(path)).text();

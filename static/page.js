@@ -2,6 +2,7 @@
 
 import { notify, offerNotifications, showCounts } from "./alerts.js";
 import { explain, fetchFragment, Refusal } from "./api.js";
+import { offerAnswers } from "./approvals.js";
 import { runClocks, setClock, wordTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
 import { listen } from "./stream.js";
@@ -26,6 +27,7 @@ export function keepLive({ address, apply, concerns }) {
   let turn = 0;
   let fetchedAt = performance.now();
   let timer;
+  const lookForRequests = offerAnswers(live, refresh);
 
   async function refresh() {
     const mine = ++turn;
@@ -38,6 +40,7 @@ export function keepLive({ address, apply, concerns }) {
       byId("trouble").hidden = true;
       apply(fresh);
       fillPanels();
+      lookForRequests();
     } catch (error) {
       if (mine !== turn) return;
       if (error instanceof Refusal) Object.assign(byId("trouble"), { hidden: false, textContent: explain(error) });

@@ -1,7 +1,9 @@
 """`board demo`: the sample history, posted to a board of its own as if it were happening now."""
 
+import asyncio
 import contextlib
 import http.client
+import shlex
 import tempfile
 import threading
 import time
@@ -11,10 +13,11 @@ from urllib.parse import urlsplit
 import click
 
 from board.assets import asset_folder
+from board.cli.demo_approval import ask_the_owner
 from board.cli.serve import no_open_option, run_board
 from board.core.event import Event
 from board.core.jsontext import decode, encode
-from board.daemon import Options
+from board.daemon import Daemon, Options
 from board.home import Home
 from board.store.marks import OwnerMarks
 from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX
@@ -41,10 +44,13 @@ def demo(port: int, no_open: bool) -> None:
         home = Home(Path(folder))
         home.create()
         OwnerMarks(home.state).first_start(time.time() - _WATCHED_FOR)
+        tasks: list[asyncio.Task[None]] = []  # the event loop alone would not keep one alive
 
-        def start(url: str) -> None:
+        def start(url: str, daemon: Daemon) -> None:
             click.echo("This is a sample. It reads none of your sessions, and its files go when it stops.")
             threading.Thread(target=play, args=(script, url), daemon=True).start()
+            tasks.append(asyncio.create_task(ask_the_owner(daemon, [event for _, event in script])))
+            click.echo(f"To answer its permission request, sign in: board open --home {shlex.quote(folder)}")
 
         run_board(home, "127.0.0.1", port, Options(follow=False), not no_open, then=start)
 

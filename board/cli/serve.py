@@ -72,9 +72,14 @@ def serve(
 
 
 def run_board(
-    home: Home, host: str, port: int, options: Options, opens_page: bool, then: Callable[[str], None] | None = None
+    home: Home,
+    host: str,
+    port: int,
+    options: Options,
+    opens_page: bool,
+    then: Callable[[str, Daemon], None] | None = None,
 ) -> None:
-    """Serves until Ctrl-C. `then` is called with the URL once the board answers."""
+    """Serves until Ctrl-C. `then` is called in the event loop, with the URL, once the board answers."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("board").setLevel(logging.INFO)
     logging.getLogger("uvicorn.error").addFilter(_is_no_shutdown_noise)
@@ -103,7 +108,7 @@ def run_board(
                 link = url + new_link_path(daemon.access)
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             if then:
-                then(url)
+                then(url, daemon)
 
         server.run(create_app(daemon, exposed_as=host if is_exposed else None), listener, announce)
 

@@ -26,7 +26,7 @@ class ScriptedModel:
     def __init__(self):
         self.script = {}
         self.ledger = []
-        self._requests = 0
+        self.requests = []
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), MessagesHandler)
         self._server.model = self
@@ -55,8 +55,8 @@ class ScriptedModel:
 
     def answer(self, request):
         with self._lock:
-            self._requests += 1
-            number = self._requests
+            self.requests.append(request)
+            number = len(self.requests)
             reply = self._next_reply(request)
         message = build_message(number, request["model"], reply or Reply('{"title": "Shop work"}'))
         if reply:

@@ -3,7 +3,9 @@ import signal
 import subprocess
 
 from board.assets import asset_folder
-from tests.support import BOARD, eventually
+from board.home import Home
+from board.lock import running_keys
+from tests.support import BOARD, bearer, eventually
 
 
 def identities(rows):
@@ -27,7 +29,13 @@ def test_the_demo_plays_the_sample_live_and_leaves_nothing(daemon, engine, tmp_p
             assert {row["status"] for row in rows} == {"waiting", "working", "idle", "quiet", "ended"}
             assert {warning["kind"] for row in rows for warning in row["warnings"]} == {"failing", "silent", "overlap"}
             eventually(lambda: sum(row["count"] for row in daemon.rows().values()) > sum(row["count"] for row in rows))
-            assert len(list(scratch.iterdir())) == 1
+            [home] = scratch.iterdir()
+            eventually(lambda: len(daemon.get("/api/approvals")["approvals"]), 1)
+            [asked] = daemon.get("/api/approvals")["approvals"]
+            owner = bearer(running_keys(Home(home))[1].commands)
+            daemon.http.post(f"/api/approvals/{asked['id']}", json={"decision": "allow"}, headers=owner)
+            eventually(lambda: daemon.row(asked["session"])["status"], "idle")
+            assert "nothing ran" in daemon.events(asked["session"])[-2]["summary"]
         finally:
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from board.approvals import Answer, Approvals
 from board.core.event import Event
 from board.core.question import Proposal
-from board.core.status import State
 from board.registry import Registry
+from board.session import Session
 from board.sources.claude.tools import QUESTION_TOOLS
 from board.sources.source import Delivery, JSONObject, as_text
 
@@ -20,6 +20,9 @@ async def decision(
     tool, given = as_text(delivery.payload.get("tool_name")), delivery.payload.get("tool_input")
     # A question wants words, and a plan's dialog also chooses a mode. Neither is a yes or no.
     if not tool or tool in QUESTION_TOOLS or type(given) is not dict:
+        return None
+    # A subagent's dialog opens only once its hooks have ended, so waiting would keep it from the terminal.
+    if delivery.payload.get("agent_id"):
         return None
     dialog = _Dialog(registry, delivery, wait)
     proposal = _proposal(tool, given)._replace(folder=as_text(delivery.payload.get("cwd")))
@@ -56,11 +59,11 @@ class _Dialog:
         self._call: str | None = wait.get("facts", {}).get("call")
 
     def is_gone(self) -> bool:
-        return self._log_has_moved_on() or self._process_shows_none()
-
-    def _log_has_moved_on(self) -> bool:
         session = self._registry.get(self._wait["session"])
-        if session is None or (session.digest.time_of("turn") or 0) > self._delivery.at:
+        return session is None or self._log_has_moved_on(session) or self._process_shows_none(session)
+
+    def _log_has_moved_on(self, session: Session) -> bool:
+        if (session.digest.time_of("turn") or 0) > self._delivery.at:
             return True
         latest = session.digest.marks.get("wait")
         if self._call is None and latest and latest.ts == self._delivery.at:
@@ -70,10 +73,9 @@ class _Dialog:
         call = session.digest.open_calls.get(self._call)
         return call is None or call.started is not None
 
-    def _process_shows_none(self) -> bool:
+    def _process_shows_none(self, session: Session) -> bool:
         """Also where none ever opened: an agent must never be held with nobody asked in its terminal."""
-        root = self._registry.get(as_text(self._delivery.payload.get("session_id")))
-        told: State | None = root.presence.state if root and root.presence else None
+        told = session.presence.state if session.presence else None
         is_overdue = self._registry.clock() > self._delivery.at + _DIALOG_SHOWS_WITHIN_SECONDS
         if told is None:
             return is_overdue and "tty" not in self._delivery.context

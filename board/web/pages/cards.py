@@ -76,6 +76,9 @@ class Member:
     @cached_property
     def ask(self) -> Event:
         """What a waiting session waits for."""
+        if self.session.questions:
+            shown = self.session.questions[0].shown
+            return {"summary": self.state.summary} | ({"cmd": shown.command} if shown.command else {})
         seq = wait_seq(self.session, self.state) or asked_call(self.session, self.state)
         return event_at(self.registry, self.session, seq) or {"summary": self.state.summary or "waits for you"}
 

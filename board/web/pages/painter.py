@@ -12,7 +12,7 @@ from board.core.identity import chip
 from board.core.jsontext import encode
 from board.core.text import byte_size
 from board.core.traits import KINDS, lines_changed, result_of
-from board.web.pages import markup, wording
+from board.web.pages import markup, verbatim, wording
 
 _SLICE_SECONDS = 0.003
 
@@ -30,6 +30,7 @@ class Painter:
         filters: list[Any] = [
             *(wording.duration, wording.money, wording.compact, wording.counted, wording.within, wording.exact),
             *(wording.output, wording.prose, markup.code, markup.file_code, markup.diff_lines),
+            *(verbatim.verbatim, verbatim.changed_lines, verbatim.lines_to_read),
             *(lines_changed, byte_size, chip),
         ]
         self._templates.filters.update({function.__name__: function for function in filters})

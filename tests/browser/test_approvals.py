@@ -1,0 +1,89 @@
+"""Signing in, and answering a permission request that the installed hook really waits on."""
+
+from playwright.sync_api import expect
+
+from tests.access.agent import Agent, printed
+from tests.browser.test_access import faults
+
+SECRET = "sk-" + "ant-" + "api03-" + "Zx9" * 12
+
+
+def call(tool, **given):
+    return {"tool_name": tool, "tool_input": given}
+
+
+def test_signing_in_and_answering_by_pointer_and_by_keyboard(board, visit):
+    agent = Agent(board, "s")
+    hook = agent.asks(call("Bash", command="echo <b>\u202eok\u200d\r\nrm x", run_in_background=True))
+    page = visit()
+    expect(page.locator(".approval .code")).to_have_text("echo <b>U+202EokU+200DU+000D\nrm x")
+    expect(page.locator(".given")).to_contain_text("run_in_backgroundtrue")
+    expect(page.get_by_text("To answer here, sign in")).to_be_visible()
+    expect(page.get_by_role("button", name="Allow")).to_have_count(0)
+
+    link = board.sign_in_link()
+    visit(link).close()
+    page.get_by_role("button", name="Allow").click()
+    assert printed(hook) == {"behavior": "allow"}
+    expect(page.locator(".approval")).to_have_count(0)
+
+    page.goto(link)
+    expect(page.get_by_role("status")).to_contain_text("this link has been used")
+
+    hook = agent.asks(call("Edit", file_path="/shop/cart.py", old_string="a\nb", new_string="a\nc\n", replace_all=True))
+    page.goto("/s/s")
+    expect(page.locator(".approval .diff > div")).to_have_class(["same", "removed", "added", "added"])
+    expect(page.get_by_role("button", name="Deny")).to_be_visible()
+    assert not faults(page)
+    page.keyboard.press("r")
+    page.keyboard.type("just rename it")
+    board.post("s", kind="usage", usage={"input": 1})
+    expect(page.locator("#head")).to_contain_text("unpriced")
+    page.keyboard.press("Enter")
+    assert printed(hook) == {"behavior": "deny", "message": "The user denied this: just rename it"}
+    expect(page.locator("#feed")).to_contain_text("Denied from the board: edit /shop/cart.py")
+
+
+def test_allow_comes_only_after_the_whole_of_it(board, visit):
+    agent = Agent(board, "s")
+    page = visit(board.sign_in_link())
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 375, "height": 800})
+    allow = page.get_by_role("button", name="Allow")
+
+    hook = agent.asks(call("Bash", command=f"deploy --key {SECRET}"))
+    expect(allow).to_be_disabled()
+    expect(allow).to_have_accessible_description("Allow is off: part of it looks like a secret, and is masked here.")
+    assert SECRET not in page.content()
+    assert not faults(page)
+    page.get_by_role("button", name="Deny").click()
+    assert printed(hook) == {"behavior": "deny", "message": "The user denied this."}
+
+    hook = agent.asks(call("Bash", command="ls" + "\n" * 60 + "rm -r src"))
+    page.keyboard.press("j")
+    expect(page.get_by_text("Read all 61 lines to allow it")).to_be_visible()
+    expect(allow).to_have_count(0)
+    page.get_by_text("Read all 61 lines").press("Enter")
+    assert page.locator(".approval .code").evaluate("code => code.scrollHeight - code.clientHeight") == 0
+    assert allow.bounding_box()["y"] > page.locator(".approval .code").bounding_box()["height"]
+    agent.says("busy")
+    expect(page.locator(".approval")).to_have_count(0)
+    assert printed(hook) is None
+
+
+def test_where_tokens_are_required_the_page_works_once_signed_in(daemon, context, visit):
+    board = daemon.start("--require-token")
+    page = context.new_page()
+    assert page.goto("/").status == 401
+    expect(page.locator("main")).to_contain_text("board open")
+
+    page = visit(board.sign_in_link())
+    board.http.post("/api/events", json={"session": "s", "kind": "wait"}, headers=board.owner())
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator("#group-dismissed")).to_be_visible()
+    # All that another port of this host would be sent.
+    [cookie] = context.cookies()
+    assert cookie["httpOnly"] and cookie["value"] not in page.evaluate("JSON.stringify(localStorage)")
+
+    board.cli("token", "revoke", "browser")
+    expect(page.locator("#link-state")).to_have_text("Offline")
