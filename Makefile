@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test lint bench test-agents setup
+.PHONY: run demo test lint bench soak test-agents setup
 
 run: .venv/.run  ## Serve the board. Flags go in ARGS.
 	$(BIN)/board serve $(ARGS)
@@ -22,6 +22,9 @@ lint: setup
 
 bench: setup  ## Every benchmark, or those named in ARGS.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+soak: setup  ## The fault tests at full length: about half an hour.
+	$(BIN)/python -m pytest tests/soak --soak --capture no $(ARGS)
 
 test-agents: setup
 	sh tests/agents/run $(ARGS)

@@ -152,8 +152,7 @@ class Ingest:
             revise = restated_revision if restated else translated_revision if translated else posted_revision
             line = revise(event, versions, self._masker)
         else:
-            arrival = change.latest if now < change.latest <= now + _FURTHEST_AHEAD else round(now, 6)
-            line = first_version(event, arrival, self._masker)
+            line = first_version(event, max(change.latest, round(now, 6)), self._masker)
         if line is None:
             return False
         if translated:

@@ -52,3 +52,13 @@ def other_engine(tmp_path):
     engine = Engine(tmp_path / "other board")
     yield engine
     engine.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the tests in tests/soak at full length")
+
+
+@pytest.fixture
+def length(request):
+    """Chooses between a test's quick and long form."""
+    return lambda quick, long: long if request.config.getoption("--soak") else quick

@@ -6,7 +6,7 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 from typing import Any
 
 from board.core.fields import READERS, USAGE_READERS
-from board.core.jsontext import MAX_DEPTH, encode, is_too_deep
+from board.core.jsontext import MAX_DEPTH, NotJSON, count_items, decode_all, encode, is_too_deep
 from board.core.masking import Masker
 from board.core.text import FIELD_BYTES, SUMMARY_CHARS, base64_note, head_and_tail, one_line, without_base64
 
@@ -16,6 +16,7 @@ MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
 _IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+_COUNTED_FROM_BYTES = 1 << 20
 _OWN_RECORDS = ("usage", "facts")
 
 
@@ -27,13 +28,30 @@ class TooLarge(ValueError):
     pass
 
 
+def events_in(body: bytes, masker: Masker) -> list[Event]:
+    # Two million small events fit in a body, and would take a gigabyte only to be refused.
+    if len(body) > _COUNTED_FROM_BYTES:
+        _check_size(count_items(body) or 0)
+    try:
+        values = decode_all(body)
+    except RecursionError:
+        raise BadEvent(f"a field is nested more than {MAX_DEPTH} levels deep") from None
+    if not values:
+        raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
+    return clean_batch(values, masker)
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_BATCH:
+        raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events, and this one has {count:,}: split it")
+
+
 def clean_batch(values: list[Any], masker: Masker) -> list[Event]:
     """The events of one request, where an array stands for its items. One bad event refuses them all."""
     if len(values) == 1 and type(values[0]) is dict:
         return [clean(values[0], masker)]
     items = [item for value in values for item in (value if type(value) is list else [value])]
-    if len(items) > MAX_BATCH:
-        raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events, and this one has {len(items):,}: split it")
+    _check_size(len(items))
     events = []
     for position, item in enumerate(items, 1):
         try:

@@ -12,6 +12,8 @@ TOO_DEEP = "[nested too deeply]"
 
 encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder()
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_LINES = msgspec.json.Decoder(msgspec.Raw)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)")
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
@@ -27,18 +29,33 @@ def decode(data: bytes) -> Any:
     try:
         return _decoder.decode(data)
     except (ValueError, RecursionError):
-        values = _decode_untidy(data)
+        text = _tidied(data)
+    try:
+        values = _values(text)
+    except RecursionError:
+        values = _values(_cut_deep_values(text))
     if len(values) != 1:
         raise NotJSON(f"expected one JSON value, found {len(values)}")
     return values[0]
 
 
 def decode_all(data: bytes) -> list[Any]:
-    """Every value in a body that holds one, or several in a row, on a line each or pretty-printed."""
+    """Every value in a body that holds one, or several in a row, on a line each or pretty-printed.
+
+    Raises RecursionError for one that is nested past the interpreter's own limit.
+    """
     try:
         return _decoder.decode_lines(data)
+    except ValueError:
+        return _values(_tidied(data))
+
+
+def count_items(data: bytes) -> int | None:
+    """How many values or array items a body holds, without building them. None where it is untidy."""
+    try:
+        return len(_ARRAY.decode(data) if data[:64].lstrip().startswith(b"[") else _LINES.decode_lines(data))
     except (ValueError, RecursionError):
-        return _decode_untidy(data)
+        return None
 
 
 def without_surrogates(text: str) -> str:
@@ -46,14 +63,11 @@ def without_surrogates(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def _decode_untidy(data: bytes) -> list[Any]:
+def _tidied(data: bytes) -> str:
     text = data.decode(json.detect_encoding(data), "replace")
     if "\\ud" in text or "\\uD" in text:
         text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
-    try:
-        return _values(text)
-    except RecursionError:
-        return _values(_cut_deep_values(text))
+    return text
 
 
 def _values(text: str) -> list[Any]:
@@ -81,7 +95,7 @@ def _finite(spelling: str) -> float:
 
 
 def _cut_deep_values(text: str) -> str:
-    # The cut lies well past MAX_DEPTH, so that a posted event is still seen to be too deep.
+    # The cut lies well past MAX_DEPTH, so that a log's line is still seen to be too deep.
     limit = 2 * MAX_DEPTH
     kept = []
     depth = start = 0

@@ -25,6 +25,7 @@ from board.store.versions import parse_line, read_versions
 logger = logging.getLogger(__name__)
 
 _DAMAGE_NOTES = 3
+_MOST_BYTES_AT_ONCE = 128 * 1024
 
 
 class Summary(msgspec.Struct, array_like=True):
@@ -184,6 +185,8 @@ class SessionLog:
                 seq = timeline.seqs[line]
                 event = {"seq": seq} | current(self._read_versions(file, timeline, seq, line)) if seq else None
                 stored.append((f"{line}-{_checksum(file, timeline, line)}", event))
+                if timeline.ends[line] - timeline.ends[int(number)] > _MOST_BYTES_AT_ONCE:
+                    break  # a reader that has stalled keeps all of this in memory
         return stored
 
     def _load_timeline(self) -> bool:

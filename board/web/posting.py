@@ -6,9 +6,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from board.core import fields
-from board.core.event import BadEvent, clean_batch, fit
+from board.core.event import BadEvent, events_in, fit
 from board.core.identity import Identity
-from board.core.jsontext import NotJSON, decode_all
 from board.daemon import Daemon
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
 from board.web.senders import name_host, other_machine
@@ -23,11 +22,8 @@ class PostEvents:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         daemon = self._daemon
         try:
-            values = decode_all(await read_body(scope, receive))
-            if not values:
-                raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
+            events = events_in(await read_body(scope, receive), daemon.registry.masker)
             store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
-            events = clean_batch(values, daemon.registry.masker)
             if host := other_machine(scope):
                 name_host(events, host, daemon.registry)
             receipt = store(events)

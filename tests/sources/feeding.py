@@ -67,3 +67,11 @@ def story(events):
         return f" ({outcome})" if outcome != "done" and "tool" in event else " (failed)" * (event.get("ok") is False)
 
     return [f"{event['kind']}: {event['summary']}{remark(event)}" for event in events]
+
+
+def write_to_spool(daemon, at, payload):
+    (daemon.home / "spool").mkdir(exist_ok=True)
+    path = daemon.home / f"spool/{round(at * 1e6):020}-1.hook"
+    draft = path.with_name(".draft")
+    draft.write_text(f"1 claude at={at:.6f}&entrypoint=cli\n{json.dumps({'session_id': 's'} | payload)}")
+    draft.rename(path)

@@ -1,31 +1,22 @@
-import json
 import time
 
-from tests.sources.feeding import hook, story
+from tests.sources.feeding import hook, story, write_to_spool
 from tests.support import eventually
-
-
-def spool(daemon, at, payload):
-    (daemon.home / "spool").mkdir(exist_ok=True)
-    path = daemon.home / f"spool/{round(at * 1e6):020}-1.hook"
-    draft = path.with_name(".draft")
-    draft.write_text(f"1 claude at={at:.6f}&entrypoint=cli\n{json.dumps({'session_id': 's'} | payload)}")
-    draft.rename(path)
 
 
 def test_the_spool_arrives_once_in_order_with_its_own_times(daemon):
     began = round(time.time()) - 100
     payloads = [hook("UserPromptSubmit", prompt="yes"), hook("Stop"), hook("UserPromptSubmit", prompt="yes")]
     for offset, payload in enumerate(payloads):
-        spool(daemon, began + offset, payload)
-    spool(daemon, began + 0.5, {"no": "event name"})
+        write_to_spool(daemon, began + offset, payload)
+    write_to_spool(daemon, began + 0.5, {"no": "event name"})
     assert [event["ts"] - began for event in daemon.start().events("s")] == [0, 1, 2]
     assert [path.suffix for path in (daemon.home / "spool").iterdir()] == [".refused"]
     assert "could not be read" in daemon.cli("doctor").stdout
 
     daemon.http.post("/hooks/claude", json=hook("SessionEnd", session_id="s"))
     for offset, payload in enumerate([*payloads, hook("UserPromptSubmit", prompt="late")]):
-        spool(daemon, began + offset, payload)
+        write_to_spool(daemon, began + offset, payload)
     eventually(lambda: len(list((daemon.home / "spool").iterdir())), 1)
     told = ["prompt: yes", "idle: Finished its turn", "prompt: yes", "prompt: late", "end: Session ended"]
     assert story(daemon.events("s")) == told

@@ -1,47 +1,12 @@
-import contextlib
-import itertools
 import json
-import random
 import resource
 import signal
 import socket
 import subprocess
-import threading
 import time
 
-import httpx2
 import psutil
 import pytest
-
-from tests.support import eventually
-
-
-def test_kill_9_under_load_loses_and_doubles_no_acknowledged_event(daemon):
-    rng = random.Random(9)
-    acknowledged = {session: [] for session in "abc"}
-
-    def keep_posting(session):
-        with httpx2.Client(trust_env=False, verify=False) as http, contextlib.suppress(httpx2.TransportError):
-            # It starts from the event that got no answer, which may or may not have been stored.
-            for n in itertools.count(len(acknowledged[session])):
-                event = {"session": session, "id": n, "summary": n, "name": session, "model": f"m{n // 10}"}
-                http.post(f"{daemon.url}/api/events", json=event).raise_for_status()
-                acknowledged[session].append(str(n))
-
-    daemon.start()
-    for _ in range(5):
-        goal = len(acknowledged["a"]) + rng.randint(20, 120)
-        senders = [threading.Thread(target=keep_posting, args=(session,)) for session in acknowledged]
-        for sender in senders:
-            sender.start()
-        eventually(lambda goal=goal: len(acknowledged["a"]) >= goal)
-        daemon.stop(signal.SIGKILL)
-        for sender in senders:
-            sender.join()
-        daemon.start()
-        for session, sent in acknowledged.items():
-            assert [event["summary"] for event in daemon.events(session)] in (sent, [*sent, str(len(sent))])
-            assert daemon.row(session)["label"] == session
 
 
 def assert_refused_whole_then_recovers(board, fail, mend):
