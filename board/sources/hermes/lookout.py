@@ -16,6 +16,7 @@ from board.sources.hermes.database import Database, Unreadable, visit
 from board.sources.hermes.messages import moment
 from board.store.files import Stamp, stamp_of
 
+_READ_FROM_PARENT = ("id", "cwd", "end_reason")
 _MOST_RECENT = 16
 _SETTLING_SECONDS = 0.5  # a commit shows only some time after its bytes are written
 _RETRY_SECONDS = {True: 0.5, False: 30.0}
@@ -141,9 +142,10 @@ def _marks_query(database: Database) -> str:
         f" WHERE session_id = s.id AND {database.is_active})",
         *(f"s.{name}" for name in own),
     ]
-    if {"parent_session_id", "end_reason"} <= set(own):
+    if "parent_session_id" in own:
+        inherited = " || ".join(f"quote({name})" for name in own if name in _READ_FROM_PARENT)
         parts += [
-            "(SELECT end_reason FROM sessions WHERE id = s.parent_session_id)",
+            f"(SELECT {inherited} FROM sessions WHERE id = s.parent_session_id)",
             "(SELECT count(*) FROM sessions child WHERE parent_session_id = s.id"
             " AND EXISTS (SELECT 1 FROM messages WHERE session_id = child.id))",
         ]

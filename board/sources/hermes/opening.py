@@ -45,7 +45,7 @@ def context_of(session_id: str, session: JSONObject, parent: JSONObject, sidecar
         titles.reverse()
     if link == "continuation":
         titles.append(parent.get("title"))
-    cwd = as_text(session.get("cwd") or _config(session).get("cwd") or sidecar.get("workspace"))
+    cwd = as_text(session.get("cwd") or _config(session).get("cwd") or sidecar.get("workspace") or parent.get("cwd"))
     project = project_of(cwd)
     context = {
         "source": SOURCE_NAME,

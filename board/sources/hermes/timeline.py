@@ -20,6 +20,14 @@ _TICK = 1e-5
 _LONGEST_SECONDS = 1e9
 _FURTHEST_AHEAD = 23 * 60 * 60  # a later time is a mistake, which the board would replace by the time of arrival
 _COMPACTION_MARKS = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]")
+# Hermes also speaks in the user's role.
+_INJECTED = (
+    "[System: ",
+    "[IMPORTANT: Background process ",
+    "[IMPORTANT: MCP ",
+    "[ASYNC DELEGATION ",
+    "[Your active task ",
+)
 _TURN_ENDS = ("stop", "end_turn")
 
 
@@ -59,6 +67,8 @@ class Timeline:
         elif role in ("user", "assistant") and text.lstrip().startswith(_COMPACTION_MARKS):
             self._add("compact", conversation.compacted("auto") | {"detail": text}, message)
             self._calls(message)
+        elif role == "user" and text.lstrip().startswith(_INJECTED):
+            self._add(f"notice-{text_key(text)}", {"kind": "other", "detail": text}, message)
         elif role == "user":
             self._give_up_on_calls()
             self._is_cut_short = False

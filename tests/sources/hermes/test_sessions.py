@@ -134,6 +134,14 @@ def test_what_is_compacted_or_undone_leaves_the_timeline_and_stays_in_the_log(he
     assert all(word in board.log().read_text() for word in ('"first"', '"one"', '"two"'))
 
 
+def test_hermes_speaking_as_the_user_is_no_prompt(hermes, following):
+    hermes.start("s", user("go", 1), user("[ASYNC DELEGATION COMPLETE — d1] One file.", 2), cwd="/p/shop")
+    hermes.start("child", user("look", 1), source="subagent", parent_session_id="s")
+    board = following.look()
+    assert [event["kind"] for event in board.events()] == ["prompt", "other"]
+    assert board.row("child")["project"] == "shop"
+
+
 def test_status_through_a_turn(hermes, following):
     following.engine.now = now = time.time()
 
