@@ -36,7 +36,8 @@ function badge(needs, done) {
     : '<circle cx="16" cy="16" r="16" fill="#62d196"/>';
   const count = needs || done;
   const style = 'x="16" y="23" text-anchor="middle" font-family="sans-serif" font-size="20" font-weight="700"';
-  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">${shape}<text ${style}>${count > 9 ? "9+" : count}</text></svg>`;
+  const text = `<text ${style}>${count > 9 ? "9+" : count}</text>`;
+  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">${shape}${text}</svg>`;
   return `data:image/svg+xml,${encodeURIComponent(svg)}`;
 }
 

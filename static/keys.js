@@ -1,6 +1,6 @@
 // j and k walk the elements marked data-stop. Any other key presses the element whose data-key names it.
 
-export const stops = () => Array.from(document.querySelectorAll("[data-stop]")).filter((stop) => stop.checkVisibility());
+export const stops = () => [...document.querySelectorAll("[data-stop]")].filter((stop) => stop.checkVisibility());
 
 function step(direction) {
   const all = stops();

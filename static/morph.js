@@ -43,7 +43,8 @@ export function morph(current, fresh) {
   if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
   // Moving an element empties a selection in it.
   const canSelect = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
-  if (!isCollapsed && getSelection().isCollapsed && canSelect(anchorNode, anchorOffset) && canSelect(focusNode, focusOffset)) {
+  const wasEmptied = !isCollapsed && getSelection().isCollapsed;
+  if (wasEmptied && canSelect(anchorNode, anchorOffset) && canSelect(focusNode, focusOffset)) {
     getSelection().setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
   }
 }

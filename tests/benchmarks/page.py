@@ -88,12 +88,13 @@ def under_load(board, browser, seconds):
         page.evaluate("new Promise(requestAnimationFrame)")
         keys.append(time.monotonic() - pressed)
     gaps, cpu = gaps + page.evaluate("gaps.splice(0)"), daemon.cpu_percent()
+    heaps[3:] = [memory()]  # before the first locator, which loads a script of Playwright's into the page
     print(f"{page.locator('.row').count()} rows, {len(posts) * BATCH / seconds:.0f} events a second, {seconds} s")
     timings = {f"{kind} to page": seen_after for kind, seen_after in delays.items()}
     for name, values in (timings | {"key to frame": keys, f"post of {BATCH}": posts}).items():
         print(f"  {name}: median {statistics.median(values) * 1000:.0f} ms, longest {max(values) * 1000:.0f} ms")
     print(f"  between frames: 99th percentile {percentile(gaps, 0.99):.0f} ms, longest {max(gaps):.0f} ms")
-    print(f"  the page's heap after each quarter: {'; '.join([*heaps[:3], memory()])}")
+    print(f"  the page's heap after each quarter: {'; '.join(heaps)}")
     print(f"  the daemon: {cpu:.0f}% of a core")
     page.close()
 
