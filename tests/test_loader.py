@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
-from board.store import lines
-from board.store.log import SessionLog
+from board.ingest import NotStored
+from board.store import lines, versions
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines
 
@@ -97,8 +97,8 @@ def test_a_log_overwritten_in_place_is_read_anew(engine, summaries, daemon_is_do
 
 def count_lines_parsed(monkeypatch):
     parsed = []
-    parse = SessionLog._parse
-    monkeypatch.setattr(SessionLog, "_parse", lambda log, data: (parsed.append(data), parse(log, data))[1])
+    decode = versions.decode
+    monkeypatch.setattr(versions, "decode", lambda data: (parsed.append(data), decode(data))[1])
     return parsed
 
 
@@ -205,3 +205,11 @@ def test_files_that_another_program_writes_show_without_a_restart(board):
     board.post("after")
     log.write_bytes(line("in the new folder"))
     eventually(lambda: listed("lastSummary"), ["in the new folder"])
+
+
+def test_a_log_that_cannot_be_read_refuses_events_until_it_is_gone(engine):
+    engine.log().mkdir()
+    with pytest.raises(NotStored, match="cannot be read"):
+        engine.post()
+    engine.log().rmdir()
+    assert engine.post() == (1, 0)

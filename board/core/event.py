@@ -6,7 +6,7 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 from typing import Any
 
 from board.core.fields import READERS, USAGE_READERS
-from board.core.jsontext import MAX_DEPTH, NotJSON, count_items, decode_all, encode, is_too_deep
+from board.core.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.core.masking import Masker
 from board.core.text import FIELD_BYTES, SUMMARY_CHARS, base64_note, head_and_tail, one_line, without_base64
 
@@ -122,13 +122,25 @@ def default_summary(event: Event, masker: Masker) -> str:
 
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
     for name, value in record.items():
-        if type(value) is str and name not in _IDENTIFIERS:
+        if name == "input" and type(value) is str:
+            record[name] = fit(_masked_json(value, masker), masker)
+        elif type(value) is str and name not in _IDENTIFIERS:
             record[name] = fit(value, masker)
         elif type(value) is list:
             for step in value:
                 _fit_texts(step, masker)
     if "summary" in record:
         record["summary"] = _fit_summary(record["summary"], masker)
+
+
+def _masked_json(text: str, masker: Masker) -> str:
+    """JSON text, masked value by value, since its escapes hide where their lines and quotes begin."""
+    try:
+        value = decode(text.encode()) if '"value"' in text or masker.suspects(text) else None
+        masked = masker.value(value)
+    except (NotJSON, RecursionError):
+        return text
+    return text if masked == value else readable(masked)
 
 
 def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ Reader = Callable[[Any], Any]
 
 _NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+_LONGEST_KIND = 300
 _LARGEST = 10**12
 
 
@@ -84,7 +85,7 @@ def _version(value: Any) -> None:
 
 
 def _kind(value: Any) -> str | None:
-    if type(value) is not str:
+    if type(value) is not str or len(value) > _LONGEST_KIND:
         raise ValueError("must be a word, such as edit or message")
     return value.strip().lower() or None
 

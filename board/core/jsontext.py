@@ -58,6 +58,11 @@ def count_items(data: bytes) -> int | None:
         return None
 
 
+def readable(value: Any) -> str:
+    """The same text for equal values, whatever the order of their keys."""
+    return json.dumps(value, ensure_ascii=False, indent=1, sort_keys=True)
+
+
 def without_surrogates(text: str) -> str:
     """Text from a command line or a file name, made fit to encode."""
     return _SURROGATE.sub("\ufffd", text)

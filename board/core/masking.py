@@ -51,6 +51,9 @@ _AUTH_SCHEME = r"(?i:bearer|basic|token|bot|apikey|api-key|negotiate|ntlm) +"
 _URL_PASSWORD = (  # it may hold an "@", but never runs on over the host into a query
     r"://[^\s:/?#\"'`;|&<>]{0,256}+:(?!\d*[/?#,])([^\s/@\"'`;|&<>(\\]{1,2048}+(?:@[\w!%*+=.~:-]{0,128}+){0,4})@"
 )
+# A line's start, also as a file reader or grep numbers it.
+_LINE_OPENING = r"(?:\A|\n)(?:[^\s:]*:)?(?: *\d+[\t→:-])?[ \t+-]*\Z"
+_COLOUR = r"\x1b\[[0-9;]{0,32}[mK]"
 _KEY_LINE = (
     r"(?:[\s\"'+,>#-]|\\+[nrt]|\d{1,6}[\t→:]|\[masked\]|(?:Proc-Type|DEK-Info|Version): [\w,.-]+)*+"
     r"((?:[A-Za-z0-9+/=]++|\\/)++)"
@@ -152,7 +155,7 @@ class _Scan:
             return not (is_reference and is_code) or name.isupper()
         if operator == ":":
             return False  # `secret:name` in an ARN, a scope or a slice
-        opens_line = self.regexes[r"(?:\A|\n)[ \t+-]*\Z"].search(lead)
+        opens_line = self.regexes[_LINE_OPENING].search(lead)
         ends_line = self.regexes[r"[ \t]*(?:[\r\n#]|\Z)"].match(after)
         is_type_or_alias = is_reference and (value[0] in "*&!" or value[0].isupper() or "." in value or value == name)
         if operator == ": " and opens_line and ends_line and not is_type_or_alias:
@@ -299,8 +302,8 @@ class Masker:
         """False only if `text` and each of its lines need no mask, and no line is a key that `value` acts on."""
         if not self._enabled:
             return False
-        if self._added:
-            return True  # an added pattern may be anchored to a part of the text
+        if self._added or "\x1b" in text:
+            return True  # an added pattern may be anchored to a part of the text, and colours may split a secret
         lower = _lowered(text)
         for trigger, source, on_lower, _ in _RULES:
             if trigger in lower and self._regexes[source].search(lower if on_lower else text):
@@ -310,9 +313,17 @@ class Masker:
     def text(self, text: str) -> str:
         """`text` with its secrets masked. Masking it again changes nothing."""
         # A mask changes what its neighbours follow, so go on until nothing is left to find.
-        while self._enabled and (spans := self._spans(text)) and (masked := _replace(text, spans)) != text:
+        while self._enabled and (masked := self._masked_once(text)) != text:
             text = masked
         return text
+
+    def _masked_once(self, text: str) -> str:
+        if "\x1b" in text:
+            # Text whose colours hide a secret loses its colours too.
+            plain = self._regexes[_COLOUR].sub("", text)
+            if (masked := _replace(plain, self._spans(plain))) != plain:
+                return masked
+        return _replace(text, spans) if (spans := self._spans(text)) else text
 
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with every string masked, keys too, and those under a secret's name masked whole."""
@@ -325,7 +336,9 @@ class Masker:
                 shown = self.text(name)
                 if shown in masked:  # keys that mask alike must not overwrite each other
                     shown = f"{shown} ({len(masked) + 1})"
-                masked[shown] = self._under(name, item)
+                # Lists of variables are often written as {"name": "DB_PASSWORD", "value": …}.
+                sibling = value.get("name") if name == "value" else None
+                masked[shown] = self._under(sibling if isinstance(sibling, str) else name, item)
             return masked
         if isinstance(value, list | tuple):
             return [self._under(key, item) for item in value]

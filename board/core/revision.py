@@ -63,7 +63,9 @@ def translated_revision(given: Event, versions: Sequence[Event], masker: Masker)
     changed = {name: value for name, value in merged.items() if old.get(name) != value}
     if not changed:
         return None
-    return next_version({"id": old["id"], "summary": merged["summary"], **changed}, old, masker)
+    # A summary that no copy has given is a default, and follows the detail.
+    kept = {"summary": merged["summary"]} if "summary" in given else {}
+    return next_version({"id": old["id"], **kept, **changed}, old, masker)
 
 
 def best_of(old: Event, new: Event) -> Event:

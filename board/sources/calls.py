@@ -1,12 +1,11 @@
 """How a tool call, its diff and the wait for it are worded, whichever CLI made it."""
 
 import difflib
-import json
 from collections.abc import Iterable
 from typing import Any
 
 from board.core.event import Event, without_inline_data
-from board.core.jsontext import MAX_DEPTH, cut_deep
+from board.core.jsontext import MAX_DEPTH, cut_deep, readable
 from board.sources.commands import command_kind
 from board.sources.source import JSONObject, as_objects, as_text
 
@@ -71,8 +70,7 @@ def diff_of(changes: Iterable[tuple[str, str]]) -> str | None:
 
 
 def as_json(value: Any) -> str:
-    shallow = without_inline_data(cut_deep(value, MAX_DEPTH))
-    return json.dumps(shallow, ensure_ascii=False, indent=1, sort_keys=True)
+    return readable(without_inline_data(cut_deep(value, MAX_DEPTH)))
 
 
 def _first_question(given: JSONObject) -> str:

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 from board.core.event import Event
 from board.core.revision import merge
+from board.session import Session
 from board.sources import calls, conversation
 from board.sources.conversation import wait_id
 from board.sources.hook_session import SessionHooks
+from board.sources.hooks import calls_left_open, claim
 from board.sources.source import JSONObject, as_object, as_text
 
 _CLOCK_SLACK_SECONDS = 1
 _MOST_LOOKED_BACK = 12
+_MOST_CALLS_AT_ONCE = 50
 
 
 class CallHooks(SessionHooks):
@@ -71,6 +74,29 @@ class CallHooks(SessionHooks):
         for call_id in self.open_calls:
             yield from self.wait_answered(call_id, self.at)
         yield from self.close_calls("denied" if self.text("reason") == "permission_denied" else "interrupted")
+        for child in self._foreground_subagents():
+            interrupt = merge(conversation.interrupted(), claim(self.known, child.id, "interrupt", self.delivery.key))
+            yield {"session": child.id} | interrupt
+            yield from calls_left_open([child], "interrupted", self.at)
+
+    def _foreground_subagents(self) -> list[Session]:
+        """Those that began while a call was open, and that no result has reported as sent to the background."""
+        if self.session is None or not self.open_calls:
+            return []
+        began = min(call.ts for call in self.open_calls.values())
+        timeline = self.session.log.timeline()
+        start = max(0, timeline.position_at(began) - _MOST_CALLS_AT_ONCE)
+        nearby = self.session.log.read(timeline.order[start : start + 2 * _MOST_CALLS_AT_ONCE])
+        if not any(event["kind"] == "subagent" and event.get("id") in self.open_calls for event in nearby):
+            return []
+        reported = {event.get("facts", {}).get("child") for event in nearby}
+        return [
+            child
+            for child in self.known.family(self.session_id)[1:]
+            if child.id not in reported
+            and child.digest.value("activity") != "end"
+            and began - _CLOCK_SLACK_SECONDS <= (child.digest.time_of("first") or 0) <= self.at
+        ]
 
     def wait_answered(self, call_id: str, at: float) -> Iterator[Event]:
         if wait := self.known.event(self.session_id, wait_id(call_id)):

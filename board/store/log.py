@@ -77,7 +77,7 @@ class SessionLog:
         try:
             status = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
-            return self.summary.position.stamp == (0, 0, 0)
+            return self.summary.position.stamp == (0, 0, 0) and self.read_error is None
         except OSError:
             return False
         return self.summary.position.stamp == (status.st_ino, status.st_size, status.st_mtime_ns)

@@ -147,3 +147,21 @@ def test_what_is_not_json_is_named(body, cause):
 def test_a_value_past_the_interpreters_depth_is_cut_and_its_neighbours_stay():
     value = decode(b'{"a":"[","deep":' + b"[" * 50_000 + b"]" * 50_000 + b',"z":1}')
     assert (value["a"], value["z"]) == ("[", 1)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"detail": "\x1b[32m" + "sk-" + "ant-api03-fakepass1fakepass1fakepass1\x1b[0m"},
+        {"detail": "\x1b[1mDB_PASSWORD\x1b[0m=fakepass1"},
+        {"detail": "     1\tdb:\n     2\t  password: fakepassword\n"},
+        {"detail": "c.yml:3:  password: fakepassword"},
+        {"facts": {"input": json.dumps({"config": "a\npassword: fakepassword\nb"})}},
+        {"facts": {"input": json.dumps({"env": [{"name": "DB_PASSWORD", "value": "fakepass1"}]})}},
+        {"env": [{"name": "DB_PASSWORD", "value": "fakepass1"}]},
+    ],
+)
+def test_secrets_are_found_behind_colours_line_numbers_and_escapes(fields):
+    event = cleaned(**fields)
+    assert "fakepass" not in json.dumps(event) and "[masked]" in json.dumps(event)
+    assert clean(event, MASKER) == event

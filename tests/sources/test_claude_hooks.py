@@ -215,3 +215,19 @@ def test_the_route_answers_204_and_keeps_it_all_through_a_kill(board):
     assert "FromTheFuture" in board.cli("doctor").stdout
     before = board.rows(), board.events(INTERACTIVE)
     assert (board.restart(kill=True).rows(), board.events(INTERACTIVE)) == before
+
+
+def test_parallel_subagents_get_their_tasks_and_stop_with_an_interrupt(engine):
+    def call(name, agent, **fields):
+        given = {"subagent_type": "Explore", "prompt": f"Job {agent}"}
+        return hook(name, tool_name="Agent", tool_use_id=agent, tool_input=given, **fields)
+
+    send_hooks(
+        engine,
+        *(call("PreToolUse", agent) for agent in "xyz"),
+        *(hook("SubagentStart", agent_id=agent, agent_type="Explore") for agent in "xyz"),
+        call("PostToolUse", "x", tool_response={"agentId": "x", "status": "async_launched"}),
+        hook("Interrupt"),
+    )
+    assert engine.summaries("agent-x") == ["Job x"]
+    assert [engine.row(f"agent-{agent}")["status"] for agent in "xyz"] == ["working", "idle", "idle"]
