@@ -3,15 +3,23 @@
 import { explain, fetchJson, send } from "./api.js";
 import { toast } from "./toast.js";
 
+const SETTLE_MS = 700;
+const UNCLICKABLE = { pointerEvents: ["none", "none"] };
+
 /** Returns the function to call whenever `live` has been drawn again. */
 export function offerAnswers(live, refresh) {
-  const seen = new WeakSet();
+  const places = new WeakMap();
 
-  /** A restart ends the right to act, and also every request. So it is enough to ask at each new one. */
   function lookForRequests() {
-    const fresh = Array.from(live.querySelectorAll(".approval")).filter((form) => !seen.has(form));
-    for (const form of fresh) seen.add(form);
-    if (fresh.length) checkSignIn();
+    const forms = Array.from(live.querySelectorAll(".approval"));
+    // A restart ends the right to act, and also every request. So it is enough to ask at each new one.
+    if (forms.some((form) => !places.has(form))) checkSignIn();
+    for (const form of forms) {
+      const place = Math.round(form.getBoundingClientRect().top + scrollY);
+      // A click that was aimed at what stood here a moment ago must not allow this.
+      if (places.get(form) !== place) form.querySelector("[data-allow]").animate(UNCLICKABLE, SETTLE_MS);
+      places.set(form, place);
+    }
   }
 
   async function answer(form, body) {

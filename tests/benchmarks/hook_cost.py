@@ -17,6 +17,7 @@ from pathlib import Path
 
 from board.connect.hook_copy import HookCopy
 from board.home import Home
+from board.lock import Keys, note_url
 
 ROUNDS = 100
 PAYLOAD = json.dumps({"session_id": "s", "hook_event_name": "PostToolUse", "tool_response": "a line\n" * 300}).encode()
@@ -47,6 +48,7 @@ def main(folder):
     copy.install("http://127.0.0.1:0")
     up, silent, down = socket.create_server(("127.0.0.1", 0)), socket.create_server(("127.0.0.1", 0)), socket.socket()
     down.bind(("127.0.0.1", 0))
+    note_url(copy.home, f"http://127.0.0.1:{up.getsockname()[1]}", Keys("hook", "seal", "commands"))
     delivered = []
     threading.Thread(target=acknowledge, args=(up, delivered), daemon=True).start()
     python = [copy.interpreter, "-S", "-E"]

@@ -1,5 +1,8 @@
 """Signing in, and answering a permission request that the installed hook really waits on."""
 
+import re
+import time
+
 from playwright.sync_api import expect
 
 from tests.access.agent import Agent, printed
@@ -60,14 +63,37 @@ def test_allow_comes_only_after_the_whole_of_it(board, visit):
     assert printed(hook) == {"behavior": "deny", "message": "The user denied this."}
 
     hook = agent.asks(call("Bash", command="ls" + "\n" * 60 + "rm -r src"))
-    page.keyboard.press("j")
     expect(page.get_by_text("Read all 61 lines to allow it")).to_be_visible()
     expect(allow).to_have_count(0)
-    page.get_by_text("Read all 61 lines").press("Enter")
+    page.get_by_text("Read all 61 lines").hover()
+    board.post("other")
+    expect(page.locator(".row.waiting")).to_have_attribute("style", re.compile("height"))
+    page.get_by_text("Read all 61 lines").click()
+    assert page.locator(".row.waiting").evaluate("row => row.scrollHeight - row.clientHeight") == 0
     assert page.locator(".approval .code").evaluate("code => code.scrollHeight - code.clientHeight") == 0
     assert allow.bounding_box()["y"] > page.locator(".approval .code").bounding_box()["height"]
     agent.says("busy")
     expect(page.locator(".approval")).to_have_count(0)
+    assert printed(hook) is None
+
+
+def test_allow_takes_no_click_just_after_it_appears_or_moves(board, visit):
+    page = visit(board.sign_in_link())
+    page.evaluate("""() => {
+        window.clickable = [];
+        new MutationObserver(() => {
+            const allow = document.querySelector("[data-allow]");
+            if (allow) clickable.push(getComputedStyle(allow).pointerEvents !== "none");
+        }).observe(document.querySelector("#live"), { childList: true, subtree: true });
+    }""")
+    agent = Agent(board, "s")
+    hook = agent.asks()
+    expect(page.locator("[data-allow]")).to_have_css("pointer-events", "auto")
+    board.post("waited longer", kind="wait", ts=time.time() - 60)
+    expect(page.locator(".row.waiting")).to_have_count(2)
+    page.wait_for_function("() => clickable.lastIndexOf(false) > 0")
+    assert page.evaluate("clickable[0]") is False
+    agent.says("busy")
     assert printed(hook) is None
 
 
