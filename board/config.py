@@ -9,6 +9,7 @@ import msgspec
 from board.core.masking import Masker
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class ConfigError(ValueError):
@@ -32,7 +33,12 @@ class Masking(_Section, frozen=True):
 
 
 class Follow(_Section, frozen=True):
-    max_age_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    max_age_days: Positive | None = None
+
+
+class Retention(_Section, frozen=True):
+    max_age_days: Positive | None = None
+    max_size_mb: Positive | None = None
 
 
 class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
@@ -49,6 +55,7 @@ class Config(_Section, frozen=True):
     server: Server = Server()
     masking: Masking = Masking()
     follow: Follow = Follow()
+    retention: Retention = Retention()
     prices: dict[str, Price] = {}
 
 

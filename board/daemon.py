@@ -14,8 +14,9 @@ import msgspec
 from board import __version__
 from board.access.callers import Access
 from board.approvals import Approvals
-from board.config import Config
+from board.config import Config, Retention
 from board.core.prices import Prices
+from board.core.text import counted
 from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.loader import Loader
@@ -30,12 +31,15 @@ from board.sources.spool import Spool
 from board.store.cache import CACHE_VERSION, Cache
 from board.store.files import sync_to_disk
 from board.store.marks import OwnerMarks
+from board.upkeep.forgetting import Forgetter
+from board.upkeep.pruning import choose
 
 logger = logging.getLogger(__name__)
 
 _LOAD_BEFORE_SERVING_SECONDS = 2.0
 _SAVE_AT_EXIT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5.0
+_RETENTION_SECONDS = 3600.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class Daemon:
         self.follower = Follower(followed, home, config, self.ingest, max_age_days)
         self.hermes = HermesFollower(home, config, self.registry, self.ingest, max_age_days, options.follow)
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
+        self.forgetter = Forgetter(home, self.registry, self.index, self.spool)
         self._syncing = asyncio.Lock()
 
     @property
@@ -79,9 +84,13 @@ class Daemon:
         return self.has_read_all and self.index.caught_up
 
     @property
-    def is_all_searchable(self) -> bool:
+    def has_all_history(self) -> bool:
         """Also true for a command, which has no spool or transcripts to wait for."""
-        return self.loader.caught_up and self.follower.caught_up and self.hermes.caught_up and self.index.caught_up
+        return self.loader.caught_up and self.follower.caught_up and self.hermes.caught_up
+
+    @property
+    def is_all_searchable(self) -> bool:
+        return self.has_all_history and self.index.caught_up
 
     @property
     def has_read_all(self) -> bool:
@@ -95,6 +104,7 @@ class Daemon:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
+        self.forgetter.delete_unfinished()
         jobs: list[tuple[Callable[[], Awaitable[None]], float]] = [
             (self.loader.run, 1.0),
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
@@ -104,6 +114,7 @@ class Daemon:
             (self.processes.look, 0.5),
             (self.index.keep_up, 0.25),
             *((job, 1.0) for job in (*self.follower.jobs(), *self.hermes.jobs())),
+            (self._retain, _RETENTION_SECONDS),
         ]
         tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
         try:
@@ -136,6 +147,16 @@ class Daemon:
                 raise
             self.follower.save_cursors(cursors)
             self.hermes.save_cursors(hermes_cursors)
+
+    async def _retain(self) -> None:
+        await self.forgetter.finish()
+        if self.config.retention == Retention():
+            return
+        while not self.has_read_all:
+            await asyncio.sleep(0.2)
+        if chosen := choose(self.registry, self.config.retention):
+            forgotten = await self.forgetter.forget(family.root.id for family in chosen)
+            logger.info("Forgot %s, as [retention] in config.toml asks.", counted(len(forgotten), "session"))
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()

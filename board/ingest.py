@@ -13,6 +13,7 @@ from board.core.revision import first_version, posted_revision, translated_revis
 from board.core.status import State
 from board.registry import Registry
 from board.session import Session
+from board.store.log import SessionLog
 from board.store.logfile import Appended, append, take_back
 
 _FURTHEST_AHEAD = 24 * 60 * 60
@@ -35,6 +36,7 @@ class _Change:
         "events",
         "identity",
         "is_new",
+        "is_restored",
         "is_stored",
         "latest",
         "lines",
@@ -47,6 +49,7 @@ class _Change:
         self.session = session
         self.is_stored = session.is_stored
         self.is_new = not self.is_stored and session.live is None
+        self.is_restored = False
         self.identity = session.identity
         self.live = session.live
         self.latest = session.digest.time_of("last") or 0.0
@@ -60,6 +63,7 @@ class Ingest:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._masker = registry.masker
+        self._forgotten = registry.marks.forgotten
         self._launches: dict[str, Identity] = {}
         self.unsynced: set[str] = set()
         """The files and folders written since they were last synced."""
@@ -70,7 +74,23 @@ class Ingest:
 
     def merge(self, events: Sequence[Event]) -> Receipt:
         """Clean events from a source, which may repeat itself, come late, or know less than the log does."""
-        return self._ingest(events, translated=True)
+        new = self._unforgotten(events)
+        accepted = self._ingest(new, translated=True).accepted
+        return Receipt(accepted, len(events) - accepted)
+
+    def restore(self, session_id: str, identity: Identity | None, events: Sequence[Event]) -> Receipt:
+        """Clean events from another board's export. They are stored as they are, and say nothing of identity."""
+        new = self._unforgotten(events)
+        if events and not new:
+            return Receipt(0, len(events))
+        change = _Change(self._registry.open(session_id))
+        change.is_restored = True
+        if identity:
+            change.identity = (change.identity or Identity()).updated(identity)
+        return self._ingest(new, translated=False, planned=change)
+
+    def concerns_forgotten(self, events: Sequence[Event]) -> bool:
+        return bool(self._forgotten) and any(event["session"] in self._forgotten for event in events)
 
     def restate(self, events: Sequence[Event]) -> Receipt:
         """Clean events from a source that holds the whole truth, each id at most once.
@@ -80,7 +100,7 @@ class Ingest:
         """
         steps = []
         try:
-            for event in events:
+            for event in self._unforgotten(events):
                 session = self._registry.opened(event["session"])
                 steps += steps_to(event, session.log.find if session else lambda _: None)
         except OSError as error:
@@ -105,17 +125,29 @@ class Ingest:
         self._show(changes)
         return len(changes)
 
-    def _ingest(self, events: Sequence[Event], *, translated: bool, restated: bool = False) -> Receipt:
+    def _stored_log(self, session_id: str) -> SessionLog | None:
+        session = self._registry.opened(session_id)
+        return session.log if session and session.is_stored else None
+
+    def _unforgotten(self, events: Sequence[Event]) -> Sequence[Event]:
+        try:
+            return self._forgotten.what_is_new(events, self._stored_log)
+        except OSError as error:
+            raise _refusal(error) from None
+
+    def _ingest(
+        self, events: Sequence[Event], *, translated: bool, restated: bool = False, planned: _Change | None = None
+    ) -> Receipt:
         now = self._registry.clock()
-        changes: dict[str, _Change] = {}
+        changes = {planned.session.id: planned} if planned else {}
         duplicates = 0
         try:
             for event in events:
                 change = changes.get(event["session"])
                 if change is None:
                     change = changes[event["session"]] = _Change(self._registry.open(event["session"]))
-                    if change.session.log.read_error:
-                        raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
+                if change.session.log.read_error:
+                    raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
                 if event.get("running"):
                     self._plan_live_line(change, event, now)
                 elif not self._plan_line(change, event, now, translated, restated):
@@ -141,7 +173,7 @@ class Ingest:
     def _plan_line(self, change: _Change, event: Event, now: float, translated: bool, restated: bool) -> bool:
         """False for a duplicate."""
         event.pop("running", None)
-        if event.get("ts", 0) > now + _FURTHEST_AHEAD:
+        if event.get("ts", 0) > now + _FURTHEST_AHEAD and not change.is_restored:
             del event["ts"]
         versions: list[Event] = []
         if "id" in event:
@@ -159,7 +191,11 @@ class Ingest:
             change.is_new = False  # a source never gets the default origin: it says `person` where it knows
         self._identify(change, self._news_of_identity(change, event, restated) if translated else event)
         versions.append(line)
-        if "usage" in line and not any("model" in version for version in (line["usage"], *versions)):
+        if (
+            "usage" in line
+            and not change.is_restored
+            and not any("model" in version for version in (line["usage"], *versions))
+        ):
             # The session may change its model later, and the request must keep its own price.
             model = (change.identity or _logged_identity(change)).model
             line["usage"] = line["usage"] | ({"model": model} if model else {})
@@ -181,8 +217,11 @@ class Ingest:
         return {name: value for name, value in event.items() if name not in outdated} if outdated else event
 
     def _identify(self, change: _Change, event: Event) -> None:
+        if change.is_restored:
+            return
         identity = change.identity
-        if identity is None and reveals_identity(event, opens_session=change.is_new):
+        opens_session = change.is_new and self._forgotten.may_be_a_person(change.session.id)
+        if identity is None and reveals_identity(event, opens_session=opens_session):
             identity = _logged_identity(change)
         change.is_new = False
         if identity is not None:

@@ -55,14 +55,14 @@ class Loader:
         self._read_until(None if seconds is None else time.monotonic() + seconds)
 
     async def run(self) -> None:
-        await self._read_in_slices()
+        await self.read_all()
         async for hints in self.watch:
             if hints.sweep:
                 await self._look_at_all({*self._stems_on_disk(), *self._registry.stems()})
                 self._registry.drop_stale_live_lines()
             else:
                 await self._look_at_all({stem for path in hints if (stem := stem_of(os.path.basename(path)))})
-            await self._read_in_slices()
+            await self.read_all()
 
     async def checkpoint(self, deadline: float | None = None) -> None:
         """Saves what changed to the cache, and frees the timelines that are no longer in use."""
@@ -94,7 +94,7 @@ class Loader:
         for session in list(self._registry.newest_first()):
             session.log.distrust()
             self._behind[session.stem] = None
-        await self._read_in_slices()
+        await self.read_all()
 
     def _stems_on_disk(self) -> list[str]:
         try:
@@ -164,7 +164,7 @@ class Loader:
                     return session_id
         return None
 
-    async def _read_in_slices(self) -> None:
+    async def read_all(self) -> None:
         while self._behind:
             self._read_until(time.monotonic() + _SLICE_SECONDS)
             await asyncio.sleep(0)

@@ -17,7 +17,7 @@ from board.store.cache import Cache
 from board.store.ledger import Ledger
 from board.store.log import SessionLog, Stores, Summary
 from board.store.marks import OwnerMarks
-from board.store.names import LOG_SUFFIX, hashed_stem, plain_stem
+from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 
 LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
 
@@ -102,10 +102,7 @@ class Registry:
         """The session, level with its log, and made if need be. Call `changed` when done with a new one."""
         session = self._sessions.get(session_id)
         if session is None:
-            stem = plain_stem(session_id)
-            if stem is None or self._folded_stems[stem.casefold()]:
-                stem = hashed_stem(session_id)
-            session = self.add(stem, Summary(session_id))
+            session = self.add(self._new_stem(session_id), Summary(session_id))
             assert session is not None
         self.in_use.add(session)
         if not session.log.is_current():
@@ -144,6 +141,17 @@ class Registry:
         self.unindexed.add(session.id)
         self.lookout.changed.add(session)
         self._notify(session.id)
+
+    def delete(self, session_id: str) -> None:
+        """Its files too. The log goes first, so that it is never seen without its sidecar."""
+        session = self._sessions.get(session_id)
+        stem = session.stem if session else self._new_stem(session_id)
+        for suffix in (LOG_SUFFIX, SIDECAR_SUFFIX):
+            (self.folder / (stem + suffix)).unlink(missing_ok=True)
+        if session:
+            session.live = None
+            session.log.catch_up()
+            self.changed(session)
 
     @contextlib.contextmanager
     def subscribe(self, only: str | None = None) -> Iterator[Subscription]:
@@ -215,6 +223,10 @@ class Registry:
         for session in [session for session in self._sessions.values() if session.live and session.live.since < oldest]:
             session.live = None
             self.changed(session)
+
+    def _new_stem(self, session_id: str) -> str:
+        stem = plain_stem(session_id)
+        return hashed_stem(session_id) if stem is None or self._folded_stems[stem.casefold()] else stem
 
     def _notify(self, session_id: str) -> None:
         told = set()

@@ -1,17 +1,18 @@
-"""Tokens and cost over all sessions, grouped."""
+"""Tokens, cost and time spent waiting on the person, over all sessions, grouped."""
 
 import dataclasses
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from board.core.identity import chip
 from board.registry import Registry
 from board.rows import Filters
 from board.session import Session
-from board.store.ledger import Tally, total
+from board.store.ledger import SLOT_SECONDS, UNKNOWN_MODEL, Tally, total
 
 _BY_SESSION: dict[str, Callable[[Session], str | None]] = {
     "project": lambda session: session.project,
@@ -22,36 +23,77 @@ _BY_SESSION: dict[str, Callable[[Session], str | None]] = {
 }
 GROUPINGS = ("model", "day", *_BY_SESSION)
 
+Entry = tuple[Session, str, int, Tally, float]
+"""A model, a quarter of an hour, and what the session used and how long it waited in it."""
+
+
+class Sum(NamedTuple):
+    tally: Tally
+    waited: float
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        tally = self.tally
+        rest = {"cost": tally.cost, "unpriced": tally.unpriced, "requests": tally.requests}
+        return tally.tokens | rest | {"waited": round(self.waited, 3)}
+
 
 def usage_report(registry: Registry, by: str, filters: Filters) -> dict[str, Any]:
-    """Here `since`, `until` and `model` choose requests, not whole sessions."""
-    session_filters = dataclasses.replace(filters, since=None, until=None, model=frozenset())
-    is_filtered = bool(session_filters)
-    groups: defaultdict[str | None, list[Tally]] = defaultdict(list)
-    for session_id, model, slot, tally in _tallies(registry, by, filters):
-        session = registry.get(session_id)
-        if session is None or (is_filtered and not session_filters.admit(registry, session)):
-            continue
-        if not filters.model or model in filters.model or chip(model) in filters.model:
-            key = model if by == "model" else date.fromtimestamp(slot).isoformat() if by == "day" else None
-            groups[key or _BY_SESSION[by](session)].append(tally)
-    sums = {key: total(tallies) for key, tallies in groups.items()}
-    keys = sorted(sums, key=lambda key: key or "")
-    if by != "day":
-        keys.sort(key=lambda key: (sums[key].nano_cost, sums[key].unpriced), reverse=True)
-    return {"rows": [{"key": key, **_figures(sums[key])} for key in keys], "total": _figures(total(sums.values()))}
+    entries = usage_entries(registry, filters, with_slots=by == "day")
+    rows = [{"key": key} | group.figures for key, group in grouped(entries, by).items()]
+    return {"rows": rows, "total": sum_of(entries).figures}
 
 
-def _tallies(registry: Registry, by: str, filters: Filters) -> Iterator[tuple[str, str, int, Tally]]:
+def usage_entries(registry: Registry, filters: Filters, *, with_slots: bool) -> list[Entry]:
+    """Here `since`, `until` and `model` choose requests, not whole sessions. A wait goes by its session's model."""
+    of_sessions = dataclasses.replace(filters, since=None, until=None, model=frozenset())
+    chosen = registry.newest_first()
+    sessions = (
+        {one.id: one for one in chosen if of_sessions.admit(registry, one)}
+        if of_sessions
+        else {one.id: one for one in chosen}
+    )
+    since, until = filters.since or 0, math.inf if filters.until is None else filters.until
     ledger = registry.ledger
-    if by == "day" or filters.since is not None or filters.until is not None:
-        yield from ledger.by_slot(filters.since or 0, math.inf if filters.until is None else filters.until)
-        return
-    ledger.settle()
-    for session_id in ledger.sessions():
-        for model, tally in ledger.by_model(session_id).items():
-            yield session_id, model, 0, tally
+    if with_slots or since or until < math.inf:
+        used = ledger.by_slot(since, until)
+    else:
+        used = [(one, model, 0, tally) for one in sessions for model, tally in ledger.by_model(one).items()]
+    entries = [(sessions[one], model, slot, tally, 0.0) for one, model, slot, tally in used if one in sessions]
+    entries += [
+        (session, session.model or UNKNOWN_MODEL, slot, Tally(), seconds)
+        for session in sessions.values()
+        for slot, seconds in session.log.glance.waits
+        if since - SLOT_SECONDS < slot < until
+    ]
+    if filters.model:
+        return [entry for entry in entries if entry[1] in filters.model or chip(entry[1]) in filters.model]
+    return entries
 
 
-def _figures(tally: Tally) -> dict[str, Any]:
-    return {**tally.tokens, "cost": tally.cost, "unpriced": tally.unpriced}
+def split(entries: Iterable[Entry], by: str) -> dict[str | None, list[Entry]]:
+    # The field that decides the key, and the key for each of its values, which is worked out once.
+    field = {"model": 1, "day": 2}.get(by, 0)
+    name: Callable[[Any], str | None] = str if by == "model" else _local_day if by == "day" else _BY_SESSION[by]
+    key_of = functools.cache(name)
+    groups: defaultdict[str | None, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[key_of(entry[field])].append(entry)
+    return groups
+
+
+def grouped(entries: Iterable[Entry], by: str) -> dict[str | None, Sum]:
+    """Days in their order, and all else dearest first."""
+    sums = {key: sum_of(group) for key, group in split(entries, by).items()}
+    keys = sorted((key for key in sums if by != "model" or sums[key].tally.requests), key=lambda key: key or "")
+    if by != "day":
+        keys.sort(key=lambda key: (sums[key].tally.nano_cost, sums[key].tally.unpriced), reverse=True)
+    return {key: sums[key] for key in keys}
+
+
+def sum_of(entries: list[Entry]) -> Sum:
+    return Sum(total([entry[3] for entry in entries]), math.fsum([entry[4] for entry in entries]))
+
+
+def _local_day(slot: int) -> str:
+    return date.fromtimestamp(slot).isoformat()

@@ -38,6 +38,15 @@ def json_lines(*values):
     return "".join(json.dumps(value) + "\n" for value in values)
 
 
+def files_holding(folder, word):
+    """A file that goes while it is being read holds nothing."""
+    found = []
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+            found += [path] * (word.encode() in path.read_bytes())
+    return found
+
+
 def bearer(token):
     return {"Authorization": f"Bearer {token}"} if token else {}
 

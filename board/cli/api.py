@@ -25,6 +25,7 @@ class Api:
     def __init__(self, url: str, home: Home | None = None) -> None:
         """Given the home, it acts as the owner wherever `url` is that home's running daemon."""
         self.url = url
+        self.timeout: float | None = 60
         self._home = home
 
     def get(self, path: str, **query: Any) -> Any:
@@ -33,6 +34,12 @@ class Api:
     def call(self, method: str, path: str, query: Query | None = None, body: bytes | None = None) -> Any:
         status, reply = self._exchange(method, _target(path, query), body)
         return self._answer(status, reply)
+
+    def download(self, path: str, **query: Any) -> bytes:
+        status, reply = self._exchange("GET", _target(path, query), None)
+        if status != 200:
+            self._answer(status, reply)
+        return reply
 
     def frames(self, path: str, query: Query) -> Iterator[tuple[str, str | None, Any]]:
         """A stream's frames as name, id and data, until it ends."""
@@ -81,7 +88,7 @@ class Api:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         headers["Board-Host"] = quote(socket.gethostname(), errors="replace")
         try:
-            with contextlib.closing(kind(address.netloc, timeout=60)) as connection:
+            with contextlib.closing(kind(address.netloc, timeout=self.timeout)) as connection:
                 # The board refuses a body that is too large without reading it, and its reply says so.
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, address.path.rstrip("/") + target, body, headers)
@@ -113,7 +120,7 @@ def board_url(home: Home) -> str:
 
 
 @contextlib.contextmanager
-def board_or_files(home: Home) -> Iterator[Api]:
+def board_or_files(home: Home, timeout: float | None = 60) -> Iterator[Api]:
     """The daemon if it answers. Else, where it would have been this machine's, the same routes on the home's files."""
     api = board_api(home)
     is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
@@ -125,6 +132,7 @@ def board_or_files(home: Home) -> Iterator[Api]:
             if running_url(home) or urlsplit(api.url).hostname not in ("127.0.0.1", "localhost", "::1"):
                 raise
         else:
+            api.timeout = timeout
             yield api
             return
     from board.cli.offline import offline_board  # imports the whole daemon

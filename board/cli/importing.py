@@ -1,5 +1,6 @@
 """`board import`. It translates here and posts the events, so the daemon never opens a path that a request names."""
 
+import contextlib
 import itertools
 import sys
 import time
@@ -15,6 +16,8 @@ from board.cli.terminal import plain_line
 from board.config import ConfigError, Masking, load_config
 from board.core.event import Event
 from board.core.jsontext import NotJSON, decode, encode
+from board.core.text import counted
+from board.export.archive import is_header
 from board.home import Home
 from board.sources.catalog import SOURCES
 from board.sources.reader import Cursor, read_part
@@ -36,7 +39,7 @@ _EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is ful
 )
 @home_option
 def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
-    """Copy transcripts from files or folders into the board. Importing one again stores nothing twice."""
+    """Copy transcripts or exports from files or folders into the board. Importing one again stores nothing twice."""
     try:
         masking = load_config(home.config).masking
     except ConfigError as error:
@@ -52,31 +55,33 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
     ):
         for file in bar:
             try:
-                source = _source_of(file)
-                if source is None:
+                if _is_export(file):
+                    skipped = _import_export(api, file, totals, sessions)
+                elif source := _source_of(file):
+                    skipped = _import_file(api, file, source, masking, totals, sessions)
+                else:
                     totals["unknown"] += 1
                     continue
-                skipped = _import_file(api, file, source, masking, totals, sessions)
             except OSError as error:
                 totals["unreadable"] += 1
                 notes.append(f"{file}: cannot be read: {error.strerror}")
             else:
                 totals["files"] += 1
-                notes += [f"{file}: skipped {_count(count, 'line')}: {reason}" for reason, count in skipped.items()]
+                notes += [f"{file}: skipped {counted(count, 'line')}: {reason}" for reason, count in skipped.items()]
     for note in notes:
         click.echo(plain_line(note), err=True)
     if not totals["files"]:
         formats = ", ".join(source.title for source in SOURCES)
         raise click.ClickException(
-            f"found no transcript in {_count(len(files), 'file')}; it reads JSON Lines of {formats}"
+            f"found no transcript in {counted(len(files), 'file')}; it reads JSON Lines of {formats} and `board export`"
         )
     click.echo(
-        f"Read {_count(totals['files'], 'transcript')} with {_count(len(sessions), 'session')}: "
-        f"{_count(totals['accepted'], 'event')} stored, {totals['duplicates']:,} already there."
-        + (f" Passed over {_count(totals['unknown'], 'other file')}." if totals["unknown"] else "")
+        f"Read {counted(totals['files'], 'transcript')} with {counted(len(sessions), 'session')}: "
+        f"{counted(totals['accepted'], 'event')} stored, {totals['duplicates']:,} already there."
+        + (f" Passed over {counted(totals['unknown'], 'other file')}." if totals["unknown"] else "")
     )
     if totals["unreadable"]:
-        raise click.ClickException(f"{_count(totals['unreadable'], 'file')} could not be read")
+        raise click.ClickException(f"{counted(totals['unreadable'], 'file')} could not be read")
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -98,6 +103,41 @@ def _source_of(path: Path) -> Source | None:
     return None
 
 
+def _is_export(path: Path) -> bool:
+    with reading(str(path)) as (file, _), contextlib.suppress(NotJSON):
+        return is_header(
+            decode(next((line.data for line in whole_lines(file) if line.data and line.data.strip()), b""))
+        )
+    return False
+
+
+def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str]) -> dict[str, int]:
+    skipped: Counter[str] = Counter()
+    batch: list[Event] = []
+
+    def send() -> None:
+        try:
+            receipt = api.call("POST", "/api/import", body=b"\n".join(map(encode, batch)))
+        except click.ClickException as error:
+            raise click.ClickException(plain_line(f"{path}: {error.message}")) from None
+        totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
+
+    with reading(str(path)) as (file, _):
+        for data in filter(bytes.strip, file):
+            try:
+                line = decode(data)
+            except NotJSON:
+                skipped["not JSON"] += 1
+                continue
+            if batch and (is_header(line) or len(batch) > _EVENTS_A_REQUEST):
+                send()
+                batch = [] if is_header(line) else batch[:1]  # each request starts with its session's header
+            batch.append(line)
+            sessions.add(str(batch[0].get("session")))
+    send()
+    return skipped
+
+
 def _import_file(
     api: Api, path: Path, source: Source, masking: Masking, totals: Counter[str], sessions: set[str]
 ) -> dict[str, int]:
@@ -113,7 +153,3 @@ def _import_file(
 
 def _batches(events: list[Event]) -> Iterator[list[Event]]:
     return (events[start : start + _EVENTS_A_REQUEST] for start in range(0, len(events), _EVENTS_A_REQUEST))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

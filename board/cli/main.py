@@ -19,6 +19,11 @@ COMMANDS = {
     "tail": "read",
     "token": "access",
     "search": "search",
+    "usage": "usage",
+    "export": "export",
+    "forget": "upkeep",
+    "prune": "upkeep",
+    "scrub": "upkeep",
     "doctor": "doctor",
 }
 """Each command, and the module beside this one that holds it."""

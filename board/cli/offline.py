@@ -59,6 +59,7 @@ def offline_board(home: Home) -> Iterator[Api]:
         daemon = Daemon(home, config, Options(follow=False))
         held.callback(daemon.registry.cache.close)
         daemon.loader.start(None)
+        daemon.forgetter.delete_unfinished()
         try:
             yield _InProcess(daemon, runner)
         finally:

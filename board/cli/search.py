@@ -8,7 +8,8 @@ import click
 from board.cli import terminal
 from board.cli.api import board_or_files
 from board.cli.options import filter_options, home_option, json_option
-from board.cli.terminal import plain, plain_line
+from board.cli.terminal import plain_line
+from board.core.text import plain
 from board.home import Home
 
 

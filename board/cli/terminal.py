@@ -1,7 +1,6 @@
 """Rows and events as terminal text. What agents wrote never reaches the terminal as a control sequence."""
 
 import json
-import re
 import textwrap
 import time
 from datetime import datetime
@@ -9,16 +8,9 @@ from typing import Any
 
 import click
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+from board.core.text import plain
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
-
-
-def plain(text: str | None) -> str:
-    """Line breaks and tabs stay. Other control characters are spelled out."""
-    text = _COLOUR.sub("", text or "").replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def plain_line(text: str | None) -> str:

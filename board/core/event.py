@@ -15,7 +15,7 @@ Event = dict[str, Any]
 MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
-_IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
 _COUNTED_FROM_BYTES = 1 << 20
 _OWN_RECORDS = ("usage", "facts")
 
@@ -123,8 +123,8 @@ def default_summary(event: Event, masker: Masker) -> str:
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
     for name, value in record.items():
         if name == "input" and type(value) is str:
-            record[name] = fit(_masked_json(value, masker), masker)
-        elif type(value) is str and name not in _IDENTIFIERS:
+            record[name] = fit(masked_json(value, masker), masker)
+        elif type(value) is str and name not in IDENTIFIERS:
             record[name] = fit(value, masker)
         elif type(value) is list:
             for step in value:
@@ -133,7 +133,7 @@ def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
         record["summary"] = _fit_summary(record["summary"], masker)
 
 
-def _masked_json(text: str, masker: Masker) -> str:
+def masked_json(text: str, masker: Masker) -> str:
     """JSON text, masked value by value, since its escapes hide where their lines and quotes begin."""
     try:
         value = decode(text.encode()) if '"value"' in text or masker.suspects(text) else None

@@ -8,6 +8,8 @@ FIELD_BYTES = 64 * 1024
 _BLOCK = 512
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
 _BASE64_RUN = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MAGIC = {"iVBOR": "image/png", "/9j/": "image/jpeg", "R0lGO": "image/gif", "JVBER": "application/pdf"}
 
 
@@ -30,6 +32,16 @@ def head_and_tail(text: str) -> str:
     keep = FIELD_BYTES // 2 - 64
     head, tail = data[:keep].decode(errors="ignore"), data[-keep:].decode(errors="ignore")
     return f"{head}\n[… {byte_size(len(data) - 2 * keep)} cut …]\n{tail}"
+
+
+def plain(text: str | None) -> str:
+    """Line breaks and tabs stay. Other control characters are spelled out."""
+    text = _COLOUR.sub("", text or "").replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def byte_size(count: float) -> str:

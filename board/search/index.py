@@ -96,14 +96,16 @@ class Index:
                 await self._step(may_use_worker=False)
 
     @contextlib.asynccontextmanager
-    async def without(self, session_ids: Iterable[str]) -> AsyncIterator[None]:
-        """Deletes every file that holds a word of these sessions, and writes nothing until the block ends."""
+    async def paused(self) -> AsyncIterator[None]:
         async with self._turn:
             await self._load()
-            for session_id in session_ids:
-                if shard := self._shard_of.get(session_id):
-                    self.discard(shard)
             yield
+
+    def discard_words_of(self, session_ids: Iterable[str]) -> None:
+        """Call it while paused. It deletes every file that holds a word of these sessions."""
+        for session_id in session_ids:
+            if shard := self._shard_of.get(session_id):
+                self.discard(shard)
 
     def discard(self, shard: Shard) -> None:
         if shard in self.shards:

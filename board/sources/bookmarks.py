@@ -3,26 +3,35 @@
 import contextlib
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import msgspec
 
 from board import __version__
 from board.core.masking import Masker
+from board.home import Home
 from board.sources.reader import Bookmark
 from board.sources.source import Translator
 from board.store.files import write_whole
 from board.store.logfile import Position
 
+_FOLDER = "translators"
 _MOST_IN_MEMORY = 64
 _SAVED_EVERY_BYTES = 2 << 20
+
+
+def drop_saved_bookmarks(home: Home) -> None:
+    """A translator remembers titles and the input of open calls."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        shutil.rmtree(home.cache / _FOLDER)
 
 
 class Bookmarks:
     """A lost one costs only time: the translator reads the stored part of its file again, and gives nothing."""
 
-    def __init__(self, folder: Path, masker: Masker) -> None:
-        self._folder = folder
+    def __init__(self, home: Home, masker: Masker) -> None:
+        self._folder = home.cache / _FOLDER
         self._masker = masker
         self._held: dict[str, Bookmark] = {}
         self._saved_at: dict[str, int] = {}
@@ -40,12 +49,12 @@ class Bookmarks:
         except (OSError, ValueError, TypeError):
             return None
 
-    def put(self, path: str, bookmark: Bookmark, *, is_at_end: bool) -> None:
+    def put(self, path: str, bookmark: Bookmark, *, may_save: bool) -> None:
         self._held[path] = bookmark
         if len(self._held) > _MOST_IN_MEMORY:
             del self._held[next(iter(self._held))]
         offset = bookmark.position.offset
-        if is_at_end and abs(offset - self._saved_at.get(path, 0)) >= _SAVED_EVERY_BYTES:
+        if may_save and abs(offset - self._saved_at.get(path, 0)) >= _SAVED_EVERY_BYTES:
             self._saved_at[path] = offset
             with contextlib.suppress(OSError, ValueError, OverflowError, RecursionError):
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -63,7 +63,7 @@ class Follower:
         self._max_age_days = max_age_days
         self._cursors = StateTable(home.state, CURSORS_TABLE)
         self._unsaved: dict[str, Cursor] = {}
-        self._bookmarks = Bookmarks(home.cache / "translators", config.masking.masker())
+        self._bookmarks = Bookmarks(home, config.masking.masker())
         self._workers = [Worker() for _ in range(1 if (os.cpu_count() or 1) <= 2 else 2)]
         self._seen: dict[str, Stamp] = {}
         self._recent: dict[str, Source] = {}
@@ -221,7 +221,9 @@ class Follower:
             await asyncio.sleep(0)
         self._unsaved[path] = part.cursor
         self._seen[path] = part.bookmark.position.stamp
-        self._bookmarks.put(path, part.bookmark, is_at_end=part.is_last)
+        # The translator of a session that was forgotten and resumed still knows some of its past.
+        may_save = part.is_last and bool(part.events) and not self._ingest.concerns_forgotten(part.events)
+        self._bookmarks.put(path, part.bookmark, may_save=may_save)
         if self.progress and worker:
             read = max(0, part.cursor.position.offset - cursor.position.offset)
             self.progress.bytes_done = min(self.progress.bytes_total, self.progress.bytes_done + read)

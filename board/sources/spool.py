@@ -5,8 +5,10 @@ import contextlib
 import logging
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 
+from board.core.jsontext import encode
 from board.sources.hooks import Hooks
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,15 @@ class Spool:
                     self._deliver(self.folder / name)
                     await asyncio.sleep(0)
         self.caught_up = True
+
+    def drop_refused(self, session_ids: Collection[str]) -> None:
+        """What was set aside or left half written, and names one of these sessions."""
+        names = [encode(session_id) for session_id in session_ids]
+        for path in (*self.folder.glob("*.refused"), *self.folder.glob(".*")):
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+                content = path.read_bytes()
+                if any(name in content for name in names):
+                    path.unlink()
 
     def _deliver(self, path: Path) -> None:
         try:

@@ -1,5 +1,6 @@
 """The SQLite file under `cache/` that spares a restart from reading every log. Losing it costs only time."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -11,13 +12,14 @@ from zlib import crc32
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 """Raise it with any change to the schema, the digest or how a line is read."""
 
 T = TypeVar("T")
 
 # A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
 _PASSING_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
+_BUSY_MILLISECONDS = 100
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
@@ -94,10 +96,24 @@ class Cache:
         self.select("DELETE FROM summaries WHERE log = ?", _key(log_path))
         self.select("DELETE FROM timelines WHERE log = ?", _key(log_path))
 
+    async def wipe_free_space(self) -> None:
+        """Rewrites the file, so that nothing deleted lingers in it or in its write-ahead log. Raises OSError."""
+        self.select("PRAGMA busy_timeout = 0")  # meanwhile a write fails at once, and is made up for later
+        try:
+            await asyncio.to_thread(_vacuum, self._path)
+        except (OSError, sqlite3.Error):
+            self.is_damaged = True  # which has the loader fill it again
+            self._delete_files()
+        finally:
+            self.select(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+
+    def _delete_files(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
     def _open_anew(self) -> sqlite3.Connection:
         try:
-            for suffix in ("", "-wal", "-shm"):
-                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            self._delete_files()
             return self._open(self._path)
         except (OSError, sqlite3.Error) as error:
             logger.warning("cannot write %s (%s): the next start will read every log again", self._path, error)
@@ -107,7 +123,7 @@ class Cache:
         if path:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             path.touch(mode=0o600)
-        db = sqlite3.connect(path or ":memory:", timeout=0.1)
+        db = sqlite3.connect(path or ":memory:", timeout=_BUSY_MILLISECONDS / 1000)
         try:
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             (parts,) = db.execute("SELECT count(*) FROM sqlite_master WHERE sql IS NOT NULL").fetchone()
@@ -127,6 +143,13 @@ class Cache:
 
 def is_passing_fault(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
+
+
+def _vacuum(path: Path) -> None:
+    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10)) as db:
+        db.execute("VACUUM")
+        if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("another program is reading it")
 
 
 def _key(log_path: str) -> bytes:

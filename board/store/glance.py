@@ -1,14 +1,17 @@
 """What a row shows beyond the digest. It follows from the timeline alone, and is small enough to keep in memory."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 from zlib import crc32
 
 import msgspec
 
 from board.core.digest import TURN_EDGES
+from board.core.status import State
 from board.core.traits import KINDS, TOOK_EFFECT, Result, result_in, sieve
+from board.store.ledger import slot_of
+from board.store.spans import spans_of
 from board.store.timeline import Timeline
 
 PULSE_MINUTES = 20
@@ -18,6 +21,7 @@ _FILE_HASHES = 64
 _CALLS_LOOKED_AT = 100
 _EDITS = sieve(["edit"], TOOK_EFFECT)
 _TESTS = sieve(["test"], (Result.UNSAID, Result.OK, Result.FAILED))
+_WAITS = sieve(["wait"])
 _PROMPTS = sieve(["prompt"])
 _WORK = sieve(set(KINDS) - {"session", "end", "usage"})
 _IN_TURN = sieve(set(KINDS) - {"session", "end", "usage", "idle", "other"})
@@ -48,6 +52,8 @@ class Glance(msgspec.Struct, array_like=True, gc=False):
     """How often in a row one call has failed since the last prompt, and which."""
     pulse: bytes = b""
     """Events in each minute, up to the one that holds the last event."""
+    waits: tuple[tuple[int, float], ...] = ()
+    """The seconds of the answered waits that began in each of the ledger's slots."""
 
 
 def glance_at(timeline: Timeline) -> Glance:
@@ -73,7 +79,16 @@ def glance_at(timeline: Timeline) -> Glance:
         turn=None if edge is None else order[edge],
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
         pulse=bytes(min(255, end - start) for start, end in pairwise(minutes)),
+        waits=_waits(timeline),
     )
+
+
+def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
+    waited: defaultdict[int, float] = defaultdict(float)
+    if timeline.last(_WAITS) is not None:
+        for wait in spans_of(timeline, State("ended", 0), 0).waits:
+            waited[slot_of(wait.start)] += wait.end - wait.start
+    return tuple((slot, seconds) for slot, seconds in waited.items() if seconds)
 
 
 def _test_run(timeline: Timeline, at: int, last_edit: int | None) -> TestRun:

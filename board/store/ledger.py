@@ -45,6 +45,10 @@ class Tally(NamedTuple):
         return self.nano_cost / _NANO if self.priced_requests else None
 
 
+def slot_of(ts: float) -> int:
+    return int(ts // SLOT_SECONDS) * SLOT_SECONDS
+
+
 def total(tallies: Iterable[Tally]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
 
@@ -116,7 +120,7 @@ class Ledger:
         """Session, model, the start of a quarter of an hour, and what was used in it."""
         self.settle()
         rows = self._cache.select("SELECT * FROM tallies WHERE slot > ? AND slot < ?", since - SLOT_SECONDS, until)
-        return [(row[0], row[1], row[2], Tally(*row[3:])) for row in rows]
+        return [(row[0], row[1], row[2], Tally._make(row[3:])) for row in rows]
 
     def settle(self) -> bool:
         """Writes what was noted. If the cache cannot take it, it stays pending and this returns False."""
@@ -190,7 +194,7 @@ def _requests_in(event: Event) -> int:
 
 
 def _change(changes: _Changes, claim: _Claim, *, counted: bool) -> None:
-    key = (claim.session, claim.model, int(claim.ts // SLOT_SECONDS) * SLOT_SECONDS)
+    key = (claim.session, claim.model, slot_of(claim.ts))
     changes[key] = changes[key].plus(claim.tally() if counted else map(neg, claim.tally()))
 
 

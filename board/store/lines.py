@@ -40,13 +40,18 @@ def whole_lines(file: IO[bytes]) -> Iterator[Line]:
 
 def salvage(data: bytes) -> dict[str, Any] | None:
     """The whole object at the end of a damaged line, as when a writer appends after half a line."""
+    start = salvageable_from(data)
+    return None if start is None else _object_in(data[start:])
+
+
+def salvageable_from(data: bytes) -> int | None:
     start = 0
     for _ in range(_MOST_SALVAGE_TRIES):
         start = data.find(b'{"', start + 1)
         if start < 0:
             break
-        if (value := _object_in(data[start:])) is not None:
-            return value
+        if _object_in(data[start:]) is not None:
+            return start
     return None
 
 

@@ -1,6 +1,7 @@
 """The `.who.json` file that says who a session was."""
 
 from pathlib import Path
+from typing import Any
 
 from board.core.event import fit
 from board.core.identity import Identity
@@ -20,6 +21,10 @@ def read_sidecar(path: Path, masker: Masker) -> Identity | None:
             content = decode(file.read(_LARGEST) or b"")
     except (OSError, ValueError):
         return None
+    return identity_in(content, masker)
+
+
+def identity_in(content: Any, masker: Masker) -> Identity | None:
     if type(content) is not dict or content.keys() != set(_KEYS):
         return None
     values = [content[key] for key in _KEYS]
@@ -29,5 +34,9 @@ def read_sidecar(path: Path, masker: Masker) -> Identity | None:
     return Identity().updated(Identity(*(value and fit(value, masker) for value in values)))
 
 
+def sidecar_content(identity: Identity) -> dict[str, str | None]:
+    return dict(zip(_KEYS, identity, strict=True))
+
+
 def write_sidecar(path: Path, identity: Identity) -> None:
-    write_whole(path, encode(dict(zip(_KEYS, identity, strict=True))) + b"\n")
+    write_whole(path, encode(sidecar_content(identity)) + b"\n")

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import approving, pages, posting, reading, searching, sign_in, stream
+from board.web import approving, exporting, pages, posting, reading, searching, sign_in, stream, upkeep
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, failure, refusal
@@ -25,6 +25,11 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("read", Route("/api/sessions", reading.list_sessions)),
         needs("read", Route("/api/sessions/{id}", reading.get_session)),
         needs("read", Route("/api/sessions/{id}/events", reading.get_events)),
+        needs("read", Route("/api/sessions/{id}/export", exporting.get_export)),
+        needs("post", Route("/api/import", exporting.post_import, methods=["POST"])),
+        needs("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
+        needs("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
+        needs("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
         needs("read", Route("/api/stream", stream.get_stream)),
         needs("read", Route("/api/search", searching.get_hits)),
         needs("read", Route("/api/usage", reading.get_usage)),

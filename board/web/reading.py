@@ -4,8 +4,10 @@ import itertools
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 
 from board import __version__
+from board.export.spreadsheet import usage_csv
 from board.findings import daemon_findings
 from board.registry import place_of
 from board.rows import row_of
@@ -13,7 +15,7 @@ from board.session import Session
 from board.store.log import Page
 from board.usage import GROUPINGS, usage_report
 from board.web import params
-from board.web.replies import JSON, daemon_of
+from board.web.replies import JSON, daemon_of, download
 
 MOST_EVENTS = 5000
 MOST_ROWS = 5000
@@ -74,11 +76,16 @@ async def get_events(request: Request) -> JSON:
     return JSON({"events": page.events, "offset": page.offset, "count": page.total, "cursor": session.log.cursor()})
 
 
-async def get_usage(request: Request) -> JSON:
-    by = request.query_params.get("by") or "model"
+async def get_usage(request: Request) -> Response:
+    by, form = request.query_params.get("by") or "model", request.query_params.get("format") or "json"
     if by not in GROUPINGS:
         raise HTTPException(422, f"'by' must be one of {', '.join(GROUPINGS)}")
-    return JSON(usage_report(daemon_of(request).registry, by, params.filters(request)))
+    if form not in ("json", "csv"):
+        raise HTTPException(422, "'format' must be json or csv")
+    report = usage_report(daemon_of(request).registry, by, params.filters(request))
+    if form == "csv":
+        return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=download(f"usage-by-{by}.csv"))
+    return JSON(report | {"caughtUp": daemon_of(request).has_all_history})
 
 
 async def get_findings(request: Request) -> JSON:

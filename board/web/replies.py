@@ -1,6 +1,7 @@
 """JSON replies, the one shape of an error, and request bodies read within their limit."""
 
 from typing import Any
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -28,6 +29,10 @@ class JSON(Response):
 def daemon_of(request: Request) -> Daemon:
     daemon: Daemon = request.app.state.daemon
     return daemon
+
+
+def download(name: str) -> dict[str, str]:
+    return {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}", "cache-control": "no-store"}
 
 
 def failure(status: int, detail: str) -> JSON:

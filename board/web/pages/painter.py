@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse
 from board.assets import asset_folder
 from board.core.identity import chip
 from board.core.jsontext import encode
-from board.core.text import byte_size
+from board.core.text import byte_size, counted
 from board.core.traits import KINDS, lines_changed, result_of
 from board.web.pages import markup, verbatim, wording
 
@@ -28,7 +28,7 @@ class Painter:
             auto_reload=False,
         )
         filters: list[Any] = [
-            *(wording.duration, wording.money, wording.compact, wording.counted, wording.within, wording.exact),
+            *(wording.duration, wording.money, wording.compact, counted, wording.within, wording.exact),
             *(wording.output, wording.prose, markup.code, markup.file_code, markup.diff_lines),
             *(verbatim.verbatim, verbatim.changed_lines, verbatim.lines_to_read),
             *(lines_changed, byte_size, chip),

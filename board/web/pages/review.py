@@ -10,9 +10,9 @@ from board.core.event import Event
 from board.registry import Registry
 from board.session import Session
 from board.store.ledger import UNKNOWN_MODEL, Tally
+from board.store.spans import spans_of
 from board.store.timeline import Timeline
 from board.web.pages.cards import Card, event_at
-from board.web.pages.spans import spans_of
 from board.web.pages.timebar import Axis, lane_of
 
 _MOST_LANES = 60

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from board.core.traits import Result, sieve
+from board.store.spans import Span, Spans
 from board.store.timeline import Timeline
 from board.web.pages.cards import Member
-from board.web.pages.spans import Span, Spans
 
 WIDTH = 1000
 

@@ -34,10 +34,6 @@ def compact(count: int) -> str:
     return f"{count / 1e6:.1f}M" if count < 999_950_000 else f"{count / 1e9:.1f}B"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def within(path: str, folder: str | None) -> str:
     """The path as seen from the session's folder."""
     if folder and path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("/", "\\"):

@@ -1,6 +1,6 @@
 import pytest
 
-from board.web.pages.spans import Span, spans_of
+from board.store.spans import Span, spans_of
 from board.web.pages.timebar import WIDTH, Axis
 
 

@@ -1,0 +1,87 @@
+"""`board forget`, `board prune` and `board scrub`."""
+
+import sys
+from datetime import datetime
+
+import click
+
+from board.cli import terminal
+from board.cli.api import board_or_files, session_path
+from board.cli.options import home_option, json_option
+from board.cli.read import find_session
+from board.cli.terminal import plain_line
+from board.core.jsontext import encode
+from board.core.text import byte_size, counted
+from board.home import Home
+
+_POSITIVE = click.FloatRange(0, 1e12, min_open=True)
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. With no terminal, it never asks.")
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"{question} This cannot be undone.", abort=True, err=True)
+
+
+@click.command()
+@click.argument("sessions", nargs=-1, required=True, metavar="SESSION...")
+@yes_option
+@home_option
+def forget(home: Home, sessions: tuple[str, ...], yes: bool) -> None:
+    """Delete sessions and their subagents for good. Where it asks first, an id's start is enough."""
+    with board_or_files(home, timeout=None) as api:
+        rows = {row["id"]: row for row in (find_session(api, session) for session in sessions)}
+        # Run twice, `forget job-1` must not go on to job-12.
+        if (yes or not sys.stdin.isatty()) and (guessed := sorted(rows.keys() - set(sessions))):
+            raise click.ClickException(f"no session has that very id; did you mean {plain_line(guessed[0])}?")
+        gone: set[str] = set()
+        for row in (row for row in rows.values() if row["id"] not in gone):
+            _confirm(f"Forget {plain_line(row['label'])}, {plain_line(row['title'] or row['id'])[:60]!r}?", yes)
+            ids = api.call("DELETE", session_path(row["id"]))["forgotten"]
+            gone.update(ids)
+            subagents = f" and {counted(len(ids) - 1, 'subagent')}" if len(ids) > 1 else ""
+            click.echo(f"Forgot {plain_line(row['id'])}{subagents}.")
+
+
+@click.command()
+@click.option(
+    "--max-age", "--older-than", type=_POSITIVE, metavar="DAYS", help="Forget what has been silent for longer."
+)
+@click.option("--max-size", type=_POSITIVE, metavar="MB", help="Forget the oldest until the logs take no more.")
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@yes_option
+@json_option
+@home_option
+def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Forget old sessions, with their subagents. Live ones always stay."""
+    if max_age is None and max_size is None:
+        raise click.ClickException("give --max-age DAYS, --max-size MB or both")
+    limits = {"maxAgeDays": max_age, "maxSizeMb": max_size}
+    with board_or_files(home, timeout=None) as api:
+        reply = api.call("POST", "/api/prune", body=encode(limits | {"dryRun": True}))
+        if reply["sessions"] and not dry_run:
+            _confirm(f"Forget {counted(len(reply['sessions']), 'session')} ({byte_size(reply['bytes'])})?", yes)
+            reply = api.call("POST", "/api/prune", body=encode(limits))
+    if as_json:
+        return terminal.echo_json(reply)
+    for one in reply["sessions"]:
+        about = plain_line(f"{one['id']}  {one['label']}  {(one['title'] or '')[:60]}")
+        click.echo(f"{datetime.fromtimestamp(one['last']):%Y-%m-%d}  {byte_size(one['bytes']):>9}  {about}")
+    verb = "Would forget" if dry_run else "Forgot"
+    return click.echo(f"{verb} {counted(len(reply['sessions']), 'session')}, {byte_size(reply['bytes'])}.")
+
+
+@click.command()
+@home_option
+def scrub(home: Home) -> None:
+    """Mask secrets in what is already stored, with the patterns that config.toml has now."""
+    with board_or_files(home, timeout=None) as api:
+        done = api.call("POST", "/api/scrub")
+    click.echo(f"Masked {counted(done['lines'], 'line')} in {done['changed']:,} of {counted(done['logs'], 'log')}.")
+    if done["needsRestart"]:
+        click.echo("The running board still masks new events with the old patterns: restart it.", err=True)
+    for session_id, reason in done["failures"].items():
+        click.echo(plain_line(f"{session_id}: {reason}"), err=True)
+    if done["failures"]:
+        raise click.ClickException(f"{counted(len(done['failures']), 'log')} could not be scrubbed")

@@ -1,0 +1,55 @@
+"""`board usage`."""
+
+from typing import Any
+
+import click
+
+from board.cli import terminal
+from board.cli.api import board_or_files
+from board.cli.options import filter_options, home_option, json_option
+from board.core.fields import TOKEN_FIELDS
+from board.home import Home
+
+_HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
+
+
+@click.command()
+@click.option("--by", default="model", show_default=True, help="Or day, project, agent, task, source or session.")
+@filter_options
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")
+@json_option
+@home_option
+def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: Any) -> None:
+    """Sum up tokens, cost, and how long agents waited on you."""
+    if as_csv and as_json:
+        raise click.ClickException("give --csv or --json, not both")
+    with board_or_files(home) as api:
+        if as_csv:
+            return click.echo(api.download("/api/usage", by=by, format="csv", **filters), nl=False)
+        report = api.get("/api/usage", by=by, **filters)
+    if as_json:
+        return terminal.echo_json(report)
+    if report["rows"]:
+        _print_table(by, [*report["rows"], report["total"] | {"key": "Total"}])
+        click.echo("Cost is an estimate at list prices.")
+    else:
+        click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
+    if not report["caughtUp"]:
+        click.echo("The board is still importing, so these figures will grow.", err=True)
+    return None
+
+
+def _print_table(by: str, rows: list[dict[str, Any]]) -> None:
+    table = [(by.upper(), *_HEADINGS), *map(_cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths[-1] = max(len(row[-1].partition(", plus")[0]) for row in table)
+    for number, (key, *figures) in enumerate(table):
+        line = "  ".join([key.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        click.echo(click.style(line.rstrip(), dim=number == 0, bold=number == len(rows)))
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    minutes, seconds = divmod(round(row["waited"]), 60)
+    waited = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if row["waited"] else ""
+    key = terminal.plain_line(row["key"])[:60] or "(none)"
+    return key, *(f"{row[name]:,}" for name in TOKEN_FIELDS), waited, terminal.cost_of(row)

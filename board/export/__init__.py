@@ -1,0 +1,1 @@
+"""Sessions and usage in formats for other programs and people."""

@@ -1,0 +1,1 @@
+"""What destroys stored data, and only when the owner asks: forgetting, pruning and scrubbing."""

@@ -1,0 +1,96 @@
+"""Takes sessions out of every file of the home. The agents' own files are never touched."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Sequence
+
+from board.home import Home
+from board.ingest import NotStored
+from board.registry import Registry
+from board.search.index import Index
+from board.session import Session
+from board.sources.bookmarks import drop_saved_bookmarks
+from board.sources.spool import Spool
+from board.store.files import sync_to_disk
+from board.store.forgotten import entry
+
+SCRUB_DRAFT = ".scrub-draft"
+
+
+class Forgetter:
+    def __init__(self, home: Home, registry: Registry, index: Index, spool: Spool) -> None:
+        self.turn = asyncio.Lock()
+        """Held by whatever deletes or rewrites logs."""
+        self._home = home
+        self._registry = registry
+        self._index = index
+        self._spool = spool
+
+    async def forget(self, session_ids: Iterable[str]) -> list[str]:
+        """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
+        async with self.turn:
+            await self.empty_spool()
+            asked = list(session_ids)
+            async with self._index.paused():
+                doomed = {one.id: one for root in self._known(asked) for one in self._family(root)}
+                self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
+                self._record(doomed.values())
+                self._delete(list(doomed))
+            await self._wipe_traces(self._registry.marks.forgotten.unfinished())
+            return list(doomed)
+
+    def delete_unfinished(self) -> None:
+        """At a start, before anything is served: what a crash left of the sessions that were being forgotten."""
+        with contextlib.suppress(OSError):
+            self._delete(self._registry.marks.forgotten.unfinished())
+
+    async def finish(self) -> None:
+        if self._registry.marks.forgotten.unfinished():
+            await self.forget([])
+
+    async def empty_spool(self) -> None:
+        with contextlib.suppress(NotStored):
+            await self._spool.drain()
+
+    async def wipe_caches(self) -> None:
+        """Of what is no longer in the logs."""
+        drop_saved_bookmarks(self._home)
+        self._registry.ledger.settle()
+        await self._registry.cache.wipe_free_space()
+
+    def _known(self, session_ids: Iterable[str]) -> list[Session]:
+        return [session for session_id in session_ids if (session := self._registry.get(session_id))]
+
+    def _family(self, root: Session) -> list[Session]:
+        return [root, *self._registry.descendants(root)]
+
+    def _record(self, sessions: Iterable[Session]) -> None:
+        now = self._registry.clock()
+        self._registry.marks.forgotten.update(
+            {
+                one.id: entry(max(now, one.last_active), one.identity, one.parent) | {"unfinished": True}
+                for one in sessions
+            }
+        )
+
+    def _delete(self, session_ids: Sequence[str]) -> None:
+        """It never awaits, so no event falls between a session's record and its deletion."""
+        forgotten = self._registry.marks.forgotten
+        undeleted = [session_id for session_id in session_ids if forgotten[session_id]["unfinished"] is True]
+        for session_id in undeleted:
+            self._registry.delete(session_id)
+        # From here on a log under one of these ids holds only what is new, and a later start must leave it.
+        forgotten.update({session_id: forgotten[session_id] | {"unfinished": "traces"} for session_id in undeleted})
+
+    async def _wipe_traces(self, session_ids: Sequence[str]) -> None:
+        if not session_ids:
+            return
+        self._delete(session_ids)
+        self._registry.marks.erase(session_ids)
+        self._spool.drop_refused(session_ids)
+        for draft in (*self._home.sessions.glob(".draft-*"), self._home.sessions / SCRUB_DRAFT):
+            draft.unlink(missing_ok=True)
+        await self.wipe_caches()
+        await asyncio.to_thread(sync_to_disk, {str(self._home.sessions)})
+        forgotten = self._registry.marks.forgotten
+        forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in session_ids})

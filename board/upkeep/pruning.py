@@ -1,0 +1,50 @@
+"""Chooses what to forget by age or size. A session goes with its subagents, and never while one of them is live."""
+
+from typing import NamedTuple
+
+from board.config import Retention
+from board.registry import LIVE, Registry
+from board.session import Session
+
+
+class Prunable(NamedTuple):
+    root: Session
+    sessions: int
+    last: float
+    size: int
+    """Of its logs, in bytes."""
+
+
+def choose(registry: Registry, limits: Retention) -> list[Prunable]:
+    """Oldest first."""
+    sessions = list(registry.newest_first())
+    size = sum(map(_size, sessions))
+    oldest_kept = registry.clock() - limits.max_age_days * 86400 if limits.max_age_days else 0
+    most_bytes = limits.max_size_mb * 1e6 if limits.max_size_mb else size
+    chosen = []
+    for family in sorted(_families_at_rest(registry, sessions), key=lambda family: (family.last, family.root.id)):
+        if family.last >= oldest_kept and size <= most_bytes:
+            break
+        chosen.append(family)
+        size -= family.size
+    return chosen
+
+
+def _families_at_rest(registry: Registry, sessions: list[Session]) -> list[Prunable]:
+    families = []
+    placed: set[Session] = set()
+    # Roots first. Whatever is left after them is a loop of parents, which any of its members can stand for.
+    for root in sorted(sessions, key=lambda session: registry.get(session.parent or "") is not None):
+        if root in placed:
+            continue
+        members = [root, *registry.descendants(root)]
+        placed.update(members)
+        # A log with no readable event has no age, and is left for the owner to look at.
+        if not any(registry.state(one).status in LIVE for one in members) and root.digest.count:
+            last = max(one.last_active for one in members)
+            families.append(Prunable(root, len(members), last, sum(map(_size, members))))
+    return families
+
+
+def _size(session: Session) -> int:
+    return session.log.summary.position.offset

@@ -1,0 +1,80 @@
+"""The routes that destroy data."""
+
+import contextlib
+from collections.abc import Iterator
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from board.config import ConfigError, Positive, Retention, load_config
+from board.upkeep.pruning import choose
+from board.upkeep.scrubbing import Scrubber
+from board.web.reading import session_of
+from board.web.replies import JSON, daemon_of, read_json
+
+
+class _Prune(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    max_age_days: Positive | None = None
+    max_size_mb: Positive | None = None
+    dry_run: bool = False
+
+
+async def delete_session(request: Request) -> JSON:
+    daemon = daemon_of(request)
+    await daemon.loader.read_all()  # a subagent is known as one only once its log is read
+    await daemon.forgetter.empty_spool()
+    with _or_507():
+        await daemon.forgetter.finish()
+        forgotten = await daemon.forgetter.forget([session_of(request).id])
+    return JSON({"ok": True, "forgotten": forgotten})
+
+
+async def post_prune(request: Request) -> JSON:
+    daemon = daemon_of(request)
+    try:
+        asked = msgspec.convert(await read_json(request), _Prune)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, f"send maxAgeDays, maxSizeMb or both, and dryRun if you like: {error}") from None
+    limits = Retention(asked.max_age_days, asked.max_size_mb)
+    if limits == Retention():
+        raise HTTPException(422, "send maxAgeDays, maxSizeMb or both")
+    await daemon.loader.read_all()
+    await daemon.forgetter.empty_spool()
+    chosen = choose(daemon.registry, limits)
+    sessions = [
+        {
+            "id": family.root.id,
+            "label": family.root.label,
+            "title": daemon.registry.title(family.root),
+            "last": family.last,
+            "subagents": family.sessions - 1,
+            "bytes": family.size,
+        }
+        for family in chosen
+    ]
+    if not asked.dry_run:
+        with _or_507():
+            await daemon.forgetter.forget(family.root.id for family in chosen)
+    return JSON({"ok": True, "sessions": sessions, "bytes": sum(family.size for family in chosen)})
+
+
+async def post_scrub(request: Request) -> JSON:
+    daemon = daemon_of(request)
+    try:
+        masking = load_config(daemon.home.config).masking
+    except ConfigError as error:
+        raise HTTPException(422, str(error)) from None
+    if not masking.enabled:
+        raise HTTPException(422, "masking is turned off in config.toml, so there is nothing to apply")
+    with _or_507():
+        done = await Scrubber(daemon.registry, daemon.loader, daemon.index, daemon.forgetter, masking).run()
+    return JSON({"ok": not done.failures, **vars(done), "needsRestart": masking != daemon.config.masking})
+
+
+@contextlib.contextmanager
+def _or_507() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HTTPException(507, f"it could not be finished ({error.strerror}): mend that, then ask again") from None
