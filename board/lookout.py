@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from board.core.status import State
@@ -14,6 +15,7 @@ SAME_FILE_WITHIN = 15 * 60
 
 _BUSY = ("working", "waiting")
 _NAMED = 3
+_MOST_COMPARED = 8  # the editors that were active last, so that a crowd on one file does not cost its square
 
 _File = tuple[str | None, str]
 """A host and a path."""
@@ -78,7 +80,7 @@ class Lookout:
             editors = self._editors[file]
             if now - editors[session] >= SAME_FILE_WITHIN:
                 continue
-            for other, ts in editors.items():
+            for other, ts in islice(reversed(editors.items()), _MOST_COMPARED):
                 if other not in is_rival:
                     is_rival[other] = self._are_rivals(session, state, other)
                 if is_rival[other] and now - ts < SAME_FILE_WITHIN:
@@ -87,7 +89,7 @@ class Lookout:
         for other in rivals[:_NAMED]:
             yield Notice("overlap", f"{other.label} is also editing {_listed(sorted(shared[other]))}.")
         if len(rivals) > _NAMED:
-            yield Notice("overlap", f"So are {len(rivals) - _NAMED} more.")
+            yield Notice("overlap", "So are others.")
 
     def _are_rivals(self, session: Session, state: State, other: Session) -> bool:
         """Handing a file to one's own subagent is no clash, and a subagent at rest will not come back to it."""

@@ -11,7 +11,7 @@ from board.daemon import Daemon
 from board.web import approving, exporting, pages, posting, reading, searching, sign_in, stream, upkeep
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
-from board.web.replies import REFUSALS, failure, refusal
+from board.web.replies import REFUSALS, refusal
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
@@ -76,4 +76,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 async def _apologise(request: Request, error: Exception) -> Response:
-    return failure(500, f"the board has a fault ({type(error).__name__}); its terminal shows where")
+    fault = HTTPException(500, f"the board has a fault ({type(error).__name__}); its terminal shows where")
+    return await _refuse(request, fault)
