@@ -11,6 +11,7 @@ from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.core.text import plain
 from board.home import Home
+from board.search.snippet import Snippet
 
 
 @click.command()
@@ -43,7 +44,7 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
             click.echo("\n" * bool(shown) + f"{click.style(plain_line(hit['session']), bold=True)}  {about[:100]}")
             shown = hit["session"]
         when = click.style(f"{datetime.fromtimestamp(hit['ts']):%Y-%m-%d %H:%M}", dim=True)
-        click.echo(f"  {when}  {plain_line(hit['kind']):8} {_marked(hit['snippet'], hit['marks'])}")
+        click.echo(f"  {when}  {plain_line(hit['kind']):8} {_marked(Snippet(hit['snippet'], hit['marks']))}")
     if not results["hits"]:
         click.echo("Nothing matches.")
     if results["next"]:
@@ -53,10 +54,6 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
     return None
 
 
-def _marked(snippet: str, marks: list[list[int]]) -> str:
-    pieces: list[str] = []
-    done = 0
-    for start, end in marks:
-        pieces += plain(snippet[done:start]), click.style(plain(snippet[start:end]), fg="yellow", bold=True)
-        done = end
-    return "".join(pieces) + plain(snippet[done:])
+def _marked(snippet: Snippet) -> str:
+    pieces = ((plain(piece), is_match) for piece, is_match in snippet.pieces())
+    return "".join(click.style(piece, fg="yellow", bold=True) if is_match else piece for piece, is_match in pieces)

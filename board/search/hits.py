@@ -46,6 +46,7 @@ class Search(NamedTuple):
     """Here `since` and `until` choose events, not whole sessions."""
     limit: int
     cursor: Cursor | None = None
+    most_a_session: int | None = None
 
 
 class _Lead(NamedTuple):
@@ -100,7 +101,9 @@ def _match(
         sessions = None if admitted is None else shard.reaches.keys() & admitted
         if sessions is None or sessions:
             try:
-                matches = shards.matches(shard.path, search.query.expression, sessions, since, before, wanted)
+                matches = shards.matches(
+                    shard.path, search.query.expression, sessions, (since, before), wanted, search.most_a_session
+                )
                 found += zip(matches, itertools.repeat(shard))
             except sqlite3.Error as error:
                 failures.append((shard, error))

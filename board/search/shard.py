@@ -7,6 +7,7 @@ Everything here blocks, so it runs in a thread or a worker.
 
 import contextlib
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -137,9 +138,15 @@ def add(path: Path, additions: list[Addition], masking: Masking) -> Contents:
 
 
 def matches(
-    path: Path, expression: str, sessions: Collection[str] | None, since: float, before: Match, limit: int
+    path: Path,
+    expression: str,
+    sessions: Collection[str] | None,
+    between: tuple[float, Match],
+    limit: int,
+    most_a_session: int | None,
 ) -> list[Match]:
     """At least the `limit` newest, if there are that many."""
+    since, before = between
     values: list[object] = [expression, millisecond_of(since) << _COUNT_BITS, before.millisecond + 1 << _COUNT_BITS]
     chosen = ""
     if sessions is not None:
@@ -151,12 +158,14 @@ def matches(
         WHERE words MATCH ? AND words.rowid >= ? AND words.rowid < ? {chosen} ORDER BY words.rowid DESC
     """
     found: list[Match] = []
+    taken: Counter[str] = Counter()
     with _opened(path) as db, contextlib.closing(db.execute(query, values)) as rows:
         for match in map(Match._make, rows):
             if len(found) >= limit and match.millisecond != found[-1].millisecond:
                 break
-            if match.ts >= since and match[:4] < before[:4]:
+            if match.ts >= since and match[:4] < before[:4] and taken[match.session_id] != most_a_session:
                 found.append(match)
+                taken[match.session_id] += 1
     return found
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from board.core.event import Event
@@ -22,6 +22,11 @@ class Snippet(NamedTuple):
     text: str
     marks: list[Mark]
     """Where each match starts and ends, in code points."""
+
+    def pieces(self) -> list[tuple[str, bool]]:
+        """The whole text, and for each piece of it whether it is a match."""
+        edges = [0, *chain.from_iterable(self.marks), len(self.text)]
+        return [(self.text[start:end], place % 2 == 1) for place, (start, end) in enumerate(pairwise(edges))]
 
 
 class Snipper:

@@ -76,5 +76,5 @@ def _masked_own(name: str, value: Any, masker: Masker) -> Any:
     if type(value) is list:
         return [_masked_own(name, item, masker) for item in value]
     if name == "input" and type(value) is str:
-        return masked_json(value, masker)
+        value = masked_json(value, masker)
     return masker.text(value) if type(value) is str and name not in _NEVER_SECRET else value

@@ -16,6 +16,7 @@ from board.registry import Registry
 from board.rows import row_of
 from board.session import Session
 from board.store.logfile import LogChanged
+from board.web import params
 from board.web.reading import session_of
 from board.web.replies import JSON, daemon_of, download, read_body
 
@@ -24,9 +25,7 @@ _FORMATS = {"md": "text/markdown", "jsonl": "application/x-ndjson"}
 
 
 async def get_export(request: Request) -> StreamingResponse:
-    form = request.query_params.get("format") or "md"
-    if form not in _FORMATS:
-        raise HTTPException(422, f"'format' must be {' or '.join(_FORMATS)}")
+    form = params.one_of(request, "format", _FORMATS)
     registry, root = daemon_of(request).registry, session_of(request, with_timeline=True)
     family = [root, *sorted(registry.descendants(root), key=lambda one: (one.digest.time_of("first") or 0, one.id))]
     if unreadable := next((one for one in family if one.log.read_error), None):

@@ -1,6 +1,7 @@
 """Query parameters, read strictly: a mistake is a 422 that names the parameter, never an empty result."""
 
 import base64
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -20,6 +21,14 @@ def whole_number(request: Request, name: str, least: int = 0) -> int | None:
     if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= least):
         raise HTTPException(422, f"{name!r} must be a whole number, {least} or more")
     return int(text)
+
+
+def one_of(request: Request, name: str, choices: Collection[str], default: str | None = None) -> str:
+    """The first choice is the default, unless another is given."""
+    chosen = request.query_params.get(name) or default or next(iter(choices))
+    if chosen not in choices:
+        raise HTTPException(422, f"{name!r} must be one of {', '.join(choices)}")
+    return chosen
 
 
 def limit(request: Request, default: int, most: int) -> int:

@@ -1,6 +1,8 @@
 """The routes that give rows and timelines as JSON."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -49,22 +51,25 @@ def page_of(request: Request) -> tuple[Session, Page]:
     raise AssertionError
 
 
-async def list_sessions(request: Request) -> JSON:
-    registry = daemon_of(request).registry
-    limit, filters, cursor = (
-        params.limit(request, 200, MOST_ROWS),
-        params.filters(request),
-        params.place_in_cursor(request),
-    )
-    if filters:
-        admitted = [session for session in registry.newest_first() if filters.admit(registry, session)]
+def listing_of(
+    request: Request, admits: Callable[[Session], bool] | None, limit: int
+) -> tuple[list[Session], int, str | None]:
+    """The page of sessions after the request's cursor, how many are admitted in all, and the next cursor."""
+    registry, cursor = daemon_of(request).registry, params.place_in_cursor(request)
+    if admits:
+        admitted = list(filter(admits, registry.newest_first()))
         total, rest = len(admitted), (session for session in admitted if not cursor or place_of(session) < cursor)
         sessions = list(itertools.islice(rest, limit + 1))
     else:
         total, sessions = registry.total(), list(itertools.islice(registry.newest_first(cursor), limit + 1))
-    following = params.cursor_for(place_of(sessions[limit - 1])) if len(sessions) > limit else None
-    rows = [row_of(registry, session) for session in sessions[:limit]]
-    return JSON({"sessions": rows, "total": total, "next": following})
+    return sessions[:limit], total, params.cursor_for(place_of(sessions[limit - 1])) if len(sessions) > limit else None
+
+
+async def list_sessions(request: Request) -> JSON:
+    registry, filters = daemon_of(request).registry, params.filters(request)
+    admits = partial(filters.admit, registry) if filters else None
+    sessions, total, following = listing_of(request, admits, params.limit(request, 200, MOST_ROWS))
+    return JSON({"sessions": [row_of(registry, session) for session in sessions], "total": total, "next": following})
 
 
 async def get_session(request: Request) -> JSON:
@@ -77,11 +82,7 @@ async def get_events(request: Request) -> JSON:
 
 
 async def get_usage(request: Request) -> Response:
-    by, form = request.query_params.get("by") or "model", request.query_params.get("format") or "json"
-    if by not in GROUPINGS:
-        raise HTTPException(422, f"'by' must be one of {', '.join(GROUPINGS)}")
-    if form not in ("json", "csv"):
-        raise HTTPException(422, "'format' must be json or csv")
+    by, form = params.one_of(request, "by", GROUPINGS), params.one_of(request, "format", ("json", "csv"))
     report = usage_report(daemon_of(request).registry, by, params.filters(request))
     if form == "csv":
         return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=download(f"usage-by-{by}.csv"))

@@ -12,12 +12,11 @@ from board.web.replies import JSON, daemon_of
 MOST_HITS = 1000
 
 
-async def results_of(request: Request, *, is_unfinished: bool = False) -> Results:
+async def results_of(request: Request, *, is_unfinished: bool = False, most_a_session: int | None = None) -> Results:
     daemon = daemon_of(request)
     query = parse_query(without_surrogates(request.query_params.get("q", "")), is_unfinished=is_unfinished)
-    search = Search(
-        query, params.filters(request), params.limit(request, 50, MOST_HITS), params.cursor_as(request, Cursor)
-    )
+    limit, cursor = params.limit(request, 50, MOST_HITS), params.cursor_as(request, Cursor)
+    search = Search(query, params.filters(request), limit, cursor, most_a_session)
     try:
         return await find(daemon.index, daemon.registry, search)
     except OSError as error:

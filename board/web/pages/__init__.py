@@ -17,6 +17,7 @@ from board.web.pages.overview import Overview
 from board.web.pages.owner import Owner
 from board.web.pages.painter import Painter
 from board.web.pages.pulse import Pulse
+from board.web.pages.records import Records
 
 
 class _Assets(StaticFiles):
@@ -43,6 +44,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         Route("/ui/seen", owner.mark_seen, methods=["POST"]),
         Route("/ui/dismiss", owner.dismiss, methods=["POST"]),
         Route("/ui/restore", owner.restore, methods=["POST"]),
+        *Records(daemon, painter).routes(),
         Mount("/static", _Assets(directory=asset_folder("static"))),
     ]
 

@@ -21,7 +21,7 @@ _EARLIER_STEP = 15
 _MOST_EARLIER = 600
 _MOST_DONE = 50
 _PROJECTS_OFFERED = 8
-_FILTER_NAMES = ("q", "project", "model", "source", "agent", "status", "since", "until")
+_FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "since", "until")
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Choice:
     def admits(self, registry: Registry, root: Session) -> bool:
         if not self.given:
             return True
-        return any(
-            self.filters.admit(registry, member) and self._has_words(registry, member)
-            for member in (root, *registry.descendants(root))
-        )
+        return any(self.admits_alone(registry, member) for member in (root, *registry.descendants(root)))
+
+    def admits_alone(self, registry: Registry, session: Session) -> bool:
+        return self.filters.admit(registry, session) and self._has_words(registry, session)
 
     def toggling(self, name: str, value: str) -> str:
         """The link to this choice with one value added or taken away."""
