@@ -1,34 +1,16 @@
-"""Drives the real Claude Code in a scratch HOME: headless, or as a person would in a terminal (tmux)."""
+"""Sets up the real Claude Code to run offline."""
 
 import json
-import os
-import subprocess
-import tempfile
-import time
 import uuid
-from pathlib import Path
 
-from tests.support import BOARD, eventually
+from tests.agents.driver import MADE_UP_KEY, Driver
 
-PROGRAMS = Path(__file__).parents[2] / ".agents/claude/node_modules/.bin"
 MODEL = "claude-opus-4-8"
-MADE_UP_KEY = "made-up-key-for-a-scripted-model"
 
 
-class Claude:
+class Claude(Driver):
     def __init__(self, user_home, project, model_url):
-        self.project = project
-        self.settings = user_home / ".claude/settings.json"
-        self.terminals = []
-        # Not under pytest's folder: the path of a Unix socket has to be short.
-        self._scratch = tempfile.TemporaryDirectory(prefix="board-", ignore_cleanup_errors=True)
-        self.environment = {
-            "HOME": str(user_home),
-            "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-            "TMPDIR": self._scratch.name,
-            "TERM": "xterm-256color",
-            "LANG": "C.UTF-8",
-            "SHELL": "/bin/bash",
+        variables = {
             "ANTHROPIC_BASE_URL": model_url,
             "ANTHROPIC_API_KEY": MADE_UP_KEY,
             "ANTHROPIC_MODEL": MODEL,
@@ -37,6 +19,8 @@ class Claude:
             "DISABLE_TELEMETRY": "1",
             "DISABLE_ERROR_REPORTING": "1",
         }
+        super().__init__("claude", "claude", user_home, project, **variables)
+        self.settings = user_home / ".claude/settings.json"
         first_run_answers = {
             "hasCompletedOnboarding": True,
             "hasSeenAutoDefaultNudge": True,
@@ -49,9 +33,6 @@ class Claude:
         allowed = ["Bash(echo:*)", "Bash(claude:*)", "Edit"]
         self.settings.write_text(json.dumps({"permissions": {"defaultMode": "default", "allow": allowed}}, indent=2))
 
-    def connect(self, url, home, *options):
-        self.run(*BOARD, "connect", "--home", str(home), *options, BOARD_URL=url)
-
     def headless(self, prompt, **variables):
         """Run `claude -p` to its end. The result also has the session's id, as `session`."""
         session = str(uuid.uuid4())
@@ -60,59 +41,8 @@ class Claude:
         return result
 
     def terminal(self):
-        terminal = Terminal(self, Path(self._scratch.name) / f"tmux-{len(self.terminals)}")
-        self.terminals.append(terminal)
+        session = str(uuid.uuid4())
+        terminal = self.open_terminal(f"{self.programs / 'claude'} --session-id {session}")
+        terminal.session = session
         terminal.wait_for("for shortcuts")
         return terminal
-
-    def run(self, *command, **variables):
-        result = subprocess.run(
-            command,
-            cwd=self.project,
-            env=self.environment | variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=90,
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result
-
-    def close(self):
-        for terminal in self.terminals:
-            terminal.close()
-        self._scratch.cleanup()
-
-
-class Terminal:
-    """The TUI, in a tmux server of its own."""
-
-    def __init__(self, claude, socket):
-        self._claude, self._socket = claude, socket
-        self.session = str(uuid.uuid4())
-        start = f"exec {PROGRAMS / 'claude'} --session-id {self.session}"
-        self._tmux("new-session", "-d", "-x", "160", "-y", "50", start, ";", "set", "remain-on-exit", "on")
-        pid, self.tty, self.pane = self._tmux("display", "-p", "#{pane_pid} #{pane_tty} #{pane_id}").split()
-        self.pid = int(pid)
-
-    def screen(self):
-        return self._tmux("capture-pane", "-p")
-
-    def wait_for(self, text):
-        # Giving the screen in place of True puts it in the report of a failure.
-        eventually(lambda: text in (screen := self.screen()) or screen, seconds=40)
-
-    def submit(self, text):
-        self._tmux("send-keys", "-l", text)
-        self.wait_for(text)
-        self.press("Enter")
-
-    def press(self, key):
-        time.sleep(0.5)  # the TUI takes a key that comes at once for part of a paste, or for a slip
-        self._tmux("send-keys", key)
-
-    def close(self):
-        self._tmux("kill-server")
-
-    def _tmux(self, *arguments):
-        return self._claude.run("tmux", "-f", os.devnull, "-S", str(self._socket), *arguments).stdout

@@ -1,23 +1,38 @@
+import subprocess
 from contextlib import closing
 
 import pytest
 
-from tests.agents.claude import Claude
-from tests.agents.model import ScriptedModel
+pytest.register_assert_rewrite("tests.agents.checks")
+
+from tests.agents.anthropic_model import MessagesHandler  # noqa: E402
+from tests.agents.claude import Claude  # noqa: E402
+from tests.agents.model import ScriptedModel  # noqa: E402
 
 
 @pytest.fixture
-def model():
-    with ScriptedModel() as model:
+def api():
+    """The provider's API that the model speaks. The tests of another CLI override it."""
+    return MessagesHandler
+
+
+@pytest.fixture
+def model(api):
+    with ScriptedModel(api) as model:
         yield model
 
 
 @pytest.fixture
-def claude(user_home, tmp_path, model):
-    """The real CLI, not yet connected, in a small project."""
+def project(tmp_path):
     project = tmp_path / "shop"
     project.mkdir()
     (project / "cart.py").write_text("total = 1\n")
+    subprocess.run(["git", "init", "-q", project], check=True)
+    return project
+
+
+@pytest.fixture
+def claude(user_home, project, model):
+    """The real CLI, not yet connected, in a small project."""
     with closing(Claude(user_home, project, model.url)) as claude:
-        claude.run("git", "init", "-q")
         yield claude

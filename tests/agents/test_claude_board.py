@@ -5,32 +5,17 @@ import signal
 
 import pytest
 
+from tests.agents.checks import NELL, expect_row, timeline, usage_by_model
 from tests.agents.claude import MODEL
 from tests.agents.model import Reply
 from tests.support import eventually
 
-NELL = {"BOARD_AGENT_NAME": "Nell", "BOARD_TASK": "45-fix-cart.md"}
 CHIP = MODEL.removeprefix("claude-")
 
 
 @pytest.fixture(autouse=True)
 def connected(claude, board):
     claude.connect(board.url, board.home)
-
-
-def timeline(board, session):
-    """The prompts and tool calls, as (kind, tool)."""
-    steps = [(event["kind"], event.get("tool")) for event in board.events(session)]
-    return [(kind, tool) for kind, tool in steps if kind == "prompt" or (tool and kind != "wait")]
-
-
-def expect_row(board, session, **expected):
-    eventually(lambda: {field: value for field, value in board.row(session).items() if field in expected}, expected)
-
-
-def usage_by_model(board):
-    counts = ("input", "output", "cacheRead", "cacheWrite")
-    return {row["key"]: {count: row[count] for count in counts} for row in board.get("/api/usage", by="model")["rows"]}
 
 
 @pytest.mark.parametrize("daemon_is_down", [False, True], ids=["daemon up", "daemon down"])

@@ -1,0 +1,22 @@
+"""What the tests of every CLI ask of the board."""
+
+from tests.support import eventually
+
+NELL = {"BOARD_AGENT_NAME": "Nell", "BOARD_TASK": "45-fix-cart.md"}
+
+
+def timeline(board, session):
+    """The prompts and tool calls, as (kind, tool)."""
+    steps = [(event["kind"], event.get("tool")) for event in board.events(session)]
+    return [(kind, tool) for kind, tool in steps if kind == "prompt" or (tool and kind != "wait")]
+
+
+def expect_row(board, session, **expected):
+    eventually(lambda: {field: value for field, value in board.row(session).items() if field in expected}, expected)
+
+
+def usage_by_model(board):
+    counts = ("input", "output", "cacheRead", "cacheWrite")
+    return {row["key"]: {count: row[count] for count in counts} for row in board.get("/api/usage", by="model")["rows"]}
+
+
