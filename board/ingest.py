@@ -183,6 +183,8 @@ class Ingest:
         if versions:
             revise = restated_revision if restated else translated_revision if translated else posted_revision
             line = revise(event, versions, self._masker)
+        elif translated and not event.keys() & {"kind", "ts"}:
+            return False  # it only adds to an event, and that is not there
         else:
             line = first_version(event, max(change.latest, round(now, 6)), self._masker)
         if line is None:

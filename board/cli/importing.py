@@ -20,10 +20,10 @@ from board.core.text import counted
 from board.export.archive import is_header
 from board.home import Home
 from board.sources.catalog import SOURCES
+from board.sources.packing import unpacked
 from board.sources.reader import Cursor, read_part
 from board.sources.source import Source, as_object
 from board.store.lines import whole_lines
-from board.store.logfile import reading
 
 _LINES_TO_TELL_BY = 500
 _EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is full
@@ -73,7 +73,7 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
     if not totals["files"]:
         formats = ", ".join(source.title for source in SOURCES)
         raise click.ClickException(
-            f"found no transcript in {counted(len(files), 'file')}; it reads JSON Lines of {formats} and `board export`"
+            f"found no transcript in {counted(len(files), 'file')}; it reads those of {formats} and `board export`"
         )
     click.echo(
         f"Read {counted(totals['files'], 'transcript')} with {counted(len(sessions), 'session')}: "
@@ -91,7 +91,7 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _source_of(path: Path) -> Source | None:
-    with reading(str(path)) as (file, _):
+    with unpacked(str(path)) as (file, _):
         for line in itertools.islice(whole_lines(file), _LINES_TO_TELL_BY):
             try:
                 value = as_object(decode(line.data or b""))

@@ -27,6 +27,15 @@ def compacted(trigger: str) -> Event:
     return {"kind": "session" if trigger == "manual" else "other", "summary": "Compacted the conversation"}
 
 
+def rewound() -> Event:
+    return {"kind": "session", "summary": "Went back to an earlier point"}
+
+
+def model_request() -> Event:
+    """Carries the usage of a request that left nothing else to show."""
+    return {"kind": "usage", "summary": "Model request"}
+
+
 def wait_id(call_id: str) -> str:
     return f"wait-{call_id}"
 

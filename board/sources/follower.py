@@ -8,7 +8,6 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
@@ -18,6 +17,7 @@ from board.core.text import byte_size
 from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.sources.bookmarks import Bookmarks
+from board.sources.packing import is_packed
 from board.sources.reader import Cursor, read_part
 from board.sources.source import Source
 from board.store.files import Stamp, stamp_of
@@ -54,6 +54,7 @@ class Follower:
             for source in sources
             for folder in source.folders()
         }
+        self._side_files = {str(path): source for source in sources for path in source.side_files()}
         self.progress: Progress | None = None
         self.failures: dict[str, str] = {}
         """Why a file could not be read. It is tried again when it changes, and at each sweep."""
@@ -82,6 +83,7 @@ class Follower:
         for watch, source in self.watches.items():
             yield functools.partial(self._follow, watch, source)
         if self.watches:
+            yield self._poll_side_files
             # Two to a worker, so that it parses one file while the daemon stores another.
             yield from (functools.partial(self._work_off_backlog, worker) for worker in self._workers * 2)
 
@@ -119,7 +121,7 @@ class Follower:
         async for hints in watch:
             for path in sorted(hints):
                 # A new folder may have been filled before the watch reached it.
-                for transcript in [path] if path.endswith(".jsonl") else _transcripts_in(path):
+                for transcript in [path] if source.is_transcript(path) else _transcripts_in(path, source):
                     await self._notice(transcript, source)
             if hints.sweep:
                 await self._sweep(watch, source)
@@ -127,11 +129,15 @@ class Follower:
                 for path in [path for path, owner in self._recent.items() if owner is source]:
                     await self._notice(path, source)
 
+    async def _poll_side_files(self) -> None:
+        for path, source in self._side_files.items():
+            await self._notice(path, source)
+
     async def _sweep(self, watch: Watch, source: Source) -> None:
         oldest = (time.time() - self._max_age_days * 86400) * 1e9 if self._max_age_days else 0
         behind = []
         present = set()
-        for count, path in enumerate(_transcripts_in(str(watch.folder)), 1):
+        for count, path in enumerate(_transcripts_in(str(watch.folder), source), 1):
             present.add(path)
             stamp = stamp_of(path)
             if stamp and stamp.mtime_ns >= oldest and (self._has_changed(path, stamp) or path in self.failures):
@@ -171,7 +177,8 @@ class Follower:
                 del self._recent[next(iter(self._recent))]
         if path in self._reading or not self._has_changed(path, stamp):
             return
-        if path not in self._backlog and 0 <= stamp.size - self._bookmarks.offset(path) <= _INLINE_BYTES:
+        is_small = not is_packed(path) and 0 <= stamp.size - self._bookmarks.offset(path) <= _INLINE_BYTES
+        if is_small and path not in self._backlog:
             await self._read(path, source, None)
         else:
             self._put_first(path, source)
@@ -267,9 +274,9 @@ class Follower:
             )
 
 
-def _transcripts_in(folder: str | Path) -> Iterator[str]:
+def _transcripts_in(folder: str, source: Source) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
-        yield from (os.path.join(parent, name) for name in names if name.endswith(".jsonl"))
+        yield from filter(source.is_transcript, (os.path.join(parent, name) for name in names))
 
 
 def _key(path: str) -> str:

@@ -28,8 +28,9 @@ class CallHooks(SessionHooks):
         return call | {"id": tool_use_id or f"call-{self.delivery.key}"}
 
     def call(self, entry: JSONObject, began: float | None = None) -> Event:
-        cwd = (self.session.digest.value("cwd") if self.session else None) or self.text("cwd")
-        call = self.describe_call(as_text(entry.get("tool_name")) or "Tool", as_object(entry.get("tool_input")), cwd)
+        call = self.describe_call(
+            as_text(entry.get("tool_name")) or "Tool", as_object(entry.get("tool_input")), self.cwd
+        )
         call = self.identified(call, as_text(entry.get("tool_use_id")))
         stored = self.known.event(self.session_id, call["id"])
         if stored and "input" in stored.get("facts", ()):

@@ -1,5 +1,6 @@
 """The hook payloads that all the CLIs send alike. All that must be remembered is read back from the log."""
 
+import functools
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, TypeVar
@@ -14,6 +15,7 @@ from board.sources.project import project_of
 from board.sources.source import Delivery, Known, NotUnderstood, Rank, as_text
 
 Handler = TypeVar("Handler", bound=Callable[..., Iterable[Event]])
+Hook = TypeVar("Hook", bound="SessionHooks")
 
 _STARTS = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
@@ -29,8 +31,19 @@ def handler_for(delivery: Delivery, handlers: Mapping[str, Handler], ignored: Co
     return handlers.get(name)
 
 
-def start_summary(source: str) -> str:
-    return _STARTS.get(source, "Session started")
+def translator_of(
+    kind: type[Hook], handlers: Mapping[str, Callable[[Hook], Iterable[Event]]], ignored: Collection[str]
+) -> Callable[[Known], Callable[[Delivery], Iterable[Event]]]:
+    """For a CLI whose payloads need nothing remembered between them."""
+
+    def translate(known: Known, delivery: Delivery) -> Iterable[Event]:
+        handler = handler_for(delivery, handlers, ignored)
+        if handler is None:
+            return []
+        hook = kind(known, delivery)
+        return hook.completed(handler(hook))
+
+    return lambda known: functools.partial(translate, known)
 
 
 class SessionHooks:
@@ -67,6 +80,10 @@ class SessionHooks:
 
     def text(self, name: str) -> str:
         return as_text(self.payload.get(name))
+
+    @property
+    def cwd(self) -> str:
+        return as_text(self.session.digest.value("cwd") if self.session else None) or self.text("cwd")
 
     def completed(self, events: Iterable[Event]) -> list[Event]:
         """Adds what every payload says of its session to the first of that session's events."""
@@ -141,7 +158,7 @@ class SessionHooks:
         source = self.text("source")
         if source == "compact":
             return
-        event = self.note("session", start_summary(source))
+        event = self.note("session", _STARTS.get(source, "Session started"))
         if self.delivery.context:
             # Hooks run side by side, and a start that seemed to follow the first prompt would show as idle.
             ended = self.session.digest.marks.get("activity") if self.session else None

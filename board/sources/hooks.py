@@ -71,7 +71,7 @@ def claim(known: Known, session_id: str, stem: str, key: str) -> Event:
     """
     for number in itertools.count(1):
         stored = known.event(session_id, f"{stem}-{number}")
-        if stored is None or stored.get("facts", {}).get("hook") in (None, key):
+        if stored is None or (stored.get("facts", {}).get("hook") in (None, key) and not stored.get("removed")):
             break
     return {"id": f"{stem}-{number}", "facts": {"hook": key}} | ({"ts": stored["ts"]} if stored else {})
 

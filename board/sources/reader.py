@@ -11,12 +11,14 @@ from board.core.event import Event, clean
 from board.core.jsontext import NotJSON, decode
 from board.core.masking import Masker
 from board.core.revision import best_of
+from board.sources.packing import is_packed, unpacked
 from board.sources.source import NotUnderstood, Translator
 from board.store.files import Stamp
 from board.store.lines import salvage, whole_lines
-from board.store.logfile import Position, reading
+from board.store.logfile import Position
 
 _PART_BYTES = 1 << 20
+_PACKED_PART_BYTES = 16 << 20  # each part unpacks all that lies before it
 _MOST_REASONS = 20
 
 
@@ -44,21 +46,27 @@ class Part(NamedTuple):
 
 def read_part(path: str, kind: type[Translator], cursor: Cursor, bookmark: Bookmark | None, masking: Masking) -> Part:
     """A file that was cut or replaced is read from its start, which stable ids make harmless."""
-    with reading(path) as (file, stamp):
-        if not cursor.position.fits(file, stamp):
+    with unpacked(path) as (file, stamp):
+        if not _fits(cursor.position, path, file, stamp):
             cursor, bookmark = Cursor(), None
         if (
             bookmark is None
             or bookmark.position.offset > cursor.position.offset
-            or not bookmark.position.fits(file, stamp)
+            or not _fits(bookmark.position, path, file, stamp)
         ):
             bookmark = Bookmark(kind(path), Position())
         translation = _Translation(bookmark.translator, _masker(masking), cursor)
-        is_last = translation.read(file, bookmark.position)
-    bookmark.position.stamp = stamp if is_last else Stamp(stamp.inode, -1)
+        is_last = translation.read(file, bookmark.position, _PACKED_PART_BYTES if is_packed(path) else _PART_BYTES)
+    bookmark.position.stamp = stamp if is_last else stamp._replace(size=-1)
     if bookmark.position.offset >= cursor.position.offset:
         cursor = Cursor(msgspec.structs.replace(bookmark.position), dict(translation.skipped))
     return Part(list(translation.events.values()), cursor, bookmark, is_last)
+
+
+def _fits(position: Position, path: str, file: IO[bytes], now: Stamp) -> bool:
+    if is_packed(path):
+        return position.stamp in (now, now._replace(size=-1))
+    return position.fits(file, now)
 
 
 class _Translation:
@@ -69,8 +77,8 @@ class _Translation:
         self.skipped = Counter(cursor.skipped)
         self.events: dict[tuple[str, str], Event] = {}
 
-    def read(self, file: IO[bytes], position: Position) -> bool:
-        end = position.offset + _PART_BYTES
+    def read(self, file: IO[bytes], position: Position, most_bytes: int) -> bool:
+        end = position.offset + most_bytes
         file.seek(position.offset)
         for line in whole_lines(file):
             is_new = position.offset >= self._stored_up_to

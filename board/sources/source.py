@@ -88,6 +88,10 @@ class Source(NamedTuple):
     translator: type[Translator]
     hook_translator: Callable[[Known], Callable[[Delivery], Iterable[Event]]]
     sightings: Callable[[], list[Sighting]] = list
+    is_transcript: Callable[[str], bool] = lambda path: path.endswith(".jsonl")
+    """Which of the files in its folders to read."""
+    side_files: Callable[[], list[Path]] = list
+    """More files for its translator. They are polled, since their folder is too busy to watch."""
 
 
 def text_key(text: str) -> str:

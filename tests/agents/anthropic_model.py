@@ -62,5 +62,3 @@ def stream_of(message):
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     yield "message_delta", {"delta": ending, "usage": message["usage"]}
     yield "message_stop", {}
-
-

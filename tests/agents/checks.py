@@ -18,5 +18,3 @@ def expect_row(board, session, **expected):
 def usage_by_model(board):
     counts = ("input", "output", "cacheRead", "cacheWrite")
     return {row["key"]: {count: row[count] for count in counts} for row in board.get("/api/usage", by="model")["rows"]}
-
-

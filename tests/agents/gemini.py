@@ -11,7 +11,9 @@ SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
 }
-FINDER = "---\nname: finder\ndescription: Finds things.\nmodel: gemini-2.5-flash\ntools:\n  - read_file\n---\nFind it.\n"
+FINDER = (
+    "---\nname: finder\ndescription: Finds things.\nmodel: gemini-2.5-flash\ntools:\n  - read_file\n---\nFind it.\n"
+)
 
 
 class Gemini(Driver):

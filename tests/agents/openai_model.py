@@ -8,7 +8,9 @@ from tests.agents.model import ModelHandler, Question, text_in
 class ResponsesHandler(ModelHandler):
     def do_POST(self):
         request = self.request_body()
-        spoken = [item for item in request["input"] if item.get("role") == "user" or item.get("type") == "agent_message"]
+        spoken = [
+            item for item in request["input"] if item.get("role") == "user" or item.get("type") == "agent_message"
+        ]
         has_tools = request.get("tools") or any(item.get("tools") for item in request["input"])
         wants_title = "title" in json.dumps((request.get("text") or {}).get("format"))
         prompts = [text_in(item["content"]) for item in spoken]
@@ -24,7 +26,9 @@ def items_of(answer):
         yield {"type": "message", "id": f"msg_{answer.number}", "role": "assistant", "phase": phase, "content": content}
     for index, (name, given) in enumerate(reply.calls):
         namespace, _, name = name.rpartition(".")
-        call = {"call_id": f"call_{answer.number}_{index}", "name": name} | ({"namespace": namespace} if namespace else {})
+        call = {"call_id": f"call_{answer.number}_{index}", "name": name} | (
+            {"namespace": namespace} if namespace else {}
+        )
         if isinstance(given, str):
             yield call | {"type": "custom_tool_call", "input": given}
         else:

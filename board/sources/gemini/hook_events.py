@@ -1,0 +1,97 @@
+"""Gemini CLI's hook payloads as events. They name no call and no subagent, so the calls are left to the chat."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+
+from board.core import fields
+from board.core.event import Event
+from board.core.traits import hunks_of
+from board.sources import calls, conversation
+from board.sources.gemini import tools
+from board.sources.gemini.chat import turn_stem
+from board.sources.gemini.installation import SOURCE_NAME
+from board.sources.hook_session import SessionHooks, translator_of
+from board.sources.source import Delivery, Known, as_object, as_text
+
+
+class _Hook(SessionHooks):
+    source = SOURCE_NAME
+
+    def __init__(self, known: Known, delivery: Delivery) -> None:
+        # The payload's own time is on the chat's clock, and earlier than that of our hook.
+        with contextlib.suppress(ValueError):
+            delivery = delivery._replace(at=min(fields.timestamp(delivery.payload.get("timestamp")), delivery.at))
+        super().__init__(known, delivery)
+
+    def on_end(self) -> Iterator[Event]:
+        # Quitting sends it up to three times.
+        if (before := self._event_before()) is None or before["kind"] != "end":
+            yield from self.on_session_end()
+
+    def on_prompt(self) -> Iterator[Event]:
+        text = tools.typed(self.text("prompt"))
+        if text and not tools.is_injected(text):
+            yield self.once(conversation.prompt_stem(text), {"kind": "prompt", "detail": text})
+
+    def on_stop(self) -> Iterator[Event]:
+        before = self._event_before() or {}
+        if before.get("kind") != "error" and before.get("facts", {}).get("outcome") != "interrupted":
+            yield self.once(turn_stem(tools.typed(self.text("prompt"))), conversation.turn_finished(""))
+
+    def on_call(self) -> Iterable[Event]:
+        """A live line, for the releases that record a call only when it has ended."""
+        heard = self.session and self.session.digest.marks.get("activity")
+        if heard and (heard.ts > self.at + conversation.JUST_AFTER or heard.value == "wait" or self.open_calls):
+            return []
+        return [{"kind": "tool", "running": True, "summary": self._call()["summary"]}]
+
+    def on_result(self) -> Iterator[Event]:
+        """Nothing tells that a permission was given, but that the call has run."""
+        mark = self.session and self.session.digest.marks.get("activity")
+        if self.session and mark and mark.value == "wait" and mark.ts <= self.at:
+            wait = self.session.log.read([mark.seq])[0]
+            call = self.known.cleaned({"session": self.session_id} | self._call())
+            if all(wait[name] == call.get(name) for name in ("cmd", "file") if name in wait):
+                yield self.note("other", "Answered")
+
+    def on_notification(self) -> Iterator[Event]:
+        if self.text("notification_type") != "ToolPermission":
+            return
+        details = as_object(self.payload.get("details"))
+        wait = self.note("wait", self.text("message") or "needs an answer")
+        match details.get("type"):
+            case "exec":
+                yield wait | calls.permission_wait(calls.command_call(tools.SHELL, as_text(details.get("command"))))
+            case "edit":
+                call = calls.file_call("replace", "edit", "Edit", [as_text(details.get("filePath"))], self.cwd)
+                yield wait | calls.permission_wait(call | {"diff": hunks_of(as_text(details.get("fileDiff"))) or None})
+            case "mcp":
+                yield wait | {"summary": f"wants to use {details.get('serverName')} {details.get('toolName')}"}
+            case "ask_user":
+                yield self.once("question", wait | {"summary": "asks a question"})
+            case "exit_plan_mode":
+                yield wait | {"summary": "wants its plan approved"}
+            case _:
+                yield wait | {"detail": as_text(details.get("prompt")) or None}
+
+    def _call(self) -> Event:
+        return tools.describe_call(
+            self.text("tool_name") or "Tool", as_object(self.payload.get("tool_input")), self.cwd
+        )
+
+    def _event_before(self) -> Event | None:
+        seqs = self.seqs_before(1)
+        return self.session.log.read(seqs)[0] if self.session and seqs else None
+
+
+_HANDLERS: dict[str, Callable[[_Hook], Iterable[Event]]] = {
+    "SessionStart": _Hook.on_session_start,
+    "SessionEnd": _Hook.on_end,
+    "BeforeAgent": _Hook.on_prompt,
+    "AfterAgent": _Hook.on_stop,
+    "BeforeTool": _Hook.on_call,
+    "AfterTool": _Hook.on_result,
+    "Notification": _Hook.on_notification,
+}
+
+hook_translator = translator_of(_Hook, _HANDLERS, ("BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"))
