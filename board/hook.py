@@ -17,6 +17,7 @@ CARRIED_SOURCES: "dict[str, str]" = {}
 
 SLOW_MODULES = {
     "board.core.masking": "core/masking.py",
+    "board.connect.launch": "connect/launch.py",
     "board.connect.spooling": "connect/spooling.py",
     "board.connect.remote": "connect/remote.py",
     "board.connect.asking": "connect/asking.py",
@@ -61,7 +62,12 @@ def facts(cli: str) -> "dict[str, str]":
                 known["nested"] = "1" if b"\0CLAUDE_CODE_ENTRYPOINT=cli\0" in b"\0" + started_with.read() else ""
     except OSError:
         pass
-    return known
+    if cli == "claude" and "CODEX_THREAD_ID" not in os.environ:
+        return known
+    load("board.connect.launch")
+    from board.connect.launch import corrected
+
+    return corrected(cli, known, VARIABLES)
 
 
 def escape(text: str) -> str:

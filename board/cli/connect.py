@@ -11,7 +11,8 @@ import click
 from board.cli.options import home_option
 from board.connect.changes import Change, SettingsError, adding, has_approvals, removing
 from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
-from board.connect.health import switched_off
+from board.connect.codex_trust import REVIEW
+from board.connect.health import obstacles
 from board.connect.hook_copy import HookCopy, address_in_force
 from board.home import Home
 
@@ -52,7 +53,7 @@ def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: boo
 def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home) -> None:
     """Take the board's hooks out of the agent CLI NAME, or out of all."""
     chosen = [CLIS[name]] if name else CLIS.values()
-    _for_each(chosen, lambda cli: _disconnect(cli, [scope] if scope else SCOPES, home, dry_run))
+    _for_each(chosen, lambda cli: _disconnect(cli, [scope] if scope else cli.scopes(), home, dry_run))
 
 
 def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> None:
@@ -75,7 +76,7 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: b
         raise SettingsError(f"This release of {cli.title} is too old for the board's hooks. Update it.")
     if approvals and asks and cli.approval_event not in handlers:
         raise SettingsError(f"--approvals needs {cli.title} 2.1 or later, with `{cli.name}` on PATH to show it.")
-    change = adding(cli.settings_path(scope), handlers)
+    change = adding(cli.settings_path(scope), handlers, comments=cli.allows_comments)
     if not dry_run:
         copy.install(url)
     if change.is_needed:
@@ -91,8 +92,11 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: b
         click.echo(f"  For exact status, connect again with `{cli.name}` on PATH.")
     if scope == "project" and _git_would_add(change.path):
         click.echo(f"  Git does not ignore {change.path.name}, which names paths of this machine. Do not commit it.")
-    for problem in switched_off(cli):
+    problems = list(obstacles(cli, change.path))
+    for problem in problems:
         click.echo(f"  {problem.what} {problem.mend}")
+    if cli.needs_trust and change.is_needed and not problems:
+        click.echo(f"  Hooks that are new or changed need your trust. {REVIEW}")
     if change.is_needed and not dry_run:
         click.echo("  Sessions that are open now may need a restart.")
 

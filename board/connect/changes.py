@@ -69,9 +69,10 @@ def has_approvals(path: Path) -> bool:
         return settings.has_approvals(read(path) or "")
 
 
-def adding(path: Path, handlers: Mapping[str, settings.Handler]) -> Change:
+def adding(path: Path, handlers: Mapping[str, settings.Handler], *, comments: bool = False) -> Change:
     with blaming(path):
         before = read(path)
+        settings.parse(before or "", comments=comments)
         return Change(path, before, settings.with_handlers(before or "", handlers))
 
 

@@ -34,15 +34,26 @@ class AgentCli:
     events: tuple[HookEvent, ...]
     assumed_version: Version
     timeout: int  # in the CLI's own unit
-    off_switch: str  # the setting that turns all hooks off
+    off_switch: tuple[str, bool] | None  # the setting, with dots, and its value that turns all hooks off
     true_since: dict[str, Version]  # variables that mislead in older releases, where the hook must not see them
     approval_event: str | None = None  # one whose hook can answer a dialog that shows meanwhile
+    async_since: Version | None = (0,)  # None where every hook blocks
+    variable_names_parent: bool = False  # whether its variable stands for HOME, and not for the folder
+    allows_comments: bool = False
+    uses_login_shell: bool = False  # which may be fish, or another that is not POSIX
+    needs_trust: bool = False
 
     def user_folder(self) -> Path:
-        return Path(os.environ.get(self.folder_variable) or Path.home() / self.folder).expanduser().absolute()
+        given = os.environ.get(self.folder_variable)
+        folder = Path(given or Path.home()).expanduser().absolute()
+        return folder if given and not self.variable_names_parent else folder / self.folder
 
     def settings_path(self, scope: Scope) -> Path:
         return self.user_folder() / self.user_file if scope == "user" else Path.cwd() / self.folder / self.project_file
+
+    def scopes(self) -> tuple[Scope, ...]:
+        """In the home folder, the project's file may be the user's."""
+        return ("user",) if self.settings_path("project") == self.settings_path("user") else SCOPES
 
     def is_installed(self) -> bool:
         # An editor's extension has the folder and no command.
@@ -61,8 +72,9 @@ class AgentCli:
         version = version or self.assumed_version
         hiding = "".join(f"unset {name}; " for name, since in self.true_since.items() if version < since)
         handler = {"type": "command", "command": hiding + command, "timeout": self.timeout}
+        has_async = self.async_since is not None and version >= self.async_since
         handlers = {
-            event.name: handler if event.blocking else handler | {"async": True}
+            event.name: handler if event.blocking or not has_async else handler | {"async": True}
             for event in self.events
             if event.since <= version
         }
@@ -80,7 +92,7 @@ CLAUDE = AgentCli(
     project_file="settings.local.json",
     assumed_version=(2, 0, 0),
     timeout=5,
-    off_switch="disableAllHooks",
+    off_switch=("disableAllHooks", True),
     true_since={"CLAUDE_CODE_ENTRYPOINT": (2, 0, 0)},  # 1.0.62 says "cli" for a headless run too
     approval_event="PermissionRequest",
     # Never WorktreeCreate: a handler for it replaces the making of worktrees.
@@ -109,4 +121,54 @@ CLAUDE = AgentCli(
     ),
 )
 
-CLIS = {cli.name: cli for cli in (CLAUDE,)}
+CODEX = AgentCli(
+    name="codex",
+    title="Codex CLI",
+    folder=".codex",
+    folder_variable="CODEX_HOME",
+    user_file="hooks.json",
+    project_file="hooks.json",
+    assumed_version=(0, 130, 0),
+    timeout=3,  # the most that it allows for SessionEnd and Interrupt
+    off_switch=None,
+    true_since={},
+    async_since=(0, 177, 0),  # 0.130 skips an async hook altogether
+    uses_login_shell=True,
+    needs_trust=True,
+    events=(
+        HookEvent("SessionStart", (0, 130, 0), blocking=True),  # it brings the labels, and a short run would cut it off
+        HookEvent("UserPromptSubmit", (0, 130, 0)),
+        HookEvent("PreToolUse", (0, 130, 0), blocking=True),
+        HookEvent("PermissionRequest", (0, 130, 0)),
+        HookEvent("PostToolUse", (0, 130, 0)),
+        HookEvent("PostCompact", (0, 130, 0)),
+        HookEvent("SubagentStart", (0, 177, 0)),
+        HookEvent("SubagentStop", (0, 177, 0)),
+        HookEvent("Interrupt", (0, 177, 0)),
+        HookEvent("Stop", (0, 130, 0), blocking=True),
+        HookEvent("SessionEnd", (0, 177, 0), blocking=True),
+    ),
+)
+
+GEMINI = AgentCli(
+    name="gemini",
+    title="Gemini CLI",
+    folder=".gemini",
+    folder_variable="GEMINI_CLI_HOME",
+    user_file="settings.json",
+    project_file="settings.json",
+    assumed_version=(0, 30, 0),
+    timeout=5000,
+    off_switch=("hooksConfig.enabled", False),
+    true_since={},
+    async_since=None,
+    variable_names_parent=True,
+    allows_comments=True,
+    # Never the model's events: they fire for each streamed chunk, and carry the whole conversation.
+    events=tuple(
+        HookEvent(name, (0, 30, 0))
+        for name in "SessionStart BeforeAgent BeforeTool Notification AfterTool AfterAgent SessionEnd".split()
+    ),
+)
+
+CLIS = {cli.name: cli for cli in (CLAUDE, CODEX, GEMINI)}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from board.connect import settings
+from board.connect import codex_trust, settings
 from board.connect.changes import read
-from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
+from board.connect.clis import CLIS, AgentCli, Scope
 from board.connect.hook_copy import HookCopy
 from board.home import Home
 
@@ -31,21 +31,31 @@ class Connection:
 
 def connections(home: Home) -> list[Connection]:
     """Each CLI's user scope, and the current folder's project scope where that is connected or has a problem."""
-    found = [_inspect(home, cli, scope) for cli in CLIS.values() for scope in SCOPES]
+    found = [_inspect(home, cli, scope) for cli in CLIS.values() for scope in cli.scopes()]
     return [each for each in found if each.scope == "user" or each.connected or each.problems]
 
 
-def switched_off(cli: AgentCli) -> Iterator[Problem]:
+def obstacles(cli: AgentCli, path: Path) -> Iterator[Problem]:
+    """What keeps the hooks in this file from running, though they are right."""
+    if cli.off_switch:
+        yield from _switched_off(cli, *cli.off_switch)
+    if cli.needs_trust:
+        yield from (Problem(*obstacle) for obstacle in codex_trust.obstacles(cli.user_folder(), path))
+
+
+def _switched_off(cli: AgentCli, name: str, value: bool) -> Iterator[Problem]:
     """The setting that turns hooks off, in the most specific file that has a say for the current folder."""
     project = cli.settings_path("project")
     for path in (project, project.with_name(cli.user_file), cli.settings_path("user")):
         try:
-            off = settings.parse(read(path) or "").get(cli.off_switch)
+            found: object = settings.parse(read(path) or "", comments=cli.allows_comments)
         except (ValueError, OSError):
             continue  # the CLI skips such a file too
-        if off:
-            yield Problem(f"{cli.off_switch} in {path} keeps every hook from running.", "Remove that setting.")
-        if off is not None:
+        for key in name.split("."):
+            found = found.get(key) if isinstance(found, dict) else None
+        if found is not None and bool(found) == value:
+            yield Problem(f"{name} in {path} keeps every hook from running.", "Remove that setting.")
+        if found is not None:
             return
 
 
@@ -54,10 +64,11 @@ def _inspect(home: Home, cli: AgentCli, scope: Scope) -> Connection:
     connected, problems = False, []
     try:
         text = read(path) or ""
+        settings.parse(text, comments=cli.allows_comments)
         if connected := bool(settings.ours(text)):
             again = f"Run `board connect {cli.name}{' --scope project' if scope == 'project' else ''}`."
             problems = [Problem(fault, again) for fault in _faults(HookCopy(home), cli, text)]
-            problems += switched_off(cli)
+            problems += obstacles(cli, path)
     except (ValueError, OSError) as error:
         problems = [Problem(f"{path} cannot be used: {error}.", "Correct the file.")]
     return Connection(cli.name, cli.title, cli.is_installed(), scope, path, connected, tuple(problems))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from board import hook
+from board.connect.clis import CLIS
 from board.connect.files import write_whole
 from board.home import DEFAULT_PORT, Home
 
@@ -36,7 +37,10 @@ class HookCopy:
     def command(self, cli: str) -> str:
         """A shell line that is silent, takes all of stdin and exits 0, even when the script or Python has gone."""
         # A CLI that exits sends TERM to its async hooks, and gives them over a second before KILL: enough to spool.
-        return f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._run(cli)} || cat; exit 0 {SIGNATURE}"
+        line = f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._run(cli)} || cat; exit 0"
+        return (
+            f"exec /bin/sh -c {shlex.quote(line)} {SIGNATURE}" if CLIS[cli].uses_login_shell else f"{line} {SIGNATURE}"
+        )
 
     def asking_command(self, cli: str) -> str:
         """The same for a permission request, but that it prints the owner's answer, and ends when it is told to."""

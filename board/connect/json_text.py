@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 Step = str | int
 
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Member:
@@ -31,6 +33,11 @@ class Container:
         return max(index for index, member in enumerate(self.members) if member.step == step)
 
 
+def without_comments(text: str) -> str:
+    """With spaces in their place, so that everything else keeps its position."""
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
+
+
 def append(text: str, path: Sequence[Step], value: object, key: str | None = None) -> str:
     """Add a last member to the container at `path`, laid out like the rest of the text."""
     container = _find(text, path)
@@ -43,7 +50,14 @@ def append(text: str, path: Sequence[Step], value: object, key: str | None = Non
     if key is not None:
         member = f"{json.dumps(key)}: {member}"
     if not container.members:
-        return text[: container.opening + 1] + inner + member + outer + text[container.closing :]
+        comments = text[container.opening + 1 : container.closing]
+        return (
+            text[: container.opening + 1]
+            + inner
+            + member
+            + (comments if comments.strip() else outer)
+            + text[container.closing :]
+        )
     end = container.members[-1].end
     return f"{text[:end]},{inner}{member}{text[end:]}"
 
@@ -60,6 +74,7 @@ def remove(text: str, path: Sequence[Step]) -> str:
 
 
 def _find(text: str, path: Sequence[Step]) -> Container:
+    text = without_comments(text)
     container = _read(text, _skip(text, 0))
     for step in path:
         container = _read(text, container.members[container.index(step)].value_start)

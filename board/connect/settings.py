@@ -11,11 +11,13 @@ Handler = dict[str, Any]
 Place = tuple[str, int, int]  # event, group, handler
 EMPTY = "{}\n"
 
+_SPACE = " \t\r\n\ufeff"
 
-def parse(text: str) -> dict[str, Any]:
+
+def parse(text: str, *, comments: bool = True) -> dict[str, Any]:
     """The settings, or a ValueError that says what is wrong with them."""
     try:
-        settings = json.loads(_or_empty(text).removeprefix("\ufeff"))
+        settings = json.loads(_or_empty(json_text.without_comments(text) if comments else text).removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
     except RecursionError:
@@ -80,7 +82,9 @@ def _remove(text: str, place: Place) -> str:
 
 
 def _or_empty(text: str) -> str:
-    return text if text.strip(" \t\r\n\ufeff") else EMPTY
+    if not text.strip(_SPACE):
+        return EMPTY
+    return text if json_text.without_comments(text).strip(_SPACE) else f"{text}\n{EMPTY}"
 
 
 def _items(value: object) -> list[Any]:

@@ -13,12 +13,12 @@ def problems(home=None):
 
 def test_from_absent_to_connected_in_both_scopes(command, user_home, install_claude):
     path = user_home / ".claude/settings.json"
-    assert connections(Home.locate()) == [Connection("claude", "Claude Code", False, "user", path, False, ())]
+    assert connections(Home.locate())[0] == Connection("claude", "Claude Code", False, "user", path, False, ())
     install_claude()
     command("connect")
     command("connect", "--scope", "project")
     found = [(each.scope, each.installed, each.connected, each.problems) for each in connections(Home.locate())]
-    assert found == [("user", True, True, ()), ("project", True, True, ())]
+    assert found == [("user", True, True, ()), ("project", True, True, ()), *[("user", False, False, ())] * 2]
 
 
 @pytest.mark.parametrize(

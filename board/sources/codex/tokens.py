@@ -14,7 +14,7 @@ class Meter(msgspec.Struct):
     has_records: bool = False
     is_inherited: bool = False
     """Whether a total seen now is the parent's, with no copy of the requests behind it."""
-    total: list[int] = [0, 0, 0, 0]
+    total: list[int] = msgspec.field(default_factory=lambda: [0] * len(_NAMES))
     restarts: int = 0
 
     def recorded(self, record: JSONObject) -> Event:
