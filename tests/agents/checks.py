@@ -18,3 +18,13 @@ def expect_row(board, session, **expected):
 def usage_by_model(board):
     counts = ("input", "output", "cacheRead", "cacheWrite")
     return {row["key"]: {count: row[count] for count in counts} for row in board.get("/api/usage", by="model")["rows"]}
+
+
+def session_asked(board, prompt):
+    """The id of the session that was given this prompt, for a terminal that takes no id from outside."""
+
+    def found():
+        return [row for row in board.rows() if any(event["summary"] == prompt for event in board.events(row))]
+
+    eventually(lambda: len(found()), 1)
+    return found()[0]

@@ -10,7 +10,8 @@ from tests.agents.driver import MADE_UP_KEY, Driver
 CONFIG = """\
 model = "{model}"
 model_provider = "scripted"
-sandbox_mode = "danger-full-access"  # its sandbox cannot start inside the tests' own namespace
+sandbox_mode = "workspace-write"
+sandbox_workspace_write.exclude_slash_tmp = true
 approval_policy = "on-request"
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -35,9 +36,8 @@ class Codex(Driver):
         super().__init__("codex", package, user_home, project, SCRIPTED_KEY=MADE_UP_KEY)
         self.model = model
         self.folder = user_home / ".codex"
-        (self.folder / "rules").mkdir(parents=True)
+        self.folder.mkdir()
         (self.folder / "config.toml").write_text(CONFIG.format(model=model, url=model_url, project=project))
-        (self.folder / "rules/default.rules").write_text('prefix_rule(pattern = ["touch"], decision = "prompt")\n')
 
     def trust_hooks(self):
         """As a person does, in the dialog that the TUI opens with."""

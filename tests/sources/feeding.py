@@ -32,11 +32,11 @@ def send_hooks(engine, *payloads, **context):
         hooks.receive("claude", json.dumps({"session_id": "s"} | payload).encode(), header)
 
 
-def read_transcript(engine, path):
+def read_transcript(engine, path, source=CLAUDE):
     """Returns the lines that were skipped, by reason."""
     cursor, bookmark, is_last = Cursor(), None, False
     while not is_last:
-        events, cursor, bookmark, is_last = read_part(str(path), CLAUDE.translator, cursor, bookmark, Masking())
+        events, cursor, bookmark, is_last = read_part(str(path), source.translator, cursor, bookmark, Masking())
         engine.ingest.merge(events)
     return cursor.skipped
 
