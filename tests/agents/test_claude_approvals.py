@@ -14,7 +14,7 @@ DIALOG = "Do you want to"
 
 @pytest.fixture(autouse=True)
 def connected(claude, board):
-    claude.connect(board.url, board.home, "claude", "--approvals")
+    claude.connect(board.url, board.home, "--approvals")
 
 
 @pytest.fixture
