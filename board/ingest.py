@@ -204,7 +204,9 @@ class Ingest:
         change.events.append(line)
         change.latest = max(change.latest, line["ts"])
         change.is_stored = True
-        if line["kind"] != "usage":
+        # A transcript lags its hooks, so what it tells may be from before their live line.
+        is_older = translated and not restated and change.live is not None and line["ts"] < change.live.since
+        if line["kind"] == "wait" or not (line["kind"] == "usage" or is_older):
             change.live = None
         return True
 

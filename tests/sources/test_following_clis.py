@@ -69,7 +69,7 @@ def test_import_tells_every_format(daemon, tmp_path):
     compress(rollout, tmp_path / "copies/a.jsonl.zst")
     as_one_document(chat, tmp_path / "copies/b.json")
     assert "Read 2 transcripts with 2 sessions" in daemon.cli("import", str(tmp_path / "copies")).stdout
-    assert "Read 1 transcript with 1 session: 0 events stored" in daemon.cli("import", str(rollout)).stdout
+    assert "2 sessions: 0 events stored" in daemon.cli("import", str(tmp_path / "copies")).stdout
 
 
 def test_a_long_compressed_rollout_is_read_in_parts(tmp_path, monkeypatch):

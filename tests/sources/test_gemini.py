@@ -121,3 +121,14 @@ def test_a_question_is_one_wait_from_both_sides(engine, read):
     assert story(shown(engine, "s")) == ["tool: ask_user Which?", 'wait: asks "Which?"']
     read(answer(1, "", question), answer(1, "", question | {"status": "success"}))
     assert engine.row()["status"] == "working"
+
+
+def test_an_older_release_works_while_its_call_is_unrecorded_and_rests_after_a_cancel(engine, read):
+    lines = [message("user", 1, "Build"), answer(2, "Building.")]
+    hook(engine, "BeforeTool", 3, tool_name="run_shell_command", tool_input={"command": "make"})
+    read(*lines)
+    assert (engine.row()["status"], engine.row()["running"]) == ("working", "make")
+    lines += [answer(2, "Building.", shell("make", "")), message("info", 5, "Request cancelled.")]
+    read(*lines, answer(6, "", shell("rm x", "", "cancelled")))
+    assert story(shown(engine, "s"))[2:] == ["command: make", "command: rm x (interrupted)", "idle: Interrupted"]
+    assert engine.row()["status"] == "idle"

@@ -29,6 +29,7 @@ class Chat(Narrator):
     """Each with the id of its wait, if it asks a question."""
     turn: str = "idle"
     is_in_turn: bool = False
+    cancelled_at: float = 0
     ending: tuple[str, str] | None = None
     """The reply that seemed to end the turn, and the event that says so."""
 
@@ -37,12 +38,15 @@ class Chat(Narrator):
         is_new = message_id not in self.ids
         self.ids.setdefault(message_id, "")
         if kind == "gemini":
+            # Older releases record a call that was cancelled only after the cancelling.
+            states = {call.get("status") == "cancelled" for call in as_objects(message.get("toolCalls"))}
+            ts = self.cancelled_at - JUST_AFTER if self.cancelled_at and states == {True} else ts
             return self.told(self._from_model(message_id, message, ts, is_new), ts)
         if kind not in ("user", "info", "warning", "error"):
             raise NotUnderstood(f"message type {kind[:40]!r}")
         if not is_new:
             return iter(())
-        return self.told(self._from_user(message, ts) if kind == "user" else self._notice(message_id, message), ts)
+        return self.told(self._from_user(message, ts) if kind == "user" else self._notice(message_id, message, ts), ts)
 
     def note(self, stem: str, event: Event, ts: float) -> Iterator[Event]:
         return self.told([self.numbered(stem, event)], ts)
@@ -61,15 +65,15 @@ class Chat(Narrator):
         if not shown.strip():
             return
         yield from self._close_calls("unfinished")
-        self.turn, self.is_in_turn, self.ending = turn_stem(text), True, None
+        self.turn, self.is_in_turn, self.ending, self.cancelled_at = turn_stem(text), True, None, 0
         event = {"kind": "prompt", "detail": shown.strip()}
         is_task = self.agent_id and not self.last_event
         yield event | {"id": "start"} if is_task else self.numbered(conversation.prompt_stem(text), event)
 
-    def _notice(self, message_id: str, message: JSONObject) -> Iterator[Event]:
+    def _notice(self, message_id: str, message: JSONObject, ts: float) -> Iterator[Event]:
         text = tools.words_of(message.get("content")).strip()
         if text in ("Request cancelled.", "User cancelled the request."):
-            self.is_in_turn = False
+            self.is_in_turn, self.cancelled_at = False, ts
             yield from self._close_calls("interrupted")
             yield self.numbered("interrupt", conversation.interrupted())
         elif text and message["type"] == "error":
@@ -87,19 +91,18 @@ class Chat(Narrator):
         events = list(self._words(message_id, message)) if is_new else []
         has_reply = any(event["kind"] == "message" for event in events)
         if is_new:
-            self.is_in_turn = True
+            self.is_in_turn = not self.cancelled_at
             self.settled = dict([*self.settled.items(), (message_id, [])][-_MOST_CHANGING:])
         for index, call in enumerate(made if message_id in self.settled else ()):
             events += self._call(message_id, as_text(call.get("id")) or f"{message_id}-{index}", call, ts)
         yield from self._with_usage(message_id, message, events)
-        if made and self.ending and self.ending[0] == message_id:
+        if has_reply and not self.agent_id:
             # Nothing marks a turn's end, and a message's calls are added to it only after its words.
-            yield {"id": self.ending[1], "ts": ts + JUST_AFTER, "removed": True}
-            self.is_in_turn, self.ending = True, None
-        elif has_reply and not made and not self.agent_id:
-            finished = self.numbered(self.turn, conversation.turn_finished(""))
-            self.is_in_turn, self.ending = False, (message_id, finished["id"])
-            yield finished | {"ts": ts + JUST_AFTER}
+            self.ending = message_id, self.numbered(self.turn, {})["id"]
+        if self.ending and self.ending[0] == message_id and (has_reply or made):
+            finished = conversation.turn_finished("") | {"session": self.session, "id": self.ending[1]}
+            yield finished | {"ts": ts + JUST_AFTER, "removed": bool(made) or None} | ranked(Rank.TRANSCRIPT)
+            self.is_in_turn, self.ending = bool(made), None if made else self.ending
 
     def _words(self, message_id: str, message: JSONObject) -> Iterator[Event]:
         thoughts = [

@@ -53,6 +53,8 @@ class _Hook(SessionHooks):
             call = self.known.cleaned({"session": self.session_id} | self._call())
             if all(wait[name] == call.get(name) for name in ("cmd", "file") if name in wait):
                 yield self.note("other", "Answered")
+        elif self.session and self.session.live and self.session.live.since <= self.at:
+            yield {"kind": "other", "running": True, "summary": "Thinking"}
 
     def on_notification(self) -> Iterator[Event]:
         if self.text("notification_type") != "ToolPermission":
