@@ -24,6 +24,7 @@ from board.sources.packing import unpacked
 from board.sources.reader import Cursor, read_part
 from board.sources.source import Source, as_object
 from board.store.lines import whole_lines
+from board.store.logfile import reading
 
 _LINES_TO_TELL_BY = 500
 _EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is full

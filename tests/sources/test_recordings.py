@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import msgspec
 import pytest
 
 from board.config import Masking
@@ -64,7 +65,11 @@ def play_live(recording, engine, folder):
         with path.open("a") as file:
             file.write(step)
         part = read_part(str(path), recording.source.translator, *positions.get(path, (Cursor(), None)), Masking())
-        positions[path] = part.cursor, part.bookmark
+        # As the cache keeps it between reads.
+        translator = msgspec.json.decode(
+            msgspec.json.encode(part.bookmark.translator), type=recording.source.translator
+        )
+        positions[path] = part.cursor, part.bookmark._replace(translator=translator)
         engine.ingest.merge(part.events)
 
 

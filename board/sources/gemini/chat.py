@@ -6,7 +6,7 @@ from board.core import fields
 from board.core.event import Event
 from board.core.revision import merge
 from board.sources import calls, conversation
-from board.sources.conversation import JUST_AFTER
+from board.sources.conversation import JUST_AFTER, ranked
 from board.sources.gemini import tools
 from board.sources.narrator import Narrator, given_up
 from board.sources.source import JSONObject, NotUnderstood, Rank, as_number, as_object, as_objects, as_text
