@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from board.cli.options import home_option
-from board.connect.changes import Change, SettingsError, adding, has_approvals, removing
+from board.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
 from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
 from board.connect.codex_trust import REVIEW
 from board.connect.health import obstacles
@@ -69,6 +69,16 @@ def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> N
 
 
 def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: bool | None, dry_run: bool) -> None:
+    for other in cli.scopes():
+        if (
+            not cli.merges_scopes
+            and cli.settings_path(other) != cli.settings_path(scope)
+            and is_connected(cli.settings_path(other))
+        ):
+            raise SettingsError(
+                f"{cli.title} is connected in {cli.settings_path(other)}, and would send each event twice. "
+                f"First run `board disconnect {cli.name} --scope {other}`."
+            )
     version = cli.version()
     asks = cli.approval_event and (has_approvals(cli.settings_path(scope)) if approvals is None else approvals)
     handlers = cli.handlers(copy.command(cli.name), version, copy.asking_command(cli.name) if asks else None)

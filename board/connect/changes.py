@@ -69,6 +69,11 @@ def has_approvals(path: Path) -> bool:
         return settings.has_approvals(read(path) or "")
 
 
+def is_connected(path: Path) -> bool:
+    with blaming(path):
+        return bool(settings.ours(read(path) or ""))
+
+
 def adding(path: Path, handlers: Mapping[str, settings.Handler], *, comments: bool = False) -> Change:
     with blaming(path):
         before = read(path)

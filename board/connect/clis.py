@@ -42,6 +42,7 @@ class AgentCli:
     allows_comments: bool = False
     uses_login_shell: bool = False  # which may be fish, or another that is not POSIX
     needs_trust: bool = False
+    merges_scopes: bool = True  # whether it runs equal hooks of two scopes only once
 
     def user_folder(self) -> Path:
         given = os.environ.get(self.folder_variable)
@@ -135,6 +136,7 @@ CODEX = AgentCli(
     async_since=(0, 177, 0),  # 0.130 skips an async hook altogether
     uses_login_shell=True,
     needs_trust=True,
+    merges_scopes=False,
     events=(
         HookEvent("SessionStart", (0, 130, 0), blocking=True),  # it brings the labels, and a short run would cut it off
         HookEvent("UserPromptSubmit", (0, 130, 0)),
@@ -165,9 +167,12 @@ GEMINI = AgentCli(
     variable_names_parent=True,
     allows_comments=True,
     # Never the model's events: they fire for each streamed chunk, and carry the whole conversation.
-    events=tuple(
-        HookEvent(name, (0, 30, 0))
-        for name in "SessionStart BeforeAgent BeforeTool Notification AfterTool AfterAgent SessionEnd".split()
+    events=(
+        *(
+            HookEvent(name, (0, 30, 0))
+            for name in "SessionStart BeforeAgent BeforeTool Notification AfterTool AfterAgent".split()
+        ),
+        HookEvent("SessionEnd", (0, 72, 0)),  # with a hook for it, 0.30 adds debugging text to a headless run's output
     ),
 )
 

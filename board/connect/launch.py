@@ -48,7 +48,8 @@ def shared_server_above(pid: str) -> str:
 
 def codex_opening(arguments: "list[str]") -> str:
     """The rollout tells the rest."""
-    return "headless" if arguments[1:2] in (["exec"], ["e"], ["review"]) else ""
+    command = next((word for word in arguments[1:] if word != "--no-daemon"), "")
+    return "headless" if command in ("exec", "e", "review") else ""
 
 
 def gemini_opening(arguments: "list[str]", pid: str) -> str:

@@ -29,7 +29,7 @@ class Gemini(Driver):
     def headless(self, prompt, **variables):
         """Runs `gemini -p` to its end, and gives the session's id."""
         result = self.run("gemini", "--yolo", "--output-format", "json", "-p", prompt, **variables)
-        return json.JSONDecoder().raw_decode(result.stdout)[0]["session_id"]  # an old release prints more after it
+        return json.loads(result.stdout)["session_id"]
 
     def terminal(self):
         terminal = self.open_terminal("gemini")

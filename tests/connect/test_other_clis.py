@@ -75,3 +75,10 @@ def test_gemini_s_switch_is_reported(command, home, user_home):
     (user_home / ".gemini").mkdir()
     (user_home / ".gemini/settings.json").write_text('{"hooksConfig": {"enabled": false}}')
     assert "hooksConfig.enabled in" in command("connect", "gemini", "--home", home)
+
+
+def test_codex_is_not_connected_twice(command, home):
+    command("connect", "codex", "--home", home)
+    refusal = command("connect", "codex", "--scope", "project", "--home", home, exit_code=1)
+    assert "board disconnect codex --scope user" in refusal
+    assert [each.scope for each in connections(Home(home)) if each.connected] == ["user"]

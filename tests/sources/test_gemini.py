@@ -132,3 +132,11 @@ def test_an_older_release_works_while_its_call_is_unrecorded_and_rests_after_a_c
     read(*lines, answer(6, "", shell("rm x", "", "cancelled")))
     assert story(shown(engine, "s"))[2:] == ["command: make", "command: rm x (interrupted)", "idle: Interrupted"]
     assert engine.row()["status"] == "idle"
+
+
+def test_a_subagent_has_its_name_while_it_works(engine, tmp_path):
+    errand = {"id": "c", "name": "invoke_agent", "args": {"agent_name": "finder", "prompt": "Look"}}
+    read_lines(engine, "gemini", tmp_path / "chats/session-1-s.jsonl", HEADER, answer(1, "", errand))
+    header = HEADER | {"sessionId": "child", "kind": "subagent"}
+    read_lines(engine, "gemini", tmp_path / "chats/s/child.jsonl", header, message("user", 2, "Look"))
+    assert [engine.row("child")[name] for name in ("label", "parent", "status")] == ["finder", "s", "working"]

@@ -1,11 +1,18 @@
 """Where Gemini CLI keeps its files."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from board.core.jsontext import NotJSON, decode
+from board.sources.source import JSONObject, as_object, as_objects
+from board.store.lines import whole_lines
 from board.store.logfile import reading
 
 SOURCE_NAME = "gemini"
+
+_LATEST_BYTES = 64 * 1024
 
 
 def transcript_folders() -> list[Path]:
@@ -31,3 +38,16 @@ def parent_of(chat: str) -> str:
     """A subagent's chat lies in a folder named after its caller's session."""
     folder = Path(chat).absolute().parent
     return folder.name if folder.parent.name == "chats" else ""
+
+
+def latest_calls_of_parent(chat: str) -> Iterator[JSONObject]:
+    """From the end of the caller's chat, which waits for as long as the subagent works."""
+    chats = Path(chat).absolute().parents[1]
+    suffix = f"-{parent_of(chat)[:8]}.jsonl"
+    with contextlib.suppress(OSError):
+        for name in (name for name in os.listdir(chats) if name.endswith(suffix)):
+            with reading(str(chats / name)) as (file, stamp):
+                file.seek(max(0, stamp.size - _LATEST_BYTES))
+                for line in whole_lines(file):
+                    with contextlib.suppress(NotJSON):
+                        yield from as_objects(as_object(decode(line.data or b"")).get("toolCalls"))

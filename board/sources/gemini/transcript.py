@@ -43,6 +43,8 @@ class ChatFile(Translator):
         if "type" not in line:
             raise NotUnderstood(f"operation {next(iter(line), '')[:40]!r}")
         ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else chat.last_ts
+        if chat.parent and not chat.last_event:
+            chat.learn(name=self._subagent_name(words_of(line.get("content"))))
         was_reopened, self.was_reopened = self.was_reopened, False
         if was_reopened and _is_snapshot(chat, line):
             self.copying_until = ts + _REWRITING_SECONDS
@@ -59,6 +61,12 @@ class ChatFile(Translator):
             self.chat.learn(source=installation.SOURCE_NAME, agent=self.chat.agent_id, parent=parent)
             self.chat.learn_folder(installation.folder_of(self.path))
         return self._set(self.chat, {"summary": header.get("summary")})
+
+    def _subagent_name(self, task: str) -> str:
+        """Empty where the calls with this task leave a doubt. The call's result then names it."""
+        asked = (as_object(call.get("args")) for call in installation.latest_calls_of_parent(self.path))
+        names = {as_text(given.get("agent_name")) for given in asked if given.get("prompt") == task}
+        return names.pop() if len(names) == 1 else ""
 
     def _set(self, chat: Chat, changes: JSONObject) -> Iterable[Event]:
         self.was_reopened |= "sessionId" in changes
