@@ -70,7 +70,7 @@ class Daemon:
         self.loader = Loader(self.registry)
         self.index = Index(home.cache / "search", self.registry, config.masking)
         self.hooks = Hooks(SOURCES, self.registry, self.ingest)
-        self.spool = Spool(home.spool, self.hooks)
+        self.spool = Spool(home.spool, self.hooks, self.ingest)
         followed = SOURCES if options.follow else ()
         max_age_days = options.max_age_days or config.follow.max_age_days
         self.follower = Follower(followed, home, config, self.ingest, max_age_days)
@@ -160,6 +160,7 @@ class Daemon:
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()
+        self.ingest.stand_ins.expire()
         self.registry.tick()
 
 

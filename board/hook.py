@@ -18,7 +18,9 @@ CARRIED_SOURCES: "dict[str, str]" = {}
 SLOW_MODULES = {
     "board.core.masking": "core/masking.py",
     "board.connect.launch": "connect/launch.py",
-    "board.connect.spooling": "connect/spooling.py",
+    "board.outbox.destination": "outbox/destination.py",
+    "board.outbox.spooling": "outbox/spooling.py",
+    "board.outbox.courier": "outbox/courier.py",
     "board.connect.remote": "connect/remote.py",
     "board.connect.asking": "connect/asking.py",
 }
@@ -107,8 +109,7 @@ def destination() -> "tuple[str, str, str]":
     return url, os.environ.get("BOARD_TOKEN", "").strip(), ""
 
 
-def post(cli: str, query: str, payload: bytes) -> bytes:
-    url, token, _ = destination()
+def post(url: str, token: str, cli: str, query: str, payload: bytes) -> bytes:
     scheme, _, rest = url.rpartition("://")
     authority, slash, prefix = rest.partition("/")
     if not (rest + token).isprintable():
@@ -137,21 +138,25 @@ def load(name: str) -> None:
     if source is None:
         with open(os.path.join(os.path.dirname(__file__), SLOW_MODULES[name]), encoding="utf-8") as file:
             source = file.read()
+    for needed in SLOW_MODULES:
+        if f"from {needed} import" in source and needed not in sys.modules:
+            load(needed)
     module = sys.modules[name] = type(sys)(name)
     exec(source, module.__dict__)
 
 
 def deliver(microseconds: int, cli: str, query: str, payload: bytes) -> None:
+    url, token, seal = destination()
+    known = f"{home()}/cache/boards/{os.fsencode(url).hex()}"
     try:
-        if post(cli, query, payload) in SETTLED:
-            return
+        is_settled = (seal or not os.path.exists(known + ".owed")) and post(url, token, cli, query, payload) in SETTLED
     except Exception:
-        pass  # whatever kept it from the daemon, the spool is the answer
-    load("board.core.masking")
-    load("board.connect.spooling")
-    from board.connect.spooling import spool
+        is_settled = False  # whatever kept it from the daemon, the spool is the answer
+    if not (is_settled and (seal or os.path.exists(known))):
+        load("board.outbox.spooling")
+        from board.outbox.spooling import follow_up
 
-    spool(home(), microseconds, cli, query, payload)
+        follow_up(__file__, home(), url, None if is_settled else (microseconds, cli, query, payload))
 
 
 def main() -> None:

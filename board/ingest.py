@@ -1,6 +1,7 @@
 """The one write path: decide what a batch adds, put it on disk, and only then let the rows show it."""
 
 import contextlib
+import socket
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from board.core.revision import first_version, posted_revision, translated_revis
 from board.core.status import State
 from board.registry import Registry
 from board.session import Session
+from board.stand_ins import StandIns
 from board.store.log import SessionLog
 from board.store.logfile import Appended, append, take_back
 
@@ -65,6 +67,8 @@ class Ingest:
         self._masker = registry.masker
         self._forgotten = registry.marks.forgotten
         self._launches: dict[str, Identity] = {}
+        self._host = socket.gethostname()
+        self.stand_ins = StandIns(registry)
         self.unsynced: set[str] = set()
         """The files and folders written since they were last synced."""
 
@@ -148,7 +152,12 @@ class Ingest:
                     change = changes[event["session"]] = _Change(self._registry.open(event["session"]))
                 if change.session.log.read_error:
                     raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
-                if event.get("running"):
+                if "facts" in event and event["facts"].get("host") == self._host:
+                    del event["facts"]["host"]  # a sender cannot know that the board is on its own machine
+                if "facts" in event and self.stand_ins.is_needless(event, change.session):
+                    change.live = None
+                    duplicates += 1
+                elif event.get("running"):
                     self._plan_live_line(change, event, now)
                 elif not self._plan_line(change, event, now, translated, restated):
                     duplicates += 1
@@ -268,6 +277,7 @@ class Ingest:
                 session.log.fold_written(change.events, change.lines, change.appended)
             session.announced = None if change.is_stored else change.identity
             session.live = change.live
+            self.stand_ins.make_way_for(session)
             self._registry.changed(session)
 
 

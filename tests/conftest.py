@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -23,7 +24,10 @@ def user_home(tmp_path, monkeypatch):
     monkeypatch.setenv("LANG", "C.UTF-8")
     # A command that is given no address must not find the developer's own daemon. Nothing can listen on port 0.
     monkeypatch.setenv("BOARD_URL", "http://127.0.0.1:0")
-    return home
+    yield home
+    # A courier outlives its sender, and ends once it has nothing left to carry.
+    for records in list(tmp_path.glob("**/spool/boards")):
+        shutil.rmtree(records.parent, ignore_errors=True)
 
 
 @pytest.fixture

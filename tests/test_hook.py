@@ -16,6 +16,7 @@ from board import hook
 from board.connect.hook_copy import HookCopy
 from board.home import DEFAULT_PORT, Home
 from tests.connect.receiver import Receiver, spooled
+from tests.support import eventually
 
 PAYLOAD = '{"session_id": "s1",  "prompt": "grüße 🛒"}\n'.encode()
 DOWN = "http://127.0.0.1:0"
@@ -129,9 +130,11 @@ def test_https_delivers_only_to_a_trusted_server(copy, tmp_path):
     with Receiver(tls) as receiver:
         url = f"https://localhost:{receiver.server_port}"
         run(copy, b"1", BOARD_URL=url, SSL_CERT_FILE=str(certificate))
+        # On a busy machine it goes by courier, which must have gone before a sender comes that trusts nothing.
+        eventually(lambda: [*copy.home.spool.glob("*.away"), *copy.home.cache.glob("boards/*.owed")], [])
         run(copy, b"2", BOARD_URL=url)
     assert [each.body for each in receiver.deliveries] == [b"1"]
-    assert [each.body for each in spooled(copy.home)] == [b"2"]
+    assert [path.read_bytes()[-2:] for path in copy.home.spool.glob("*.hook.away")] == [b"\n2"]
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])
@@ -155,7 +158,7 @@ def test_spools_under_the_same_identity_on_any_other_answer_or_none(copy, receiv
 def test_spools_when_the_address_or_token_is_unusable(copy, receiver, variables):
     copy.install(receiver.url)
     run(copy, **variables)
-    assert (receiver.deliveries, len(spooled(copy.home))) == ([], 1)
+    assert (receiver.deliveries, len(list(copy.home.spool.glob("*.hook*")))) == ([], 1)
 
 
 def test_spool_is_masked_and_owner_only_in_a_home_that_it_makes(copy, tmp_path):
@@ -240,5 +243,6 @@ def test_a_delivery_imports_nothing_costly(copy, receiver):
         report = subprocess.run(command, input="1", env={"BOARD_URL": receiver.url}, capture_output=True, text=True)
         return {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()}
 
+    run(copy, BOARD_URL=receiver.url)  # the first answer from an address is noted down
     assert imports(copy.script, "claude") - imports("-c", "import os, time") == {"_socket"}
-    assert len(receiver.deliveries) == 1
+    assert len(receiver.deliveries) == 2

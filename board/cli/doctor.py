@@ -13,6 +13,7 @@ from board.connect import connections
 from board.findings import Finding
 from board.home import Home
 from board.lock import running_url
+from board.outbox.destination import other_boards
 from board.sources.catalog import SOURCES
 from board.sources.hermes import installation as hermes
 
@@ -77,11 +78,15 @@ def _hooks(home: Home) -> Iterator[Finding]:
 
 
 def _spool(home: Home) -> Iterator[Finding]:
-    if waiting := len(list(home.spool.glob("*.hook"))):
-        yield Finding("note", f"{waiting:,} hook payloads wait in {home.spool}.", "This home's board takes them in.")
+    if waiting := len([*home.spool.glob("*.hook"), *home.spool.glob("*.events")]):
+        yield Finding("note", f"{waiting:,} deliveries wait in {home.spool}.", "This home's board takes them in.")
+    if away := len(list(home.spool.glob("*.away"))):
+        boards = ", ".join(board.url for board in other_boards(str(home.root)) if board.waiting()) or "another board"
+        mend = "They go once it answers and takes the sender's BOARD_TOKEN. Delete the *.away files to give them up."
+        yield Finding("note", f"{away:,} deliveries in {home.spool} wait for {boards}.", mend)
     if refused := len(list(home.spool.glob("*.refused"))):
         yield Finding("problem", f"{refused:,} files in {home.spool} could not be read.", "Delete the *.refused files.")
     dropped = home.spool / "dropped"
     if dropped.is_file():
-        text = f"{dropped.stat().st_size:,} hook payloads were dropped while the spool was full."
+        text = f"{dropped.stat().st_size:,} deliveries were dropped while the spool was full."
         yield Finding("problem", text, f"Transcripts fill the gap in the history. Delete {dropped} to clear this.")

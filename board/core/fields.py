@@ -150,6 +150,7 @@ FACT_READERS: Mapping[str, Reader] = {
     "tty": word,
     "pane": word,
     "process": _record({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
+    "standIn": _record({"since": timestamp, "until": timestamp}, "since"),
     "copied": _flag,
     "hook": word,
     "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
