@@ -14,6 +14,7 @@ COMMANDS = {
     "disconnect": "connect",
     "import": "importing",
     "post": "post",
+    "run": "run",
     "ls": "read",
     "show": "read",
     "tail": "read",
@@ -24,6 +25,7 @@ COMMANDS = {
     "forget": "upkeep",
     "prune": "upkeep",
     "scrub": "upkeep",
+    "service": "service",
     "doctor": "doctor",
 }
 """Each command, and the module beside this one that holds it."""

@@ -41,7 +41,7 @@ class Processes:
         # A file that a killed process left behind says less than one whose process lives.
         for sighting in sorted(filter(self._is_local, told), key=lambda sighting: sighting.seen):
             held = self._watched.get(sighting.session_id)
-            if held is None or _process_of(sighting) or not _process_of(held):
+            if held is None or process_of(sighting) or not process_of(held):
                 self._watched[sighting.session_id] = sighting
         running = {sighting.pid: sighting.session_id for sighting in told if self._is_local(sighting)}
         for sighting in list(self._watched.values()):
@@ -63,7 +63,7 @@ class Processes:
     def _is_alive(self, sighting: Sighting) -> bool:
         handle: psutil.Process | None = self._handles.get(sighting.session_id)
         if handle is None or handle.pid != sighting.pid:
-            handle = _process_of(sighting)
+            handle = process_of(sighting)
         if handle is None:
             return False
         try:
@@ -104,7 +104,7 @@ class Processes:
             self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
 
 
-def _process_of(sighting: Sighting) -> psutil.Process | None:
+def process_of(sighting: Sighting) -> psutil.Process | None:
     """None also where the pid now belongs to a process that started after the sighting."""
     try:
         process = psutil.Process(sighting.pid)

@@ -1,0 +1,100 @@
+"""`board service`."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+
+import click
+
+from board.cli.options import home_option
+from board.connect.files import write_whole
+from board.home import DEFAULT_PORT, Home
+from board.lock import running_url
+from board.running.service import Call, Service, service_for
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be done, and do nothing.")
+
+
+@click.group()
+def service() -> None:
+    """Start the board at login, through systemd or launchd."""
+
+
+@service.command()
+@home_option
+@click.option("--host", help="The address to listen on, as for `board serve`.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), envvar="BOARD_PORT", help=f"[default: $BOARD_PORT, else {DEFAULT_PORT}]"
+)
+@click.option("--require-token", is_flag=True, help="As for `board serve`.")
+@dry_run_option
+def install(home: Home, host: str | None, port: int | None, require_token: bool, dry_run: bool) -> None:
+    """Start the board now and at each login. Run it again to change the service."""
+    flags = [f"--{name}={value}" for name, value in (("host", host), ("port", port)) if value]
+    plan = _plan(home, flags + ["--require-token"] * require_token)
+    if dry_run:
+        click.echo(f"Would write {plan.path}:\n\n{plan.content.decode()}")
+        return _show(plan.start)
+    is_new, running = not plan.path.exists(), running_url(home)
+    try:
+        before = None if is_new else plan.path.read_bytes()
+        home.create()
+        write_whole(plan.path, plan.content)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {error.filename or plan.path}: {error.strerror}") from None
+    try:
+        _make(plan.start)
+    except click.ClickException:
+        plan.path.unlink() if before is None else write_whole(plan.path, before)
+        raise
+    click.echo(f"The board now starts at login, from {plan.path}. Its messages go to {plan.logs}.")
+    if is_new and running:
+        click.echo(f"A board already runs on this home, at {running}. The service takes over once you stop it.")
+    return None
+
+
+@service.command()
+@dry_run_option
+def uninstall(dry_run: bool) -> None:
+    """Stop the service and remove it. The board's files stay."""
+    plan = _plan(Home.locate(), ())
+    if not plan.path.exists():
+        click.echo(f"No service is installed: there is no {plan.path}.")
+    elif dry_run:
+        _show(plan.stop)
+        click.echo(f"Would remove {plan.path}")
+        _show(plan.tidy)
+    else:
+        _make(plan.stop)
+        try:
+            plan.path.unlink()
+        except OSError as error:
+            raise click.ClickException(f"cannot remove {plan.path}: {error.strerror}") from None
+        _make(plan.tidy)
+        click.echo(f"Stopped the service and removed {plan.path}.")
+
+
+def _plan(home: Home, flags: Sequence[str]) -> Service:
+    try:
+        return service_for(sys.platform, home, flags)
+    except ValueError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _show(calls: Sequence[Call]) -> None:
+    for call in calls:
+        click.echo(f"Would run {shlex.join(call.words)}")
+
+
+def _make(calls: Sequence[Call]) -> None:
+    for words, may_fail in calls:
+        try:
+            done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        except FileNotFoundError:
+            raise click.ClickException(f"{words[0]} is not on PATH, so this system cannot run the service") from None
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise click.ClickException(f"`{shlex.join(words)}` failed: {error}") from None
+        if done.returncode != 0 and not may_fail:
+            cause = done.stderr.decode(errors="replace").strip() or f"exit code {done.returncode}"
+            raise click.ClickException(f"`{shlex.join(words)}` failed: {cause}")
