@@ -15,6 +15,7 @@ import pytest
 from board import hook
 from board.connect.hook_copy import HookCopy
 from board.home import DEFAULT_PORT, Home
+from board.outbox.destination import Destination
 from tests.connect.receiver import Receiver, spooled
 from tests.support import eventually
 
@@ -243,6 +244,6 @@ def test_a_delivery_imports_nothing_costly(copy, receiver):
         report = subprocess.run(command, input="1", env={"BOARD_URL": receiver.url}, capture_output=True, text=True)
         return {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()}
 
-    run(copy, BOARD_URL=receiver.url)  # the first answer from an address is noted down
+    Destination(str(copy.home.root), receiver.url, "").note_answer()  # as the first delivery to an address does
     assert imports(copy.script, "claude") - imports("-c", "import os, time") == {"_socket"}
-    assert len(receiver.deliveries) == 2
+    assert len(receiver.deliveries) == 1

@@ -62,6 +62,10 @@ def main(home: str, url: str) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the hook's shell ignores it
     to = Destination(home, url, os.environ.get("BOARD_TOKEN", ""))
+    if not os.path.exists(to.record) and "ok" in _request(to, "GET", "/healthz")[1]:
+        to.note_answer()
+    if not os.path.exists(to.record):
+        return
     # A hook that spooled just as the lock was let go has started no courier, so look once more after that.
     while (lock := to.lock()) is not None:
         is_done = _keep_forwarding(to)

@@ -5,17 +5,20 @@ address is known to be another board's. This home's daemon takes all but those. 
 say whose it is, since an SSH forward has one too.
 """
 
+import _socket
 import contextlib
 import os
 import re
 import sys
+import time
 
 AWAY = ".away"
 SUFFIXES = (".hook", ".events", AWAY)
 
-_LOOPBACK = re.compile(r"(?i)(?:http://)?(?:127\.[\d.]+|localhost|\[::1\])(?::(\w*))?/*")
+_LOOPBACK = re.compile(r"(?i)(?:http://)?(?P<host>127\.[\d.]+|localhost|\[::1\])(?::(?P<port>\w*))?/*")
 _ADDRESS = re.compile(r"(?i)https?://[^/]|[^:/]+(?::\d+)?(?:/|$)")
 _NOTED_PORT = re.compile(r'"url": "[^"]*:(\d+)"')
+_ASK_AGAIN_SECONDS = 10
 _COURIER = (
     "import runpy, sys; name = 'board.outbox.courier'; "
     "runpy.run_path(sys.argv[1])['load'](name); sys.modules[name].main(*sys.argv[2:])"
@@ -37,7 +40,7 @@ class Destination:
     def is_own_daemons(self) -> bool:
         """Whether this home's daemon listens there, or did until it was killed."""
         address = _LOOPBACK.fullmatch(self.url)
-        return address is not None and (address[1] or "80") == own_port(self.home)
+        return address is not None and (address["port"] or "80") == own_port(self.home)
 
     def credential(self) -> str:
         """The token to send. This home's living daemon leaves one for its own senders."""
@@ -100,13 +103,14 @@ class Destination:
 
     def start_courier(self, hook_script: str) -> None:
         """Starts one if it is needed and none runs. The token goes along in its environment, and is never stored."""
-        if not self.is_owed():
-            return
         try:
-            self._remember()
-            if (descriptor := self.lock()) is None:
+            if self.is_owed():
+                self._remember()
+                if (descriptor := self.lock()) is None:
+                    return
+                os.close(descriptor)
+            elif not self._has_unknown_listener():
                 return
-            os.close(descriptor)
             import subprocess
 
             kept = {name: os.environ[name] for name in _COURIERS_VARIABLES if name in os.environ}
@@ -122,6 +126,22 @@ class Destination:
             )
         except Exception:
             self.note_settled()  # with nobody to carry the queue, hooks must not wait behind it
+
+    def _has_unknown_listener(self) -> bool:
+        """A board at the far end of a slow forward never answers in time. A courier can wait, and find out."""
+        address, asked = _LOOPBACK.fullmatch(self.url), self._known + ".asked"
+        if address is None or self.is_own_daemons() or os.path.exists(self._known):
+            return False
+        if os.path.exists(asked) and time.time() - os.path.getmtime(asked) < _ASK_AGAIN_SECONDS:
+            return False
+        probe = _socket.socket(_socket.AF_INET6 if address["host"] == "[::1]" else _socket.AF_INET)
+        with contextlib.closing(probe):
+            probe.settimeout(0.01)
+            if probe.connect_ex((address["host"].strip("[]"), int(address["port"] or 80))) != 0:
+                return False
+        _remove(asked)
+        self._mark(asked)
+        return True
 
     def _remember(self) -> None:
         if not os.path.exists(self.record):

@@ -1,6 +1,7 @@
 """A home with no daemon of its own posts to a board that goes away and comes back."""
 
 import json
+import signal
 import subprocess
 from contextlib import closing
 
@@ -78,11 +79,15 @@ def test_nothing_is_lost_doubled_or_taken_by_another_board(daemon, second):
     assert (daemon.row("s")["host"], daemon.row("s")["status"]) == ("laptop", "working")
 
 
-def test_a_forwarded_port_with_no_token_is_known_by_its_answer(daemon, second):
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_forwarded_port_with_no_token_is_known_by_its_answer(daemon, second, is_slow):
     prompt(second, "before it ever answered", BOARD_URL=daemon.url)
     prompt(second, "for another address")
     daemon.start()
+    if is_slow:
+        daemon.process.send_signal(signal.SIGSTOP)
     prompt(second, "answered", BOARD_URL=daemon.url)
+    daemon.process.send_signal(signal.SIGCONT)
     eventually(lambda: summaries(daemon, "hooked"), ["before it ever answered", "answered"])
     daemon.stop()
     prompt(second, "forward is down", BOARD_URL=daemon.url)
