@@ -56,6 +56,8 @@ def _outside_shared_daemon(command: tuple[str, ...]) -> tuple[str, ...]:
     """Codex's terminals share a daemon, whose hooks see the first one's labels. Releases that have it can opt out."""
     if os.path.basename(command[0]) != "codex" or any(re.match("--no-daemon$|--remote", word) for word in command):
         return command
+    if command[1:2] in (("exec",), ("e",), ("review",)):
+        return command  # headless, and so in a process of its own
     try:
         usage = subprocess.run([command[0], "--help"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
     except (OSError, subprocess.TimeoutExpired):
