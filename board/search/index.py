@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import heapq
 import logging
 import sqlite3
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from board.config import Masking
-from board.registry import Registry, place_of
+from board.registry import Place, Registry, place_of
 from board.search import shard as shards
 from board.search.shard import Addition, Outdated, Reach
 from board.session import Session
@@ -56,8 +57,8 @@ class Index:
         self._masking = masking
         self._made_by = hashlib.sha256(msgspec.json.encode((INDEX_VERSION, masking))).hexdigest()
         self._shard_of: dict[str, Shard] = {}
-        self._backlog: dict[str, None] = {}
-        """Sessions with lines to index, in the order to take them."""
+        self._backlog: dict[str, Place] = {}
+        """Sessions with lines to index."""
         self._worker = Worker()
         self._turn = asyncio.Lock()
         self._is_loaded = False
@@ -145,17 +146,15 @@ class Index:
     def _take_in_changes(self) -> None:
         if not self._is_loaded:
             return
-        behind = []
         while self._registry.unindexed:
             session_id = self._registry.unindexed.pop()
             session, shard = self._registry.get(session_id), self._shard_of.get(session_id)
             if session and session.is_stored:
                 reach, position = self._reach(session_id), session.log.summary.position
                 if reach.position != position or reach.offset != position.offset:
-                    behind.append(session)
+                    self._backlog[session_id] = place_of(session)
             elif shard:
                 self.discard(shard)
-        self._backlog |= dict.fromkeys(session.id for session in sorted(behind, key=place_of, reverse=True))
 
     def _reach(self, session_id: str) -> Reach:
         return self._shard_of[session_id].reaches[session_id] if session_id in self._shard_of else Reach()
@@ -169,11 +168,13 @@ class Index:
             self._has_bulk_work = size > _INLINE_BYTES
             if self._has_bulk_work and not may_use_worker:
                 return True
-            by_shard: dict[Shard | None, list[Addition]] = {}
+            by_shard: dict[Shard, list[Addition]] = {}
             for addition in additions:
-                by_shard.setdefault(self._shard_of.get(addition.session_id), []).append(addition)
+                shard = self._shard_of.get(addition.session_id) or await self._shard_with_room()
+                by_shard.setdefault(shard, []).append(addition)
             for shard, batch in by_shard.items():
-                await self._write(shard or await self._shard_with_room(), batch)
+                if shard in self.shards:
+                    await self._write(shard, batch)
             if self._is_kept_up and not self._has_bulk_work and len(additions) < _BATCH_LOGS:
                 return False
             self._has_bulk_work &= bool(self.sessions_behind)
@@ -182,7 +183,7 @@ class Index:
     def _plan(self) -> tuple[list[Addition], int]:
         additions: list[Addition] = []
         size = lines = 0
-        for session_id in list(self._backlog):
+        for _, session_id in heapq.nlargest(_BATCH_LOGS, self._backlog.values()):
             session = self._registry.get(session_id)
             # The loader tells of a log again once it has read what another program wrote.
             if session is None or not session.is_stored or not session.log.is_current():
@@ -191,7 +192,7 @@ class Index:
             additions.append(addition := self._addition(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
             size += max(0, addition.after.offset - addition.before.offset)
             lines += max(0, addition.after.lines - addition.before.lines)
-            if size >= _BATCH_BYTES or lines >= _BATCH_LINES or len(additions) >= _BATCH_LOGS:
+            if size >= _BATCH_BYTES or lines >= _BATCH_LINES:
                 break
         return additions, size
 
@@ -199,10 +200,12 @@ class Index:
         self._registry.in_use.add(session)
         timeline, before = session.log.timeline(), self._reach(session.id)
         last = min(timeline.lines, before.lines + most_lines, bisect_right(timeline.ends, before.offset + most_bytes))
-        seqs = dict.fromkeys(timeline.seqs[before.lines + 1 : last + 1])
-        events = {seq: [timeline.span(line) for line in timeline.versions(seq)] for seq in seqs if seq}
-        after = Reach(last, timeline.ends[last], msgspec.structs.replace(session.log.summary.position))
-        return Addition(session.id, session.log.path, before, after, events)
+        ends, seqs = timeline.ends[before.lines : last + 1], timeline.seqs[before.lines + 1 : last + 1]
+        revised = {seq for line, seq in enumerate(seqs, before.lines + 1) if seq != line and seq}
+        spans = {seq: [timeline.span(line) for line in timeline.versions(seq)] for seq in revised}
+        summary = session.log.summary
+        after = Reach(last, timeline.ends[last], msgspec.structs.replace(summary.position))
+        return Addition(session.id, session.log.path, before, after, summary.own_from, ends, seqs, spans)
 
     async def _shard_with_room(self) -> Shard:
         if not self.shards or self.shards[-1].size >= self.shard_bytes:

@@ -8,17 +8,19 @@ Everything here blocks, so it runs in a thread or a worker.
 import contextlib
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
 from board.config import Masking
+from board.core.jsontext import decode
 from board.core.masking import Masker
 from board.core.revision import current
 from board.search.words import document
-from board.store.logfile import LogChanged, Position, reading
+from board.store.logfile import LogChanged, Position, read_line, reading
 from board.store.versions import LATEST_TS, Span, read_versions
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
@@ -51,8 +53,16 @@ class Addition(NamedTuple):
     path: str
     before: Reach
     after: Reach
-    events: dict[int, list[Span]]
-    """By seq, the lines of each event that is new or revised."""
+    own_from: int
+    ends: Sequence[int]
+    """Of the last line before the new ones, and of each of those."""
+    seqs: Sequence[int]
+    """For each new line, the event that it is a version of, or 0."""
+    revised: dict[int, list[Span]]
+    """All the lines of each event that a new line revises."""
+
+    def events(self) -> dict[int, list[Span]]:
+        return {seq: [span] for seq, span in zip(self.seqs, pairwise(self.ends), strict=True) if seq} | self.revised
 
 
 class Contents(NamedTuple):
@@ -123,9 +133,9 @@ def add(path: Path, additions: list[Addition], masking: Masking) -> Contents:
             except OSError:
                 continue
             log = _note_reach(db, addition)
-            revised = [(log, seq) for seq in addition.events if seq <= addition.before.lines]
+            revised = [(log, seq) for seq in addition.revised if seq <= addition.before.lines]
             db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", revised)
-            rows += [_Row(ts, log, seq, msgspec.msgpack.encode(addition.events[seq]), text) for ts, seq, text in events]
+            rows += [_Row(ts, log, seq, msgspec.msgpack.encode(spans), text) for ts, seq, spans, text in events]
             reaches[addition.session_id] = addition.after
         rows.sort()  # FTS5 starts a new segment whenever an id is lower than the last
         numbered = list(zip(_free_ids(db, rows), rows, strict=True))
@@ -177,16 +187,27 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def _documents(addition: Addition, masker: Masker) -> Iterator[tuple[float, int, str]]:
+def _documents(addition: Addition, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:
     with reading(addition.path) as (file, stamp):
         if not addition.after.position.fits(file, stamp):
             raise LogChanged
         if not addition.before.position.fits(file, stamp):
             raise Outdated
-        for seq, spans in addition.events.items():
-            event = current(read_versions(file, spans, addition.session_id, masker))
-            if not event.get("removed"):
-                yield event["ts"], seq, document(event)
+        for seq, spans in addition.events().items():
+            (start, end), *revisions = spans
+            if start >= addition.own_from and not revisions and (own := _own_document(file, start, end)):
+                yield own[0], seq, spans, own[1]
+            elif not (event := current(read_versions(file, spans, addition.session_id, masker))).get("removed"):
+                yield event["ts"], seq, spans, document(event)
+
+
+def _own_document(file: IO[bytes], start: int, end: int) -> tuple[float, str] | None:
+    """Checking and masking our own lines again would double the work. None if it is not as we wrote it."""
+    try:
+        event = decode(read_line(file, start, end - start))
+        return None if event.get("removed") else (float(event["ts"]), document(event))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
 
 
 def _note_reach(db: sqlite3.Connection, addition: Addition) -> int:

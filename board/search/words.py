@@ -75,12 +75,8 @@ def kind_word(kind: str) -> str:
 def texts_of(event: Event) -> list[str]:
     """All that is searched, the best place for a snippet first."""
     texts = [event[name] for name in ("cmd", "detail", "diff") if name in event]
-    summary = event["summary"]
-    # Most summaries repeat the start of the body, and end in half a word.
-    if not (
-        summary.endswith("…") and event.get("detail", "")[:1200].split()[: summary.count(" ")] == summary.split()[:-1]
-    ):
-        texts.append(summary)
+    if not _is_start_of(event["summary"], event.get("detail", "")):
+        texts.append(event["summary"])
     texts += [event[name] for name in ("file", "tool", "title") if name in event]
     if facts := event.get("facts"):
         if "input" in facts:
@@ -102,6 +98,13 @@ def document(event: Event) -> str:
     if event["kind"] == "edit" and "file" in event and result_of(event) in TOOK_EFFECT:
         pieces.append(" ".join(path_words(event["file"])))
     return _GAP.join(pieces)
+
+
+def _is_start_of(summary: str, detail: str) -> bool:
+    """As most summaries are. They may end in half a word, which must not be found."""
+    if not summary.endswith("…"):
+        return summary == detail
+    return detail.startswith(summary[:-1]) or " ".join(detail[:1200].split()).startswith(summary[:-1])
 
 
 def _leaves(value: Any) -> Iterator[str]:

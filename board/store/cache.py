@@ -12,7 +12,7 @@ from zlib import crc32
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 4
+CACHE_VERSION = 5
 """Raise it with any change to the schema, the digest or how a line is read."""
 
 T = TypeVar("T")

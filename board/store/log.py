@@ -38,6 +38,8 @@ class Summary(msgspec.Struct, array_like=True):
     damage_notes: list[str] = []
     glance: Glance | None = msgspec.field(default_factory=Glance)
     """None from a change until someone asks, so that storing an event does not pay for it."""
+    own_from: int = 0
+    """From this offset on, every line was written by the board with today's masking."""
 
 
 class Page(NamedTuple):
@@ -210,6 +212,7 @@ class SessionLog:
         for line in whole_lines(file):
             self._fold_line(timeline, line)
             position.advance(*line)
+            self.summary.own_from = position.offset
             if deadline is not None and time.monotonic() > deadline:
                 position.stamp = Stamp(stamp.inode, -1)
                 return False
