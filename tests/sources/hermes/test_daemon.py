@@ -93,3 +93,15 @@ def test_no_follow_and_max_age(hermes, daemon):
     assert "Hermes" not in daemon.output()
     daemon.stop()
     assert {session: row["count"] for session, row in daemon.start("--max-age", "2").rows().items()} == {"resumed": 2}
+
+
+def test_a_forgotten_session_shows_only_what_is_new(hermes, daemon):
+    hermes.start("s", user("wisteria", 1), assistant("wisteria it is", 2), title="Wisteria", model="m")
+    assert daemon.start().cli("forget", "s", "--yes").returncode == 0
+    daemon.stop()
+    (daemon.home / "state/hermes.jsonl").unlink(missing_ok=True)
+    assert daemon.start().rows() == {}
+    hermes.append("s", user("something else", time.time()))
+    eventually(lambda: said(daemon.events("s")), ["something else"])
+    assert [daemon.row("s")[name] for name in ("label", "chip", "source")] == ["You · s", "m", "hermes"]
+    assert b"wisteria" not in (daemon.sessions / "s.jsonl").read_bytes().lower()
