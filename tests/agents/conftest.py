@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.agents.checks")
 
 from tests.agents.anthropic_model import MessagesHandler  # noqa: E402
 from tests.agents.claude import Claude  # noqa: E402
+from tests.agents.hermes import Hermes  # noqa: E402
 from tests.agents.model import ScriptedModel  # noqa: E402
 
 
@@ -36,3 +37,10 @@ def claude(user_home, project, model):
     """The real CLI, not yet connected, in a small project."""
     with closing(Claude(user_home, project, model.url)) as claude:
         yield claude
+
+
+@pytest.fixture
+def hermes(user_home, project, model):
+    """The real Hermes, offline. Its tests override `api` with the ChatHandler."""
+    with closing(Hermes(user_home, project, model.url)) as hermes:
+        yield hermes
