@@ -31,7 +31,8 @@ def _codex_session(command: psutil.Process) -> dict[str, int]:
     for process in (command, *command.children()):  # npm installs a launcher
         # The shared daemon holds other terminals' sessions.
         if "app-server" not in process.cmdline():
-            paths = sorted(file.path for file in process.open_files())
+            # It reads other sessions' transcripts too, and only Linux says which are open for writing.
+            paths = sorted(file.path for file in process.open_files() if getattr(file, "mode", "r") != "r")
             if rollout := next(filter(None, map(_ROLLOUT.search, paths)), None):
                 return {rollout[1]: process.pid}
     return {}
