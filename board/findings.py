@@ -23,6 +23,7 @@ def daemon_findings(daemon: Daemon) -> list[Finding]:
         *_following(daemon),
         *_hermes(daemon),
         *_hooks(daemon),
+        *_search(daemon),
         *_at_most(list(_files(daemon)), "damaged or ignored files"),
     ]
 
@@ -94,6 +95,12 @@ def _hooks(daemon: Daemon) -> Iterator[Finding]:
         yield Finding(
             "note", f"Hook payloads skipped: {count:,}, unknown event {name!r}.", "A newer board may read them."
         )
+
+
+def _search(daemon: Daemon) -> Iterator[Finding]:
+    if failure := daemon.index.failure:
+        mend = f"Free some space, or make {daemon.home.cache} writable."
+        yield Finding("problem", f"The search index cannot be written: {failure}.", mend)
 
 
 def _files(daemon: Daemon) -> Iterator[Finding]:

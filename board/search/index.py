@@ -35,6 +35,7 @@ _BATCH_LINES = 5000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
+_RETRY_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -52,6 +53,7 @@ class Index:
     def __init__(self, folder: Path, registry: Registry, masking: Masking) -> None:
         self.shards: list[Shard] = []
         self.shard_bytes = SHARD_BYTES
+        self.failure: str | None = None
         self._folder = folder
         self._registry = registry
         self._masking = masking
@@ -78,20 +80,28 @@ class Index:
     async def keep_up(self) -> None:
         """The daemon's background job."""
         self._is_kept_up = True
-        await self.catch_up()
+        try:
+            await self.catch_up()
+            self.failure = None
+        except OSError as error:
+            if error.strerror != self.failure:
+                logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
+            self.failure = error.strerror
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def catch_up(self) -> None:
+        """Raises OSError."""
         self._reported_at = time.monotonic()
-        while await self._step(may_use_worker=True):
-            self._report()
+        try:
+            while await self._step(may_use_worker=True):
+                self._report()
+        except (sqlite3.Error, WorkerDied) as error:
+            raise OSError(0, str(error)) from None
 
     async def freshen(self) -> None:
         """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
         if not self._is_kept_up:
-            try:
-                await self.catch_up()
-            except (sqlite3.Error, WorkerDied) as error:
-                raise OSError(0, str(error)) from None
+            await self.catch_up()
         elif not self._has_bulk_work:
             with contextlib.suppress(OSError, sqlite3.Error):  # the background job meets it too, and reports it
                 await self._step(may_use_worker=False)
@@ -169,8 +179,10 @@ class Index:
             if self._has_bulk_work and not may_use_worker:
                 return True
             by_shard: dict[Shard, list[Addition]] = {}
+            with_room = None
             for addition in additions:
-                shard = self._shard_of.get(addition.session_id) or await self._shard_with_room()
+                if (shard := self._shard_of.get(addition.session_id)) is None:
+                    shard = with_room = with_room or await self._shard_with_room()
                 by_shard.setdefault(shard, []).append(addition)
             for shard, batch in by_shard.items():
                 if shard in self.shards:
@@ -239,7 +251,7 @@ class Index:
         return None
 
     def _report(self) -> None:
-        if time.monotonic() - self._reported_at >= _REPORT_EVERY_SECONDS:
+        if time.monotonic() - self._reported_at >= _REPORT_EVERY_SECONDS and self.sessions_behind > _BATCH_LOGS:
             self._reported_at = time.monotonic()
             total = self._registry.total()
             logger.info("Indexing for search: %s of %s sessions", f"{total - self.sessions_behind:,}", f"{total:,}")

@@ -52,7 +52,11 @@ class Forgotten(StateTable):
             if "ts" in event and self._is_past(session_id, event["ts"]):
                 said.setdefault(session_id, {}).update((name, event[name]) for name in _SAID_ONCE if name in event)
             # One with no kind only adds to an event, which may be a forgotten one.
-            elif "kind" in event or key in taken or ((log := log_of(session_id)) and log.find(event.get("id", ""))):
+            elif (
+                event.keys() & {"kind", "running"}
+                or key in taken
+                or ((log := log_of(session_id)) and log.find(event.get("id", "")))
+            ):
                 # An agent makes its title from the forgotten part, and repeats it with every prompt.
                 event = {name: value for name, value in event.items() if name != "title"}
                 if session_id not in opened and not log_of(session_id):

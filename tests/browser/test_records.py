@@ -67,6 +67,19 @@ def test_search_as_one_types_and_open_at_the_event(filled, visit):
         assert download.value.path().read_text().startswith(start)
 
 
+def test_search_says_when_it_is_behind_and_catches_up_by_itself(daemon, visit):
+    (daemon.home / "cache").mkdir()
+    (obstacle := daemon.home / "cache/search").touch()
+    daemon.start(caught_up=False).post("s", "walrus")
+    page = visit("/search?q=walrus")
+    expect(page.locator("#behind")).to_contain_text("Still indexing 1 session to go")
+    assert not daemon.get("/healthz")["caughtUp"]
+    eventually(lambda: "search index cannot be written" in daemon.http.get("/api/doctor").text)
+    obstacle.unlink()
+    expect(page.locator("mark")).to_have_text("walrus")
+    expect(page.locator("#behind")).to_have_count(0)
+
+
 def test_usage_by_period_and_grouping(filled, visit):
     page = visit("/usage")
     expect(page.locator("#total-cost")).to_have_text("$1.25")
