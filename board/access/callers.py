@@ -19,7 +19,8 @@ LINK_SECONDS = 120
 SIGN_IN_SECONDS = 30 * 24 * 60 * 60
 
 _OPEN = frozenset({"post", "read", "mark"})
-_EVERYTHING = frozenset({*SCOPES, "mark"})
+# Driving is as good as a shell, so nothing but a token that was made for it may do that.
+_ADMIN = frozenset({*SCOPES, "mark"}) - {"run"}
 
 
 class Caller(NamedTuple):
@@ -33,7 +34,7 @@ class Caller(NamedTuple):
         return need in self.scopes or need == "nothing"
 
 
-THE_OWNER = Caller(OWNER, _EVERYTHING)
+THE_OWNER = Caller(OWNER, _ADMIN)
 NOBODY = Caller(None, frozenset())
 LOCAL_USER = Caller(None, _OPEN)
 
@@ -65,7 +66,7 @@ class Access:
         if token is None:
             return None
         is_admin = "admin" in token.scopes or token_hash in self._signed_in_this_run
-        return Caller(token.name, _EVERYTHING if is_admin else anonymous.scopes.union(token.scopes), token_hash)
+        return Caller(token.name, (_ADMIN if is_admin else anonymous.scopes).union(token.scopes), token_hash)
 
     def cookie(self, secret: str) -> Caller | None:
         token_hash = hash_of(secret)

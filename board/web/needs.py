@@ -105,6 +105,6 @@ def _refusal(caller: Caller, need: Need) -> HTTPException:
     scope = "admin" if need == "mark" else need
     token = f"a token from `board token create NAME --scope {scope}` as `Authorization: Bearer`"
     if caller.name in (None, BROWSER):
-        mend = f"send {token}" if need == "post" else f"sign in with `board open`, or send {token}"
+        mend = f"send {token}" if need in ("post", "run") else f"sign in with `board open`, or send {token}"
         return HTTPException(401, f"you are not signed in for this: {mend}", CHALLENGE)
     return HTTPException(403, f"the token {caller.name} does not have the scope {scope}: send {token}")

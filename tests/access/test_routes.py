@@ -47,7 +47,7 @@ def test_every_route_admits_only_the_credentials_that_fit(daemon, table, flags):
     cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in board.http.cookies.items())}
     board.http.cookies.clear()
     anyone = {"nothing"} if flags else {"nothing", "post", "read", "mark"}
-    everything = {"nothing", "mark", *SCOPES}
+    all_but_run = {"nothing", "mark", *SCOPES} - {"run"}
     credentials = {
         "none": ({}, anyone, 401),
         "through a proxy": ({"X-Forwarded-For": "192.0.2.1"}, {"nothing"}, 401),
@@ -59,8 +59,8 @@ def test_every_route_admits_only_the_credentials_that_fit(daemon, table, flags):
             anyone,
             401,
         ),
-        "sign-in": (signed_in, everything, None),
-        "admin": (made["admin"], everything, None),
+        "sign-in": (signed_in, all_but_run, 401),
+        "admin": (made["admin"], all_but_run, 403),
         **{scope: (made[scope], anyone | {scope}, 403) for scope in ("post", "read", "run")},
     }
     assert len(table) > 12
