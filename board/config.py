@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -10,6 +10,13 @@ from board.core.masking import Masker
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+_AGENT_COMMANDS = {
+    "claude": ("claude-agent-acp",),
+    "codex": ("codex-acp",),
+    "gemini": ("gemini", "--acp"),
+    "hermes": ("hermes-acp",),
+}
 
 
 class ConfigError(ValueError):
@@ -51,18 +58,43 @@ class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
     cache_write_1h: Rate | None = None
 
 
+class Agent(_Section, frozen=True):
+    """One that can be driven. Those that the board knows by name need no command."""
+
+    command: Annotated[tuple[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")], ...], msgspec.Meta(min_length=1)] = ()
+    permissions: Literal["ask", "allow", "deny"] = "ask"
+
+
+class Driven(_Section, frozen=True):
+    folders: tuple[Annotated[str, msgspec.Meta(pattern=r"^(/|~$|~/)[^\x00]*$")], ...] = ()
+    max_agents: Annotated[int, msgspec.Meta(ge=1)] = 8
+    idle_minutes: Annotated[float, msgspec.Meta(gt=0)] = 60
+
+
 class Config(_Section, frozen=True):
     server: Server = Server()
     masking: Masking = Masking()
     follow: Follow = Follow()
     retention: Retention = Retention()
     prices: dict[str, Price] = {}
+    driven: Driven = Driven()
+    agents: dict[str, Agent] = {}
+
+    def drivable(self) -> dict[str, Agent]:
+        """Raises ValueError for one with no command."""
+        agents = dict.fromkeys(_AGENT_COMMANDS, Agent()) | self.agents
+        for name, agent in agents.items():
+            if not (command := agent.command or _AGENT_COMMANDS.get(name)):
+                raise ValueError(f'`agents.{name}` needs a command, such as command = ["my-agent", "--acp"]')
+            agents[name] = Agent(command, agent.permissions)
+        return agents
 
 
 def load_config(path: Path) -> Config:
     try:
         config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
         config.masking.masker()
+        config.drivable()
     except FileNotFoundError:
         return Config()
     except OSError as error:

@@ -17,6 +17,7 @@ from board.approvals import Approvals
 from board.config import Config, Retention
 from board.core.prices import Prices
 from board.core.text import counted
+from board.driven.sessions import DrivenSessions
 from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.loader import Loader
@@ -76,7 +77,8 @@ class Daemon:
         self.follower = Follower(followed, home, config, self.ingest, max_age_days)
         self.hermes = HermesFollower(home, config, self.registry, self.ingest, max_age_days, options.follow)
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
-        self.forgetter = Forgetter(home, self.registry, self.index, self.spool)
+        self.driven = DrivenSessions(home, config, self.registry, self.ingest, self.approvals, self.access.tokens)
+        self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
         self._syncing = asyncio.Lock()
 
     @property
@@ -105,6 +107,7 @@ class Daemon:
     async def running(self) -> AsyncIterator[None]:
         self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
         self.forgetter.delete_unfinished()
+        self.driven.take_up()
         jobs: list[tuple[Callable[[], Awaitable[None]], float]] = [
             (self.loader.run, 1.0),
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
@@ -112,6 +115,7 @@ class Daemon:
             (self._tick, 1.0),
             (self.spool.drain, 0.5),
             (self.processes.look, 0.5),
+            (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.25),
             *((job, 1.0) for job in (*self.follower.jobs(), *self.hermes.jobs())),
             (self._retain, _RETENTION_SECONDS),
@@ -126,6 +130,7 @@ class Daemon:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self.driven.stop()
             await self.index.close()
             await self.loader.checkpoint(time.monotonic() + _SAVE_AT_EXIT_SECONDS)
             with contextlib.suppress(NotStored):

@@ -34,6 +34,15 @@ class Home:
         return self.root / "spool"
 
     @property
+    def uploads(self) -> Path:
+        return self.root / "uploads"
+
+    @property
+    def work(self) -> Path:
+        """Holds a working folder for each driven session that named none."""
+        return self.root / "work"
+
+    @property
     def config(self) -> Path:
         return self.root / "config.toml"
 

@@ -66,6 +66,7 @@ class Ingest:
         self._registry = registry
         self._masker = registry.masker
         self._forgotten = registry.marks.forgotten
+        self._joins = registry.marks.joins
         self._launches: dict[str, Identity] = {}
         self._host = socket.gethostname()
         self.stand_ins = StandIns(registry)
@@ -78,7 +79,7 @@ class Ingest:
 
     def merge(self, events: Sequence[Event]) -> Receipt:
         """Clean events from a source, which may repeat itself, come late, or know less than the log does."""
-        new = self._unforgotten(events)
+        new = self._unforgotten(self._joined(events))
         accepted = self._ingest(new, translated=True).accepted
         return Receipt(accepted, len(events) - accepted)
 
@@ -104,11 +105,11 @@ class Ingest:
         """
         steps = []
         try:
-            for event in self._unforgotten(events):
+            for event in self._unforgotten(self._joined(events)):
                 session = self._registry.opened(event["session"])
                 steps += steps_to(event, session.log.find if session else lambda _: None)
         except OSError as error:
-            raise _refusal(error) from None
+            raise refusal_of(error) from None
         return self._ingest(steps, translated=True, restated=True)
 
     def launch(self, agent_id: str, given: Identity) -> int:
@@ -124,10 +125,33 @@ class Ingest:
         try:
             self._write(changes)
         except OSError as error:
-            raise _refusal(error) from None
+            raise refusal_of(error) from None
         self._launches[agent_id] = record
         self._show(changes)
         return len(changes)
+
+    def join(self, own_id: str, row: str, since: float) -> None:
+        """Gives `row` what sources say of `own_id`, and have said. A session from before `since` is someone else's."""
+        early = self._registry.opened(own_id)
+        if early and (early.digest.time_of("first") or since) < since:
+            return
+        try:
+            self._joins.update({own_id: {"row": row}})
+            if early:
+                stored = early.log.page(early.digest.count).events
+                self.merge([{name: event[name] for name in event if name != "seq"} for event in stored])
+                self._registry.delete(own_id)
+        except OSError as error:
+            raise refusal_of(error) from None
+
+    def _joined(self, events: Sequence[Event]) -> Sequence[Event]:
+        try:
+            joined, removals = self._joins.joined(events, self._stored_log)
+        except OSError as error:
+            raise refusal_of(error) from None
+        if removals:
+            self._ingest(removals, translated=True)
+        return joined
 
     def _stored_log(self, session_id: str) -> SessionLog | None:
         session = self._registry.opened(session_id)
@@ -137,7 +161,7 @@ class Ingest:
         try:
             return self._forgotten.what_is_new(events, self._stored_log)
         except OSError as error:
-            raise _refusal(error) from None
+            raise refusal_of(error) from None
 
     def _ingest(
         self, events: Sequence[Event], *, translated: bool, restated: bool = False, planned: _Change | None = None
@@ -165,7 +189,7 @@ class Ingest:
         except OSError as error:
             for change in changes.values():
                 self._registry.changed(change.session)
-            raise _refusal(error) from None
+            raise refusal_of(error) from None
         self._show(changes.values())
         return Receipt(len(events) - duplicates, duplicates)
 
@@ -289,7 +313,7 @@ def _logged_identity(change: _Change) -> Identity:
     return identity
 
 
-def _refusal(error: OSError) -> NotStored:
+def refusal_of(error: OSError) -> NotStored:
     return NotStored(
         f"could not be stored ({error.strerror}), and nothing of it was kept: "
         "free some space or make the board's home writable, then send it again"

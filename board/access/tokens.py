@@ -20,6 +20,7 @@ BROWSER = "browser"
 """The name that all the sign-ins of browsers share."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+SECRET_SHAPE = re.compile(r"board_[0-9a-f]{48}")
 
 
 class TokenError(Exception):

@@ -49,7 +49,7 @@ class Hooks:
         return delivery, events
 
     def session(self, session_id: str) -> Session | None:
-        return self._registry.opened(session_id)
+        return self._registry.opened(self._registry.marks.joins.row_of(session_id))
 
     def event(self, session_id: str, event_id: str) -> Event | None:
         session = self.session(session_id)

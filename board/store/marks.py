@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
-from board.store.forgotten import Forgotten
+from board.core.identity import HEADLESS, Identity
+from board.store.forgotten import Forgotten, entry
+from board.store.joins import Joins
 from board.store.state import StateTable
 
 
@@ -16,14 +18,19 @@ class OwnerMarks:
         self.dismissed = StateTable(folder, "dismissed")
         """When, and how many events the session and its subagents had then."""
         self.forgotten = Forgotten(folder)
+        self.joins = Joins(folder)
         self._board = StateTable(folder, "board")
 
     def erase(self, session_ids: Collection[str]) -> None:
-        """Also from the outdated lines of the tables' files."""
         for table in (self.titles, self.seen, self.dismissed):
-            table.update({session_id: None for session_id in session_ids if session_id in table})
-            if table.path.exists():
-                table.compact()
+            table.erase(session_ids)
+
+    def forget_joined(self, rows: Collection[str]) -> None:
+        """A driven agent's own records are forgotten with the row that they joined."""
+        if own_ids := self.joins.joined_to(set(rows)):
+            untils = {own_id: self.forgotten[self.joins.row_of(own_id)]["until"] for own_id in own_ids}
+            self.forgotten.update({own_id: entry(until, Identity(HEADLESS), None) for own_id, until in untils.items()})
+            self.joins.erase(own_ids)
 
     def first_start(self, now: float) -> float:
         """When this home was first served. What finished earlier is history, and no news."""

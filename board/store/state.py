@@ -7,7 +7,7 @@ value deletes it. A change costs one append; the file is rewritten once most of 
 import contextlib
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,12 @@ class StateTable(Mapping[str, Any]):
         if self._lines > 2 * len(self._values) + _SLACK_LINES:
             with contextlib.suppress(OSError):
                 self.compact()
+
+    def erase(self, keys: Iterable[str]) -> None:
+        """Also from the outdated lines of the file."""
+        self.update({key: None for key in keys if key in self})
+        if self.path.exists():
+            self.compact()
 
     def compact(self) -> None:
         """Drops outdated lines. Lines that could not be read are kept in a copy."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterable, Sequence
 
+from board.driven.sessions import DrivenSessions
 from board.home import Home
 from board.ingest import NotStored
 from board.registry import Registry
@@ -18,19 +19,21 @@ SCRUB_DRAFT = ".scrub-draft"
 
 
 class Forgetter:
-    def __init__(self, home: Home, registry: Registry, index: Index, spool: Spool) -> None:
+    def __init__(self, home: Home, registry: Registry, index: Index, spool: Spool, driven: DrivenSessions) -> None:
         self.turn = asyncio.Lock()
         """Held by whatever deletes or rewrites logs."""
         self._home = home
         self._registry = registry
         self._index = index
         self._spool = spool
+        self._driven = driven
 
     async def forget(self, session_ids: Iterable[str]) -> list[str]:
         """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
         async with self.turn:
-            await self.empty_spool()
             asked = list(session_ids)
+            await self._driven.close_among(asked)
+            await self.empty_spool()
             async with self._index.paused():
                 doomed = {one.id: one for root in self._known(asked) for one in self._family(root)}
                 self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
@@ -77,6 +80,8 @@ class Forgetter:
         """It never awaits, so no event falls between a session's record and its deletion."""
         forgotten = self._registry.marks.forgotten
         undeleted = [session_id for session_id in session_ids if forgotten[session_id]["unfinished"] is True]
+        self._registry.marks.forget_joined(undeleted)
+        self._driven.drop(undeleted)
         for session_id in undeleted:
             self._registry.delete(session_id)
         # From here on a log under one of these ids holds only what is new, and a later start must leave it.
@@ -87,6 +92,7 @@ class Forgetter:
             return
         self._delete(session_ids)
         self._registry.marks.erase(session_ids)
+        await self._driven.delete_folders(session_ids)
         self._spool.drop_refused(session_ids)
         for draft in (*self._home.sessions.glob(".draft-*"), self._home.sessions / SCRUB_DRAFT):
             draft.unlink(missing_ok=True)

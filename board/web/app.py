@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import approving, exporting, pages, posting, reading, searching, sign_in, stream, upkeep
+from board.web import approving, driving, exporting, pages, posting, reading, searching, sign_in, stream, upkeep
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, refusal
@@ -34,6 +34,15 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("read", Route("/api/search", searching.get_hits)),
         needs("read", Route("/api/usage", reading.get_usage)),
         needs("read", Route("/api/doctor", reading.get_findings)),
+        needs("run", Route("/sessions", driving.post_session, methods=["POST"])),
+        needs("run", Route("/sessions", driving.list_sessions)),
+        needs("run", Route("/sessions/{id}", driving.get_session)),
+        needs("run", Route("/sessions/{id}", driving.delete_session, methods=["DELETE"])),
+        needs("run", Route("/sessions/{id}/turn", driving.post_turn, methods=["POST"])),
+        needs("run", Route("/run", driving.post_run, methods=["POST"])),
+        needs("run", Route("/files", driving.post_file, methods=["POST"])),
+        needs("admin", Route("/ui/s/{id}/stop", driving.stop_as_owner, methods=["POST"])),
+        needs("admin", Route("/ui/s/{id}/close", driving.close_as_owner, methods=["POST"])),
         needs("nothing", Route("/healthz", reading.get_health)),
         needs("nothing", Route("/sign-in", sign_in.get_page)),
         needs("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),

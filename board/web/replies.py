@@ -11,11 +11,12 @@ from starlette.types import Receive, Scope
 from board.core.event import BadEvent, TooLarge
 from board.core.jsontext import NotJSON, decode, encode
 from board.daemon import Daemon
+from board.driven.refusals import Refused
 from board.ingest import NotStored
 
 MAX_BODY = 32 * 1024 * 1024
 
-REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, ClientDisconnect)
+REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, ClientDisconnect)
 """The exceptions that `refusal` explains to the sender."""
 
 
@@ -43,6 +44,8 @@ def refusal(error: Exception) -> JSON:
     match error:
         case HTTPException():
             return JSON({"ok": False, "detail": error.detail}, error.status_code, error.headers)
+        case Refused():
+            return failure(error.status, str(error))
         case NotJSON():
             return failure(400, f"the body is not JSON: {error}")
         case ClientDisconnect():

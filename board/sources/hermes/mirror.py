@@ -5,6 +5,7 @@ import asyncio
 from board.core.restatement import stated_id
 from board.ingest import Ingest
 from board.registry import Registry
+from board.session import Session
 from board.sources.hermes.reader import Reading
 from board.sources.hermes.timeline import ID_PREFIX, Shown
 from board.store.logfile import LogChanged
@@ -23,7 +24,7 @@ class Mirror:
 
     async def shown(self, session_id: str) -> dict[str, Shown]:
         """Oldest first. Raises OSError if the log cannot be read."""
-        session = self._registry.opened(session_id)
+        session = self._row(session_id)
         held = self._held.get(session_id)
         if held and held[0] == self._cursor(session_id):
             return held[1]
@@ -53,5 +54,8 @@ class Mirror:
             del self._held[next(iter(self._held))]
 
     def _cursor(self, session_id: str) -> str | None:
-        session = self._registry.opened(session_id)
+        session = self._row(session_id)
         return session.log.cursor() if session else None
+
+    def _row(self, session_id: str) -> Session | None:
+        return self._registry.opened(self._registry.marks.joins.row_of(session_id))
