@@ -5,7 +5,7 @@ import contextlib
 import importlib
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -158,7 +158,8 @@ class DrivenSession:
     async def _see_through(self, turn: Turn, blocks: list[JSONObject], seconds: float) -> JSONObject:
         asking = asyncio.create_task(self._ask(turn, blocks))
         try:
-            await asyncio.wait([asking, turn.stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [asking, turn.stopped]
+            await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if not turn.stopped.done() and asking.done():
                 return asking.result()
             late = None if turn.stopped.done() else self._timed_out("the turn was not done", seconds)

@@ -1,4 +1,4 @@
-"""The routes by which a program drives an agent. Their shapes are clawdforge v0.2's, whose clients must keep working."""
+"""The routes by which a program drives an agent. Their shapes are those that clawdforge v0.2's clients read."""
 
 import asyncio
 import contextlib

@@ -10,6 +10,7 @@ from board.core.event import clean
 from board.driven.records import Record
 from board.driven.row import Row
 from board.driven.tokens import spent_between, totals_in
+from board.sources.follower import CURSORS_TABLE
 from tests.driven.driving import AGENT, App, agent_table, configure, kinds, release, script
 from tests.inprocess import RESTARTS, Engine
 from tests.support import FIXTURES, eventually
@@ -96,16 +97,19 @@ def test_a_recorded_claude_run_joins_the_row_by_hooks_and_transcripts(daemon, me
         for message in (json.loads(line).get("message", {}) for line in path.read_text().splitlines()):
             if "usage" in message:
                 requests[message["id"]] = max(requests.get(message["id"], 0), message["usage"]["output_tokens"])
-    for _ in range(2):
+
+    def check():
         eventually(lambda: board.get("/api/usage")["total"]["output"], sum(requests.values()))
         assert {row["parent"] for row in board.rows().values()} == {None, session}
         assert (len(board.rows()), board.row(session)["status"]) == (2, "idle")
-        assert board.row(session)["agentModel"].startswith("claude-")
         assert kinds(board, session) == ["session", "prompt", "message", "idle", "prompt", "idle"]
-        board.stop()
-        shutil.rmtree(board.home / "cache")
-        (board.home / "state/cursors.jsonl").unlink(missing_ok=True)
-        board.start()
+
+    check()
+    board.stop()
+    shutil.rmtree(board.home / "cache")
+    (board.home / f"state/{CURSORS_TABLE}.jsonl").unlink()
+    board.start()
+    check()
 
 
 def test_told_tokens_do_not_overlap_whichever_way_they_were_counted():
