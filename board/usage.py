@@ -23,8 +23,8 @@ _BY_SESSION: dict[str, Callable[[Session], str | None]] = {
 }
 GROUPINGS = ("model", "day", *_BY_SESSION)
 
-Entry = tuple[Session, str, int, Tally, float]
-"""A model, a quarter of an hour, and what the session used and how long it waited in it."""
+Entry = tuple[Session, str, int, tuple[int, ...], float]
+"""A model, a quarter of an hour, and the session's tally and seconds of waiting in it."""
 
 
 class Sum(NamedTuple):
@@ -55,11 +55,13 @@ def usage_entries(registry: Registry, filters: Filters, *, with_slots: bool) -> 
     )
     since, until = filters.since or 0, math.inf if filters.until is None else filters.until
     ledger = registry.ledger
+    entries: list[Entry]
     if with_slots or since or until < math.inf:
-        used = ledger.by_slot(since, until)
+        rows = ledger.between(since, until, by_slot=with_slots)
+        entries = [(sessions[row[0]], row[1], row[2], row[3:], 0.0) for row in rows if row[0] in sessions]
     else:
-        used = [(one, model, 0, tally) for one in sessions for model, tally in ledger.by_model(one).items()]
-    entries = [(sessions[one], model, slot, tally, 0.0) for one, model, slot, tally in used if one in sessions]
+        used = ((session, ledger.by_model(session.id)) for session in sessions.values())
+        entries = [(session, model, 0, tally, 0.0) for session, models in used for model, tally in models.items()]
     entries += [
         (session, session.model or UNKNOWN_MODEL, slot, Tally(), seconds)
         for session in sessions.values()

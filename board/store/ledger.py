@@ -49,7 +49,7 @@ def slot_of(ts: float) -> int:
     return int(ts // SLOT_SECONDS) * SLOT_SECONDS
 
 
-def total(tallies: Iterable[Tally]) -> Tally:
+def total(tallies: Iterable[Iterable[int]]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
 
 
@@ -116,11 +116,12 @@ class Ledger:
         self.settle()
         return self._tallies.get(session, {})
 
-    def by_slot(self, since: float, until: float) -> list[tuple[str, str, int, Tally]]:
-        """Session, model, the start of a quarter of an hour, and what was used in it."""
+    def between(self, since: float, until: float, *, by_slot: bool) -> list[tuple[Any, ...]]:
+        """Rows of session, model, the start of a quarter of an hour (0 unless `by_slot`), and a tally's figures."""
         self.settle()
-        rows = self._cache.select("SELECT * FROM tallies WHERE slot > ? AND slot < ?", since - SLOT_SECONDS, until)
-        return [(row[0], row[1], row[2], Tally._make(row[3:])) for row in rows]
+        chosen = "FROM tallies WHERE slot > ? AND slot < ?"
+        query = f"SELECT * {chosen}" if by_slot else f"SELECT session, model, 0, {_SUMS} {chosen} GROUP BY 1, 2"
+        return self._cache.select(query, since - SLOT_SECONDS, until)
 
     def settle(self) -> bool:
         """Writes what was noted. If the cache cannot take it, it stays pending and this returns False."""
