@@ -1,12 +1,14 @@
 """Real runs of Codex and Gemini CLI, through hooks, transcripts, and both in any order."""
 
 import json
+import random
 from collections import Counter
 
 import msgspec
 import pytest
 
 from board.config import Masking
+from board.core.event import BadEvent
 from board.core.fields import timestamp
 from board.sources.reader import Cursor, read_part
 from tests.inprocess import Engine
@@ -191,3 +193,21 @@ def test_a_labelled_run_has_its_subagent_plan_diff_and_failed_test(name, nicknam
     assert "\n+    return sum(i['price'] * i['qty'] for i in items)" in first["edit"]["diff"]
     assert first["test"]["ok"] is False
     assert first["test"]["detail"].rstrip().endswith("AssertionError")
+
+
+@pytest.mark.parametrize("name", ["codex/headless-basic", "codex/interactive", "gemini/interactive"])
+def test_a_payload_of_any_shape_is_taken_or_refused_by_name(name, engine):
+    recording, chance = Recording(name), random.Random(1)
+
+    def damaged(value):
+        if chance.random() < 0.15:
+            return chance.choice([None, "", 7, True, [], [None], {}, {"type": []}, "/"])
+        return {key: damaged(item) for key, item in value.items()} if type(value) is dict else value
+
+    for payload in recording.hooks * 8:
+        kept = {key: payload[key] for key in ("at", "hook_event_name", "session_id")}
+        try:
+            deliver(engine, recording.source.name, {key: damaged(item) for key, item in payload.items()} | kept)
+        except BadEvent as refusal:
+            assert "'agent_id'" in str(refusal)
+    assert engine.row(recording.session)["source"] == recording.source.name
