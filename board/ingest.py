@@ -10,7 +10,7 @@ from board.core.event import Event, default_summary
 from board.core.identity import HEADLESS, Identity, named_by, reveals_identity
 from board.core.jsontext import encode
 from board.core.restatement import restated_revision, steps_to
-from board.core.revision import first_version, posted_revision, translated_revision
+from board.core.revision import Versions, first_version, posted_revision, translated_revision
 from board.core.status import State
 from board.registry import Registry
 from board.session import Session
@@ -56,7 +56,7 @@ class _Change:
         self.live = session.live
         self.latest = session.digest.time_of("last") or 0.0
         self.events: list[Event] = []
-        self.versions: dict[str, list[Event]] = {}
+        self.versions: dict[str, Versions] = {}
         self.lines: list[bytes] = []
         self.appended: Appended | None = None
 
@@ -208,7 +208,7 @@ class Ingest:
         event.pop("running", None)
         if event.get("ts", 0) > now + _FURTHEST_AHEAD and not change.is_restored:
             del event["ts"]
-        versions: list[Event] = []
+        versions = None
         if "id" in event:
             if event["id"] not in change.versions:
                 change.versions[event["id"]] = change.session.log.versions_of(event["id"])
@@ -225,15 +225,16 @@ class Ingest:
         if translated:
             change.is_new = False  # a source never gets the default origin: it says `person` where it knows
         self._identify(change, self._news_of_identity(change, event, restated) if translated else event)
-        versions.append(line)
         if (
             "usage" in line
             and not change.is_restored
-            and not any("model" in version for version in (line["usage"], *versions))
+            and not any("model" in part for part in (line["usage"], line, versions.current if versions else ()))
         ):
             # The session may change its model later, and the request must keep its own price.
             model = (change.identity or _logged_identity(change)).model
             line["usage"] = line["usage"] | ({"model": model} if model else {})
+        if versions is not None:
+            versions.add(line)
         change.events.append(line)
         change.latest = max(change.latest, line["ts"])
         change.is_stored = True
@@ -258,10 +259,14 @@ class Ingest:
             return
         identity = change.identity
         opens_session = change.is_new and self._forgotten.may_be_a_person(change.session.id)
-        if identity is None and reveals_identity(event, opens_session=opens_session):
+        if identity is None and reveals_identity(
+            event, opens_session=opens_session, is_subagent="parent" in event or change.session.parent is not None
+        ):
             identity = _logged_identity(change)
         change.is_new = False
-        if identity is not None:
+        if identity is not None and "parent" in event and not identity.updated(named_by(event)).agent_id:
+            change.identity = None  # it has turned out to be a subagent, and that is never the person
+        elif identity is not None:
             if (named := named_by(event)) != identity:
                 identity = identity.updated(named)
             record = self._launches.get(identity.agent_id or "")

@@ -47,6 +47,7 @@ def assert_shown_across_restarts(engine, label, chip=None):
         ([{"origin": "unknown", "running": True}, {}], "Session · sess-012", None),
         ([{"origin": "unknown", "model": "m"}, {"origin": "person"}], "You · sess-012", "m"),
         ([{"origin": "unknown", "task": TASK, "model": "m"}, {"agent": "a"}], "Agent · #45", "m"),
+        ([{"model": "m"}, {"parent": "other"}, {"origin": "person"}], "Session · sess-012", "m"),
         ([{"parent": "other"}], "Session · sess-012", None),
         ([{}, {"agent": "a", "name": "Reed"}, {}], "Reed", None),
         ([{}, {"origin": "unknown"}], "You · sess-012", None),

@@ -213,3 +213,14 @@ def test_a_log_that_cannot_be_read_refuses_events_until_it_is_gone(engine):
         engine.post()
     engine.log().rmdir()
     assert engine.post() == (1, 0)
+
+
+def test_revising_one_event_over_and_over_reads_each_version_a_few_times_at_most(engine, monkeypatch):
+    parsed = count_lines_parsed(monkeypatch)
+    for n in range(300):
+        engine.post(id="progress", summary=n)
+    assert engine.send(*({"session": "s", "id": "progress", "summary": n} for n in range(600))) == (300, 300)
+    replayed = engine.registry.opened("s").log.stored_after("0-0", 600)
+    assert [event["summary"] for _, event in replayed] == [str(n) for n in range(600)]
+    assert engine.summaries() == ["599"]
+    assert len(parsed) < 3 * 600

@@ -30,11 +30,11 @@ def named_by(event: Event) -> Identity:
     return Identity(event.get("agent"), event.get("name"), event.get("model"), event.get("task"))
 
 
-def reveals_identity(event: Event, *, opens_session: bool) -> bool:
+def reveals_identity(event: Event, *, opens_session: bool, is_subagent: bool) -> bool:
     """Whether the event says who an unknown session is. The default origin speaks only for a session it opens."""
     if "agent" in event or "name" in event:
         return True
-    if "parent" in event:
+    if is_subagent:
         return False  # a subagent is never the person
     return bool(event.get("origin", "person" if opens_session else "unknown") == "person")
 

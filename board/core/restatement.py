@@ -3,11 +3,11 @@
 A revision cannot take a field away. So an event that has lost one is removed, and stored anew as `<id>~2`, and so on.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from board.core.event import Event
 from board.core.masking import Masker
-from board.core.revision import current, merge, next_version
+from board.core.revision import Versions, merge, next_version
 
 _SUCCESSOR = "~"
 _SUPPLIED_BY_THE_BOARD = frozenset({"ts", "kind", "summary", "removed"})
@@ -33,9 +33,9 @@ def steps_to(truth: Event, find: Callable[[str], Event | None]) -> list[Event]:
     return [truth | {"id": old["id"]} | ({"removed": False} if old.get("removed") else {})]
 
 
-def restated_revision(given: Event, versions: Sequence[Event], masker: Masker) -> Event | None:
+def restated_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
     """Only the present version counts: going back to an earlier one is a change like any other."""
-    old = current(versions)
+    old = versions.current
     new = merge(old, next_version(given, old, masker))
     changed = {name: value for name, value in new.items() if old.get(name) != value}
     return next_version({"id": old["id"], "summary": new["summary"], **changed}, old, masker) if changed else None

@@ -1,14 +1,16 @@
 """Decides what, if anything, to append for an event, given the versions of it that the log already holds."""
 
-from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate
+from collections import deque
+from itertools import product
+
+import msgspec
 
 from board.core.event import Event, default_summary
 from board.core.fields import TOKEN_FIELDS
 from board.core.masking import Masker
 
 _MERGED_BY_KEY = ("extra", "facts")
+_RECENT = 16
 _ON_EVERY_LINE = ("ts", "session", "kind", "summary")
 
 
@@ -21,8 +23,48 @@ def merge(old: Event, new: Event) -> Event:
     return merged
 
 
-def current(versions: Sequence[Event]) -> Event:
-    return reduce(merge, versions)
+class Versions:
+    """One event's versions, in a form that costs the same to ask of after the ten-thousandth as after the second."""
+
+    def __init__(self, earlier: "Versions | None" = None) -> None:
+        """Going on from `earlier` leaves that as it is."""
+        self.recent_states: deque[Event] = deque(earlier.recent_states if earlier else (), _RECENT)
+        """The whole event after each of the latest versions."""
+        self._earlier = earlier
+        self._unprinted: list[Event] = []
+        self._fingerprints: set[int] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self.recent_states)
+
+    @property
+    def current(self) -> Event:
+        return self.recent_states[-1]
+
+    def add(self, line: Event) -> None:
+        self.recent_states.append(merge(self.current, line) if self else line)
+        self._unprinted.append(line)
+        if len(self._unprinted) > _RECENT:
+            self._take_fingerprints()
+
+    def holds(self, given: Event) -> bool:
+        """Whether a version was sent like this, leaving aside what the board supplies where a sender does not."""
+        self._take_fingerprints()
+        return hash(_parts(given)) in self._fingerprints or bool(self._earlier and self._earlier.holds(given))
+
+    def _take_fingerprints(self) -> None:
+        for line in self._unprinted:
+            rest, *supplied = _parts(line)
+            self._fingerprints.update(map(hash, product([rest], *({part, None} for part in supplied))))
+        self._unprinted.clear()
+
+
+def _parts(event: Event) -> tuple[object, ...]:
+    rest = {name: value for name, value in event.items() if name not in _ON_EVERY_LINE}
+    if "usage" in rest:
+        rest["usage"] = rest["usage"] | {"model": None}
+    supplied = (event.get("ts"), event.get("kind"), event.get("summary"), event.get("usage", {}).get("model"))
+    return msgspec.json.encode(rest, order="sorted"), *supplied
 
 
 def first_version(given: Event, arrival: float, masker: Masker) -> Event:
@@ -44,21 +86,20 @@ def next_version(given: Event, old: Event, masker: Masker) -> Event:
     return line
 
 
-def posted_revision(given: Event, versions: Sequence[Event], masker: Masker) -> Event | None:
+def posted_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
     """None for a duplicate: it was sent like this before, or it would change nothing."""
-    if any(next_version(given, version, masker) == version for version in versions):
+    if versions.holds(given):
         return None
-    old = current(versions)
+    old = versions.current
     line = next_version(given, old, masker)
     return None if merge(old, line) == old else line
 
 
-def translated_revision(given: Event, versions: Sequence[Event], masker: Masker) -> Event | None:
+def translated_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
     """For sources, where copies of one event arrive in any order. A copy of lower rank only fills gaps."""
-    states = list(accumulate(versions, merge))
-    if any(merge(state, given) == state for state in states):
+    if any(merge(state, given) == state for state in versions.recent_states):
         return None
-    old = states[-1]
+    old = versions.current
     merged = best_of(old, given)
     changed = {name: value for name, value in merged.items() if old.get(name) != value}
     if not changed:

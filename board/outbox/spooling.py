@@ -30,7 +30,15 @@ def follow_up(hook_script: str, home: str, url: str, undelivered: tuple[int, str
 
 def spool_hook(to: Destination, microseconds: int, cli: str, query: str, payload: bytes) -> bool:
     """Raises ValueError for a payload that is not JSON, which the daemon would refuse too."""
-    return keep(to, microseconds, ".hook", f"1 {cli} {query}\n".encode() + encoded(Masker().value(parsed(payload))))
+    masker = Masker()
+    header = re.sub(r"(?:%[0-9a-f]{2})+", lambda value: masked_label(value[0], masker), f"1 {cli} {query}\n")
+    return keep(to, microseconds, ".hook", header.encode() + encoded(masker.value(parsed(payload))))
+
+
+def masked_label(escaped: str, masker: Masker) -> str:
+    """The hook escapes every byte of a value that is more than letters and digits."""
+    text = bytes.fromhex(escaped.replace("%", "")).decode(errors="replace")
+    return "%" + masker.text(text).encode().hex("%")
 
 
 def spool_events(to: Destination, microseconds: int, lines: list[bytes]) -> bool:

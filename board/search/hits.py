@@ -11,7 +11,6 @@ import msgspec
 
 from board.core.event import Event
 from board.core.masking import Masker
-from board.core.revision import current
 from board.registry import Registry
 from board.rows import Filters
 from board.search import shard as shards
@@ -121,7 +120,7 @@ def _read_hits(leads: list[_Lead], snipper: Snipper, masker: Masker) -> list[Hit
         try:
             with reading(session.log.path) as (file, stamp):
                 for match, _, _ in group if group[0].indexed.fits(file, stamp) else ():
-                    event = current(read_versions(file, _SPANS.decode(match.spans), session.id, masker))
+                    event = read_versions(file, _SPANS.decode(match.spans), session.id, masker).current
                     hits.append(Hit(session, match.seq, event, snipper.snippet(event)))
         except (OSError, ValueError):
             continue

@@ -18,7 +18,6 @@ import msgspec
 from board.config import Masking
 from board.core.jsontext import decode
 from board.core.masking import Masker
-from board.core.revision import current
 from board.search.words import document
 from board.store.logfile import LogChanged, Position, read_line, reading
 from board.store.versions import LATEST_TS, Span, read_versions
@@ -197,7 +196,7 @@ def _documents(addition: Addition, masker: Masker) -> Iterator[tuple[float, int,
             (start, end), *revisions = spans
             if start >= addition.own_from and not revisions and (own := _own_document(file, start, end)):
                 yield own[0], seq, spans, own[1]
-            elif not (event := current(read_versions(file, spans, addition.session_id, masker))).get("removed"):
+            elif not (event := read_versions(file, spans, addition.session_id, masker).current).get("removed"):
                 yield event["ts"], seq, spans, document(event)
 
 

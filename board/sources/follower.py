@@ -275,7 +275,12 @@ class Follower:
 
 
 def _transcripts_in(folder: str, source: Source) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        if (stamp := stamp_of(parent)) in visited:
+            subfolders.clear()  # a link has led back to it
+            continue
+        visited.add(stamp)
         yield from filter(source.is_transcript, (os.path.join(parent, name) for name in names))
 
 

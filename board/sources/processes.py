@@ -81,6 +81,8 @@ class Processes:
         session = self._registry.get(session_id)
         presence = Presence(sighting.state) if is_alive else None
         if session and session.presence != presence and (is_alive or self._missed.get(session_id)):
+            if session.presence is None and sighting.state:
+                self._resume(session, sighting.state.since - _CLOCK_SLACK_SECONDS)
             session.presence = presence
             self._registry.changed(session)
         # Its last hooks and transcript lines get a moment to arrive, so that the end comes after them.
@@ -91,6 +93,18 @@ class Processes:
             del self._watched[session_id], self._missed[session_id]
             self._handles.pop(session_id, None)
 
+    def _resume(self, session: Session, since: float) -> None:
+        """A living process says that it runs a session which had ended."""
+        now, activity = self._registry.clock(), session.digest.marks.get("activity")
+        if activity and activity.value == "end" and now - activity.ts > _CLOCK_SLACK_SECONDS:
+            back = {
+                "session": session.id,
+                "ts": max(activity.ts + 0.001, since),
+                "kind": "session",
+                "summary": "Session resumed",
+            }
+            self._ingest.merge([clean(back, self._registry.masker)])
+
     def _end(self, session: Session, sighting: Sighting) -> None:
         """Stored once for each process, so that it holds after a restart and a later event still revives it."""
         if session.digest.value("activity") == "end":
@@ -99,9 +113,12 @@ class Processes:
         last_heard = max(member.last_active for member in family) + 0.001
         at = max(last_heard, self._registry.clock()) if session.id in self._handles else last_heard
         event_id = f"gone-{sighting.pid}"
-        if self._registry.open(session.id).log.find(event_id) is None:
-            gone = {"session": session.id, "id": event_id, "ts": at, "kind": "end", "summary": "Its process is gone"}
-            self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
+        if self._registry.open(session.id).log.find(event_id):
+            if session.id not in self._handles:
+                return
+            event_id += f"-{at:.3f}"  # the same process came back to it, and has left again
+        gone = {"session": session.id, "id": event_id, "ts": at, "kind": "end", "summary": "Its process is gone"}
+        self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
 
 
 def process_of(sighting: Sighting) -> psutil.Process | None:

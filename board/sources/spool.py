@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from board.core.jsontext import decode, encode
-from board.ingest import Ingest
+from board.ingest import Ingest, NotStored
 from board.outbox.destination import open_private, reclaim_own_address
 from board.sources.hooks import Hooks
 
@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 SPOOL_VERSION = "1"
 
 _ABANDONED_DRAFT_SECONDS = 3600
+_MOST_HELD_BACK = 200
 
 
 class Spool:
@@ -34,15 +35,25 @@ class Spool:
             reclaim_own_address(str(self.folder.parent))
             self._has_reclaimed = True
         names = sorted(os.listdir(self.folder)) if self.folder.is_dir() else []
+        held_back: list[NotStored] = []
         for name in names:
-            with contextlib.suppress(FileNotFoundError):
+            try:
                 if name.startswith("."):
                     self._drop_if_abandoned(self.folder / name)
                 elif name.endswith((".hook", ".events")):
                     self.caught_up = False
                     self._deliver(self.folder / name)
                     await asyncio.sleep(0)
+            except FileNotFoundError:
+                continue
+            except NotStored as error:
+                # One session's log may be at fault, and the others should not wait for it. Many means the disk.
+                held_back.append(error)
+                if len(held_back) > _MOST_HELD_BACK:
+                    raise
         self.caught_up = True
+        if held_back:
+            raise held_back[0]
 
     def drop_refused(self, session_ids: Collection[str]) -> None:
         """What was set aside or left half written, and names one of these sessions."""

@@ -12,7 +12,7 @@ import msgspec
 from board.core.digest import Digest
 from board.core.event import Event
 from board.core.masking import Masker
-from board.core.revision import current, first_version, merge, next_version
+from board.core.revision import Versions, first_version, merge, next_version
 from board.store.cache import Cache
 from board.store.files import Stamp
 from board.store.glance import Glance, glance_at
@@ -25,6 +25,8 @@ from board.store.versions import parse_line, read_versions
 logger = logging.getLogger(__name__)
 
 _DAMAGE_NOTES = 3
+_LONG_CHAIN = 8
+_MOST_LONG_CHAINS = 16
 _MOST_BYTES_AT_ONCE = 128 * 1024
 
 
@@ -48,6 +50,11 @@ class Page(NamedTuple):
     total: int
 
 
+class _Chain(NamedTuple):
+    last_line: int
+    versions: Versions
+
+
 class Stores(NamedTuple):
     masker: Masker
     cache: Cache
@@ -63,6 +70,7 @@ class SessionLog:
         self.read_error: str | None = None
         self._stores = stores
         self._timeline: Timeline | None = None
+        self._long_chains: dict[tuple[int, bool], _Chain] = {}
 
     @property
     def is_torn(self) -> bool:
@@ -100,6 +108,7 @@ class SessionLog:
         self._stores.ledger.forget(self.summary.session_id)
         self.summary = Summary(self.summary.session_id)
         self._timeline = Timeline()
+        self._long_chains = {}
         self.unsaved = True
 
     def distrust(self) -> None:
@@ -121,6 +130,7 @@ class SessionLog:
 
     def unload(self) -> None:
         self._timeline = None
+        self._long_chains = {}
 
     def fold_written(self, events: Sequence[Event], lines: Sequence[bytes], appended: Appended) -> None:
         """Spares reading back our own append, unless another program wrote at the same time."""
@@ -138,14 +148,15 @@ class SessionLog:
                 self.reset()
         self.catch_up()
 
-    def versions_of(self, event_id: str) -> list[Event]:
+    def versions_of(self, event_id: str) -> Versions:
+        """The caller's own to add to, until the log next changes."""
         timeline = self.timeline()
         seq = timeline.seq_of(event_id)
-        return [] if seq is None else self._versions(timeline, seq)
+        return Versions(None if seq is None else self._versions(timeline, seq).versions)
 
     def find(self, event_id: str) -> Event | None:
         versions = self.versions_of(event_id)
-        return current(versions) if versions else None
+        return versions.current if versions else None
 
     def read(self, seqs: Sequence[int]) -> list[Event]:
         """Whole events, revisions applied, each with its `seq`."""
@@ -153,7 +164,7 @@ class SessionLog:
         if not seqs:
             return []
         with reading(self.path) as (file, _):
-            return [{"seq": seq} | current(self._read_versions(file, timeline, seq)) for seq in seqs]
+            return [{"seq": seq} | self._read_versions(file, timeline, seq).versions.current for seq in seqs]
 
     def page(self, limit: int, before: int | None = None, around: int | None = None) -> Page:
         """Raises KeyError if no event has the seq `around`."""
@@ -185,7 +196,7 @@ class SessionLog:
                 return None
             for line in range(int(number) + 1, min(int(number) + limit, timeline.lines) + 1):
                 seq = timeline.seqs[line]
-                event = {"seq": seq} | current(self._read_versions(file, timeline, seq, line)) if seq else None
+                event = {"seq": seq} | self._read_versions(file, timeline, seq, line).versions.current if seq else None
                 stored.append((f"{line}-{_checksum(file, timeline, line)}", event))
                 if timeline.ends[line] - timeline.ends[int(number)] > _MOST_BYTES_AT_ONCE:
                     break  # a reader that has stalled keeps all of this in memory
@@ -241,8 +252,9 @@ class SessionLog:
             seq = timeline.add_event(length, line.get("id"))
             new = line if "kind" in line and "summary" in line else first_version(line, 0, masker)
         else:
-            old = current(self._versions(timeline, seq))
-            timeline.add_revision(length, seq)
+            last_line, versions = self._versions(timeline, seq)
+            old = versions.current
+            timeline.add_revision(length, last_line)
             new = merge(old, next_version(line, old, masker))
         shown = None if new.get("removed") else new
         was_shown = None if old is None or old.get("removed") else old
@@ -261,19 +273,30 @@ class SessionLog:
     def _walk(self, timeline: Timeline, newest_first: bool) -> Iterator[tuple[int, Event]]:
         with reading(self.path) as (file, _):
             for seq in reversed(timeline.order) if newest_first else timeline.order:
-                yield seq, current(self._read_versions(file, timeline, seq))
+                yield seq, self._read_versions(file, timeline, seq).versions.current
 
-    def _versions(self, timeline: Timeline, seq: int) -> list[Event]:
+    def _versions(self, timeline: Timeline, seq: int) -> _Chain:
         with reading(self.path) as (file, _):
             return self._read_versions(file, timeline, seq)
 
-    def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> list[Event]:
-        spans = (timeline.span(line) for line in timeline.versions(seq) if up_to is None or line <= up_to)
+    def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> _Chain:
+        """An event that is revised over and over, as a progress report is, goes on from where it was last read."""
+        key, up_to = (seq, up_to is None), up_to or timeline.lines
+        held = self._long_chains.pop(key, None)
+        line, versions = held if held and held.last_line <= up_to else (0, Versions())
+        spans = []
+        while 0 < (following := timeline.next_versions[line] if line else seq) <= up_to:
+            spans.append(timeline.span(line := following))
         try:
-            return read_versions(file, spans, self.summary.session_id, self._stores.masker)
+            chain = _Chain(line, read_versions(file, spans, self.summary.session_id, self._stores.masker, versions))
         except LogChanged:
             self.reset()
             raise
+        if len(versions.recent_states) >= _LONG_CHAIN:
+            self._long_chains[key] = chain
+            if len(self._long_chains) > _MOST_LONG_CHAINS:
+                del self._long_chains[next(iter(self._long_chains))]
+        return chain
 
 
 def _checksum(file: IO[bytes], timeline: Timeline, line: int) -> str:

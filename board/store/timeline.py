@@ -58,8 +58,9 @@ class Timeline:
             self._seq_by_id = dict(zip(self.id_hashes, range(len(self.id_hashes)), strict=True))
         return self._seq_by_id.get(_hash(event_id))
 
-    def versions(self, seq: int) -> list[int]:
-        lines = [seq]
+    def versions(self, line: int) -> list[int]:
+        """That line, and those that revise it."""
+        lines = [line]
         while later := self.next_versions[lines[-1]]:
             lines.append(later)
         return lines
@@ -75,9 +76,9 @@ class Timeline:
             self._seq_by_id[id_hash] = seq
         return seq
 
-    def add_revision(self, length: int, seq: int) -> None:
-        self.next_versions[self.versions(seq)[-1]] = len(self.ends)
-        self._add_line(length, seq, 0)
+    def add_revision(self, length: int, last_version: int) -> None:
+        self.next_versions[last_version] = len(self.ends)
+        self._add_line(length, self.seqs[last_version], 0)
 
     def _add_line(self, length: int, seq: int, id_hash: int) -> None:
         self.ends.append(self.ends[-1] + length)

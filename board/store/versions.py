@@ -6,7 +6,7 @@ from typing import IO
 from board.core.event import Event, clean
 from board.core.jsontext import NotJSON, decode
 from board.core.masking import Masker
-from board.core.revision import current, first_version, next_version
+from board.core.revision import Versions, first_version, next_version
 from board.store.lines import salvage
 from board.store.logfile import LogChanged, read_line
 
@@ -38,14 +38,15 @@ def parse_line(data: bytes | None, session_id: str, masker: Masker) -> tuple[Eve
     return None if event.get("running") else event, problem
 
 
-def read_versions(file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker) -> list[Event]:
-    """One event's versions, oldest first. Raises LogChanged if the lines are no longer there."""
-    versions: list[Event] = []
+def read_versions(
+    file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker, versions: Versions | None = None
+) -> Versions:
+    """One event's versions, added to those that are given. Raises LogChanged if the lines are no longer there."""
+    versions = Versions() if versions is None else versions
     for start, end in spans:
         event, _ = parse_line(read_line(file, start, end - start), session_id, masker)
         if event is None:
             raise LogChanged
         # Another program's line may lack fields that all of ours have.
-        whole = next_version(event, current(versions), masker) if versions else first_version(event, 0, masker)
-        versions.append(whole)
+        versions.add(next_version(event, versions.current, masker) if versions else first_version(event, 0, masker))
     return versions

@@ -12,6 +12,7 @@ import pytest
 from board import watch
 from board.config import Masking
 from board.core.masking import Masker
+from board.home import Home
 from board.sources.bookmarks import Bookmarks
 from board.sources.reader import Cursor, read_part
 from tests.benchmarks.corpus import make_corpus
@@ -84,8 +85,11 @@ def test_an_import_goes_newest_first_resumes_after_a_kill_and_leaves_no_worker(d
 
 
 def test_following_can_be_limited_by_age_or_turned_off(daemon):
-    folder = daemon.user_home / ".claude/projects/shop"
-    folder.mkdir(parents=True)
+    folder = daemon.user_home / "linked"
+    for made in (folder, daemon.user_home / ".claude/projects"):
+        made.mkdir(parents=True)
+    (daemon.user_home / ".claude/projects/shop").symlink_to(folder)
+    (folder / "loop").symlink_to(folder)
     for session in ("old", "new"):
         (folder / f"{session}.jsonl").write_text(prompts("hi", session=session))
     os.utime(folder / "old.jsonl", (time.time() - 3 * 86400,) * 2)
@@ -106,11 +110,11 @@ def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path):
     cursor, bookmark, is_last = Cursor(), None, False
     while not is_last:
         _, cursor, bookmark, is_last = read_part(str(path), CLAUDE.translator, cursor, bookmark, Masking())
-    Bookmarks(tmp_path / "cache", Masker()).put(str(path), bookmark, is_at_end=True)
-    assert [b"fakepass1" in saved.read_bytes() for saved in (tmp_path / "cache").iterdir()] == [False]
+    Bookmarks(Home(tmp_path), Masker()).put(str(path), bookmark, is_at_end=True)
+    assert [b"fakepass1" in saved.read_bytes() for saved in (tmp_path / "cache/translators").iterdir()] == [False]
     with path.open("a") as file:
         file.write(prompts("new", session=path.stem))
-    saved = Bookmarks(tmp_path / "cache", Masker()).take(str(path), CLAUDE.translator)
+    saved = Bookmarks(Home(tmp_path), Masker()).take(str(path), CLAUDE.translator)
     part = read_part(str(path), CLAUDE.translator, cursor, saved, Masking())
     assert (part.is_last, part.events[-1]["detail"]) == (True, "new")
 

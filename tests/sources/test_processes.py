@@ -93,3 +93,7 @@ def test_with_no_hooks_the_status_file_gives_waits_and_ends(engine, agent, user_
     assert (look(), look("cleared")) == ("ended", "working")
     path.write_text("{")
     assert look("cleared") == "working"
+    for session, statuses in [("s", ("idle", "ended")), ("cleared", ("ended", "idle"))]:
+        engine.now += 10
+        write_status(user_home, engine, agent.pid, "idle", session)
+        assert (look(), look("cleared")) == statuses

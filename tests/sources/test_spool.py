@@ -21,3 +21,12 @@ def test_the_spool_arrives_once_in_order_with_its_own_times(daemon):
     told = ["prompt: yes", "idle: Finished its turn", "prompt: yes", "prompt: late", "end: Session ended"]
     assert story(daemon.events("s")) == told
     assert (daemon.row("s")["status"], daemon.row("s")["label"]) == ("ended", "You · s")
+
+
+def test_one_unwritable_log_holds_back_only_its_own_payloads(daemon):
+    (daemon.sessions / "bad.jsonl").mkdir()
+    for at, session in enumerate(["bad", "good"], 1):
+        write_to_spool(daemon, at, hook("UserPromptSubmit", session_id=session, prompt="hi"))
+    assert daemon.start().row("good")["count"] == 1
+    (daemon.sessions / "bad.jsonl").rmdir()
+    eventually(lambda: daemon.row("bad").get("count"), 1)
