@@ -36,6 +36,7 @@ _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
 _RETRY_SECONDS = 2
+_GATHER_SECONDS = 0.75
 
 
 @dataclass(eq=False)
@@ -83,6 +84,9 @@ class Index:
         try:
             await self.catch_up()
             self.failure = None
+            if self._has_bulk_work and self.sessions_behind:
+                await asyncio.sleep(_GATHER_SECONDS)  # an import goes on, and one large batch is cheaper than many
+            self._has_bulk_work &= bool(self.sessions_behind)
         except OSError as error:
             if error.strerror != self.failure:
                 logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
@@ -174,7 +178,7 @@ class Index:
         async with self._turn:
             await self._load()
             self._take_in_changes()
-            additions, size = self._plan()
+            additions, size, lines = self._plan()
             self._has_bulk_work = size > _INLINE_BYTES
             if self._has_bulk_work and not may_use_worker:
                 return True
@@ -187,12 +191,10 @@ class Index:
             for shard, batch in by_shard.items():
                 if shard in self.shards:
                     await self._write(shard, batch)
-            if self._is_kept_up and not self._has_bulk_work and len(additions) < _BATCH_LOGS:
-                return False
-            self._has_bulk_work &= bool(self.sessions_behind)
-            return bool(self.sessions_behind)
+            is_full = size >= _BATCH_BYTES or lines >= _BATCH_LINES or len(additions) >= _BATCH_LOGS
+            return bool(self.sessions_behind) and (is_full or not self._is_kept_up)
 
-    def _plan(self) -> tuple[list[Addition], int]:
+    def _plan(self) -> tuple[list[Addition], int, int]:
         additions: list[Addition] = []
         size = lines = 0
         for _, session_id in heapq.nlargest(_BATCH_LOGS, self._backlog.values()):
@@ -206,7 +208,7 @@ class Index:
             lines += max(0, addition.after.lines - addition.before.lines)
             if size >= _BATCH_BYTES or lines >= _BATCH_LINES:
                 break
-        return additions, size
+        return additions, size, lines
 
     def _addition(self, session: Session, most_bytes: int, most_lines: int) -> Addition:
         self._registry.in_use.add(session)
