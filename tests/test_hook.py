@@ -166,7 +166,7 @@ def test_spool_is_masked_and_owner_only_in_a_home_that_it_makes(copy, tmp_path):
     home = Home(tmp_path / "new" / "home")
     payload = json.dumps({"tool_input": {"command": f"use {SECRET}"}}).encode()
     run(copy, payload, BOARD_HOME=str(home.root), BOARD_TASK=f"try {SECRET}")
-    assert spooled(home)[0].context["task"] == "try [masked]"
+    assert spooled(home)[0].facts["task"] == "try [masked]"
     assert spooled(home)[0].payload == {"tool_input": {"command": "use [masked]"}}
     assert {path.stat().st_mode & 0o077 for path in (home.root, *home.root.rglob("*"))} == {0}
 

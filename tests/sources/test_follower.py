@@ -110,7 +110,7 @@ def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path):
     cursor, bookmark, is_last = Cursor(), None, False
     while not is_last:
         _, cursor, bookmark, is_last = read_part(str(path), CLAUDE.translator, cursor, bookmark, Masking())
-    Bookmarks(Home(tmp_path), Masker()).put(str(path), bookmark, is_at_end=True)
+    Bookmarks(Home(tmp_path), Masker()).put(str(path), bookmark, may_save=True)
     assert [b"fakepass1" in saved.read_bytes() for saved in (tmp_path / "cache/translators").iterdir()] == [False]
     with path.open("a") as file:
         file.write(prompts("new", session=path.stem))
