@@ -49,7 +49,7 @@ export function offerAnswers(live, refresh) {
   return lookForRequests;
 }
 
-async function checkSignIn() {
+export async function checkSignIn() {
   try {
     document.documentElement.dataset.mayAct = (await fetchJson("/ui/sign-in")).mayAct;
   } catch (error) {

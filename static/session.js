@@ -2,6 +2,7 @@
 
 import { nameTab } from "./alerts.js";
 import { explain, send } from "./api.js";
+import { offerControls } from "./driven.js";
 import { Feed } from "./feed.js";
 import { isPlainClick, keepLive, live } from "./page.js";
 
@@ -19,6 +20,7 @@ const refresh = keepLive({
   },
 });
 const feed = new Feed(live, refresh);
+offerControls(live, pageOf(id), refresh);
 
 /** A page left open on a second screen has not seen anything. */
 function markSeen() {

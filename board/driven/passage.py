@@ -10,7 +10,7 @@ from board.sources.source import JSONObject
 _SHORTEST_PAUSE_SECONDS = 0.1
 _CHARS_A_SECOND = 1000  # each revision repeats the text, so a long one is revised less often
 _KINDS = {"text": "message", "thinking": "thinking"}
-_PLAIN_WORD = re.compile(r"[^\W\d_]?[a-z]{0,14}[.,!?:…]*")
+_HARMLESS_END = re.compile(r"[^/]{0,12}|[A-Za-z][a-z]*[.,!?:]*")
 _UNSPACED_ASCII = re.compile(r"[!-~]*")
 
 
@@ -47,7 +47,7 @@ class Passage:
 
 
 def _without_half_a_secret(text: str) -> str:
-    """The start of a secret does not look like one yet, and the log would keep it."""
+    """The start of a secret does not look like one yet, and the log would keep it. A few characters tell nothing."""
     last = _UNSPACED_ASCII.match(text[::-1])
     start = len(text) - (last.end() if last else 0)
-    return text if _PLAIN_WORD.fullmatch(text, start) else text[:start]
+    return text if _HARMLESS_END.fullmatch(text, start) else text[:start]

@@ -60,6 +60,7 @@ class DrivenSession:
         self._setting = setting
         self._link: Link | None = None
         self._queue = asyncio.Lock()
+        self._starting: asyncio.Timeout | None = None
         self._refusal: Refused | None = None
 
     @property
@@ -69,10 +70,7 @@ class DrivenSession:
     async def start(self, seconds: float) -> None:
         async with self._queue:
             try:
-                async with asyncio.timeout(seconds):
-                    await self._connect()
-            except TimeoutError:
-                raise await self._failure(self._timed_out("it was not ready", seconds), drop=True) from None
+                await self._connect_within(seconds)
             except Exception as error:
                 raise await self._failure(error, drop=True) from None
             self.used_at = self.row.clock()
@@ -86,7 +84,7 @@ class DrivenSession:
             if not self.has_agent:
                 self._setting.check_room()
             began = time.monotonic()
-            self.row.write({"kind": "prompt", "detail": _as_read(blocks)})
+            self.row.write(_prompt_of(blocks))
             agent = self._setting.agents.get(self.record.agent, Agent())
             turn = self.turn = Turn(self.row, self._cwd(), agent.permissions, self._setting.approvals)
             try:
@@ -129,9 +127,20 @@ class DrivenSession:
         self._refusal = self._refusal or refusal
         if self.turn:
             self.turn.stop()
+        if self._starting and not self._starting.expired():
+            self._starting.reschedule(0)
 
     def _cwd(self) -> str:
         return self.record.cwd or self._setting.folders.own(self.record.id)
+
+    async def _connect_within(self, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds) as self._starting:
+                await self._connect()
+        except TimeoutError:
+            raise self._refusal or self._timed_out("it was not ready", seconds) from None
+        finally:
+            self._starting = None
 
     async def _connect(self) -> "Link":
         record, started = self.record, self.row.clock()
@@ -237,5 +246,8 @@ class DrivenSession:
         self.record = record
 
 
-def _as_read(blocks: list[JSONObject]) -> str:
-    return "\n\n".join(block.get("text") or f"[file: {block['name']}]" for block in blocks)
+def _prompt_of(blocks: list[JSONObject]) -> Event:
+    """What is asked comes after any instructions, and is what names the row."""
+    *instructions, asked = (block["text"] for block in blocks if "text" in block)
+    parts = (block.get("text") or f"[file: {block['name']}]" for block in blocks)
+    return {"kind": "prompt", "summary": asked if instructions else None, "detail": "\n\n".join(parts)}

@@ -8,10 +8,16 @@ from pathlib import Path
 import psutil
 
 from board.access.tokens import Tokens
-from tests.support import bearer
+from tests.support import bearer, eventually
 
 AGENT = [sys.executable, "-S", str(Path(__file__).with_name("agent.py"))]
-FLAVOURS = {"forgetful": "--no-load", "stubborn": "--stubborn", "plain": "--no-models", "chatty": "--banner"}
+FLAVOURS = {
+    "forgetful": "--no-load",
+    "stubborn": "--stubborn",
+    "plain": "--no-models",
+    "chatty": "--banner",
+    "slow": "--gated",
+}
 RUN_TESTS = {"toolCallId": "c1", "title": "Run tests", "kind": "execute", "rawInput": {"command": "pytest -q"}}
 
 
@@ -43,6 +49,16 @@ def kinds(board, session):
     return [event["kind"] for event in board.events(session) if event["kind"] != "usage"]
 
 
+def question_on(board):
+    eventually(lambda: len(board.get("/api/approvals")["approvals"]), 1, seconds=60)
+    return board.get("/api/approvals")["approvals"][0]
+
+
+def answer(board, question, decision):
+    reply = board.http.post(f"/api/approvals/{question['id']}", json={"decision": decision}, headers=board.owner())
+    assert reply.status_code == 200, reply.text
+
+
 def living(processes):
     def lives(process):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -70,7 +86,7 @@ class App:
         return reply.status_code, reply.json()["detail"]
 
     def create(self, **body):
-        return self.call("POST", "/sessions", body)["session_id"]
+        return self.call("POST", "/sessions", body, timeout=120)["session_id"]
 
     def turn(self, session, prompt, **body):
         return self.call("POST", f"/sessions/{session}/turn", {"prompt": prompt} | body, timeout=120)

@@ -82,6 +82,11 @@ def test_closing_cancels_the_turn_refuses_the_queue_and_ends_every_process(app, 
     assert queued.result()[0] == 410
     eventually(lambda: living(processes), [])
     assert kinds(board, session)[-4:] == ["message", "test", "idle", "end"]
+
+    starting = meanwhile(app.refused, "POST", "/sessions", {"agent": "slow"})
+    eventually(lambda: len(board.rows()), 2)
+    board.http.post(f"/ui/s/{next(iter(board.rows()))}/close", headers=board.owner()).raise_for_status()
+    assert starting.result()[0] == 410
     assert list((board.home / "work").iterdir()) == []
 
 

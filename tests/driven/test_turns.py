@@ -2,7 +2,19 @@
 
 import json
 
-from tests.driven.driving import AGENT, RUN_TESTS, App, agent_table, configure, kinds, release, script, text_of
+from tests.driven.driving import (
+    AGENT,
+    RUN_TESTS,
+    App,
+    agent_table,
+    answer,
+    configure,
+    kinds,
+    question_on,
+    release,
+    script,
+    text_of,
+)
 from tests.support import eventually
 
 SECRET = "sk-" + "ant-" + "api03-" + "Zx9" * 12
@@ -50,7 +62,8 @@ def test_the_shapes_that_existing_clients_read(app):
         assert ran == {"ok": True, "result": result, "duration_ms": ran["duration_ms"], "stop_reason": "end_turn"}
     told = app.call("POST", "/run", {"prompt": script(["describe"]), "system": "Be brief.", "model": "large"})["result"]
     assert (told["first"], told["model"]) == ("Be brief.", "acme/large")
-    assert [row["status"] for row in app.board.rows().values()] == ["ended"] * 5
+    rows = list(app.board.rows().values())
+    assert ([row["status"] for row in rows], rows[0]["title"]) == (["ended"] * 5, script(["describe"]))
 
     listed = app.call("GET", "/sessions")
     [closed] = listed["sessions"]
@@ -122,24 +135,20 @@ def test_permission_requests_are_answered_on_the_board_or_by_the_setting(daemon,
     asking = script(["update", "tool_call", RUN_TESTS], ["ask", {"toolCallId": "c1"}])
     session = app.create()
 
-    def question():
-        eventually(lambda: len(board.get("/api/approvals")["approvals"]), 1)
-        return board.get("/api/approvals")["approvals"][0]
-
     for decision, option in [("allow", "allow_once"), ("deny", "reject_once")]:
         turn = meanwhile(app.turn, session, asking)
-        asked = question()
+        asked = question_on(board)
         assert (asked["session"], asked["command"]) == (session, "pytest -q")
         assert (board.row(session)["status"], board.row(session)["waitingFor"]) == ("waiting", "wants to run pytest -q")
-        answer = f"/api/approvals/{asked['id']}"
-        assert app.refused("POST", answer, {"decision": "allow"})[0] == 403
-        board.http.post(answer, json={"decision": decision}, headers=board.owner()).raise_for_status()
+        assert app.refused("POST", f"/api/approvals/{asked['id']}", {"decision": "allow"})[0] == 403
+        answer(board, asked, decision)
         assert text_of(turn.result()) == option
     assert [event["facts"]["outcome"] for event in board.events(session) if event["kind"] == "test"][1] == "denied"
 
     diff = {"type": "diff", "path": "/shop/cart.py", "oldText": "a", "newText": "b"}
     turn = meanwhile(app.turn, session, script(["ask", {"toolCallId": "e", "kind": "edit", "content": [diff]}]))
-    assert (question()["change"], question()["fields"]) == (["a", "b"], {"changes": "/shop/cart.py"})
+    asked = question_on(board)
+    assert (asked["change"], asked["fields"]) == (["a", "b"], {"changes": "/shop/cart.py"})
     assert app.refused("POST", f"/ui/s/{session}/stop")[0] == 403
     board.http.post(f"/ui/s/{session}/stop", headers=board.owner()).raise_for_status()
     assert (turn.result()["stop_reason"], text_of(turn.result())) == ("cancelled", "cancelled")

@@ -30,7 +30,7 @@ class _Assets(StaticFiles):
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
     lineup, painter = Lineup(daemon.registry), Painter()
-    overview, detail = Overview(daemon, lineup, painter), Detail(daemon.registry, lineup, painter)
+    overview, detail = Overview(daemon, lineup, painter), Detail(daemon.registry, lineup, painter, daemon.driven)
     owner = Owner(daemon.registry, lineup)
     return [
         Route("/", overview.page),

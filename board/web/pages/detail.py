@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from board.driven.sessions import DrivenSessions
 from board.registry import Registry
 from board.session import Session
 from board.web import params
@@ -18,7 +19,8 @@ from board.web.pages.window import FILTERS, unchanged, window_of
 
 
 class Detail:
-    def __init__(self, registry: Registry, lineup: Lineup, painter: Painter) -> None:
+    def __init__(self, registry: Registry, lineup: Lineup, painter: Painter, driven: DrivenSessions) -> None:
+        self._driven = driven
         self._registry = registry
         self._lineup = lineup
         self._painter = painter
@@ -60,7 +62,9 @@ class Detail:
             kept = unchanged(session.log, window, request.query_params.get("cursor", ""), held)
         except OSError as error:
             raise HTTPException(503, f"the log cannot be read just now: {error.strerror}") from None
+        driven = self._driven.open_session(session.id)
         return {
+            "driven": driven and {"app": driven.record.app_name, "is_in_turn": driven.turn is not None},
             "now": registry.clock(),
             "session": session,
             "parent": registry.get(session.parent) if session.parent else None,
