@@ -5,7 +5,8 @@
         with session.running("test", "pytest -q") as step:
             step.update(ok=run_tests())
 
-Reporting never waits for the board, and never raises because of it or of what an event holds.
+Reporting never waits for the board, and never raises because of it or of what an event holds. Driving an agent
+(`create_session`, `run`) does both.
 """
 
 import contextlib
@@ -15,10 +16,14 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Literal, Self, TypedDict, Unpack
 
+from board.outbox.driving import BoardError, DrivenSession, Driver, RunResult, SessionInfo, TurnResult
 from board.outbox.sender import FLUSH_SECONDS, Sender
 from board.outbox.surroundings import labels, locate, whereabouts
 
-__all__ = ["Client", "Fields", "Kind", "Session", "Step"]
+__all__ = [
+    "BoardError", "Client", "DrivenSession", "Fields", "Kind", "RunResult", "Session", "SessionInfo", "Step",
+    "TurnResult",
+]  # fmt: skip
 
 Kind = Literal[
     "session", "prompt", "message", "thinking", "plan", "read", "search", "edit", "command", "test", "check",
@@ -48,7 +53,7 @@ class Fields(TypedDict, total=False):
     extra: dict[str, object] | None
 
 
-class Client:
+class Client(Driver):
     """The way to one board. It may be shared by threads, and used after a fork."""
 
     def __init__(
