@@ -1,5 +1,6 @@
 """What the tests of every CLI ask of the board."""
 
+from tests.driven.driving import App
 from tests.support import eventually
 
 NELL = {"BOARD_AGENT_NAME": "Nell", "BOARD_TASK": "45-fix-cart.md"}
@@ -28,3 +29,10 @@ def session_asked(board, prompt):
 
     eventually(lambda: len(found()), 1)
     return found()[0]
+
+
+def driving(daemon, agent, *flags):
+    """Starts a board that can drive the agent in its project. Gives it, and a program with a token."""
+    daemon.env |= agent.environment
+    (daemon.home / "config.toml").write_text(f'[driven]\nfolders = ["{agent.project}"]\n')
+    return daemon.start(*flags), App(daemon)
