@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from board.core.event import Event
 from board.search.query import Phrase
-from board.search.words import fold, folded_letter, is_word_edge, texts_of
+from board.search.words import SEPARATORS, fold, folded_letter, is_word_edge, texts_of
 
 _BEFORE = 60
 _LENGTH = 220
-_BETWEEN_WORDS = r"[^0-9a-z\x80-\U0010ffff]*+"
+_BETWEEN_WORDS = f"[{SEPARATORS}]*+"
 
 Mark = tuple[int, int]
 

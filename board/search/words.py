@@ -14,12 +14,19 @@ _GAP = " \ue000 "
 _PATH_PART = "\ue001"
 _KIND = "\ue002"
 
-WORD = re.compile(r"[0-9A-Za-z\x80-\U0010ffff]+")
+SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
+WORD = re.compile(f"[^{SEPARATORS}]+")
 _HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _ASCII_WORDS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
-_UNSPACED_SCRIPT = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]"
+_UNSPACED_SCRIPTS = (
+    (0x0E00, 0x0EFF),  # Thai and Lao
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x2E80, 0x9FFF),  # Chinese and Japanese
+    (0xAC00, 0xD7AF),  # Korean, whose particles join their word
+    (0xF900, 0xFAFF),
+    (0x20000, 0x3FFFF),
 )
 _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -38,9 +45,10 @@ def folded_letter(letter: str) -> str:
     for part in plain:
         category = unicodedata.category(part)
         is_letter = category[0] in "LMN"
+        is_unspaced = any(first <= ord(part) <= last for first, last in _UNSPACED_SCRIPTS)
         if part.isascii():
             parts.append(part)
-        elif _UNSPACED_SCRIPT.match(part) if is_letter else category == "So" and part >= _FIRST_PICTURE:
+        elif is_unspaced if is_letter else category == "So" and part >= _FIRST_PICTURE:
             parts.append(f" {part} ")
         else:
             parts.append(part.casefold() if is_letter else " ")

@@ -54,6 +54,7 @@ def test_what_each_query_finds(filled):
         '"omega alpha"': [],
         "pelic": [],
         "pelic*": [11],
+        "a." * 3000: [],
         "cart OR pelican": [],
         '" * ( -': [],
     }
