@@ -55,7 +55,7 @@ class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
     output: Rate
     cache_read: Rate | None = None
     cache_write: Rate | None = None
-    cache_write_1h: Rate | None = None
+    cache_write_1h: Rate | None = msgspec.field(default=None, name="cacheWrite1h")
 
 
 class Agent(_Section, frozen=True):

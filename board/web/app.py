@@ -8,7 +8,19 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import approving, driving, exporting, pages, posting, reading, searching, sign_in, stream, upkeep
+from board.web import (
+    approving,
+    driving,
+    exporting,
+    openapi,
+    pages,
+    posting,
+    reading,
+    searching,
+    sign_in,
+    stream,
+    upkeep,
+)
 from board.web.guards import Guards
 from board.web.needs import CALLER, all_declared, needs, page_defaults
 from board.web.replies import REFUSALS, refusal
@@ -44,6 +56,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         needs("admin", Route("/ui/s/{id}/stop", driving.stop_as_owner, methods=["POST"])),
         needs("admin", Route("/ui/s/{id}/close", driving.close_as_owner, methods=["POST"])),
         needs("nothing", Route("/healthz", reading.get_health)),
+        needs("read", Route("/openapi.json", openapi.get_description)),
         needs("nothing", Route("/sign-in", sign_in.get_page)),
         needs("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
         needs("nothing", Route("/ui/sign-in", sign_in.get_standing)),

@@ -1,0 +1,453 @@
+# Served as /openapi.json. tests/test_docs.py holds it to the routes and to real replies.
+openapi: 3.1.0
+info:
+  title: Agent activity board
+  description: The rules behind these routes are in the manual's HTTP API page. Replies may gain fields.
+  version: "0"
+security: [{}, {token: []}]
+x-parts:
+  - &error {default: {description: What is wrong and how to mend it, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}}
+  - &id {name: id, in: path, required: true, schema: {type: string}}
+  - &limit {name: limit, in: query, schema: {type: integer, minimum: 1}}
+  - &cursor {name: cursor, in: query, description: The `next` of an earlier reply, schema: {type: string}}
+  - &strings {type: array, items: {type: string}}
+  - &text {type: [string, "null"]}
+  - &number {type: [number, "null"]}
+  - &status {name: status, in: query, schema: {type: array, items: {$ref: "#/components/schemas/Status"}}}
+  - &source {name: source, in: query, schema: *strings}
+  - &agent {name: agent, in: query, description: An id or a name, schema: *strings}
+  - &model {name: model, in: query, description: A full name or a chip, schema: *strings}
+  - &project {name: project, in: query, schema: *strings}
+  - &task {name: task, in: query, schema: *strings}
+  - &session {name: session, in: query, schema: *strings}
+  - &since {name: since, in: query, description: Epoch seconds or ISO 8601, schema: {type: string}}
+  - &until {name: until, in: query, description: The first moment left out, schema: {type: string}}
+  - &receipt {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}}
+  - &row {description: The row, content: {application/json: {schema: {$ref: "#/components/schemas/Row"}}}}
+  - &turn
+    type: object
+    required: [prompt]
+    properties: &turnFields {prompt: {type: string}, files: *strings, timeout_secs: {type: number}}
+paths:
+  /api/events:
+    post:
+      summary: Store events
+      parameters: [{name: merge, in: query, description: Treat them as a source's copies, schema: {type: boolean}}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf: [{$ref: "#/components/schemas/Event"}, {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Event"}}]
+          application/jsonl: {schema: {type: string}}
+      responses: {"200": *receipt, <<: *error}
+  /api/agents:
+    post:
+      summary: Register or update a launch record
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [id], properties: {id: {type: string}, name: *text, model: *text, task: *text}}}}
+      responses:
+        "200":
+          description: How many sessions it changed
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, updated: {type: integer}}}}}
+        <<: *error
+  /hooks/{cli}:
+    post:
+      summary: Take an agent CLI's hook payload as it is
+      parameters:
+        - {name: cli, in: path, required: true, schema: {enum: [claude, codex, gemini]}}
+        - {name: Board-Hook, in: header, description: What the board's own hook saw, schema: {type: string}}
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses: {"204": {description: Stored}, <<: *error}
+  /api/sessions:
+    get:
+      summary: List rows, latest activity first
+      parameters: [*limit, *cursor, *status, *source, *agent, *model, *project, *task, *session, *since, *until]
+      responses:
+        "200":
+          description: A page of rows
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Row"}}, total: {type: integer}, next: *text}
+        <<: *error
+  /api/sessions/{id}:
+    parameters: [*id]
+    get: {summary: One row, responses: {"200": *row, <<: *error}}
+    patch:
+      summary: Retitle it; null brings back its own title
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [title], properties: {title: *text}}}}}
+      responses: {"200": *row, <<: *error}
+    delete:
+      summary: Forget it and its subagents
+      security: [{token: [admin]}]
+      responses:
+        "200": {description: Their ids, content: {application/json: {schema: {type: object, properties: {ok: {const: true}, forgotten: *strings}}}}}
+        <<: *error
+  /api/sessions/{id}/events:
+    get:
+      summary: A page of its timeline, oldest first
+      parameters:
+        - *id
+        - *limit
+        - {name: before, in: query, description: A position, schema: {type: integer, minimum: 0}}
+        - {name: around, in: query, description: A seq, schema: {type: integer, minimum: 1}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+                  offset: {type: integer}
+                  count: {type: integer}
+                  cursor: {type: string, description: "Where its stream goes on, as `after`"}
+        <<: *error
+  /api/sessions/{id}/export:
+    get:
+      summary: The session and its subagents as a file
+      parameters: [*id, {name: format, in: query, schema: {enum: [md, jsonl]}}]
+      responses: {"200": {description: Markdown or JSON Lines, content: {"*/*": {schema: {type: string}}}}, <<: *error}
+  /api/import:
+    post:
+      summary: Take another board's JSON Lines export
+      requestBody: {required: true, content: {application/jsonl: {schema: {type: string}}}}
+      responses: {"200": *receipt, <<: *error}
+  /api/stream:
+    get:
+      summary: Stream rows (`session`, `gone`), or one session's events (`event`, `reset`)
+      parameters:
+        - {name: session, in: query, schema: {type: string}}
+        - {name: after, in: query, schema: {type: string}}
+        - {name: Last-Event-ID, in: header, schema: {type: string}}
+      responses: {"200": {description: Server-sent events, content: {text/event-stream: {schema: {type: string}}}}, <<: *error}
+  /api/search:
+    get:
+      summary: Find events, newest first
+      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *source, *agent, *model, *project, *task, *session, *since, *until]
+      responses:
+        "200":
+          description: A page of hits
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  next: *text
+                  caughtUp: {type: boolean}
+                  hits:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        session: {type: string}
+                        seq: {type: integer}
+                        ts: {type: number}
+                        kind: {type: string}
+                        label: {type: string}
+                        title: *text
+                        project: *text
+                        snippet: {type: string}
+                        marks: {type: array, items: {type: array, items: {type: integer}}}
+        <<: *error
+  /api/usage:
+    get:
+      summary: Tokens, cost and waiting, grouped
+      parameters:
+        - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session]}}
+        - {name: format, in: query, schema: {enum: [json, csv]}}
+        - *status
+        - *source
+        - *agent
+        - *model
+        - *project
+        - *task
+        - *session
+        - *since
+        - *until
+      responses:
+        "200":
+          description: The groups and their total
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  rows: {type: array, items: {$ref: "#/components/schemas/Figures"}}
+                  total: {$ref: "#/components/schemas/Figures"}
+                  caughtUp: {type: boolean}
+            text/csv: {schema: {type: string}}
+        <<: *error
+  /api/prune:
+    post:
+      summary: Forget old sessions
+      security: [{token: [admin]}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, properties: {maxAgeDays: *number, maxSizeMb: *number, dryRun: {type: boolean}}}}}
+      responses:
+        "200":
+          description: What went, or would
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, sessions: {type: array}, bytes: {type: integer}}}}}
+        <<: *error
+  /api/scrub:
+    post:
+      summary: Mask what is already stored
+      security: [{token: [admin]}]
+      responses:
+        "200":
+          description: What it changed
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  ok: {type: boolean}
+                  logs: {type: integer}
+                  changed: {type: integer}
+                  lines: {type: integer}
+                  failures: {type: object, description: Why each log was left alone}
+                  needsRestart: {type: boolean}
+        <<: *error
+  /api/approvals:
+    get:
+      summary: The open permission requests, oldest first
+      responses:
+        "200":
+          description: The requests
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  approvals:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id: {type: string}
+                        session: {type: string}
+                        since: {type: number}
+                        summary: {type: string}
+                        tool: *text
+                        folder: *text
+                        command: *text
+                        change: {type: [array, "null"], description: Before and after}
+                        fields: {description: The rest of the input}
+                        withheld: {type: [string, "null"], description: Why it cannot be allowed here}
+        <<: *error
+  /api/approvals/{id}:
+    post:
+      summary: Answer one
+      security: [{token: [admin]}]
+      parameters: [*id]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [decision], properties: {decision: {enum: [allow, deny]}, reason: *text}}}}
+      responses: {"200": {description: Logged and given}, <<: *error}
+  /api/doctor:
+    get:
+      summary: What the daemon knows of its own health
+      responses:
+        "200":
+          description: Findings, whose wording may change
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  findings:
+                    type: array
+                    items: {type: object, properties: {level: {enum: [ok, note, problem]}, text: {type: string}, mend: *text}}
+        <<: *error
+  /healthz:
+    get:
+      summary: Whether it runs, and has read everything
+      responses:
+        "200":
+          description: It runs
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, version: {type: string}, caughtUp: {type: boolean}}}}}
+  /openapi.json:
+    get: {summary: This description, responses: {"200": {description: OpenAPI 3.1}}}
+  /sessions:
+    post:
+      summary: Open a driven session
+      security: &run [{token: [run]}]
+      requestBody: {content: {application/json: {schema: {type: object, properties: {agent: *text, model: *text, meta: {}}}}}}
+      responses:
+        "200":
+          description: It is open
+          content:
+            application/json:
+              schema: {type: object, properties: {ok: {const: true}, session_id: {type: string}, agent: {type: string}, created_at: {type: integer}}}
+        <<: *error
+    get:
+      summary: This token's driven sessions
+      security: *run
+      parameters: [{name: include_closed, in: query, schema: {type: boolean, default: true}}]
+      responses:
+        "200":
+          description: The sessions
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {ok: {const: true}, sessions: {type: array, items: {$ref: "#/components/schemas/Driven"}}, count: {type: integer}}
+        <<: *error
+  /sessions/{id}:
+    parameters: [*id]
+    get:
+      summary: One driven session
+      security: *run
+      responses: {"200": {description: The session, content: {application/json: {schema: {$ref: "#/components/schemas/Driven"}}}}, <<: *error}
+    delete:
+      summary: Close it, and end its agent
+      security: *run
+      responses:
+        "200":
+          description: It is closed
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, already_closed: {const: true}}}}}
+        <<: *error
+  /sessions/{id}/turn:
+    post:
+      summary: Run one turn
+      security: *run
+      parameters: [*id]
+      requestBody: {required: true, content: {application/json: {schema: *turn}}}
+      responses:
+        "200":
+          description: What the agent did
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  ok: {const: true}
+                  session_id: {type: string}
+                  turn_index: {type: integer}
+                  stop_reason: {type: string}
+                  duration_ms: {type: integer}
+                  events:
+                    type: array
+                    items:
+                      type: object
+                      properties: {type: {enum: [text, thinking, tool_call]}, content: {type: string}, name: {type: string}, args: {}, result: {}}
+        <<: *error
+  /run:
+    post:
+      summary: Run one turn in a throw-away session
+      security: *run
+      requestBody: {required: true, content: {application/json: {schema: {<<: *turn, properties: {<<: *turnFields, model: *text, system: *text}}}}}
+      responses:
+        "200":
+          description: The reply, parsed if it is JSON
+          content:
+            application/json:
+              schema: {type: object, properties: {ok: {const: true}, result: {}, duration_ms: {type: integer}, stop_reason: {type: string}}}
+        <<: *error
+  /files:
+    post:
+      summary: Upload a file for a turn
+      security: *run
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema: {type: object, required: [file], properties: {file: {type: string, format: binary}, ttl_secs: {type: integer, minimum: 60, maximum: 86400}}}
+      responses:
+        "200":
+          description: Its token
+          content: {application/json: {schema: {type: object, properties: {file_token: {type: string}, ttl_secs: {type: integer}, size: {type: integer}}}}}
+        <<: *error
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  schemas:
+    Error: {type: object, required: [ok, detail], properties: {ok: {const: false}, detail: {type: string}}}
+    Receipt: {type: object, properties: {ok: {const: true}, accepted: {type: integer}, duplicates: {type: integer}}}
+    Status: {enum: [waiting, working, idle, quiet, ended]}
+    Tokens:
+      type: object
+      properties: &tokens {input: {type: integer}, output: {type: integer}, cacheRead: {type: integer}, cacheWrite: {type: integer}}
+    Figures:
+      type: object
+      properties: {<<: *tokens, key: *text, cost: *number, unpriced: {type: integer}, requests: {type: integer}, waited: {type: number}}
+    Spending:
+      type: object
+      properties: &spending {usage: {$ref: "#/components/schemas/Tokens"}, cost: *number, unpriced: {type: integer}}
+    Event:
+      type: object
+      required: [session]
+      properties:
+        session: {type: [string, integer]}
+        seq: {type: integer, readOnly: true}
+        v: {const: 1}
+        ts: {type: [number, string]}
+        kind: *text
+        summary: *text
+        detail: *text
+        id: {type: [string, number, "null"]}
+        removed: {type: boolean}
+        running: {type: boolean}
+        agent: *text
+        name: *text
+        model: *text
+        task: *text
+        origin: {enum: [person, unknown]}
+        parent: *text
+        title: *text
+        cwd: *text
+        branch: *text
+        source: *text
+        tool: *text
+        file: *text
+        cmd: *text
+        diff: *text
+        ok: {type: boolean}
+        duration: *number
+        usage: {type: object, properties: {<<: *tokens, cacheWrite1h: {type: integer}, model: *text, cost: *number, request: *text}}
+        facts: {type: object}
+        extra: {type: object, description: Every field that is not the board's}
+    Row:
+      type: object
+      properties:
+        <<: *spending
+        id: {type: string}
+        label: {type: string}
+        chip: *text
+        agentId: *text
+        agentName: *text
+        agentModel: *text
+        task: *text
+        status: {$ref: "#/components/schemas/Status"}
+        running: *text
+        waitingFor: *text
+        count: {type: integer}
+        started: *number
+        last: *number
+        lastKind: *text
+        lastSummary: *text
+        title: *text
+        parent: *text
+        source: *text
+        host: *text
+        cwd: *text
+        project: *text
+        branch: *text
+        withSubagents: {$ref: "#/components/schemas/Spending"}
+        warnings: {type: array, items: {type: object, properties: {kind: {type: string}, text: {type: string}}}}
+    Driven:
+      type: object
+      properties:
+        ok: {const: true}
+        session_id: {type: string}
+        agent: {type: string}
+        app_name: {type: string}
+        created_at: {type: integer}
+        last_turn_at: {type: [integer, "null"]}
+        turn_count: {type: integer}
+        closed_at: {type: [integer, "null"]}
