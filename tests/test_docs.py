@@ -108,7 +108,8 @@ def settings(section, prefix=""):
 def test_every_setting_variable_and_field_is_in_the_manual():
     assert set(re.findall(r"`(\w+\.[\w.]+)`", PAGES["configuration.md"])) - {"config.toml"} == set(settings(Config))
     source = "".join(path.read_text() for path in (ROOT / "board").rglob("*.py"))
-    assert set(re.findall(r"\bBOARD_[A-Z_]+", source)) == set(re.findall(r"BOARD_[A-Z_]+", PAGES["configuration.md"]))
+    variables = set(re.findall(r"\bBOARD_[A-Z_]+", source)) - {"BOARD_HOOK_PARENT"}  # from the hook's shell to the hook
+    assert variables == set(re.findall(r"BOARD_[A-Z_]+", PAGES["configuration.md"]))
     assert [name for name in (*READERS, *FACT_READERS) if f"`{name}`" not in PAGES["api.md"]] == []
 
 
