@@ -35,6 +35,7 @@ class Link:
         self.process = process
         self.session_id = ""
         """The agent's own."""
+        self.can_load = False
         self.choice: Choice | None = None
         self.told_totals: dict[str, int] = {}
         """The tokens that this process has told of so far."""
@@ -50,10 +51,11 @@ class Link:
         agent = await self._request("initialize", hello)
         if agent.get("protocolVersion") != PROTOCOL_VERSION:
             raise AgentFailed(f"does not speak version {PROTOCOL_VERSION} of ACP")
+        self.can_load = bool(as_object(agent.get("agentCapabilities")).get("loadSession"))
         place = {"cwd": cwd, "mcpServers": []}
         if former_id is None:
             opened = await self._request("session/new", place)
-        elif as_object(agent.get("agentCapabilities")).get("loadSession"):
+        elif self.can_load:
             opened = await self._request("session/load", place | {"sessionId": former_id})
             await self._let_replay_end()
         else:

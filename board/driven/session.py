@@ -1,7 +1,6 @@
 """One open driven session: its turns in order, the process that serves them, and its closing."""
 
 import asyncio
-import contextlib
 import importlib
 import time
 from collections.abc import Callable
@@ -201,9 +200,13 @@ class DrivenSession:
             asking.cancel()
             await asyncio.wait([asking])
             await self._drop_agent()
-        with contextlib.suppress(AgentFailed):
+        try:
             return {} if asking.cancelled() else asking.result()
-        return {}
+        except AgentFailed:
+            # Hermes can trip over a cancel, and then takes itself to be busy for good.
+            if self._link and (self._link.can_load or self._link.process.is_lost):
+                await self._drop_agent()
+            return {}
 
     def _conclude(self, turn: Turn, reply: JSONObject, seconds: float) -> Result:
         reason: str = reply["stopReason"]

@@ -23,6 +23,7 @@ class Hermes(Driver):
             "model": model | {"context_length": 200_000},
             "agent": {"verify_on_stop": False},  # else it asks the model again after each edit
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+            "approvals": {"mode": "manual"},  # or it first asks the model whether to ask the person
             "model_catalog": {"enabled": False},
             "auxiliary": {"title_generation": {"enabled": False}},
         }

@@ -23,6 +23,7 @@ def test_two_turns_a_permission_request_a_cancel_and_a_restart(hermes, model, da
     model.script["Read the cart"] = [Reply("Looking.", [("read_file", {"path": "cart.py"})]), Reply("It is 1.")]
     model.script["Clean up"] = [Reply(calls=[("terminal", {"command": "rm -rf ./build"})]), Reply("Cleaned.")]
     model.script["Wait a while"] = [Reply(calls=[("terminal", {"command": "touch began; sleep 60"})])]
+    model.script = {"Never mind": [Reply("Fine.")]} | model.script  # Hermes repeats the cancelled prompt with it
     model.script["Thank you"] = [Reply("Welcome.")]
     board, app = driving(daemon, hermes, *(() if is_followed_at_once else ("--no-follow",)))
     meta = {"name": "Nell", "task": "45-fix-cart.md", "cwd": str(hermes.project)}
@@ -42,11 +43,13 @@ def test_two_turns_a_permission_request_a_cancel_and_a_restart(hermes, model, da
         answer(board, question, "allow")
         assert (turn.result()["turn_index"], text_of(turn.result()).strip()) == (2, "Cleaned.")
         assert not (hermes.project / "build").exists()
+        eventually(lambda: usage_by_model(board), model.usage_by_model())
 
         turn = pool.submit(app.turn, session, "Wait a while")
         eventually((hermes.project / "began").exists, seconds=60)
         board.http.post(f"/ui/s/{session}/stop", headers=board.owner()).raise_for_status()
         assert turn.result()["stop_reason"] == "cancelled"
+    assert text_of(app.turn(session, "Never mind")).strip() == "Fine."
 
     def expect_one_row_and_the_true_tokens(prompts):
         eventually(lambda: usage_by_model(board), model.usage_by_model())
@@ -60,18 +63,17 @@ def test_two_turns_a_permission_request_a_cancel_and_a_restart(hermes, model, da
         (board.home / "state/hermes.jsonl").unlink(missing_ok=True)
         board.start("--fsync", "always")  # in place of --no-follow
 
-    expect_one_row_and_the_true_tokens(prompts=3)
     before = kinds(board, session)
     restart_with_no_memory()
-    expect_one_row_and_the_true_tokens(prompts=3)
+    expect_one_row_and_the_true_tokens(prompts=4)
     assert [event["id"].partition("-")[0] for event in board.events(session) if "usage" in event] == ["hermes"]
 
     resumed = app.turn(session, "Thank you")
-    assert (resumed["turn_index"], text_of(resumed).strip()) == (4, "Welcome.")
+    assert (resumed["turn_index"], text_of(resumed).strip()) == (5, "Welcome.")
     assert kinds(board, session) == [*before, "prompt", "message", "idle"]
     app.call("DELETE", f"/sessions/{session}")
     restart_with_no_memory()
-    expect_one_row_and_the_true_tokens(prompts=4)
+    expect_one_row_and_the_true_tokens(prompts=5)
     assert board.row(session)["status"] == "ended"
 
     board.http.delete(f"/api/sessions/{session}", headers=board.owner()).raise_for_status()

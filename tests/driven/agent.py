@@ -80,7 +80,8 @@ class Agent:
         for step, *arguments in json.loads(text) if text.startswith("[[") else [["say", text]]:
             if not self.cancelled.is_set():
                 getattr(self, step)(*arguments)
-        send(id=request, **({"result": {"stopReason": "cancelled"}} if self.cancelled.is_set() else self.reply))
+        is_cancelled = self.cancelled.is_set() and "error" not in self.reply
+        send(id=request, **({"result": {"stopReason": "cancelled"}} if is_cancelled else self.reply))
 
     def update(self, kind, fields):
         send(method="session/update", params={"sessionId": self.id, "update": {"sessionUpdate": kind} | fields})

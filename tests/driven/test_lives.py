@@ -62,8 +62,13 @@ def test_each_failure_is_a_502_that_names_its_cause_and_an_error_on_the_row(daem
     check(app.failed_turn(session, script(["hang"]), timeout_secs=0.2), session, "timed out")
     assert not psutil.pid_exists(pid)
 
+    pid = app.describe(session)["pid"]
+    tripping = script(["refuse", "tripped over the cancel"], ["until", "never"])
+    check(app.failed_turn(session, tripping, timeout_secs=1), session, "timed out")
+    assert not psutil.pid_exists(pid)
+
     turn = app.turn(session, script(["write", 2, "noise", 200_000], ["say", "still here"]))
-    assert (turn["turn_index"], text_of(turn)) == (3, "still here")
+    assert (turn["turn_index"], text_of(turn)) == (4, "still here")
     os.kill(app.describe(session)["pid"], signal.SIGKILL)
     eventually(lambda: board.row(session)["lastSummary"].startswith("The agent chatty was killed by signal 9"))
 
