@@ -93,7 +93,7 @@ class Ingest:
         if early and (early.digest.time_of("first") or since) < since:
             return
         try:
-            self._joins.update({own_id: {"row": row}})
+            self._joins.add(own_id, row)
             if early:
                 stored = early.log.page(early.digest.count).events
                 self.merge([{name: event[name] for name in event if name != "seq"} for event in stored])

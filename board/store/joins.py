@@ -30,8 +30,13 @@ class Joins(StateTable):
     def joined_to(self, rows: Collection[str]) -> list[str]:
         return [own_id for own_id in self if self.row_of(own_id) in rows]
 
+    def add(self, own_id: str, row: str) -> None:
+        """A row gets another id only where the former was never prompted. That one has nothing to add, or to remove."""
+        unused = {former: {"row": row, "unused": True} for former in self.joined_to({row})}
+        self.update({**unused, own_id: {"row": row}})
+
     def close(self, row: str, until: float) -> None:
-        self.update({own_id: {"row": row, "until": until} for own_id in self.joined_to({row})})
+        self.update({own_id: self[own_id] | {"until": until} for own_id in self.joined_to({row})})
 
     def joined(self, events: Sequence[Event], log_of: LogOf) -> tuple[Sequence[Event], list[Event]]:
         """A source's events as the rows take them, and the removals to store first. May raise OSError."""
@@ -45,6 +50,8 @@ class Joins(StateTable):
                 event = event | {"parent": self.row_of(event["parent"])}
             if event["session"] not in self:
                 kept.append(event)
+                continue
+            if self._entry(event["session"]).get("unused"):
                 continue
             row, until = self.row_of(event["session"]), self._entry(event["session"]).get("until")
             key = row, event.get("id")

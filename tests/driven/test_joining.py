@@ -69,6 +69,17 @@ def test_what_follows_the_closing_is_kept_whole_and_an_older_session_is_never_ta
     assert (engine.row("driven")["agentId"], engine.row("older")["count"]) == ("claude-driven", 2)
 
 
+def test_an_id_that_was_never_prompted_makes_no_row_and_takes_nothing_away(engine):
+    row = row_of(engine)
+    row.write({"kind": "session"})
+    row.join("unused", engine.now)
+    row.join("own", engine.now)
+    own_records(engine, "restate", {"id": "totals", "ts": engine.now, "kind": "usage", "usage": {"input": 7}})
+    own_records(engine, "restate", {"session": "unused", "id": "totals", "removed": True})
+    own_records(engine, "merge", {"session": "unused", "kind": "end"})
+    assert {row["id"]: row["usage"]["input"] for row in engine.rows().values()} == {"driven": 7}
+
+
 def test_a_recorded_claude_run_joins_the_row_by_hooks_and_transcripts(daemon, meanwhile):
     recording = FIXTURES / "claude/headless-basic/projects"
     own_id = next(recording.glob("*/*.jsonl")).stem
