@@ -87,13 +87,13 @@ class Ingest:
         self._launches[agent_id] = record
         return len(changes)
 
-    def join(self, own_id: str, row: str, since: float) -> None:
+    def join(self, own_id: str, row: str, agent_id: str, since: float) -> None:
         """Gives `row` what sources say of `own_id`, and have said. A session from before `since` is someone else's."""
         early = self._registry.opened(own_id)
         if early and (early.digest.time_of("first") or since) < since:
             return
         try:
-            self._joins.add(own_id, row)
+            self._joins.add(own_id, row, agent_id)
             if early:
                 stored = early.log.page(early.digest.count).events
                 self.merge([{name: event[name] for name in event if name != "seq"} for event in stored])

@@ -72,7 +72,7 @@ class Row:
 
     def join(self, own_id: str, started: float) -> None:
         with contextlib.suppress(ValueError):  # no source could have a session by such an id
-            self._ingest.join(fields.session_id(own_id), self.id, started - _CLOCK_SLACK_SECONDS)
+            self._ingest.join(fields.session_id(own_id), self.id, self.agent_id, started - _CLOCK_SLACK_SECONDS)
 
     def end(self, summary: str) -> None:
         self.write({"kind": "end", "summary": summary})

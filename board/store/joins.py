@@ -19,7 +19,7 @@ _OF_THE_OPENER = ("agent", "name", "task", "origin", "source")
 
 
 class Joins(StateTable):
-    """An agent's own session id gives `row`, and `until` once that is closed."""
+    """An agent's own session id gives `row`, the row's `agent` id, and `until` once that is closed."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, "joins")
@@ -30,10 +30,10 @@ class Joins(StateTable):
     def joined_to(self, rows: Collection[str]) -> list[str]:
         return [own_id for own_id in self if self.row_of(own_id) in rows]
 
-    def add(self, own_id: str, row: str) -> None:
+    def add(self, own_id: str, row: str, agent_id: str) -> None:
         """A row gets another id only where the former was never prompted. That one has nothing to add, or to remove."""
         unused = {former: {"row": row, "unused": True} for former in self.joined_to({row})}
-        self.update({**unused, own_id: {"row": row}})
+        self.update({**unused, own_id: {"row": row, "agent": agent_id}})
 
     def close(self, row: str, until: float) -> None:
         self.update({own_id: self[own_id] | {"until": until} for own_id in self.joined_to({row})})
@@ -49,7 +49,8 @@ class Joins(StateTable):
             if event.get("parent") in self:
                 event = event | {"parent": self.row_of(event["parent"])}
             if event["session"] not in self:
-                kept.append(event)
+                if not self._is_an_empty_shell(event, log_of):
+                    kept.append(event)
                 continue
             if self._entry(event["session"]).get("unused"):
                 continue
@@ -62,6 +63,13 @@ class Joins(StateTable):
                 kept.append(_tokens_of(event) | {"session": row})
                 counted.add(row)
         return kept, [removal for row in counted for removal in _told_usage_removed(row, log_of(row))]
+
+    def _is_an_empty_shell(self, event: Event, log_of: LogOf) -> bool:
+        """A driven process may open and end a session that it never uses, as Gemini CLI does."""
+        if event.get("kind") not in ("session", "end") or "agent" not in event:
+            return False
+        is_driven = any(self._entry(own_id).get("agent") == event["agent"] for own_id in self)
+        return is_driven and log_of(event["session"]) is None
 
     def _entry(self, session_id: str) -> dict[str, Any]:
         value = self.get(session_id)

@@ -60,4 +60,5 @@ def test_two_turns_a_permission_request_a_cancel_and_a_restart(gemini, model, da
     app.call("DELETE", f"/sessions/{session}")
     eventually(lambda: usage_by_model(board), model.usage_by_model())
     expect_row(board, session, label="Nell", chip=MODEL, status="ended")
+    board.restart()  # which also takes in what its last hooks left in the spool
     assert list(board.rows()) == [session]

@@ -77,7 +77,12 @@ def test_an_id_that_was_never_prompted_makes_no_row_and_takes_nothing_away(engin
     own_records(engine, "restate", {"id": "totals", "ts": engine.now, "kind": "usage", "usage": {"input": 7}})
     own_records(engine, "restate", {"session": "unused", "id": "totals", "removed": True})
     own_records(engine, "merge", {"session": "unused", "kind": "end"})
+    own_records(engine, "merge", {"session": "of the process", "kind": "end", "agent": row.agent_id})
     assert {row["id"]: row["usage"]["input"] for row in engine.rows().values()} == {"driven": 7}
+
+    for kind in ("prompt", "end"):
+        own_records(engine, "merge", {"session": "started by it", "kind": kind, "agent": row.agent_id})
+    assert engine.summaries("started by it") == ["prompt", "end"]
 
 
 def test_a_recorded_claude_run_joins_the_row_by_hooks_and_transcripts(daemon, meanwhile):
