@@ -5,6 +5,7 @@ It starts when first needed, and exits when it is idle or its input closes, so i
 
 import asyncio
 import contextlib
+import gc
 import os
 import pickle
 import struct
@@ -79,6 +80,7 @@ class Worker:
 def _serve() -> None:
     if hasattr(os, "nice"):
         os.nice(10)
+    gc.set_threshold(50_000)  # what it builds holds no cycles
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     while header := requests.read(_LENGTH.size):
         function, arguments = pickle.loads(requests.read(*_LENGTH.unpack(header)))

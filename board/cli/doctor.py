@@ -9,7 +9,7 @@ from board.cli.api import Unreachable, board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
 from board.config import ConfigError, load_config
-from board.connect import connections
+from board.connect.health import connections
 from board.findings import Finding
 from board.home import Home
 from board.lock import running_url

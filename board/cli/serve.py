@@ -1,6 +1,7 @@
 """`board serve`."""
 
 import contextlib
+import gc
 import logging
 import signal
 import threading
@@ -101,6 +102,9 @@ def run_board(
         is_exposed = not is_loopback(listener.getsockname()[0])
 
         def announce() -> None:
+            # A full collection walks every module and session, and would stall the loop at each burst of events.
+            gc.freeze()
+            gc.set_threshold(10_000)
             click.echo(f"The board is at {url} and keeps its files in {home.root}. Ctrl-C stops it.")
             if is_exposed:
                 click.echo(f"It listens on {host} without encryption. Every request needs a token: see `board token`.")

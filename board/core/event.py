@@ -17,7 +17,6 @@ MAX_BATCH = 10_000
 # Masking or cutting these would make two sessions, events or requests into one.
 IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
 _COUNTED_FROM_BYTES = 1 << 20
-_OWN_RECORDS = ("usage", "facts")
 
 
 class BadEvent(ValueError):
@@ -66,7 +65,6 @@ def clean(raw: Any, masker: Masker) -> Event:
         raise BadEvent("an event must be a JSON object")
     event: Event = {}
     extra = _gather_extra(raw) if "usage" in raw or not raw.keys() <= READERS.keys() else None
-    texts = []
     for name, value in raw.items():
         if value is None or (reader := READERS.get(name)) is None:
             continue
@@ -76,8 +74,6 @@ def clean(raw: Any, masker: Masker) -> Event:
             value = reader(value)
         except ValueError as error:
             raise BadEvent(f"{name!r} {error}") from None
-        if type(value) is str:
-            texts.append(value)
         if value is not None:
             event[name] = value
     if "session" not in event:
@@ -85,14 +81,11 @@ def clean(raw: Any, masker: Masker) -> Event:
     if len(event.get("id", "")) > FIELD_BYTES:
         raise BadEvent("'id' must be at most 64 KiB long")
 
-    joined = "\n".join(texts)
-    if len(joined) > SUMMARY_CHARS or ";base64," in joined or masker.suspects(joined):
-        _fit_texts(event, masker)
-    elif "summary" in event:
-        event["summary"] = _fit_summary(event["summary"], masker)
-    for name in _OWN_RECORDS:
-        if name in event:
-            _fit_texts(event[name], masker)
+    _fit_texts(event, masker)
+    if "usage" in event:
+        _fit_texts(event["usage"], masker)
+    if "facts" in event:
+        _fit_facts(event["facts"], masker)
     if extra:
         event["extra"] = _fit_extra(extra, masker)
     return event
@@ -121,16 +114,23 @@ def default_summary(event: Event, masker: Masker) -> str:
 
 
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
-    for name, value in record.items():
-        if name == "input" and type(value) is str:
-            record[name] = fit(masked_json(value, masker), masker)
-        elif type(value) is str and name not in IDENTIFIERS:
-            record[name] = fit(value, masker)
-        elif type(value) is list:
-            for step in value:
-                _fit_texts(step, masker)
+    texts = {name: value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS}
+    # One look at all of them spares most events a look at each.
+    joined = "\n".join(texts.values())
+    is_suspect = masker.suspects(joined) if joined else False
+    if is_suspect or len(joined) > SUMMARY_CHARS or ";base64," in joined:
+        for name, value in texts.items():
+            if is_suspect or head_and_tail(without_base64(value)) != value:
+                record[name] = fit(value, masker)
     if "summary" in record:
         record["summary"] = _fit_summary(record["summary"], masker)
+
+
+def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
+    if "input" in facts:
+        facts["input"] = masked_json(facts["input"], masker)
+    for record in (facts, *facts.get("plan", ())):
+        _fit_texts(record, masker)
 
 
 def masked_json(text: str, masker: Masker) -> str:

@@ -60,7 +60,7 @@ def count_items(data: bytes) -> int | None:
 
 def readable(value: Any) -> str:
     """The same text for equal values, whatever the order of their keys."""
-    return json.dumps(value, ensure_ascii=False, indent=1, sort_keys=True)
+    return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=1).decode()
 
 
 def without_surrogates(text: str) -> str:

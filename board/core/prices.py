@@ -70,6 +70,11 @@ def _rate_at(price: Any, all_input: int) -> float | None:
     return float(reached[-1] if reached else price.base)
 
 
+def load_price_list() -> None:
+    """Takes 200 ms. Done in a thread ahead of an import, it spares the first request's pricing from stalling."""
+    _look_up("claude-opus-4-8")
+
+
 def _look_up(model: str) -> "ModelInfo | None":
     import genai_prices  # takes 200 ms, so only once there is something to price
 

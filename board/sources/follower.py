@@ -13,6 +13,7 @@ import msgspec
 
 from board.config import Config
 from board.core.jsontext import without_surrogates
+from board.core.prices import load_price_list
 from board.core.text import byte_size
 from board.home import Home
 from board.ingest import Ingest, NotStored
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 CURSORS_TABLE = "transcripts"
 
 _INLINE_BYTES = 256 * 1024
-_EVENTS_AT_ONCE = 100
+_EVENTS_AT_ONCE = 60
 _RECENT_SECONDS = 600
 _MOST_RECENT = 100
 _ANNOUNCED_FROM_FILES = 3
@@ -65,7 +66,7 @@ class Follower:
         self._cursors = StateTable(home.state, CURSORS_TABLE)
         self._unsaved: dict[str, Cursor] = {}
         self._bookmarks = Bookmarks(home, config.masking.masker())
-        self._workers = [Worker() for _ in range(1 if (os.cpu_count() or 1) <= 2 else 2)]
+        self._workers = [Worker() for _ in range(min(2, os.cpu_count() or 1))]
         self._seen: dict[str, Stamp] = {}
         self._recent: dict[str, Source] = {}
         self._backlog: dict[str, Source] = {}
@@ -73,6 +74,7 @@ class Follower:
         self._reading: set[str] = set()
         self._unswept = set(self.watches)
         self._has_backlog = asyncio.Event()
+        self._storing = asyncio.Lock()
         self._reported_at = 0.0
 
     @property
@@ -118,6 +120,8 @@ class Follower:
             logger.info("Following %s in %s%s", source.title, watch.folder, state)
             await self._sweep(watch, source)
             self._unswept.discard(watch)
+            if self.progress:
+                await asyncio.to_thread(load_price_list)
         async for hints in watch:
             for path in sorted(hints):
                 # A new folder may have been filled before the watch reached it.
@@ -224,8 +228,10 @@ class Follower:
         arguments = (path, source.translator, cursor, self._bookmarks.take(path, source.translator), self._masking)
         part = await worker.call(read_part, *arguments) if worker else read_part(*arguments)
         for start in range(0, len(part.events), _EVENTS_AT_ONCE):
-            self._ingest.merge(part.events[start : start + _EVENTS_AT_ONCE])
-            await asyncio.sleep(0)
+            # One slice to a turn of the loop, however many files are under way, since a request takes several turns.
+            async with self._storing:
+                self._ingest.merge(part.events[start : start + _EVENTS_AT_ONCE])
+                await asyncio.sleep(0)
         self._unsaved[path] = part.cursor
         self._seen[path] = part.bookmark.position.stamp
         # The translator of a session that was forgotten and resumed still knows some of its past.

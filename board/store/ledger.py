@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from board.core.event import Event
 from board.core.fields import TOKEN_FIELDS
+from board.core.jsontext import encode
 from board.core.prices import Prices, Tokens
 from board.store.cache import Cache
 
@@ -16,7 +17,11 @@ SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
 _DEAREST_REQUEST = 10**6
-_MOST_PENDING = 256
+_MOST_PENDING = 128
+_CONTESTED = """
+SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
+GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
+"""
 _SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
 
@@ -148,12 +153,16 @@ class Ledger:
         return changes
 
     def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> set[str]:
-        """Returns the requests whose claims have changed."""
+        """Returns the requests for which it must be settled anew which claim counts."""
         withdrawn: set[tuple[Any, ...]] = set()
         for key in self._forgotten.items():
             withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
-        for key in self._pending:
-            withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq = ?", key))
+        seqs: defaultdict[str, list[int]] = defaultdict(list)
+        for session, seq in self._pending:
+            seqs[session].append(seq)
+        for session, noted_seqs in seqs.items():
+            query = "SELECT * FROM claims WHERE session = ? AND seq IN (SELECT value FROM json_each(?))"
+            withdrawn.update(db.execute(query, (session, str(noted_seqs))))
         old = [_Claim(*row) for row in withdrawn]
         db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
         new = [self._priced(*noted) for noted in self._pending.values() if noted]
@@ -163,7 +172,8 @@ class Ledger:
                 _change(changes, claim, counted=False)
         for claim in new:
             _change(changes, claim, counted=True)
-        return {claim.request for claim in (*old, *new) if claim.request}
+        requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
+        return {request for (request,) in db.execute(_CONTESTED, (requests,))}
 
     def _priced(self, claim: _Claim, requests: int) -> _Claim:
         cost = claim.stated_cost

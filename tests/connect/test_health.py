@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from board.connect import Connection, connections
+from board.connect.health import Connection, connections
 from board.connect.hook_copy import HookCopy
 from board.home import Home
 

@@ -3,11 +3,10 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from html import escape
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename, get_lexer_by_name
@@ -16,6 +15,9 @@ from pygments.util import ClassNotFound
 
 from board.core.traits import hunks_of
 from board.web.pages.wording import exact
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 # Lexers are regular expressions, and some take quadratic time on long input.
 _HIGHLIGHTED_CHARS = 12_000
@@ -44,9 +46,12 @@ class DiffLine(NamedTuple):
 
 
 class Markdown:
-    def __init__(self) -> None:
+    @cached_property
+    def _parser(self) -> "MarkdownIt":
+        from markdown_it import MarkdownIt  # a start need not wait for it
+
         options = {"breaks": True, "highlight": lambda text, language, _: str(code(text, language))}
-        self._parser = MarkdownIt("js-default", options).disable("image")
+        return MarkdownIt("js-default", options).disable("image")
 
     def __call__(self, text: str) -> Markup:
         tokens = self._parser.parse(text)

@@ -1,0 +1,36 @@
+"""Masking takes linear time on text that is made to trip its patterns."""
+
+import time
+
+from board.core.event import fit
+from board.core.masking import Masker
+from tests.benchmarks.corpus import Writer
+from tests.benchmarks.harness import Report
+
+AWKWARD = [
+    *("password=", 'password="', "password: ", "token=a ", "authorization: ", "cookie: a=b; ", "--password ", "sk-"),
+    *("://a:", "://a:b@", "eyJaaaaaaaaa.", "bearer ", "curl -u a:", "-----BEGIN PRIVATE KEY-----\n", "\x1b[1m"),
+    *("a", "A1+/" * 15 + " ", "data:;base64,", "\\", "1\tpassword: x\n"),
+]
+
+
+def seconds_a_megabyte(text, masker):
+    began = time.process_time()
+    fit(text, masker)
+    return (time.process_time() - began) / len(text) * 1e6
+
+
+def main():
+    masker = Masker()
+    small, large = (
+        [seconds_a_megabyte(piece * (size // len(piece)), masker) for piece in AWKWARD] for size in (200_000, 2_000_000)
+    )
+    with Report() as report:
+        report.figure("ordinary code", 1 / seconds_a_megabyte(Writer(1).code(100_000), masker), "MB/s")
+        report.figure(f"the slowest of {len(AWKWARD)} awkward texts", 1 / max(large), "MB/s")
+        growth = max(later / first for first, later in zip(small, large, strict=True))
+        report.figure("most growth in time for each byte, at ten times the size", growth, "×", at_most=3)
+
+
+if __name__ == "__main__":
+    main()
