@@ -121,14 +121,14 @@ def _failure(status: int, reply: dict[str, object]) -> Undelivered:
 def _request(
     to: Destination, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
 ) -> tuple[int, dict[str, object]]:
-    token = to.credential()
+    url, token = to.address_and_token()
     if not (token.isascii() and token.isprintable()):
         raise NotAllowed("the token holds characters that no token has")
     headers = {"Content-Type": "application/json", **(headers or {})}
     if token:
         headers["Authorization"] = f"Bearer {token}"
     try:
-        address = urlsplit(to.url if "://" in to.url else f"http://{to.url}")
+        address = urlsplit(url if "://" in url else f"http://{url}")
         kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
         if address.scheme not in ("http", "https"):
             raise ValueError("the address must be like http://host:port")

@@ -42,14 +42,14 @@ class Destination:
         address = _LOOPBACK.fullmatch(self.url)
         return address is not None and (address["port"] or "80") == own_port(self.home)
 
-    def credential(self) -> str:
-        """The token to send. This home's living daemon leaves one for its own senders."""
+    def address_and_token(self) -> tuple[str, str]:
+        """This home's living daemon leaves a key for its senders. That never goes to `localhost`, which may be ::1."""
         with contextlib.suppress(OSError, ValueError), open(os.path.join(self.home, "daemon.keys"), "rb") as keys:
             url, pid, token = keys.read().decode().split()[:3]
             if url in (self.url, self.url.replace("//localhost:", "//127.0.0.1:")):
                 os.kill(int(pid), 0)
-                return token
-        return self.token
+                return url, token
+        return self.url, self.token
 
     def is_elsewhere(self) -> bool:
         if not _LOOPBACK.fullmatch(self.url):

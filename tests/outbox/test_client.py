@@ -146,3 +146,27 @@ def test_it_is_light_and_needs_only_the_standard_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"board"}
     assert not loaded & {"http.client", "ssl", "asyncio", "subprocess"}
+
+
+def test_where_tokens_are_required_the_homes_key_is_used_and_goes_to_its_daemon_alone(daemon):
+    board = daemon.start("--require-token")
+    board.http.headers.update(board.owner())
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        # `localhost` may also mean ::1, where the same port is anyone's.
+        source = f"""
+            import socket
+            resolve = socket.getaddrinfo
+            socket.getaddrinfo = lambda host, port, *rest: resolve(
+                "127.0.0.1", {other.getsockname()[1]} if host == "localhost" else port, *rest
+            )
+            for url in (None, "http://localhost:{board.port}"):
+                client = Client(url)
+                client.session("s").event("edit", str(url))
+                assert client.flush(20)
+        """
+        done = program(board, source, BOARD_URL="")
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+    assert (done.returncode, done.stderr, spooled(board.home)) == (0, "", [])
+    assert summaries(board, "s")[1::2] == ["None", f"http://localhost:{board.port}"]
