@@ -6,19 +6,19 @@ import { toast } from "./toast.js";
 const SETTLE_MS = 700;
 const UNCLICKABLE = { pointerEvents: ["none", "none"] };
 
-/** Returns the function to call whenever `live` has been drawn again. */
+/** Returns the function through which to draw anything that can move a request. */
 export function offerAnswers(live, refresh) {
-  const places = new WeakMap();
+  // In the window, not the page: a page that shrinks under a reader at its foot slides all that is above.
+  const placesOfAllow = () =>
+    new Map(Array.from(live.querySelectorAll("[data-allow]"), (allow) => [allow, allow.getBoundingClientRect().top]));
 
-  function lookForRequests() {
-    const forms = Array.from(live.querySelectorAll(".approval"));
+  function lookForRequests(before) {
+    const places = placesOfAllow();
     // A restart ends the right to act, and also every request. So it is enough to ask at each new one.
-    if (forms.some((form) => !places.has(form))) checkSignIn();
-    for (const form of forms) {
-      const place = Math.round(form.getBoundingClientRect().top + scrollY);
+    if (Array.from(places.keys()).some((allow) => !before.has(allow))) checkSignIn();
+    for (const [allow, place] of places) {
       // A click that was aimed at what stood here a moment ago must not allow this.
-      if (places.get(form) !== place) form.querySelector("[data-allow]").animate(UNCLICKABLE, SETTLE_MS);
-      places.set(form, place);
+      if (!before.has(allow) || Math.abs(before.get(allow) - place) >= 1) allow.animate(UNCLICKABLE, SETTLE_MS);
     }
   }
 
@@ -45,8 +45,12 @@ export function offerAnswers(live, refresh) {
     answer(event.target, { decision: "deny", reason: event.target.elements.reason.value });
   });
   addEventListener("storage", checkSignIn);
-  lookForRequests();
-  return lookForRequests;
+  lookForRequests(new Map());
+  return (draw) => {
+    const before = placesOfAllow();
+    draw();
+    lookForRequests(before);
+  };
 }
 
 export async function checkSignIn() {

@@ -27,7 +27,7 @@ export function keepLive({ address, apply, concerns }) {
   let turn = 0;
   let fetchedAt = performance.now();
   let timer;
-  const lookForRequests = offerAnswers(live, refresh);
+  const redraw = offerAnswers(live, refresh);
 
   async function refresh() {
     const mine = ++turn;
@@ -37,10 +37,11 @@ export function keepLive({ address, apply, concerns }) {
       const fresh = (await fetchFragment(address())).firstElementChild;
       if (mine !== turn) return;
       wordTimes(fresh);
-      byId("trouble").hidden = true;
-      apply(fresh);
+      redraw(() => {
+        byId("trouble").hidden = true;
+        apply(fresh);
+      });
       fillPanels();
-      lookForRequests();
     } catch (error) {
       if (mine !== turn) return;
       if (error instanceof Refusal) Object.assign(byId("trouble"), { hidden: false, textContent: explain(error) });
@@ -63,7 +64,7 @@ export function keepLive({ address, apply, concerns }) {
   let lastCalls = null;
   setClock(Number(live.dataset.now));
   listen((news, isSpeaker) => {
-    showLink(!news.down);
+    redraw(() => showLink(!news.down));
     if (news.down) return;
     if (news.now) setClock(news.now);
     showCounts(news.alerts);

@@ -113,3 +113,26 @@ def test_where_tokens_are_required_the_page_works_once_signed_in(daemon, context
 
     board.cli("token", "revoke", "browser")
     expect(page.locator("#link-state")).to_have_text("Offline")
+
+
+def test_allow_takes_no_click_just_after_a_shrinking_page_slides_it(board, visit):
+    page = visit(board.sign_in_link())
+    page.set_viewport_size({"width": 1300, "height": 500})
+    agent = Agent(board, "s")
+    hook = agent.asks(call("Bash", command="ls\n" * 22))
+    board.post("below", kind="wait", ts=time.time() + 5)
+    expect(page.locator(".row.waiting")).to_have_count(2)
+    expect(page.locator("[data-allow]")).to_be_visible()
+    expect(page.locator("[data-allow]")).to_have_css("pointer-events", "auto")
+    page.evaluate("""() => {
+        scrollTo(0, document.body.scrollHeight);
+        const allow = document.querySelector("[data-allow]");
+        const top = allow.getBoundingClientRect().top;
+        new MutationObserver(() => {
+            if (allow.getBoundingClientRect().top !== top) window.onceMoved ??= getComputedStyle(allow).pointerEvents;
+        }).observe(document.querySelector("#live"), { childList: true, subtree: true });
+    }""")
+    board.cli("forget", "below", "--yes")
+    assert page.wait_for_function("() => window.onceMoved").json_value() == "none"
+    agent.says("busy")
+    assert printed(hook) is None
