@@ -7,6 +7,9 @@ const day = format({ month: "short", day: "numeric" });
 const dayOfYear = format({ year: "numeric", month: "short", day: "numeric" });
 const full = format({ dateStyle: "medium", timeStyle: "long" });
 
+// The last two leave out the day while it is today.
+const RUNNING = "[data-as=clock], [data-as=ago], [data-as=day], [data-as=date]";
+
 let skew = 0;
 
 /** The daemon may be on another machine, whose clock is the one that stamped the events. */
@@ -57,7 +60,7 @@ export function wordTimes(root, selector = "time[data-ts]") {
 
 export function runClocks() {
   wordTimes(document);
-  setInterval(() => document.hidden || wordTimes(document, "[data-as=clock], [data-as=ago]"), 1000);
+  setInterval(() => document.hidden || wordTimes(document, RUNNING), 1000);
   addEventListener("pointerover", ({ target }) => {
     if (target.matches("time[data-ts]")) target.title = full(new Date(target.dataset.ts * 1000));
   });

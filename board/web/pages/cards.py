@@ -101,8 +101,11 @@ class Card:
         return [self.members[member] for member in self.family.waiting]
 
     @property
-    def busy_subagents(self) -> list[Member]:
-        return sorted(self._subagents("waiting", "working"), key=_begun)
+    def busy_subagents(self) -> tuple[list[Member], list[Member]]:
+        """Those in view, and those folded away so that the next row is too. One that waits is always in view."""
+        room = max(0, _SUBAGENTS_SHOWN - len(waiting := self._subagents("waiting")))
+        working = sorted(self._subagents("working"), key=_begun)
+        return sorted(waiting + working[:room], key=_begun), working[room:]
 
     @property
     def resting_subagents(self) -> tuple[list[Member], int]:
