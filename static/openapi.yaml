@@ -341,7 +341,7 @@ paths:
     post:
       summary: Run one turn in a throw-away session
       security: *run
-      requestBody: {required: true, content: {application/json: {schema: {<<: *turn, properties: {<<: *turnFields, model: *text, system: *text}}}}}
+      requestBody: {required: true, content: {application/json: {schema: {<<: *turn, properties: {<<: *turnFields, model: *text, system: *text, agent: *text, meta: {}}}}}}
       responses:
         "200":
           description: The reply, parsed if it is JSON
