@@ -66,8 +66,8 @@ def test_what_agents_wrote_stays_text_in_markdown(engine):
 
 def test_usage_counts_answered_waits_and_outlives_the_cache(engine):
     for ts, kind in ((0, "prompt"), (10, "wait"), (40, "edit"), (50, "wait"), (55, "edit"), (60, "wait")):
-        engine.post(ts=1_700_000_000 + ts, kind=kind, cwd="/work/shop", model="m", usage={"input": 1, "cost": 0.5})
-    engine.post("other", ts=1_700_500_000, cwd="/work/blog", usage={"output": 7})
+        engine.post(ts=1_700_000_000 + ts, kind=kind, cwd="/srv/shop", model="m", usage={"input": 1, "cost": 0.5})
+    engine.post("other", ts=1_700_500_000, cwd="/srv/blog", usage={"output": 7})
 
     def reports():
         return {by: usage_report(engine.registry, by, Filters()) for by in GROUPINGS}
@@ -83,7 +83,7 @@ def test_usage_counts_answered_waits_and_outlives_the_cache(engine):
 
 
 def test_the_usage_command_in_local_days_and_as_csv(daemon):
-    event = {"ts": "2026-03-10T03:30:00Z", "cwd": "/work/=SUM(A1)", "usage": {"input": 1200, "cost": 0.3}}
+    event = {"ts": "2026-03-10T03:30:00Z", "cwd": "/srv/=SUM(A1)", "usage": {"input": 1200, "cost": 0.3}}
     (daemon.sessions / "s.jsonl").write_text(json_lines(event, {"ts": event["ts"], "usage": {"input": 10}}))
     daemon.env["TZ"] = "CST6CDT"
     table = daemon.cli("usage", "--by", "day").stdout

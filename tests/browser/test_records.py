@@ -14,16 +14,16 @@ MARKUP = "<img src=x onerror=alert(1)>"
 @pytest.fixture
 def filled(board):
     now = time.time()
-    nell = {"session": "nell", "name": "Nell", "task": "45-cart.md", "model": "claude-opus-4-5", "cwd": "/work/shop"}
+    nell = {"session": "nell", "name": "Nell", "task": "45-cart.md", "model": "claude-opus-4-5", "cwd": "/srv/shop"}
     steps = [
         {"kind": "prompt", "detail": f"Round the cartTotal {MARKUP}", "usage": {"input": 900, "cost": 1.25}},
         {"kind": "wait", "summary": "wants to edit"},
-        {"kind": "edit", "tool": "Edit", "file": "/work/shop/src/cart.py", "diff": "+round(walrus)"},
+        {"kind": "edit", "tool": "Edit", "file": "/srv/shop/src/cart.py", "diff": "+round(walrus)"},
         *({"kind": "message", "detail": f"filler {number}"} for number in range(300)),
         {"kind": "end"},
     ]
     board.send([nell | {"ts": now - 40_000 + 90 * number} | step for number, step in enumerate(steps)])
-    old = {"kind": "prompt", "cwd": f"/work/{MARKUP}", "model": "local", "usage": {"output": 10}}
+    old = {"kind": "prompt", "cwd": f"/srv/{MARKUP}", "model": "local", "usage": {"output": 10}}
     board.send(
         [old | {"session": f"old-{n}", "ts": now - 86400 * (40 + n), "summary": f"chore {n}"} for n in range(55)]
     )

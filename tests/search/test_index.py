@@ -66,7 +66,7 @@ def test_a_damaged_deleted_or_outdated_index_is_rebuilt(engine):
 
 def test_the_route_and_the_command_with_the_daemon_up_and_down(board):
     board.send([{"session": "big", "ts": 1000 + n, "detail": f"filler {n} " * 8} for n in range(6000)])
-    board.post("s", "a walrus \x1b[2J", agent="a1", name="Nell", cwd="/work/shop", task="45-x.md")
+    board.post("s", "a walrus \x1b[2J", agent="a1", name="Nell", cwd="/srv/shop", task="45-x.md")
     eventually(lambda: board.get("/healthz")["caughtUp"])
     board.post("other", "walrus again")
     reply = board.get("/api/search", q="walrus", limit=1)
