@@ -120,6 +120,11 @@ def test_a_subagent_shows_none_of_the_history_that_it_inherited(engine, read, ma
         ({"originator": "codex_sdk_ts"}, "Agent"),
         ({"originator": "some_orchestrator", "source": "vscode"}, "Session · s"),
         ({"source": {"subagent": "review"}}, "review"),
+        ({"originator": "Codex Desktop", "thread_source": "user"}, "You · s"),
+        ({"originator": "Codex Desktop", "thread_source": "automation"}, "Agent"),
+        ({"thread_source": "memory_consolidation"}, "Agent"),
+        ({"thread_source": "user", "source": {"internal": "guardian"}}, "Agent"),
+        ({"thread_source": "some_future_feature"}, "Session · s"),
     ],
 )
 def test_you_needs_a_persons_client(engine, read, fields, label):
@@ -228,3 +233,16 @@ def test_the_calls_in_a_script(script, expected):
 )
 def test_any_script_is_read_to_its_end(script):
     assert len(calls_in(script)) <= script.count("tools.a(")
+
+
+def test_a_turn_with_no_prompt_and_no_reply_ends_too(engine, read):
+    ran = {"type": "CommandExecution", "id": "c", "command": ["bash", "-lc", "ls"], "status": "completed"}
+    read(
+        meta(),
+        event("task_started", 1, turn_id="typed after !"),
+        event("item_completed", 2, item=ran),
+        event("task_complete", 3, turn_id="typed after !"),
+        event("task_started", 4, turn_id="empty"),
+        event("task_complete", 5, turn_id="empty"),
+    )
+    assert story(shown(engine, "s"))[1:] == ["command: ls", "idle: Finished its turn"]

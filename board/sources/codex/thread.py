@@ -18,6 +18,7 @@ OPENING_ID = "opened"
 
 _OPENED_BY_PERSON = ("codex-tui", "codex_vscode", "Codex Desktop", "codex_desktop")
 _OPENED_BY_PROGRAM = ("codex_exec", "codex_sdk", "codex_python_sdk", "codex_github_action")
+_UNATTENDED = ("automation", "memory_consolidation")
 _INJECTED = (
     "<environment_context>",
     "<user_instructions>",
@@ -45,9 +46,13 @@ def opener(meta: JSONObject) -> Event:
     originator, source = as_text(meta.get("originator")), meta.get("source")
     if originator.startswith(_OPENED_BY_PROGRAM) or source in ("exec", "mcp"):
         return {"agent": HEADLESS}
+    # A person's client also opens sessions by itself.
+    purpose = as_text(meta.get("thread_source")) or "user"
+    if purpose.endswith(_UNATTENDED) or "internal" in as_object(source):
+        return {"agent": HEADLESS}
     # The first releases gave every client the one name.
     is_person = originator in _OPENED_BY_PERSON or (originator == "codex_cli_rs" and source == "cli")
-    return {"origin": "person"} if is_person else {}
+    return {"origin": "person"} if is_person and purpose == "user" else {}
 
 
 def prompt(text: str) -> Event:
@@ -63,6 +68,8 @@ class Thread(CallNarrator):
     is_copy: bool = False
     """Whether the lines now read are those of the session that this one was forked from."""
     is_in_turn: bool = False
+    has_worked: bool = False
+    """Whether this turn has made a call. One for a command typed after `!` has no prompt and no reply."""
     has_task: bool = False
     payer: str = ""
     """The latest event from the model, until its request's usage is put on it."""
@@ -81,6 +88,7 @@ class Thread(CallNarrator):
 
     def read(self, kind: str, payload: JSONObject, ts: float) -> Iterator[Event]:
         events = list(self._events(kind, payload, ts))
+        self.has_worked |= any("tool" in event for event in events)
         if events and self.opening:
             events, self.opening = [self.opening, *events], {}
         if kind == "response_item" and events:
@@ -125,7 +133,7 @@ class Thread(CallNarrator):
             case "agent_message":
                 return self._replied(as_text(payload.get("message")))
             case "task_started" | "turn_started":
-                self.turn = as_text(payload.get("turn_id"))
+                self.turn, self.has_worked = as_text(payload.get("turn_id")), False
             case "task_complete" | "turn_complete" | "turn_aborted":
                 return self._turn_ended(payload, ts)
             case "error":
@@ -228,7 +236,7 @@ class Thread(CallNarrator):
         elif error := payload.get("error"):
             message = as_text(as_object(error).get("message") or error) or "The turn failed"
             yield self.numbered("error", {"kind": "error", "detail": message})
-        elif not self.agent_id and (was_in_turn or payload.get("last_agent_message")):
+        elif not self.agent_id and (was_in_turn or self.has_worked or payload.get("last_agent_message")):
             yield conversation.turn_finished(as_text(payload.get("turn_id")) or f"{ts:.3f}")
         if self.agent_id:
             yield conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
