@@ -140,3 +140,16 @@ def test_a_subagent_has_its_name_while_it_works(engine, tmp_path):
     header = HEADER | {"sessionId": "child", "kind": "subagent"}
     read_lines(engine, "gemini", tmp_path / "chats/s/child.jsonl", header, message("user", 2, "Look"))
     assert [engine.row("child")[name] for name in ("label", "parent", "status")] == ["finder", "s", "working"]
+
+
+def test_a_session_that_is_first_heard_of_by_a_live_line_is_not_yours(engine):
+    hook(engine, "BeforeTool", 1, tool_name="run_shell_command", tool_input={"command": "make"})
+    assert (engine.row()["running"], engine.row()["label"]) == ("make", "Session · s")
+    hook(engine, "AfterAgent", 2, prompt="Build")
+    assert engine.restart().row()["label"] == "Session · s"
+
+
+@pytest.mark.parametrize("damage", [{"type": "gemi"}, {"content": None}])
+def test_a_bad_version_of_a_message_does_not_hide_the_next(engine, read, damage):
+    read(message("user", 1, "Go"), answer(2, "On it") | damage, answer(2, "On it", shell("ls", "a")))
+    assert story(shown(engine, "s")) == ["prompt: Go", "message: On it", "command: ls"]

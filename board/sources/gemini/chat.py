@@ -24,7 +24,7 @@ class Chat(Narrator):
     ids: dict[str, str] = {}
     """Every message seen, with the event that carries its usage."""
     settled: dict[str, list[str]] = {}
-    """For the latest messages, the calls whose results are told."""
+    """For the latest messages, the ids of the words and of the results that are told."""
     open_calls: dict[str, str] = {}
     """Each with the id of its wait, if it asks a question."""
     turn: str = "idle"
@@ -35,6 +35,8 @@ class Chat(Narrator):
 
     def read(self, message: JSONObject, ts: float) -> Iterator[Event]:
         message_id, kind = as_text(message.get("id")) or f"{ts:.3f}", as_text(message.get("type"))
+        if kind not in ("gemini", "user", "info", "warning", "error"):
+            raise NotUnderstood(f"message type {kind[:40]!r}")
         is_new = message_id not in self.ids
         self.ids.setdefault(message_id, "")
         if kind == "gemini":
@@ -42,8 +44,6 @@ class Chat(Narrator):
             states = {call.get("status") == "cancelled" for call in as_objects(message.get("toolCalls"))}
             ts = self.cancelled_at - JUST_AFTER if self.cancelled_at and states == {True} else ts
             return self.told(self._from_model(message_id, message, ts, is_new), ts)
-        if kind not in ("user", "info", "warning", "error"):
-            raise NotUnderstood(f"message type {kind[:40]!r}")
         if not is_new:
             return iter(())
         return self.told(self._from_user(message, ts) if kind == "user" else self._notice(message_id, message, ts), ts)
@@ -88,11 +88,14 @@ class Chat(Narrator):
         if not (made or "model" in message or "tokens" in message) and type(message.get("content")) is list:
             return  # the CLI's own words, put in the model's mouth
         self.learn(model=as_text(message.get("model")))
-        events = list(self._words(message_id, message)) if is_new else []
-        has_reply = any(event["kind"] == "message" for event in events)
         if is_new:
             self.is_in_turn = not self.cancelled_at
             self.settled = dict([*self.settled.items(), (message_id, [])][-_MOST_CHANGING:])
+        events = []
+        if (told := self.settled.get(message_id)) is not None:
+            events = [event for event in self._words(message_id, message) if event["id"] not in told]
+            told += [event["id"] for event in events]
+        has_reply = any(event["kind"] == "message" for event in events)
         for index, call in enumerate(made if message_id in self.settled else ()):
             events += self._call(message_id, as_text(call.get("id")) or f"{message_id}-{index}", call, ts)
         yield from self._with_usage(message_id, message, events)
