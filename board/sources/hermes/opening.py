@@ -1,12 +1,13 @@
 """Who opened a Hermes session, where it works, and what its link to another session means."""
 
+import re
 from typing import Literal
 
 from board.core.event import Event
 from board.core.fields import session_id as checked_session_id
 from board.core.identity import HEADLESS
 from board.sources.hermes.installation import SOURCE_NAME
-from board.sources.hermes.messages import moment, parsed
+from board.sources.hermes.messages import Message, moment, parsed, words_of
 from board.sources.project import project_of
 from board.sources.source import JSONObject, as_object, as_text
 
@@ -17,6 +18,7 @@ _PERSONS = frozenset(
     "dingtalk feishu wecom wecom_callback weixin qqbot yuanbao".split()
 )
 _PROGRAMS = frozenset({"api_server", "webhook", "msgraph_webhook", "homeassistant", "tool", "batch"})
+_KANBAN_ERRAND = re.compile(r"work kanban task \S+")
 _STAND_IN_TITLES = ("Untitled", "New Chat")
 
 
@@ -37,7 +39,9 @@ def link_of(session: JSONObject, parent: JSONObject) -> Link | None:
     return None if came_after else "unexplained"
 
 
-def context_of(session_id: str, session: JSONObject, parent: JSONObject, sidecar: JSONObject) -> Event:
+def context_of(
+    session_id: str, session: JSONObject, parent: JSONObject, sidecar: JSONObject, messages: list[Message]
+) -> Event:
     """The fields that describe the session. Any of the three records may be empty."""
     link = link_of(session, parent)
     titles = [session.get("title"), sidecar.get("title")]
@@ -54,7 +58,7 @@ def context_of(session_id: str, session: JSONObject, parent: JSONObject, sidecar
         "cwd": cwd,
         "branch": as_text(session.get("git_branch") or sidecar.get("worktree_branch")),
         "facts": project and {"project": project},
-        **_opener(session_id, session, link, sidecar),
+        **_opener(session_id, session, link, sidecar, messages),
     }
     return {name: value for name, value in context.items() if value}
 
@@ -77,7 +81,9 @@ def linkable(value: object) -> str | None:
         return None
 
 
-def _opener(session_id: str, session: JSONObject, link: Link | None, sidecar: JSONObject) -> Event:
+def _opener(
+    session_id: str, session: JSONObject, link: Link | None, sidecar: JSONObject, messages: list[Message]
+) -> Event:
     """Empty where the records cannot tell: ACP serves both editors and programs."""
     source = as_text(session.get("source") or sidecar.get("raw_source") or sidecar.get("source_tag"))
     if link == "subagent" or source == "subagent":
@@ -87,6 +93,8 @@ def _opener(session_id: str, session: JSONObject, link: Link | None, sidecar: JS
         return {"agent": "cron"}
     if source in _PROGRAMS:
         return {"agent": HEADLESS}
+    if source == "cli" and messages and _KANBAN_ERRAND.fullmatch(words_of(messages[0])):
+        return {"agent": "kanban"}  # the dispatcher starts the CLI with these words, and leaves no other mark
     if link == "unexplained" and not sidecar:
         return {}  # an older Hermes gave a subagent its parent's source
     was_opened_in_the_web_ui = not source and sidecar and not sidecar.get("is_cli_session")

@@ -122,12 +122,12 @@ def _translate(
     request: Request, sidecar: JSONObject, stored: Stored, profile: Profile
 ) -> tuple[list[Event], Event | None]:
     """The session's events, and the live line of a prompt that the web UI has taken but not yet stored."""
-    context = context_of(request.session, stored.session, stored.parent, sidecar)
+    messages = merge(as_objects(sidecar.get("messages")), stored.messages, moment(sidecar.get("truncation_watermark")))
+    context = context_of(request.session, stored.session, stored.parent, sidecar, messages)
     is_own_profile = stored.session or sidecar.get("profile") in (None, profile.name)
     if "model" not in context and is_own_profile and (model := default_model(profile)):
         context["model"] = model
     timeline = Timeline(context, [errand for errand in stored.errands if linkable(errand[0])])
-    messages = merge(as_objects(sidecar.get("messages")), stored.messages, moment(sidecar.get("truncation_watermark")))
     if messages and (note := origin_note(stored.session, stored.parent, sidecar)):
         timeline.begin(note)
     for message in messages:

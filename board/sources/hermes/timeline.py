@@ -27,6 +27,8 @@ _INJECTED = (
     "[IMPORTANT: MCP ",
     "[ASYNC DELEGATION ",
     "[Your active task ",
+    "[Continuing toward ",
+    "You've reached the maximum number of tool-calling iterations allowed. ",
 )
 _TURN_ENDS = ("stop", "end_turn")
 
@@ -55,6 +57,7 @@ class Timeline:
         self._occurrences: Counter[str] = Counter()
         self._unanswered: list[tuple[Call, list[_Step]]] = []
         self._is_cut_short = False
+        self._has_finish_reasons = False
 
     def begin(self, note: str) -> None:
         self._add("origin", {"kind": "session", "summary": note}, {})
@@ -117,14 +120,21 @@ class Timeline:
             self._add(f"reply-{key}", {"kind": "message", "detail": text}, message)
         has_calls = self._calls(message)
         self._is_cut_short |= bool(message.get("_partial"))
+        self._has_finish_reasons |= bool(message.get("finish_reason"))
         if message.get("_error"):
             failed = {"kind": "error", "summary": text.strip() or "The turn failed"}
             self._give_up_on_calls()
             self._add(f"halt-{key}", conversation.interrupted() if self._is_cut_short else failed, message)
-        elif not has_calls and (message.get("finish_reason") in _TURN_ENDS or "_turnDuration" in message):
+        elif not has_calls and self._ends_turn(message):
             took = min(as_number(message.get("_turnDuration")) or 0, _LONGEST_SECONDS) or None
             self._give_up_on_calls()
             self._add(f"idle-{key}", conversation.turn_finished(key) | {"duration": took}, message)
+
+    def _ends_turn(self, reply: Message) -> bool:
+        """Hermes closes an interrupted or exhausted turn with a reply of its own, which has no finish reason."""
+        reason = reply.get("finish_reason")
+        is_closing = self._has_finish_reasons and not reason and not reply.get("_partial")
+        return is_closing or reason in _TURN_ENDS or "_turnDuration" in reply
 
     def _calls(self, message: Message) -> bool:
         calls = calls_of(message)

@@ -205,3 +205,30 @@ def test_values_of_the_wrong_type_cost_nothing_else(hermes, following):
     board = following.look()
     assert following.follower.failures == []
     assert said(board.events()) == ["first", "[attachment]", "\ufffdlast"]
+
+
+def test_a_kanban_worker_is_an_agent_though_its_source_is_the_cli(hermes, following):
+    hermes.start("worker", user("work kanban task t_1a2b", 2))
+    hermes.start("s", user("work kanban task t_1a2b with me", 2), user("work kanban task t_1a2b", 3))
+    assert {session: row["label"] for session, row in following.look().rows().items()} == {
+        "worker": "Agent",
+        "s": "You · s",
+    }
+
+
+def test_a_prompt_in_flight_does_not_make_a_session_of_unknown_origin_yours(hermes, following):
+    now = following.engine.now = time.time()
+    hermes.save("s", source_tag="acp", active_stream_id="a", pending_user_message="go", pending_started_at=now)
+    assert pick(following.look().row(), "running", "label") == ("go", "Session · s")
+
+
+def test_a_turn_that_hermes_closes_itself_ends_and_its_words_are_not_prompts(hermes, following):
+    def worked(ts):
+        return call(f"c{ts}", "todo", ts) | {"finish_reason": "tool_calls"}, result(f"c{ts}", ts + 1)
+
+    hermes.start("s", user("go", 1), *worked(2), assistant("Operation interrupted.", 4))
+    hermes.append("s", user("[Continuing toward your standing goal]\nGoal: go", 5), *worked(6))
+    hermes.append("s", user("You've reached the maximum number of tool-calling iterations allowed. Please", 8))
+    hermes.append("s", assistant("So far, this.", 9))
+    kinds = [event["kind"] for event in following.look().events()]
+    assert kinds == "prompt plan message idle other plan other message idle".split()
