@@ -187,13 +187,14 @@ class Session:
         self.end()
 
     def _report(self, kind: str, summary: str | None, fields: dict[str, object]) -> str:
-        if fields.get("id") is None:
+        if is_new := fields.get("id") is None:
             event_id = _OWN_ID + os.urandom(8).hex()
             if fields.get("ts") is None:
                 fields["ts"] = self._now()
         elif not (event_id := str(fields["id"])).startswith(_OWN_ID) and fields.get("ts") is None:
+            is_new = event_id not in self._times
             fields["ts"] = self._first_time_of(event_id)
-        if kind != "usage" and fields.get("id") is None:
+        if kind != "usage" and is_new:
             self._has_ended = kind == "end"
         self._send(fields | {"kind": kind, "summary": summary, "id": event_id})
         return event_id

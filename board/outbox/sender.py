@@ -47,7 +47,8 @@ class Sender:
         self._may_owe = True
         self._is_hurried = self._is_closed = False
         self._has_finalizer = False
-        self._last_warning = ""
+        self._waiting_since = 0.0
+        self._warnings: deque[str] = deque(maxlen=4)
 
     def send(self, event: dict[str, object]) -> None:
         try:
@@ -57,6 +58,8 @@ class Sender:
         with self._changed:
             if self._bytes > MOST_BYTES_HELD and not self._spill():
                 return None
+            if self._settled == self._taken:
+                self._waiting_since = time.monotonic()
             self._queue.append(line)
             self._bytes += len(line.data)
             self._taken += 1
@@ -92,6 +95,10 @@ class Sender:
             self._is_closed = True
             self._changed.notify_all()
 
+    def _flush_at_exit(self) -> None:
+        """The time that the board has kept it waiting counts, so that a program's clients do not each wait in turn."""
+        self.flush(max(0, self._waiting_since + FLUSH_SECONDS - time.monotonic()))
+
     def _start(self) -> None:
         self._is_closed = False
         worker = threading.Thread(target=self._work, name="board.client", daemon=True)
@@ -101,10 +108,10 @@ class Sender:
             self._spill()
             return
         self._worker = worker
-        atexit.register(self.flush)
+        atexit.register(self._flush_at_exit)
         # A child of multiprocessing leaves without running exit handlers.
         if not self._has_finalizer and (util := sys.modules.get("multiprocessing.util")):
-            self._has_finalizer = util.Finalize(self, self.flush, exitpriority=0) is not None
+            self._has_finalizer = util.Finalize(self, self._flush_at_exit, exitpriority=0) is not None
 
     def _work(self) -> None:
         while (batch := self._next_batch()) is not None:
@@ -116,7 +123,7 @@ class Sender:
                 elif self._flying is batch:
                     self._spill()
             if not is_delivered:
-                self._pause(_RETRY_SECONDS)
+                self._pause_after_failure()
 
     def _next_batch(self) -> list[_Line] | None:
         """Empty for a try at the spool alone, and None when the thread should end."""
@@ -124,7 +131,7 @@ class Sender:
             self._changed.wait_for(lambda: self._queue or self._is_closed, _IDLE_SECONDS)
             if not self._queue and (self._is_closed or not self._may_owe):
                 self._worker = None
-                atexit.unregister(self.flush)
+                atexit.unregister(self._flush_at_exit)
                 return None
             if len(self._queue) < _BATCH_EVENTS:
                 self._pause(_GATHER_SECONDS)
@@ -138,6 +145,12 @@ class Sender:
         with self._changed:
             self._changed.wait_for(lambda: self._is_hurried or self._is_closed, seconds)
             self._is_hurried = self._is_hurried and len(self._queue) > _BATCH_EVENTS
+
+    def _pause_after_failure(self) -> None:
+        """Only a new flush cuts it short while events are held, or the thread would spin on what cannot be spooled."""
+        with self._changed:
+            self._is_hurried = False
+            self._changed.wait_for(lambda: self._is_hurried or (self._is_closed and not self._queue), _RETRY_SECONDS)
 
     def _deliver(self, batch: list[_Line]) -> bool:
         from board.outbox import courier  # http.client is slow to import
@@ -185,11 +198,12 @@ class Sender:
     def _settle(self, lines: list[_Line]) -> None:
         self._bytes -= sum(len(line.data) for line in lines)
         self._settled += len(lines)
+        self._waiting_since = time.monotonic()
         self._changed.notify_all()
 
     def _warn(self, text: str) -> None:
-        if text != self._last_warning:
-            self._last_warning = text
+        if text not in self._warnings:
+            self._warnings.append(text)
             logger.warning("board: %s", text)
 
 

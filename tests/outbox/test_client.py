@@ -170,3 +170,46 @@ def test_where_tokens_are_required_the_homes_key_is_used_and_goes_to_its_daemon_
             other.accept()
     assert (done.returncode, done.stderr, spooled(board.home)) == (0, "", [])
     assert summaries(board, "s")[1::2] == ["None", f"http://localhost:{board.port}"]
+
+
+def test_ids_of_ones_own_end_and_revive_a_session_as_others_do(board):
+    with Client(board.url) as client:
+        with client.session("s") as session:
+            session.end()
+            session.event("edit", "revived", id="edit")
+        with client.session("once") as session:
+            session.event("edit", "draft", id="edit")
+            session.event("end", "Bye", id="end")
+            session.event("edit", "final", id="edit")
+        assert client.flush(30)
+    assert summaries(board, "s") == ["Session started", "Session ended", "revived", "Session ended"]
+    assert summaries(board, "once") == ["Session started", "final", "Bye"]
+
+
+def test_at_exit_many_clients_share_one_wait_for_a_board_that_never_answers(daemon):
+    # With a wait for each, the program would outlast its time limit.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        source = """
+            from board.outbox import courier
+            courier.TIMEOUT_SECONDS = 600
+            for _ in range(40): Client().session()
+            """
+        assert program(daemon, source, BOARD_URL=f"http://127.0.0.1:{silent.getsockname()[1]}").returncode == 0
+    assert len(spooled(daemon.home)) == 40
+
+
+def test_with_neither_board_nor_spool_a_closed_client_rests_and_tells_each_trouble_once(daemon):
+    source = """
+        import time
+        from board.outbox import courier
+        tries, forward = [], courier.forward
+        courier.forward = lambda to: (tries.append(to), forward(to))
+        began = time.monotonic()
+        with Client("http://[bad", home="/dev/null/home") as client:
+            client.session()
+        time.sleep(0.3)
+        print(len(tries) - (time.monotonic() - began))
+        """
+    done = program(daemon, source)
+    assert float(done.stdout) < 4, "it tries more than once a second"
+    assert len(done.stderr.splitlines()) == 2
