@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from board.cli.terminal import plain_line
 from board.home import Home
 
 _PAGE = 5000
+_SHORT_ID = 13
 
 
 @click.command()
@@ -46,7 +48,8 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
     console = Console(width=None if sys.stdout.isatty() else 1000)
     table = Table(box=None, pad_edge=False, header_style="dim")
-    cells = [_cells(row) for row in rows]
+    starts = Counter(row["id"][:_SHORT_ID] for row in rows)
+    cells = [_cells(row, starts[row["id"][:_SHORT_ID]] == 1) for row in rows]
     for heading in cells[0]:
         table.add_column(heading, no_wrap=True)
     # All but the last column keep their width, and the last takes what the terminal has left.
@@ -60,10 +63,10 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
+def _cells(row: dict[str, Any], has_own_start: bool) -> dict[str, str]:
     now = row["waitingFor"] or row["running"]
     return {
-        "ID": plain_line(row["id"] if len(row["id"]) <= 16 else row["id"][:13]),
+        "ID": plain_line(row["id"][:_SHORT_ID] if has_own_start and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
         "WHO": plain_line(row["label"])[:24],
         "MODEL": plain_line(row["chip"])[:20],

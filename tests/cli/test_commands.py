@@ -90,3 +90,11 @@ def test_doctor_says_what_to_mend(daemon):
     (daemon.sessions / "s.jsonl").write_text("damage\n")
     findings = json.loads(daemon.restart().cli("doctor", "--json").stdout)["findings"]
     assert [finding["level"] for finding in findings if "s.jsonl" in finding["text"]] == ["problem"]
+
+
+def test_listed_ids_are_long_enough_to_tell_sessions_apart(board):
+    ids = ["20260921_141320_a1b2c3", "20260921_141332_d4e5f6", "20260921_141332_d4e5f6-b", "01a2ac6c-0c1d-7ef3-b3a0"]
+    for session in ids:
+        board.post(session)
+    listed = {line.split()[0] for line in board.cli("ls").stdout.splitlines()[1:]}
+    assert listed == {*ids[:3], "01a2ac6c-0c1d"}
