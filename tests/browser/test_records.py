@@ -45,6 +45,14 @@ def test_history_pages_and_filters(filled, visit):
     assert "'since' must be" in page.goto("/history?since=soon").text().replace("&#39;", "'")
 
 
+def test_unpriced_tokens_do_not_run_into_the_date(board, visit):
+    when = {"session": "s", "ts": time.time() - 86400 * 40}
+    board.send([when | {"usage": {"model": "local", "input": 191_000}}, when | {"usage": {"input": 1, "cost": 12.5}}])
+    page = visit("/history")
+    words, cell = (page.locator(part).bounding_box() for part in (".past .unpriced", ".past .cost"))
+    assert cell["x"] - 1 <= words["x"] and words["x"] + words["width"] <= cell["x"] + cell["width"] + 1
+
+
 def test_search_as_one_types_and_open_at_the_event(filled, visit):
     page = visit("/search")
     page.keyboard.type("tot")
