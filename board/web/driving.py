@@ -24,7 +24,7 @@ _DEFAULT_AGENT = "claude"
 _TURN_SECONDS = 600
 _FILE_SECONDS = range(60, 86400 + 1)
 _DEFAULT_FILE_SECONDS = 3600
-_FENCED = re.compile(r"```[^\n`]*\n(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```(?:[^\n`{\[]*\n|json)?(.*)```", re.DOTALL)
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 _Name = Annotated[str, msgspec.Meta(max_length=256)]

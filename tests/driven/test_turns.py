@@ -57,13 +57,14 @@ def test_the_shapes_that_existing_clients_read(app):
     assert app.failed_turn(session, "more")[0] == 410
     assert app.board.row(session)["status"] == "ended"
 
-    for reply, result in [('```json\n{"a": [1]}\n```', {"a": [1]}), ("42", 42), ("It is {not} JSON",) * 2]:
+    fenced = [(reply, {"a": [1]}) for reply in ('```json\n{"a": [1]}\n```', '```json {"a": [1]}```')]
+    for reply, result in [*fenced, ("42", 42), ("It is {not} JSON",) * 2]:
         ran = app.call("POST", "/run", {"prompt": reply})
         assert ran == {"ok": True, "result": result, "duration_ms": ran["duration_ms"], "stop_reason": "end_turn"}
     told = app.call("POST", "/run", {"prompt": script(["describe"]), "system": "Be brief.", "model": "large"})["result"]
     assert (told["first"], told["model"]) == ("Be brief.", "acme/large")
     rows = list(app.board.rows().values())
-    assert ([row["status"] for row in rows], rows[0]["title"]) == (["ended"] * 5, script(["describe"]))
+    assert ([row["status"] for row in rows], rows[0]["title"]) == (["ended"] * 6, script(["describe"]))
 
     listed = app.call("GET", "/sessions")
     [closed] = listed["sessions"]
