@@ -33,7 +33,6 @@ from board.store.cache import CACHE_VERSION, Cache
 from board.store.files import sync_to_disk
 from board.store.marks import OwnerMarks
 from board.upkeep.forgetting import Forgetter
-from board.upkeep.pruning import choose
 
 logger = logging.getLogger(__name__)
 
@@ -159,9 +158,9 @@ class Daemon:
             return
         while not self.has_read_all:
             await asyncio.sleep(0.2)
-        if chosen := choose(self.registry, self.config.retention):
-            forgotten = await self.forgetter.forget(family.root.id for family in chosen)
-            logger.info("Forgot %s, as [retention] in config.toml asks.", counted(len(forgotten), "session"))
+        if chosen := await self.forgetter.prune(self.config.retention):
+            forgotten = sum(family.sessions for family in chosen)
+            logger.info("Forgot %s, as [retention] in config.toml asks.", counted(forgotten, "session"))
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()

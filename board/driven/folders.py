@@ -1,6 +1,7 @@
 """Where a driven agent works: under a folder that the configuration allows, or in one of the session's own."""
 
 import contextlib
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from board.driven.refusals import Refused
 from board.ingest import refusal_of
+
+logger = logging.getLogger(__name__)
 
 
 class Folders:
@@ -43,4 +46,17 @@ class Folders:
         """It blocks, so call it from a thread."""
         with contextlib.suppress(FileNotFoundError):
             for name in set(os.listdir(self._work)).intersection(session_ids):
-                shutil.rmtree(self._work / name, ignore_errors=True)
+                _open_up(self.own(name))
+                shutil.rmtree(self.own(name), ignore_errors=True)
+                if os.path.lexists(self.own(name)):
+                    logger.warning("%s could not be deleted: delete it by hand.", self.own(name))
+
+
+def _open_up(top: str) -> None:
+    """Tools such as Go's leave read-only folders, from which nothing can be deleted. No link is followed."""
+    folders = [] if os.path.islink(top) else [top]
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
+            with os.scandir(folder) as entries:
+                folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import Collection, Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
 from board.access.tokens import Tokens
@@ -77,6 +77,9 @@ class DrivenSessions:
 
     def open_session(self, session_id: str) -> DrivenSession | None:
         return self._open.get(session_id)
+
+    def open_ids(self) -> Set[str]:
+        return self._open.keys()
 
     async def create(self, app: App, order: Order) -> Record:
         return (await self._seen_through(self._create(app, order, START_SECONDS))).record

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterable, Sequence
 
+from board.config import Retention
 from board.driven.sessions import DrivenSessions
 from board.home import Home
 from board.ingest import NotStored
@@ -14,8 +16,12 @@ from board.sources.bookmarks import drop_saved_bookmarks
 from board.sources.spool import Spool
 from board.store.files import sync_to_disk
 from board.store.forgotten import entry
+from board.upkeep.pruning import Prunable, choose
 
 SCRUB_DRAFT = ".scrub-draft"
+
+_PRUNED_SECONDS = 3600
+"""Past a pruned session's last event. What its agent recorded later is work that the board has not read yet."""
 
 
 class Forgetter:
@@ -32,15 +38,28 @@ class Forgetter:
         """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
         async with self.turn:
             asked = list(session_ids)
-            await self._driven.close_among(asked)
+            await self._driven.close_among(self._families(asked))
             await self.empty_spool()
             async with self._index.paused():
-                doomed = {one.id: one for root in self._known(asked) for one in self._family(root)}
-                self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
-                self._record(doomed.values())
-                self._delete(list(doomed))
+                doomed = self._families(asked)
+                self._take_out(doomed, math.inf)
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
             return list(doomed)
+
+    def prunable(self, limits: Retention) -> list[Prunable]:
+        return choose(self._registry, limits, self._driven.open_ids())
+
+    async def prune(self, limits: Retention) -> list[Prunable]:
+        """Returns what went. Raises OSError, like `forget`."""
+        if not self.prunable(limits):
+            return []
+        async with self.turn:
+            await self.empty_spool()
+            async with self._index.paused():
+                chosen = self.prunable(limits)  # after the last wait, during which a session may have woken
+                self._take_out(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
+            await self._wipe_traces(self._registry.marks.forgotten.unfinished())
+            return chosen
 
     def delete_unfinished(self) -> None:
         """At a start, before anything is served: what a crash left of the sessions that were being forgotten."""
@@ -61,20 +80,19 @@ class Forgetter:
         self._registry.ledger.settle()
         await self._registry.cache.wipe_free_space()
 
-    def _known(self, session_ids: Iterable[str]) -> list[Session]:
-        return [session for session_id in session_ids if (session := self._registry.get(session_id))]
+    def _families(self, session_ids: Iterable[str]) -> dict[str, Session]:
+        roots = filter(None, map(self._registry.get, session_ids))
+        return {one.id: one for root in roots for one in (root, *self._registry.descendants(root))}
 
-    def _family(self, root: Session) -> list[Session]:
-        return [root, *self._registry.descendants(root)]
-
-    def _record(self, sessions: Iterable[Session]) -> None:
-        now = self._registry.clock()
-        self._registry.marks.forgotten.update(
-            {
-                one.id: entry(max(now, one.last_active), one.identity, one.parent) | {"unfinished": True}
-                for one in sessions
-            }
-        )
+    def _take_out(self, doomed: dict[str, Session], reach: float) -> None:
+        """Each is forgotten up to now, but no further than `reach` seconds past its last event."""
+        self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
+        now, entries = self._registry.clock(), {}
+        for one in doomed.values():
+            until = max(one.last_active, min(now, one.last_active + reach))
+            entries[one.id] = entry(until, one.identity, one.parent) | {"unfinished": True}
+        self._registry.marks.forgotten.update(entries)
+        self._delete(list(doomed))
 
     def _delete(self, session_ids: Sequence[str]) -> None:
         """It never awaits, so no event falls between a session's record and its deletion."""

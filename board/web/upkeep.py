@@ -8,7 +8,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from board.config import ConfigError, Positive, Retention, load_config
-from board.upkeep.pruning import choose
 from board.upkeep.scrubbing import Scrubber
 from board.web.reading import session_of
 from board.web.replies import JSON, daemon_of, read_json
@@ -41,21 +40,19 @@ async def post_prune(request: Request) -> JSON:
         raise HTTPException(422, "send maxAgeDays, maxSizeMb or both")
     await daemon.loader.read_all()
     await daemon.forgetter.empty_spool()
-    chosen = choose(daemon.registry, limits)
+    with _or_507():
+        chosen = daemon.forgetter.prunable(limits) if asked.dry_run else await daemon.forgetter.prune(limits)
     sessions = [
         {
             "id": family.root.id,
-            "label": family.root.label,
-            "title": daemon.registry.title(family.root),
+            "label": family.label,
+            "title": family.title,
             "last": family.last,
             "subagents": family.sessions - 1,
             "bytes": family.size,
         }
         for family in chosen
     ]
-    if not asked.dry_run:
-        with _or_507():
-            await daemon.forgetter.forget(family.root.id for family in chosen)
     return JSON({"ok": True, "sessions": sessions, "bytes": sum(family.size for family in chosen)})
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import subprocess
 import sys
 
@@ -106,6 +107,29 @@ def test_forgetting_ends_the_agent_and_leaves_nothing(app, board, meanwhile):
     board.http.post("/api/events?merge=true", json=late_copy).raise_for_status()
     assert list(board.rows()) == [kept]
     assert app.describe(kept, files=[other_file])["files"] == {"notes.txt": "buy milk"}
+
+
+def test_prune_spares_an_open_session_and_forgetting_its_parent_ends_its_agent(app, board):
+    session = app.create()
+    board.post("boss", kind="end")
+    board.post(session, kind="end", parent="boss")
+    assert board.http.post("/api/prune", json={"maxSizeMb": 1e-9}, headers=board.owner()).json()["sessions"] == []
+    pid = app.describe(session)["pid"]
+    assert board.http.delete("/api/sessions/boss", headers=board.owner()).json()["forgotten"] == ["boss", session]
+    assert not psutil.pid_exists(pid)
+
+
+def test_a_working_folder_goes_with_its_read_only_folders_and_no_link_is_followed(tmp_path):
+    work, outside = tmp_path / "work", tmp_path / "outside"
+    (work / "s/modules").mkdir(parents=True)
+    (work / "s/modules/draft.txt").touch()
+    outside.mkdir(mode=0o500)
+    (work / "s/link").symlink_to(outside)
+    (work / "s/modules").chmod(0o500)
+    code = f"from board.driven.folders import Folders, Path; Folders([], Path({str(work)!r})).delete(['s'])"
+    bound_by_modes = ["setpriv", "--bounding-set", "-dac_override"] if os.getuid() == 0 else []
+    subprocess.run([*bound_by_modes, sys.executable, "-c", code], check=True)
+    assert (list(work.iterdir()), outside.stat().st_mode & 0o777) == ([], 0o500)
 
 
 def test_an_upload_outlasts_a_restart_and_then_expires(engine):

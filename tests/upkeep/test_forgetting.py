@@ -1,5 +1,6 @@
 """A forgotten session is in no file of the home, and only what is new of it ever shows again."""
 
+import asyncio
 import json
 import shutil
 import time
@@ -7,8 +8,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from board.config import Retention
+from board.config import Config, Retention
 from board.core.event import clean_batch
+from board.daemon import Daemon, Options
+from board.home import Home
 from board.store.state import StateTable
 from board.upkeep.pruning import choose
 from tests.support import eventually, files_holding, json_lines
@@ -96,6 +99,39 @@ def test_pruning_takes_whole_families_oldest_first(engine, limits, wanted):
     assert [family.root.id for family in choose(engine.registry, limits)] == wanted
     everything = choose(engine.registry, Retention(max_size_mb=1e-9))
     assert sum(family.sessions for family in everything) == len(ages) - 1
+
+
+def test_a_session_that_wakes_while_a_prune_waits_for_its_turn_stays(tmp_path):
+    async def pruned():
+        home = Home(tmp_path / "home")
+        home.create()
+        board = Daemon(home, Config(), Options(follow=False))
+        board.loader.start(None)
+        masker = board.registry.masker
+        board.ingest.post(clean_batch([{"session": name, "ts": 1000} for name in ("asleep", "woken")], masker))
+        async with board.forgetter.turn:  # as during a scrub
+            pruning = asyncio.create_task(board.forgetter.prune(Retention(max_age_days=10)))
+            await asyncio.sleep(0)
+            board.ingest.post(clean_batch([{"session": "woken"}], masker))
+        await pruning
+        await board.index.close()
+        board.registry.cache.close()
+        return [path.name for path in home.sessions.glob("*.jsonl")]
+
+    assert asyncio.run(pruned()) == ["woken.jsonl"]
+
+
+def test_a_prune_does_not_bar_work_that_the_board_had_not_read(daemon):
+    transcript = daemon.user_home / ".claude/projects/-work-shop/resumed.jsonl"
+    transcript.parent.mkdir(parents=True)
+    past = line("resumed", "user", WORD, 1000)
+    transcript.write_text(json_lines(past))
+    daemon.start().stop()
+    with transcript.open("a") as file:
+        file.write(json_lines(line("resumed", "user", "yesterday", time.time() - 86400)))
+    assert "Forgot 1 session" in daemon.cli("prune", "--max-age", "90").stdout
+    assert [event["summary"] for event in daemon.start().events("resumed")] == ["yesterday"]
+    assert files_holding(daemon.home, WORD[2:]) == []
 
 
 def test_prune_retention_and_a_forgetting_that_a_crash_cut_short(daemon):
