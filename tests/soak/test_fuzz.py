@@ -53,6 +53,12 @@ def damaged(lines, chance):
     return changed, [line for place, line in enumerate(lines) if place not in chosen]
 
 
+def is_reworded(text, lines, changed):
+    """Gemini writes a message several times, and a version with other words is as valid as the rest."""
+    word = text.rpartition("/")[2].encode()
+    return any(old.count(word) > new.count(word) for old, new in zip(lines, changed, strict=True))
+
+
 def translated(cli, path, lines):
     path.write_bytes(b"".join(line + b"\n" for line in lines))
     kind, events, place, is_last = BY_NAME[cli].translator, [], (Cursor(), None), False
@@ -104,9 +110,10 @@ def test_a_bad_transcript_line_costs_no_neighbour(cli, tmp_path, length):
         changed, fewer = damaged(lines, random.Random(seed))
         whole = translated(cli, path, lines)
         owed = content(whole) & content(translated(cli, path, fewer))
+        owed = {text for text in owed if text and not is_reworded(text, lines, changed)}
         with closing(Engine(tmp_path / f"board-{seed}")) as engine:
             engine.ingest.merge(translated(cli, path, changed))
-            assert owed - stored_content(engine) <= {None}, f"seed {seed}"
+            assert owed - stored_content(engine) == set(), f"seed {seed}"
             if not any(event.get("origin") == "person" for event in whole):
                 assert not [row for row in engine.rows().values() if row["label"].startswith("You")], f"seed {seed}"
             assert_survives_a_restart(engine, seed)

@@ -149,7 +149,7 @@ def test_a_session_that_is_first_heard_of_by_a_live_line_is_not_yours(engine):
     assert engine.restart().row()["label"] == "Session · s"
 
 
-@pytest.mark.parametrize("damage", [{"type": "gemi"}, {"content": None}])
+@pytest.mark.parametrize("damage", [{"type": "gemi"}, {"content": None}, {"toolCalls": [{"id": "ls", "args": 7}]}])
 def test_a_bad_version_of_a_message_does_not_hide_the_next(engine, read, damage):
     read(message("user", 1, "Go"), answer(2, "On it") | damage, answer(2, "On it", shell("ls", "a")))
     assert story(shown(engine, "s")) == ["prompt: Go", "message: On it", "command: ls"]

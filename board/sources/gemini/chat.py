@@ -142,8 +142,8 @@ class Chat(Narrator):
         if call_id in self.settled[message_id]:
             return
         name, given = as_text(call.get("name")) or "Tool", as_object(call.get("args"))
+        event = tools.describe_call(name, given, as_text(self.context.get("cwd")))
         if call_id not in self.open_calls:
-            event = tools.describe_call(name, given, as_text(self.context.get("cwd")))
             self.open_calls[call_id] = ""
             yield merge(event, {"id": call_id, "facts": {"pending": True}})
             if name == tools.QUESTION:
@@ -156,7 +156,9 @@ class Chat(Narrator):
         ended = max(ts, fields.timestamp(call.get("timestamp") or ts))
         result = tools.describe_result(call)
         duration = None if result["facts"]["outcome"] == "denied" else round(ended - ts, 3)
-        yield result | {"id": call_id, "ts": ts, "duration": duration}
+        # The version that holds the result says what really ran.
+        told = merge(event, {field: value for field, value in result.items() if value is not None})
+        yield told | {"id": call_id, "ts": ts, "duration": duration}
         if wait_id := self.open_calls.pop(call_id):
             yield {"id": wait_id, "duration": round(ended - ts, 3)}
         if child := result["facts"]["child"]:
