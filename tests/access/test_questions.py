@@ -70,7 +70,7 @@ def test_an_answer_that_cannot_be_logged_is_not_given(engine, monkeypatch):
     async def scene(approvals, ask):
         asking, question_id = await ask("a")
         with monkeypatch.context() as patch, pytest.raises(NotStored):
-            patch.setattr("board.ingest.append", full_disk)
+            patch.setattr("board.change.append", full_disk)
             approvals.answer(question_id, YES)
         approvals.answer(question_id, NO)
         assert await asking == NO

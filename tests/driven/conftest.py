@@ -2,9 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-pytest.register_assert_rewrite("tests.driven.driving")
-
-from tests.driven.driving import App, configure  # noqa: E402
+from tests.driven.driving import App, configure
 
 
 @pytest.fixture
