@@ -136,7 +136,7 @@ class Daemon:
         return reply.json()["events"] if reply.status_code == 200 else []
 
     @contextlib.contextmanager
-    def stream(self, path, headers=None):
+    def stream(self, path, headers=None, seconds=60):
         """Yields an iterator of (event name, id, data)."""
 
         def frames(reply):
@@ -149,7 +149,7 @@ class Daemon:
                         yield frame.get("event"), frame.get("id"), json.loads(frame["data"])
                     assert time.monotonic() < deadline, "the awaited frame never came"
 
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + seconds
         with self.http.stream("GET", path, headers=headers) as reply:
             assert reply.status_code == 200
             yield frames(reply)

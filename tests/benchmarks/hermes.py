@@ -76,7 +76,7 @@ def main(stack, report):
     streams = [stack.enter_context(site.board.stream("/api/stream")) for site in sites]
     costs = [-site.cpu() for site in sites]
     for number, session in zip(range(MESSAGES), itertools.cycle(range(20))):
-        if number % 50 == 49:  # the helper gives a stream a minute
+        if number % 50 == 49:  # a test stream lasts a minute
             streams = [stack.enter_context(site.board.stream("/api/stream")) for site in sites]
         for site, frames in zip(sites, streams, strict=True):
             site.grow(f"s{session}", f"message {number}", frames)

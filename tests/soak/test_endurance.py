@@ -31,7 +31,7 @@ def test_streams_that_nobody_reads_hold_up_no_other_and_hold_little_memory(board
     board.post("s0")
     count = length(200, 2000)
     with unread_streams(board, 95), contextlib.ExitStack() as held:
-        readers = [held.enter_context(board.stream("/api/stream?session=s0")) for _ in range(5)]
+        readers = [held.enter_context(board.stream("/api/stream?session=s0", seconds=600)) for _ in range(5)]
         before = process.memory_info().rss
         for number in range(0, count, 50):
             board.send(
