@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.01
 _KEEP_TIMELINE_SECONDS = 10
+_BURST_CHANGES_A_SECOND = 1000
+_REST_SECONDS = 5
 _SAVED_AT_ONCE = 20
 _SUMMARY = msgspec.msgpack.Decoder(Summary)
 
@@ -56,7 +58,11 @@ class Loader:
 
     async def run(self) -> None:
         await self.read_all()
+        changes, counted_at = self._registry.changes, time.monotonic()
         async for hints in self.watch:
+            if self._registry.changes - changes > _BURST_CHANGES_A_SECOND * max(0.25, time.monotonic() - counted_at):
+                self.watch.rest(_REST_SECONDS)
+            changes, counted_at = self._registry.changes, time.monotonic()
             if hints.sweep:
                 await self._look_at_all({*self._stems_on_disk(), *self._registry.stems()})
                 self._registry.drop_stale_live_lines()

@@ -66,6 +66,8 @@ class Registry:
         """Those whose timeline may be in memory, or newer than the cache."""
         self.unindexed: set[str] = set()
         """Those that changed since the search index last looked."""
+        self.changes = 0
+        """How often any session has changed."""
         self._sessions: dict[str, Session] = {}
         self._by_stem: dict[str, Session] = {}
         self._folded_stems: Counter[str] = Counter()
@@ -137,6 +139,7 @@ class Registry:
             self._adopt(session.id, session.parent)
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
+        self.changes += 1
         self._moved.add(session.id)
         self.unindexed.add(session.id)
         self.lookout.changed.add(session)

@@ -40,13 +40,18 @@ class Watch:
         self._busy_step_ms = busy_step_ms or step_ms
         self._stop = threading.Event()
         self._next_sweep = 0.0
+        self._resting_until = 0.0
+
+    def rest(self, seconds: float) -> None:
+        """Takes no notices for a while, and then sweeps. A notice of one's own write costs a third of that write."""
+        self._resting_until = time.monotonic() + seconds
 
     def stop(self) -> None:
         self._stop.set()
 
     async def __aiter__(self) -> AsyncIterator[Hints]:
         while not self._stop.is_set():
-            if self.polling_because is None and self.folder.is_dir():
+            if self.polling_because is None and time.monotonic() >= self._resting_until and self.folder.is_dir():
                 try:
                     async for hints in self._notices():
                         yield hints
@@ -81,6 +86,9 @@ class Watch:
                 if changes:
                     busy_until = time.monotonic() + _BUSY_SECONDS
                 yield self._hints({path for _, path in changes}, SWEEP_SECONDS)
+                if time.monotonic() < self._resting_until:
+                    self._next_sweep = time.monotonic() + POLLED_SWEEP_SECONDS
+                    return
                 if self._inode() != inode or (Change.deleted, str(self.folder)) in changes:
                     self._next_sweep = 0.0
                     return
