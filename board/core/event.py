@@ -3,12 +3,21 @@
 Cleaning a clean event changes nothing, so the same code reads a request and a log line.
 """
 
+import functools
 from typing import Any
 
-from board.core.fields import READERS, USAGE_READERS
+from board.core.fields import READERS, USAGE_READERS, word
 from board.core.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.core.masking import Masker
-from board.core.text import FIELD_BYTES, SUMMARY_CHARS, base64_note, head_and_tail, one_line, without_base64
+from board.core.text import (
+    FIELD_BYTES,
+    SHORTEST_BASE64_RUN,
+    SUMMARY_CHARS,
+    base64_note,
+    head_and_tail,
+    one_line,
+    without_base64,
+)
 
 Event = dict[str, Any]
 
@@ -16,6 +25,9 @@ MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
 IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+_NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
+_WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
+_LONGEST_WORD = 40
 _COUNTED_FROM_BYTES = 1 << 20
 
 
@@ -64,11 +76,18 @@ def clean(raw: Any, masker: Masker) -> Event:
     if type(raw) is not dict:
         raise BadEvent("an event must be a JSON object")
     event: Event = {}
-    extra = _gather_extra(raw) if "usage" in raw or not raw.keys() <= READERS.keys() else None
+    usage = raw.get("usage")
+    has_extra_usage = type(usage) is dict and not _USAGE_NAMES.issuperset(usage)
+    extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
     for name, value in raw.items():
+        if type(value) is str and name in _WORDS:
+            # Most fields of most events, and not worth two calls each.
+            if value := value.strip():
+                event[name] = value
+            continue
         if value is None or (reader := READERS.get(name)) is None:
             continue
-        if name == "usage" and type(value) is dict:
+        if has_extra_usage and name == "usage":
             value = {key: item for key, item in value.items() if key in USAGE_READERS}
         try:
             value = reader(value)
@@ -110,20 +129,24 @@ def _fit_summary(summary: str, masker: Masker) -> str:
 
 def default_summary(event: Event, masker: Masker) -> str:
     start = " ".join(event.get("detail", "")[: 4 * SUMMARY_CHARS].split()) or event["kind"]
-    return _fit_summary(masker.text(start), masker)
+    return _fit_summary(start if start == event.get("detail") else masker.text(start), masker)
 
 
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
-    texts = {name: value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS}
     # One look at all of them spares most events a look at each.
-    joined = "\n".join(texts.values())
-    is_suspect = masker.suspects(joined) if joined else False
-    if is_suspect or len(joined) > SUMMARY_CHARS or ";base64," in joined:
-        for name, value in texts.items():
-            if is_suspect or head_and_tail(without_base64(value)) != value:
+    joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
+    is_suspect = _suspects_word(masker, joined) if len(joined) <= _LONGEST_WORD else masker.suspects(joined)
+    if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
+        for name, value in record.items():
+            is_text = type(value) is str and name not in IDENTIFIERS
+            if is_text and (is_suspect or head_and_tail(without_base64(value)) != value):
                 record[name] = fit(value, masker)
     if "summary" in record:
         record["summary"] = _fit_summary(record["summary"], masker)
+
+
+_suspects_word = functools.lru_cache(maxsize=64)(Masker.suspects)
+"""A model's name or a call's outcome comes again in event after event."""
 
 
 def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:

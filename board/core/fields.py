@@ -11,7 +11,7 @@ PLAN_STATES = ("pending", "active", "done")
 
 Reader = Callable[[Any], Any]
 
-_NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LONGEST_KIND = 300
 _LARGEST = 10**12
@@ -37,13 +37,16 @@ def session_id(value: Any) -> str:
         raise ValueError("must be a string or a whole number")
     if not 1 <= len(value) <= 128:
         raise ValueError(f"must be 1 to 128 characters long, not {len(value)}")
-    if value[0] == "." or _NOT_IN_SESSION_ID.search(value):
+    has_control = not value.isprintable() and _CONTROL.search(value)
+    if value[0] == "." or "/" in value or "\\" in value or has_control:
         raise ValueError("must not start with a dot, nor hold a slash, a backslash or a control character")
     return value
 
 
 def timestamp(value: Any) -> float:
     """Epoch seconds, from seconds, milliseconds or ISO 8601. A time with no zone is local."""
+    if type(value) is float and 0 <= value < _MILLISECONDS_FROM:
+        return value
     rule = "must be epoch seconds, epoch milliseconds or ISO 8601, such as 2026-03-09T14:30:00Z"
     if type(value) is str:
         spelling = value.strip()
@@ -72,6 +75,8 @@ def _amount(value: Any) -> float:
 
 
 def _count(value: Any) -> int:
+    if type(value) is int and 0 <= value <= _LARGEST:
+        return value
     if type(value) not in (int, float) or not 0 <= value <= _LARGEST or value != int(value):
         raise ValueError("must be a whole number from 0 to 10^12")
     return int(value)

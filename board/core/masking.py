@@ -232,19 +232,19 @@ def _tokens_after(separator: str, tokens: dict[str, str]) -> str:
     return rf"{separator}(?=[\w-]{{16}})(?<=[A-Za-z0-9].)(?:{'|'.join(choices)})"
 
 
-# A lower-case trigger, a regex, whether it reads the lower-cased text, and what finds the secret from its match.
+# A trigger, a regex, whether both read the lower-cased text, and what finds the secret from its match.
 # No regex may tell a line break from an end of the text: `suspects` answers for each line too.
 _RULES: tuple[tuple[str, str, bool, _Finder], ...] = (
     ("_", _tokens_after("_", _UNDERSCORE_TOKENS), False, _Scan.token),
     ("-", _tokens_after("-", _DASH_TOKENS), False, _Scan.token),
-    ("akia", rf"AKIA{_starts_word('AKIA')}[A-Z0-9]{{16}}(?![A-Za-z0-9])", False, _Scan.token),
-    ("asia", rf"ASIA{_starts_word('ASIA')}[A-Z0-9]{{16}}(?![A-Za-z0-9])", False, _Scan.token),
-    ("aiza", rf"AIza{_starts_word('AIza')}[\w-]{{30,}}", False, _Scan.token),
+    ("AKIA", rf"AKIA{_starts_word('AKIA')}[A-Z0-9]{{16}}(?![A-Za-z0-9])", False, _Scan.token),
+    ("ASIA", rf"ASIA{_starts_word('ASIA')}[A-Z0-9]{{16}}(?![A-Za-z0-9])", False, _Scan.token),
+    ("AIza", rf"AIza{_starts_word('AIza')}[\w-]{{30,}}", False, _Scan.token),
     ("ya29.", r"ya29\.[\w-]{20,}", False, _Scan.token),
-    ("sg.", r"SG\.[\w-]{22}\.[\w-]{40,}", False, _Scan.token),
-    ("eyj", r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nrt]eyJ))[\w-]{8,}+(?:\.[\w-]{2,}+){2,4}", False, _Scan.token),
+    ("SG.", r"SG\.[\w-]{22}\.[\w-]{40,}", False, _Scan.token),
+    ("eyJ", r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nrt]eyJ))[\w-]{8,}+(?:\.[\w-]{2,}+){2,4}", False, _Scan.token),
     ("hooks", r"hooks(?:\.slack\.com/services/\w{1,16}/\w{1,16}|/\d{17,20})/([\w-]{20,})", True, _Scan.group),
-    ("-----begin", r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----", False, _Scan.private_key),
+    ("-----BEGIN", r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----", False, _Scan.private_key),
     ("://", _URL_PASSWORD, True, _Scan.group),
     ("sig", r"sig(?<=[?&-]sig)(?:nature)?=([\w%+/=-]{16,})", True, _Scan.group),
     ("bearer ", r"bearer (?=[\w.~+/-]{0,40}\d|[a-z]{20})([\w.~+/-]{8,}=*)", True, _Scan.group),
@@ -306,7 +306,8 @@ class Masker:
             return True  # an added pattern may be anchored to a part of the text, and colours may split a secret
         lower = _lowered(text)
         for trigger, source, on_lower, _ in _RULES:
-            if trigger in lower and self._regexes[source].search(lower if on_lower else text):
+            subject = lower if on_lower else text
+            if trigger in subject and self._regexes[source].search(subject):
                 return True
         return False
 
@@ -358,9 +359,10 @@ class Masker:
         lower = _lowered(text)
         scan = _Scan(text, self._regexes)
         for trigger, source, on_lower, find in _RULES:
-            if trigger in lower:
+            subject = lower if on_lower else text
+            if trigger in subject:
                 scan.restart()
-                for match in self._regexes[source].finditer(lower if on_lower else text):
+                for match in self._regexes[source].finditer(subject):
                     if match.end() >= scan.read_to:
                         spans += find(scan, match)
         for regex in self._added:

@@ -4,8 +4,9 @@ import re
 
 SUMMARY_CHARS = 300
 FIELD_BYTES = 64 * 1024
+SHORTEST_BASE64_RUN = 1024
 
-_BLOCK = 512
+_BLOCK = SHORTEST_BASE64_RUN // 2
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
 _BASE64_RUN = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -62,7 +63,7 @@ def without_base64(text: str) -> str:
         text = _DATA_URL.sub(lambda url: base64_note(url[1], url[2]), text)
     # A long run fills a whole block with no space in it, which prose and code hardly ever do.
     starts = range(0, len(text) - _BLOCK + 1, _BLOCK)
-    if len(text) >= 2 * _BLOCK and any(text.find(" ", start, start + _BLOCK) < 0 for start in starts):
+    if len(text) >= SHORTEST_BASE64_RUN and any(text.find(" ", start, start + _BLOCK) < 0 for start in starts):
         text = _BASE64_RUN.sub(_note_for_run, text)
     return text
 
@@ -70,5 +71,5 @@ def without_base64(text: str) -> str:
 def _note_for_run(run: re.Match[str]) -> str:
     text = run[0]
     # Hex dumps, lists of hashes, DNA and rulers of one letter use far fewer symbols.
-    is_encoded = len(text) >= 2 * _BLOCK and (text.startswith(tuple(_MAGIC)) or len(set(text[:8192])) > 40)
+    is_encoded = len(text) >= SHORTEST_BASE64_RUN and (text.startswith(tuple(_MAGIC)) or len(set(text[:8192])) > 40)
     return base64_note(None, text) + ("\n" if text.endswith("\n") else "") if is_encoded else text

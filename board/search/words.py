@@ -76,6 +76,7 @@ def path_words(path: str) -> list[str]:
     return [_PATH_PART + part.encode().hex() for part in parts if part not in ("", ".")]
 
 
+@functools.lru_cache(maxsize=64)
 def kind_word(kind: str) -> str:
     return _KIND + kind.lower().encode().hex()
 

@@ -4,6 +4,7 @@ Flat arrays with one entry a line load from the cache as fast as memory copies, 
 costs what a page of a short one does.
 """
 
+import functools
 import hashlib
 from array import array
 from bisect import bisect_left
@@ -123,5 +124,6 @@ class Timeline:
         return self.times[seq], seq
 
 
+@functools.lru_cache(maxsize=128)  # storing an event looks its id up three times
 def _hash(event_id: str) -> int:
     return int.from_bytes(hashlib.blake2b(event_id.encode(), digest_size=8).digest()) or 1

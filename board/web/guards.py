@@ -62,19 +62,14 @@ class Guards:
             return await self._app(scope, receive, send)
         headers = dict(scope["headers"])
 
-        async def send_safely(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_SAFETY_HEADERS]
-            await send(message)
-
         if objection := self._objection(scope["method"], headers):
-            return await failure(403, objection)(scope, receive, send_safely)
+            return await failure(403, objection)(scope, receive, _with_safety_headers(send))
         scope[CALLER] = self._caller(headers)
         if scope[CALLER] is None:
-            return await refusal(_UNKNOWN_TOKEN)(scope, receive, send_safely)
+            return await refusal(_UNKNOWN_TOKEN)(scope, receive, _with_safety_headers(send))
         # Only a browser heeds the headers, and an agent's post should not pay for them.
         is_from_program = scope["method"] == "POST" and b"origin" not in headers
-        return await self._app(scope, receive, send if is_from_program else send_safely)
+        return await self._app(scope, receive, send if is_from_program else _with_safety_headers(send))
 
     def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
         # A proxy connects from loopback, but those whom it lets in are not local users.
@@ -102,6 +97,15 @@ class Guards:
         name = _host_name(header.decode("latin-1"))
         # The guard is against a stranger's name that resolves to this machine. An address cannot be such a name.
         return is_loopback(name) or name in self._allowed_hosts or (self._is_exposed and _is_address(name))
+
+
+def _with_safety_headers(send: Send) -> Send:
+    async def send_safely(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *_SAFETY_HEADERS]
+        await send(message)
+
+    return send_safely
 
 
 def _is_address(host: str) -> bool:

@@ -1,5 +1,7 @@
 """The routes that agents write to."""
 
+import asyncio
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -31,6 +33,8 @@ class PostEvents:
                 await daemon.sync()
         except REFUSALS as error:
             return await refusal(error)(scope, receive, send)
+        # Posts that came together are stored one after another and only then answered, which keeps the code cached.
+        await asyncio.sleep(0)
         body = b'{"ok":true,"accepted":%d,"duplicates":%d}' % receipt
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
