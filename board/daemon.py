@@ -110,6 +110,7 @@ class Daemon:
         jobs: list[tuple[Callable[[], Awaitable[None]], float]] = [
             (self.loader.run, 1.0),
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
+            (self.registry.cache.write_back, 1.0),
             (self.sync, 1.0),
             (self._tick, 1.0),
             (self.spool.drain, 0.5),

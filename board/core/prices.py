@@ -1,6 +1,7 @@
 """Prices one model request offline: at the owner's own rates if set, else at genai-prices' list prices."""
 
 import re
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +29,8 @@ class Prices:
     def __init__(self, own_rates: Mapping[str, Mapping[str, float]]) -> None:
         self.own_rates = own_rates
         self._listed: dict[str, ModelInfo | None] = {}
+        self._latest: tuple[object, range, list[float | None]] = None, range(0), []
+        """A price, the sizes of input that fall in one of its tiers, and the rates there."""
 
     def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1) -> float | None:
         """US dollars, or None for a model with no known price. A sum of requests is priced as so many average ones."""
@@ -59,8 +62,17 @@ class Prices:
         if listed is None:
             return None
         # The library's own calculation takes 190 µs a request, which would triple an import.
-        price = vars(listed.get_prices(datetime.fromtimestamp(ts, UTC)))
-        return [_rate_at(price.get(name), all_input) for name in _LIBRARY_NAMES]
+        price = listed.get_prices(datetime.fromtimestamp(ts, UTC))
+        if price is not self._latest[0] or all_input not in self._latest[1]:
+            parts = [vars(price).get(name) for name in _LIBRARY_NAMES]
+            self._latest = price, _tier_of(parts, all_input), [_rate_at(part, all_input) for part in parts]
+        return self._latest[2]
+
+
+def _tier_of(prices: list[Any], all_input: int) -> range:
+    edges = [tier.start + 1 for price in prices for tier in getattr(price, "tiers", ())]
+    lowest = max((edge for edge in edges if edge <= all_input), default=0)
+    return range(lowest, min((edge for edge in edges if edge > all_input), default=sys.maxsize))
 
 
 def _rate_at(price: Any, all_input: int) -> float | None:

@@ -19,6 +19,7 @@ from board.config import Masking
 from board.core.jsontext import decode
 from board.core.masking import Masker
 from board.search.words import document
+from board.store.cache import connect_to_existing
 from board.store.logfile import LogChanged, Position, read_line, reading
 from board.store.versions import LATEST_TS, Span, read_versions
 
@@ -181,7 +182,7 @@ def matches(
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     """For one transaction. No file stays open, so a deleted shard is really gone."""
-    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10)) as db, db:
+    with connect_to_existing(path) as db, db:
         db.execute("PRAGMA cache_spill = OFF")  # or a writer would lock readers out long before it commits
         yield db
 

@@ -20,6 +20,8 @@ T = TypeVar("T")
 # A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
 _PASSING_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
+# SQLite's own checkpoint, which waits for the disk inside a commit, is left for when `write_back` cannot keep up.
+_SETTINGS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000"
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
@@ -44,10 +46,17 @@ class Cache:
         self.is_damaged = False
         self._path = folder / "rows.db"
         self._made_by = made_by
+        self._in_thread = asyncio.Lock()
+        self._changes_written_back = 0
         try:
             self._db = self._open(self._path)
         except (OSError, sqlite3.Error):
             self._db = self._open_anew()
+
+    @property
+    def is_busy(self) -> bool:
+        """A write that can wait should: the write-ahead log starts afresh only if none comes during `write_back`."""
+        return self._in_thread.locked()
 
     def start_over(self) -> None:
         self.close()
@@ -96,11 +105,19 @@ class Cache:
         self.select("DELETE FROM summaries WHERE log = ?", _key(log_path))
         self.select("DELETE FROM timelines WHERE log = ?", _key(log_path))
 
+    async def write_back(self) -> None:
+        """Moves the write-ahead log into the file."""
+        if not self.is_damaged and self._db.total_changes != self._changes_written_back:
+            self._changes_written_back = self._db.total_changes
+            async with self._in_thread:
+                await asyncio.to_thread(_write_back, self._path)
+
     async def wipe_free_space(self) -> None:
         """Rewrites the file, so that nothing deleted lingers in it or in its write-ahead log. Raises OSError."""
         self.select("PRAGMA busy_timeout = 0")  # meanwhile a write fails at once, and is made up for later
         try:
-            await asyncio.to_thread(_vacuum, self._path)
+            async with self._in_thread:
+                await asyncio.to_thread(_vacuum, self._path)
         except (OSError, sqlite3.Error):
             self.is_damaged = True  # which has the loader fill it again
             self._delete_files()
@@ -125,7 +142,7 @@ class Cache:
             path.touch(mode=0o600)
         db = sqlite3.connect(path or ":memory:", timeout=_BUSY_MILLISECONDS / 1000)
         try:
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            db.executescript(_SETTINGS)
             (parts,) = db.execute("SELECT count(*) FROM sqlite_master WHERE sql IS NOT NULL").fetchone()
             if parts == 0:
                 with db:
@@ -145,8 +162,18 @@ def is_passing_fault(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
 
 
+def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10))
+
+
+def _write_back(path: Path) -> None:
+    # The next write meets the same fault, and deals with it.
+    with contextlib.suppress(sqlite3.Error), connect_to_existing(path) as db:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
 def _vacuum(path: Path) -> None:
-    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10)) as db:
+    with connect_to_existing(path) as db:
         db.execute("VACUUM")
         if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise sqlite3.OperationalError("another program is reading it")

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from operator import add, neg
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
 _DEAREST_REQUEST = 10**6
-_MOST_PENDING = 128
+_MOST_PENDING = 256
+_TOKEN_COUNTS = (*TOKEN_FIELDS, "cacheWrite1h")
 _CONTESTED = """
 SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
 GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
@@ -84,7 +86,8 @@ class _Claim(NamedTuple):
         return Tally(1, *tokens, self.cost or 0, is_priced, 0 if is_priced else self.size)
 
 
-_Changes = defaultdict[tuple[str, str, int], Tally]
+_Changes = defaultdict[tuple[str, str, int], list[Iterable[int]]]
+"""What to add to the tally of a session, a model and a slot."""
 
 
 class Ledger:
@@ -106,7 +109,7 @@ class Ledger:
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting the same again is harmless, so the ledger may run ahead of the cache."""
         self._pending[session, seq] = None if event is None else (_claim(session, seq, event), _requests_in(event))
-        if len(self._pending) % _MOST_PENDING == 0:
+        if len(self._pending) % (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING) == 0:
             self.settle()
 
     def forget(self, session: str, after: int = 0) -> None:
@@ -145,12 +148,14 @@ class Ledger:
             self._on_change(session)
         return True
 
-    def _write(self, db: sqlite3.Connection) -> _Changes:
-        changes: _Changes = defaultdict(Tally)
+    def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
+        changes: _Changes = defaultdict(list)
         for request in self._write_claims(db, changes):
             self._count_largest(db, request, changes)
-        _write_tallies(db, changes)
-        return changes
+        summed = {key: total(tallies) for key, tallies in changes.items()}
+        for key, change in summed.items():
+            _write_tally(db, key, change)
+        return summed
 
     def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> set[str]:
         """Returns the requests for which it must be settled anew which claim counts."""
@@ -195,7 +200,7 @@ class Ledger:
 def _claim(session: str, seq: int, event: Event) -> _Claim:
     usage = event["usage"]
     model = usage.get("model") or event.get("model") or UNKNOWN_MODEL
-    tokens = Tokens(*(usage.get(name, 0) for name in (*TOKEN_FIELDS, "cacheWrite1h")))
+    tokens = Tokens._make(map(usage.get, _TOKEN_COUNTS, repeat(0)))
     copied = event.get("facts", {}).get("copied", False)
     return _Claim(session, seq, usage.get("request"), model, event["ts"], *tokens, usage.get("cost"), copied)
 
@@ -206,15 +211,14 @@ def _requests_in(event: Event) -> int:
 
 def _change(changes: _Changes, claim: _Claim, *, counted: bool) -> None:
     key = (claim.session, claim.model, slot_of(claim.ts))
-    changes[key] = changes[key].plus(claim.tally() if counted else map(neg, claim.tally()))
+    changes[key].append(claim.tally() if counted else map(neg, claim.tally()))
 
 
-def _write_tallies(db: sqlite3.Connection, changes: _Changes) -> None:
+def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:
     where = "WHERE session = ? AND model = ? AND slot = ?"
-    for key, change in changes.items():
-        stored = db.execute(f"SELECT * FROM tallies {where}", key).fetchone()
-        tally = change.plus(stored[3:]) if stored else change
-        if tally.requests:
-            db.execute(f"REPLACE INTO tallies VALUES ({','.join('?' * (3 + len(tally)))})", (*key, *tally))
-        else:
-            db.execute(f"DELETE FROM tallies {where}", key)
+    stored = db.execute(f"SELECT * FROM tallies {where}", key).fetchone()
+    tally = change.plus(stored[3:]) if stored else change
+    if tally.requests:
+        db.execute(f"REPLACE INTO tallies VALUES ({','.join('?' * (3 + len(tally)))})", (*key, *tally))
+    else:
+        db.execute(f"DELETE FROM tallies {where}", key)

@@ -68,6 +68,16 @@ def test_costs_equal_the_librarys_own(model, tokens):
     assert Prices({}).cost(model, tokens, when.timestamp()) == pytest.approx(float(listed))
 
 
+def test_a_price_does_not_depend_on_the_request_before_it():
+    sizes = (10, 200_000, 200_001, 272_000, 272_001)
+    requests = list(itertools.product(("claude-sonnet-4-5", "gpt-5.4"), sizes))
+    alone = {(model, size): Prices({}).cost(model, Tokens(size, 9, 0, 0, 0), 1.78e9) for model, size in requests}
+    assert alone["gpt-5.4", 272_001] > 1.5 * alone["gpt-5.4", 200_000]
+    prices = Prices({})
+    for model, size in itertools.chain.from_iterable(itertools.permutations(requests, 2)):
+        assert prices.cost(model, Tokens(size, 9, 0, 0, 0), 1.78e9) == alone[model, size]
+
+
 @pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"])
 def test_a_gateways_name_for_a_model_finds_its_price(name):
     assert Prices({}).cost(name, Tokens(0, 10**5, 0, 0, 0), 1.78e9) == pytest.approx(1.5)
