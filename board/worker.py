@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _LENGTH = struct.Struct("!Q")
 _IDLE_SECONDS = 5
+_NICENESS = 10
 
 
 class WorkerDied(Exception):
@@ -77,12 +78,24 @@ class Worker:
         return await stdout.readexactly(length)
 
 
+def _lower_group_priority() -> bool:
+    """Linux shares the processor out between sessions first, so `nice` alone yields to nobody. False to try again."""
+    try:
+        with open("/proc/self/autogroup", "w") as group:
+            group.write(str(_NICENESS))
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)  # it takes ten such changes a second
+    return True
+
+
 def _serve() -> None:
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(_NICENESS)
     gc.set_threshold(50_000)  # what it builds holds no cycles
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    is_lowered = False
     while header := requests.read(_LENGTH.size):
+        is_lowered = is_lowered or _lower_group_priority()
         function, arguments = pickle.loads(requests.read(*_LENGTH.unpack(header)))
         try:
             reply = pickle.dumps((None, function(*arguments)))
