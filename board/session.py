@@ -86,11 +86,12 @@ class Session:
 
     def reload_identity(self, masker: Masker) -> bool:
         """True if the sidecar was touched since it was last read or written."""
-        stamp = stamp_of(f"{self._folder}/{self.stem}{SIDECAR_SUFFIX}")
+        path = f"{self._folder}/{self.stem}{SIDECAR_SUFFIX}"  # a Path would cost more than the reading
+        stamp = stamp_of(path)
         if stamp == self._sidecar_stamp:
             return False
         self._sidecar_stamp = stamp
-        self.on_disk = read_sidecar(self.sidecar_path, masker)
+        self.on_disk = read_sidecar(path, masker)
         return True
 
     def store_identity(self, identity: Identity | None) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import webbrowser
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,7 +11,7 @@ import click
 from board.access.tokens import BROWSER, SCOPES, TokenError, Tokens
 from board.cli.api import board_api
 from board.cli.options import home_option, json_option
-from board.cli.terminal import echo_json
+from board.cli.terminal import echo_json, has_screen
 from board.home import Home
 
 
@@ -78,12 +77,6 @@ def open_page(home: Home, only_print: bool) -> None:
     link = api.url + api.call("POST", "/ui/sign-in-links")["path"]
     if only_print or not (has_screen() or "BROWSER" in os.environ) or not webbrowser.open(link):
         click.echo(link)
-
-
-def has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in this terminal."""
-    has_display = sys.platform in ("darwin", "win32") or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
-    return has_display and sys.stdout.isatty()
 
 
 @contextlib.contextmanager

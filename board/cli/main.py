@@ -1,5 +1,6 @@
 """Names the commands. Each is imported only when it runs, so that none pays for another's libraries."""
 
+import gc
 import importlib
 
 import click
@@ -38,6 +39,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        gc.set_threshold(50_000)  # at Python's 700, a tenth of a start goes on looking for cycles in what it loads
         members = vars(importlib.import_module(f"board.cli.{COMMANDS[cmd_name]}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import click
 
-from board.cli.access import has_screen
 from board.cli.options import home_option
+from board.cli.terminal import has_screen
 from board.config import ConfigError, load_config
 from board.daemon import Daemon, Options
 from board.home import DEFAULT_PORT, Home

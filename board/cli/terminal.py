@@ -1,6 +1,8 @@
 """Rows and events as terminal text. What agents wrote never reaches the terminal as a control sequence."""
 
 import json
+import os
+import sys
 import textwrap
 import time
 from datetime import datetime
@@ -11,6 +13,12 @@ import click
 from board.core.text import plain
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
+
+
+def has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in this terminal."""
+    has_display = sys.platform in ("darwin", "win32") or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    return has_display and sys.stdout.isatty()
 
 
 def plain_line(text: str | None) -> str:

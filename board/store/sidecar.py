@@ -1,5 +1,6 @@
 """The `.who.json` file that says who a session was."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,19 @@ _KEYS = ("agentId", "name", "model", "task")
 _LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped
 
 
-def read_sidecar(path: Path, masker: Masker) -> Identity | None:
+def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
     """None, which means unknown, for a file that is missing, unparsable or of another shape."""
     try:
         with open(path, "rb", opener=open_private) as file:
-            content = decode(file.read(_LARGEST) or b"")
+            return _parsed(file.read(_LARGEST) or b"", masker)
     except (OSError, ValueError):
         return None
-    return identity_in(content, masker)
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(data: bytes, masker: Masker) -> Identity | None:
+    """Most sidecars are alike: the person, and one of a few models."""
+    return identity_in(decode(data), masker)
 
 
 def identity_in(content: Any, masker: Masker) -> Identity | None:
