@@ -1,6 +1,5 @@
-"""The page under load, and a long session beside a short one. Run it as `python -m tests.benchmarks.page`."""
+"""The page under load, and a long session beside a short one."""
 
-import argparse
 import itertools
 import statistics
 import tempfile
@@ -10,10 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from tests.benchmarks.harness import Report, percentile
 from tests.browser.chromium import chromium
 from tests.support import Daemon
 
-ROWS, EVENTS_A_SECOND, BATCH = 200, 500, 10
+ROWS, EVENTS_A_SECOND, BATCH, SECONDS = 200, 500, 10, 60
 KINDS = ("read", "read", "search", "thinking", "edit", "command", "test", "message")
 SHOWS = "([id, mark]) => document.getElementById(id)?.textContent.includes(mark)"
 WATCH_FRAMES = """
@@ -38,15 +38,11 @@ def event(session, number):
     return {"session": session, "kind": kind, "summary": f"step {number}", **fields.get(kind, {})}
 
 
-def percentile(values, share):
-    return sorted(values)[int(share * (len(values) - 1))]
-
-
-def post_steadily(board, seconds, posts):
+def post_steadily(board, posts):
     started = time.monotonic()
     for batch in itertools.count():
         time.sleep(max(0, started + batch * BATCH / EVENTS_A_SECOND - time.monotonic()))
-        if time.monotonic() - started > seconds:
+        if time.monotonic() - started > SECONDS:
             return
         numbers = range(batch * BATCH, (batch + 1) * BATCH)
         sent = time.monotonic()
@@ -54,7 +50,7 @@ def post_steadily(board, seconds, posts):
         posts.append(time.monotonic() - sent)
 
 
-def under_load(board, browser, seconds):
+def under_load(board, browser, report):
     board.send([event(f"row-{n}", 0) | {"agent": str(n), "model": "claude-opus-4-8"} for n in range(ROWS)])
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.goto(board.url)
@@ -62,18 +58,17 @@ def under_load(board, browser, seconds):
 
     def memory():
         tools.send("HeapProfiler.collectGarbage")
-        heap, nodes = tools.send("Runtime.getHeapUsage")["usedSize"], tools.send("Memory.getDOMCounters")["nodes"]
-        return f"{heap / 1e6:.1f} MB and {nodes:,} nodes"
+        return tools.send("Runtime.getHeapUsage")["usedSize"] / 1e6, tools.send("Memory.getDOMCounters")["nodes"]
 
     posts, keys, delays = [], [], {"read": [], "wait": []}
-    load = threading.Thread(target=post_steadily, args=(board, seconds, posts))
+    load = threading.Thread(target=post_steadily, args=(board, posts))
     daemon = psutil.Process(board.process.pid)
     daemon.cpu_percent()
     load.start()
     started, heaps, gaps = time.monotonic(), [], []
     page.evaluate(WATCH_FRAMES)
     while load.is_alive():
-        if time.monotonic() - started > (len(heaps) + 1) * seconds / 4:
+        if time.monotonic() - started > (len(heaps) + 1) * SECONDS / 4:
             gaps += page.evaluate("gaps.splice(0)")
             heaps.append(memory())
             page.evaluate("new Promise(requestAnimationFrame).then(() => gaps.splice(0))")  # the collector's pause
@@ -89,17 +84,25 @@ def under_load(board, browser, seconds):
         keys.append(time.monotonic() - pressed)
     gaps, cpu = gaps + page.evaluate("gaps.splice(0)"), daemon.cpu_percent()
     heaps[3:] = [memory()]  # before the first locator, which loads a script of Playwright's into the page
-    print(f"{page.locator('.row').count()} rows, {len(posts) * BATCH / seconds:.0f} events a second, {seconds} s")
-    timings = {f"{kind} to page": seen_after for kind, seen_after in delays.items()}
-    for name, values in (timings | {"key to frame": keys, f"post of {BATCH}": posts}).items():
-        print(f"  {name}: median {statistics.median(values) * 1000:.0f} ms, longest {max(values) * 1000:.0f} ms")
-    print(f"  between frames: 99th percentile {percentile(gaps, 0.99):.0f} ms, longest {max(gaps):.0f} ms")
-    print(f"  the page's heap after each quarter: {'; '.join(heaps)}")
-    print(f"  the daemon: {cpu:.0f}% of a core")
+    report.figure("rows on the page", page.locator(".row").count(), at_least=ROWS)
+    report.figure("events a second", len(posts) * BATCH / SECONDS, "/s", at_least=EVENTS_A_SECOND - BATCH)
+    for what, seconds, most in (
+        ("from a post to the page", delays["read"], 1000),
+        ("from a wait to the page", delays["wait"], 1000),
+        ("from a key to the next frame", keys, 100),
+        (f"a post of {BATCH} events", posts, 50),
+    ):
+        report.figure(f"{what}, median", 1000 * statistics.median(seconds), "ms", at_most=most)
+        report.figure("  longest", 1000 * max(seconds), "ms")
+    report.figure("between frames, 99th percentile", percentile(gaps, 0.99), "ms")
+    for what, unit, first, last in zip(("the page's heap", "its nodes"), ("MB", ""), heaps[0], heaps[-1], strict=True):
+        report.figure(f"{what} at the end", last, unit)
+        report.figure("  growth since the first quarter", last / first, "×", at_most=1.25)
+    report.figure("the daemon, of one core", cpu, "%")
     page.close()
 
 
-def opening(board, browser):
+def opening(board, browser, report):
     sizes = (200, 100_000)
     for size in sizes:
         start = time.time() - 3 * size
@@ -119,22 +122,19 @@ def opening(board, browser):
         page.goto(f"{board.url}/s/{size}")
         page.evaluate("new Promise(requestAnimationFrame)")
         shown[size].append(time.monotonic() - started)
-    for size in sizes:
-        first, median, drawn = (
-            1000 * t for t in (served[size][0], *map(statistics.median, (served[size], shown[size])))
-        )
-        print(f"{size:>7,} events: served in {median:.0f} ms (at first {first:.0f} ms), shown in {drawn:.0f} ms")
+    for what, seconds in (("served", served), ("shown", shown)):
+        short, long = (1000 * statistics.median(seconds[size]) for size in sizes)
+        report.figure(f"a session of {sizes[0]:,} events is {what} in", short, "ms")
+        report.figure(f"  of {sizes[1]:,} events", long, "ms")
+        report.figure("  the second over the first", long / short, "×", at_most=1.5)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60, help="how long the load lasts")
-    seconds = parser.parse_args().seconds
-    with tempfile.TemporaryDirectory() as folder, chromium(folder) as browser:
-        for name, measure in {"load": lambda *given: under_load(*given, seconds), "open": opening}.items():
-            board = Daemon(Path(folder) / name)
+    with tempfile.TemporaryDirectory() as folder, chromium(folder) as browser, Report() as report:
+        for measure in (under_load, opening):
+            board = Daemon(Path(folder) / measure.__name__)
             try:
-                measure(board.start(), browser)
+                measure(board.start(), browser, report)
             finally:
                 board.close()
 
