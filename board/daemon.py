@@ -14,6 +14,7 @@ import msgspec
 from board import __version__
 from board.access.callers import Access
 from board.approvals import Approvals
+from board.beat import next_beat
 from board.config import Config, Retention
 from board.core.prices import Prices
 from board.core.text import counted
@@ -116,7 +117,7 @@ class Daemon:
             (self.spool.drain, 0.5),
             (self.processes.look, 0.5),
             (self.driven.tidy, 1.0),
-            (self.index.keep_up, 0.25),
+            (self.index.keep_up, 0.5),
             *((job, 1.0) for job in (*self.follower.jobs(), *self.hermes.jobs())),
             (self._retain, _RETENTION_SECONDS),
         ]
@@ -185,5 +186,4 @@ async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
                     exc_info=not isinstance(error, NotStored),
                 )
             last_failure = repr(error)
-        # Jobs that wake together cost an idle machine less than jobs that each keep their own beat.
-        await asyncio.sleep(pause - time.monotonic() % min(pause, 1))
+        await next_beat(pause)

@@ -11,6 +11,7 @@ from anyio import to_thread
 from watchfiles import Change
 from watchfiles._rust_notify import RustNotify
 
+from board.beat import next_beat
 from board.store.files import stamp_of
 
 logger = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Watch:
                     logger.warning("cannot watch %s (%s), so it is polled", self.folder, error)
             if not self._stop.is_set():
                 yield self._hints(set(), POLLED_SWEEP_SECONDS)
-                await asyncio.sleep(POLL_SECONDS)
+                await next_beat(POLL_SECONDS)
 
     async def _notices(self) -> AsyncIterator[Hints]:
         """Ends if the folder is replaced, which leaves the system's watch on the old one."""

@@ -5,12 +5,12 @@ import errno
 import os
 import socket
 from collections.abc import Callable
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
 
 _STREAMS_CLOSE_SECONDS = 0.3
-_LOOK_FOR_SIGNAL_SECONDS = 0.25
 
 
 class CannotListen(Exception):
@@ -45,6 +45,7 @@ def url_of(listener: socket.socket) -> str:
 
 class _Server(uvicorn.Server):
     on_ready: Callable[[], None]
+    _stopping: asyncio.Event | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -53,8 +54,14 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         # uvicorn's own looks for a signal ten times a second, which is a fair part of what an idle board costs.
-        while not await self.on_tick(0):
-            await asyncio.sleep(_LOOK_FOR_SIGNAL_SECONDS)
+        self._stopping = asyncio.Event()
+        if not await self.on_tick(0):
+            await self._stopping.wait()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if self._stopping:
+            asyncio.get_running_loop().call_soon_threadsafe(self._stopping.set)
 
 
 def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from board.beat import next_beat
 from board.config import Config
 from board.core.jsontext import without_surrogates
 from board.home import Home
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 Cursors = dict[str, list[str] | None]
 
 _POLL_SECONDS = 0.25
+_POLL_FOR_ROOT_SECONDS = 1
 _INLINE_BYTES = 512 * 1024
 _INLINE_SESSIONS = 8
 _SESSIONS_A_CALL = 10
@@ -124,7 +126,7 @@ class HermesFollower:
                 for watch in self.watches[watched:]:
                     watchers.create_task(self._follow_sidecars(watch))
                 watched = len(self.watches)
-                await asyncio.sleep(_POLL_SECONDS - time.monotonic() % _POLL_SECONDS)
+                await next_beat(_POLL_SECONDS if self.stores.root.is_dir() else _POLL_FOR_ROOT_SECONDS)
 
     async def _follow_sidecars(self, watch: Watch) -> None:
         async for hints in watch:
