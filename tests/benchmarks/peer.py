@@ -37,6 +37,7 @@ class Contender:
         self.home, self.sessions = home, sessions
         self.port = free_port()
         self.process = None
+        self.figures = {}
 
     def start(self):
         environment = {"HOME": str(self.home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TZ": "UTC"}
@@ -150,15 +151,31 @@ def posting_meanwhile(board):
         del delays[:1]  # it waited for the start itself
 
 
-def median_milliseconds(ask, questions):
-    """Each question is new, so that neither can answer from a cache of replies. The first only warms up."""
-    times, answers = [], []
-    for question in questions:
-        began = time.perf_counter()
-        answers.append(ask(question))
-        times.append(1000 * (time.perf_counter() - began))
-    assert all(answers)
-    return statistics.median(times[1:]), answers
+def in_turns(contenders, name, measure, subjects):
+    """A slow spell of the machine then falls on both alike. The first round only warms up."""
+    rounds = [[measure(contender, subject) for contender in contenders] for subject in subjects]
+    for contender, values in zip(contenders, zip(*rounds[1:], strict=True), strict=True):
+        contender.figures[name] = statistics.median(values)
+
+
+def restart(contender, _):
+    seconds = contender.seconds_from_start_until(contender.lists_all, 0.01)
+    time.sleep(3)
+    contender.stop()
+    return seconds
+
+
+def search(contender, word):
+    began = time.perf_counter()
+    assert contender.search(word)
+    return 1000 * (time.perf_counter() - began)
+
+
+def usage(contender, days_ago):
+    began = time.perf_counter()
+    since = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 86400 * days_ago))
+    contender.figures["tokens"] = contender.output_tokens(since)
+    return 1000 * (time.perf_counter() - began)
 
 
 def line_to_stream(contender, path):
@@ -177,28 +194,28 @@ def line_to_stream(contender, path):
     return statistics.median(delays)
 
 
-def measure(contender, transcript):
-    figures = {}
-    try:
-        with posting_meanwhile(contender) if isinstance(contender, Board) else contextlib.nullcontext() as posts:
-            figures["import"] = contender.seconds_from_start_until(contender.finds_all, 0.2)
-        figures["posts"], figures["work"] = posts, cpu_seconds(contender.process.pid)
-        time.sleep(10)  # for what either does after an import
-        restarts = []
-        for _ in range(3):
-            contender.stop()
-            restarts.append(contender.seconds_from_start_until(contender.lists_all, 0.01))
-            time.sleep(3)
-        figures["restart"] = statistics.median(restarts)
-        time.sleep(7)
-        figures["memory"] = resident_bytes(contender.process.pid) / 1e6
-        figures["search"], _ = median_milliseconds(contender.search, COMMON_WORDS)
-        days = [time.strftime("%Y-%m-%d", time.gmtime(time.time() - 86400 * ago)) for ago in range(62, 71)]
-        figures["usage"], figures["tokens"] = median_milliseconds(contender.output_tokens, days)
-        figures["stream"] = line_to_stream(contender, contender.home / transcript)
-    finally:
-        contender.stop()
-    return figures
+def first_import(contender):
+    with posting_meanwhile(contender) if isinstance(contender, Board) else contextlib.nullcontext() as posts:
+        contender.figures["import"] = contender.seconds_from_start_until(contender.finds_all, 0.2)
+    contender.figures |= {"posts": posts, "work": cpu_seconds(contender.process.pid)}
+    time.sleep(10)  # for what either does after an import
+    contender.stop()
+
+
+def measure(contenders, transcript):
+    for contender in contenders:
+        first_import(contender)
+    in_turns(contenders, "restart", restart, range(8))
+    for contender in contenders:
+        contender.seconds_from_start_until(contender.lists_all, 0.01)
+    time.sleep(10)
+    for contender in contenders:
+        contender.figures["memory"] = resident_bytes(contender.process.pid) / 1e6
+    # Each question is new, so that neither can answer from a cache of replies.
+    in_turns(contenders, "search", search, COMMON_WORDS)
+    in_turns(contenders, "usage", usage, range(62, 74))
+    for contender in contenders:
+        contender.figures["stream"] = line_to_stream(contender, contender.home / transcript)
 
 
 def compare(sessions):
@@ -206,9 +223,14 @@ def compare(sessions):
         first, second = Path(folder, "board"), Path(folder, "agentsview")
         newest = max(make_corpus(first / ".claude/projects", sessions), key=lambda path: path.stat().st_mtime)
         shutil.copytree(first, second)
-        ours = measure(Board(first, sessions), newest.relative_to(first))
-        theirs = measure(Agentsview(second, sessions), newest.relative_to(first))
-    assert ours["tokens"] == theirs["tokens"], "the two must have summed up the same requests"
+        contenders = Board(first, sessions), Agentsview(second, sessions)
+        try:
+            measure(contenders, newest.relative_to(first))
+        finally:
+            for contender in contenders:
+                contender.stop()
+    ours, theirs = (contender.figures for contender in contenders)
+    assert ours["tokens"] == theirs["tokens"] > 0, "the two must have summed up the same requests"
     print(f"{sessions:,} sessions of 200 lines, beside agentsview {AGENTSVIEW_VERSION}")
     with Report() as report:
         for name, what, unit, factor in (
