@@ -95,7 +95,7 @@ class Loader:
         return True
 
     async def _rebuild_cache(self) -> None:
-        self._registry.cache.start_over()
+        await self._registry.cache.start_over()
         self._registry.ledger.reload()
         for session in list(self._registry.newest_first()):
             session.log.distrust()

@@ -58,10 +58,12 @@ class Cache:
         """A write that can wait should: the write-ahead log starts afresh only if none comes during `write_back`."""
         return self._in_thread.locked()
 
-    def start_over(self) -> None:
-        self.close()
-        self._db = self._open_anew()
-        self.is_damaged = False
+    async def start_over(self) -> None:
+        # A thread that has opened the old file would find the new write-ahead log by its name, and move it there.
+        async with self._in_thread:
+            self.close()
+            self._db = self._open_anew()
+            self.is_damaged = False
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):

@@ -1,6 +1,8 @@
 import asyncio
 import shutil
+import threading
 
+from board.store import cache as module
 from board.store.cache import Cache
 
 
@@ -18,4 +20,31 @@ def test_writing_back_moves_what_was_saved_into_the_file_itself(tmp_path):
     assert in_the_file_alone("before") == {}
     asyncio.run(cache.write_back())
     assert in_the_file_alone("after") == {"s.jsonl": b"summary"}
+    cache.close()
+
+
+def test_starting_over_during_a_write_back_leaves_a_sound_cache(tmp_path, monkeypatch):
+    connect, has_connected, may_go_on = module.connect_to_existing, threading.Event(), threading.Event()
+
+    def connect_and_stall(path):
+        connection = connect(path)
+        has_connected.set()
+        may_go_on.wait(30)
+        return connection
+
+    async def start_over_meanwhile():
+        writing_back = asyncio.create_task(cache.write_back())
+        await asyncio.to_thread(has_connected.wait, 30)
+        asyncio.get_running_loop().call_soon(may_go_on.set)
+        await cache.start_over()
+        cache.save([("new.jsonl", b"summary", b"timeline")])
+        await writing_back
+
+    monkeypatch.setattr(module, "connect_to_existing", connect_and_stall)
+    cache = Cache(tmp_path / "cache", "a test")
+    cache.save([("old.jsonl", b"summary", b"timeline")])
+    asyncio.run(start_over_meanwhile())
+    cache.close()
+    cache = Cache(tmp_path / "cache", "a test")
+    assert cache.summaries() == {"new.jsonl": b"summary"}
     cache.close()
