@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 _SLICE_SECONDS = 0.01
 _KEEP_TIMELINE_SECONDS = 10
 _BURST_CHANGES_A_SECOND = 1000
+_SHORTEST_BURST_SECONDS = 0.25
 _REST_SECONDS = 5
 _SAVED_AT_ONCE = 20
 _SUMMARY = msgspec.msgpack.Decoder(Summary)
@@ -60,15 +61,17 @@ class Loader:
         await self.read_all()
         changes, counted_at = self._registry.changes, time.monotonic()
         async for hints in self.watch:
-            if self._registry.changes - changes > _BURST_CHANGES_A_SECOND * max(0.25, time.monotonic() - counted_at):
+            seconds = max(_SHORTEST_BURST_SECONDS, time.monotonic() - counted_at)
+            if self._registry.changes - changes > _BURST_CHANGES_A_SECOND * seconds:
                 self.watch.rest(_REST_SECONDS)
-            changes, counted_at = self._registry.changes, time.monotonic()
             if hints.sweep:
                 await self._look_at_all({*self._stems_on_disk(), *self._registry.stems()})
                 self._registry.drop_stale_live_lines()
             else:
                 await self._look_at_all({stem for path in hints if (stem := stem_of(os.path.basename(path)))})
             await self.read_all()
+            # Counted only from here, since what other programs wrote is no burst of the board's own.
+            changes, counted_at = self._registry.changes, time.monotonic()
 
     async def checkpoint(self, deadline: float | None = None) -> None:
         """Saves what changed to the cache, and frees the timelines that are no longer in use."""

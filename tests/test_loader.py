@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -5,8 +6,10 @@ import sqlite3
 
 import pytest
 
+from board import loader
 from board.ingest import NotStored
 from board.store import lines, versions
+from board.watch import Hints
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines
 
@@ -205,6 +208,27 @@ def test_files_that_another_program_writes_show_without_a_restart(board):
     board.post("after")
     log.write_bytes(line("in the new folder"))
     eventually(lambda: listed("lastSummary"), ["in the new folder"])
+
+
+def test_only_the_boards_own_writes_make_the_watch_rest(engine, monkeypatch):
+    steps = []
+
+    class ScriptedWatch:
+        def rest(self, seconds):
+            steps.append("rested")
+
+        async def __aiter__(self):
+            engine.log().write_bytes(line("copied"))
+            yield Hints({str(engine.log())})
+            yield Hints()
+            steps.append(engine.row()["lastSummary"])
+            engine.post()
+            yield Hints()
+
+    monkeypatch.setattr(loader, "_BURST_CHANGES_A_SECOND", 0)
+    engine.loader.watch = ScriptedWatch()
+    asyncio.run(engine.loader.run())
+    assert steps == ["copied", "rested"]
 
 
 def test_a_log_that_cannot_be_read_refuses_events_until_it_is_gone(engine):
