@@ -95,7 +95,7 @@ class Daemon:
 
     @property
     def has_read_all(self) -> bool:
-        return self.loader.caught_up and self.spool.caught_up and self.follower.caught_up and self.hermes.caught_up
+        return self.has_all_history and self.spool.caught_up
 
     @property
     def progress(self) -> Progress | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from board.core.identity import Identity, chip
+from board.core.text import counted
 from board.lookout import Notice
 from board.registry import Registry
 from board.session import Session
@@ -63,7 +64,7 @@ def _file_warnings(session: Session) -> list[Notice]:
     if log.read_error:
         texts.append(f"The log cannot be read: {log.read_error}.")
     if summary.damaged_lines:
-        lines = "1 damaged line" if summary.damaged_lines == 1 else f"{summary.damaged_lines} damaged lines"
+        lines = counted(summary.damaged_lines, "damaged line")
         texts.append(f"Skipped {lines} in the log ({'; '.join(summary.damage_notes)}).")
     if summary.position.stamp.size > summary.position.offset:
         texts.append("The log ends in half a line.")

@@ -5,16 +5,14 @@ import contextlib
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-import click
 from starlette.types import Message
 
 from board.access.callers import THE_OWNER
 from board.cli.api import Api
-from board.config import ConfigError, load_config
+from board.cli.holding import holding
 from board.daemon import Daemon, Options
 from board.home import Home
 from board.ingest import NotStored
-from board.lock import HomeInUse, own_home
 from board.web.app import create_unguarded_app
 from board.web.needs import CALLER
 
@@ -47,14 +45,7 @@ class _InProcess(Api):
 def offline_board(home: Home) -> Iterator[Api]:
     """It holds the home as a daemon would, and follows no transcripts."""
     with contextlib.ExitStack() as held:
-        try:
-            config = load_config(home.config)
-            home.create()
-            held.enter_context(own_home(home))
-        except (ConfigError, HomeInUse) as error:
-            raise click.ClickException(str(error)) from None
-        except OSError as error:
-            raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None
+        config = held.enter_context(holding(home))
         runner = held.enter_context(asyncio.Runner())
         daemon = Daemon(home, config, Options(follow=False))
         held.callback(daemon.registry.cache.close)

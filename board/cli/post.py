@@ -11,8 +11,7 @@ from board.cli.api import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json
 from board.home import Home
-
-_LABELS = {"agent": "BOARD_AGENT_ID", "name": "BOARD_AGENT_NAME", "model": "BOARD_MODEL", "task": "BOARD_TASK"}
+from board.outbox.surroundings import LABEL_VARIABLES
 
 
 @click.command()
@@ -41,7 +40,7 @@ def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: Any) -> 
     if "session" in given:
         if given.get("detail") == "-":
             given["detail"] = sys.stdin.buffer.read().decode(errors="replace")
-        labels = {name: os.environ.get(variable) for name, variable in _LABELS.items()}
+        labels = {name: os.environ.get(variable) for name, variable in LABEL_VARIABLES.items()}
         body = json.dumps(labels | {"summary": " ".join(summary)} | given).encode()
     elif given or summary not in ((), ("-",)) or sys.stdin.isatty():
         raise click.ClickException("name the session with --session, or pipe whole events in as JSON")

@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import click
 
+from board.cli.holding import holding
 from board.cli.options import home_option
 from board.cli.terminal import has_screen
-from board.config import ConfigError, load_config
 from board.daemon import Daemon, Options
 from board.home import DEFAULT_PORT, Home
-from board.lock import HomeInUse, note_url, own_home
+from board.lock import note_url
 from board.web import server
 from board.web.app import create_app
 from board.web.guards import is_loopback
@@ -87,15 +87,11 @@ def run_board(
     # uvicorn raises the signal again once it has stopped. As an exception, it lets the clean-up below run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
+        config = held.enter_context(holding(home))
         try:
-            config = load_config(home.config)
-            home.create()
-            held.enter_context(own_home(home))
             listener = held.enter_context(server.listen(host, port))
-        except (ConfigError, HomeInUse, server.CannotListen) as error:
+        except server.CannotListen as error:
             raise click.ClickException(str(error)) from None
-        except OSError as error:
-            raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None
         url = server.url_of(listener)
         daemon = Daemon(home, config, options)
         note_url(home, url, daemon.access.keys)

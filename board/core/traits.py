@@ -46,10 +46,6 @@ def code_for(kind: str, result: Result) -> int:
     return _KIND_NUMBERS.get(kind, 0) | result << _KIND_BITS
 
 
-def kind_in(code: int) -> str:
-    return KINDS[code & (1 << _KIND_BITS) - 1]
-
-
 def result_in(code: int) -> Result:
     return Result(code >> _KIND_BITS)
 

@@ -14,7 +14,7 @@ import msgspec
 from board.config import Config
 from board.core.jsontext import without_surrogates
 from board.core.prices import load_price_list
-from board.core.text import byte_size
+from board.core.text import byte_size, counted
 from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.sources.bookmarks import Bookmarks
@@ -254,16 +254,8 @@ class Follower:
         self.progress.bytes_total += size
         self._reported_at = time.monotonic()
         limit = "" if self._max_age_days else " --max-age DAYS takes only the recent ones."
-        logger.info(
-            "Copying %s of %s (%s) into %s, newest first.%s",
-            *(
-                f"{len(files):,} transcript" + "s" * (len(files) > 1),
-                source.title,
-                byte_size(size),
-                self._home.sessions,
-                limit,
-            ),
-        )
+        what = f"{counted(len(files), 'transcript')} of {source.title} ({byte_size(size)})"
+        logger.info("Copying %s into %s, newest first.%s", what, self._home.sessions, limit)
 
     def _report(self) -> None:
         if (progress := self.progress) is None:

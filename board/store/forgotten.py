@@ -28,11 +28,11 @@ class Forgotten(StateTable):
 
     def unfinished(self) -> list[str]:
         """Those whose files may still be there, because a crash came first."""
-        return [session_id for session_id in self if self._entry(session_id).get("unfinished")]
+        return [session_id for session_id in self if self.record(session_id).get("unfinished")]
 
     def may_be_a_person(self, session_id: str) -> bool:
         """A sender that goes on after its session was forgotten has not just opened it."""
-        return bool(self._entry(session_id).get("who", "person") == "person")
+        return bool(self.record(session_id).get("who", "person") == "person")
 
     def what_is_new(self, events: Sequence[Event], log_of: LogOf) -> Sequence[Event]:
         """A source's events, less those from before their session was forgotten. May raise OSError."""
@@ -66,17 +66,13 @@ class Forgotten(StateTable):
                 opened.add(session_id)
         return kept
 
-    def _entry(self, session_id: str) -> dict[str, Any]:
-        value = self.get(session_id)
-        return value if type(value) is dict else {}
-
     def _is_past(self, session_id: str, ts: float) -> bool:
-        until = self._entry(session_id).get("until")
+        until = self.record(session_id).get("until")
         return isinstance(until, int | float) and ts <= until
 
     def _introduced(self, event: Event) -> Event:
         """How a session is resumed says nothing of who first opened it."""
-        known = self._entry(event["session"])
+        known = self.record(event["session"])
         if type(known.get("parent")) is str:
             event = {"parent": known["parent"]} | event
         if "agent" in event or "name" in event:

@@ -7,7 +7,6 @@ exact, and replace those that the agent told the board. What follows the closing
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from board.core.event import Event
 from board.store.forgotten import LogOf
@@ -25,7 +24,7 @@ class Joins(StateTable):
         super().__init__(folder, "joins")
 
     def row_of(self, session_id: str) -> str:
-        return str(self._entry(session_id).get("row", session_id))
+        return str(self.record(session_id).get("row", session_id))
 
     def joined_to(self, rows: Collection[str]) -> list[str]:
         return [own_id for own_id in self if self.row_of(own_id) in rows]
@@ -52,9 +51,9 @@ class Joins(StateTable):
                 if not self._is_an_empty_shell(event, log_of):
                     kept.append(event)
                 continue
-            if self._entry(event["session"]).get("unused"):
+            if self.record(event["session"]).get("unused"):
                 continue
-            row, until = self.row_of(event["session"]), self._entry(event["session"]).get("until")
+            row, until = self.row_of(event["session"]), self.record(event["session"]).get("until")
             key = row, event.get("id")
             if event.get("removed") or key in unheard or _is_unheard(event, until, log_of(row)):
                 unheard.add(key)
@@ -68,12 +67,8 @@ class Joins(StateTable):
         """A driven process may open and end a session that it never uses, as Gemini CLI does."""
         if event.get("kind") not in ("session", "end") or "agent" not in event:
             return False
-        is_driven = any(self._entry(own_id).get("agent") == event["agent"] for own_id in self)
+        is_driven = any(self.record(own_id).get("agent") == event["agent"] for own_id in self)
         return is_driven and log_of(event["session"]) is None
-
-    def _entry(self, session_id: str) -> dict[str, Any]:
-        value = self.get(session_id)
-        return value if type(value) is dict else {}
 
 
 def next_told_usage(log: SessionLog) -> str | None:

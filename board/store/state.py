@@ -48,6 +48,11 @@ class StateTable(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def record(self, key: str) -> dict[str, Any]:
+        """For a table of objects. Empty where the key is missing, or its value is of another shape."""
+        value = self._values.get(key)
+        return value if type(value) is dict else {}
+
     def update(self, changes: Mapping[str, Any], *, sync: bool = True) -> None:
         """None deletes a key. On OSError nothing has changed."""
         if not changes:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from board.config import Config
 from board.core.jsontext import without_surrogates
+from board.core.text import counted
 from board.home import Home
 from board.ingest import Ingest, NotStored
 from board.registry import Registry
@@ -236,7 +237,7 @@ class HermesFollower:
         self.progress.files_total += count
         self._reported_at = time.monotonic()
         limit = "" if self._max_age_days else " --max-age DAYS takes only the recent ones."
-        sessions = f"{count:,} session" + "s" * (count > 1)
+        sessions = counted(count, "session")
         logger.info("Copying %s of %s into %s, newest first.%s", sessions, TITLE, self._home.sessions, limit)
 
     def _report(self) -> None:
