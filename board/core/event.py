@@ -27,7 +27,7 @@ MAX_BATCH = 10_000
 IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
 _WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
-_LONGEST_WORD = 40
+_SHORT_TEXT_CHARS = 40
 _COUNTED_FROM_BYTES = 1 << 20
 
 
@@ -135,7 +135,7 @@ def default_summary(event: Event, masker: Masker) -> str:
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
     # One look at all of them spares most events a look at each.
     joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
-    is_suspect = _suspects_word(masker, joined) if len(joined) <= _LONGEST_WORD else masker.suspects(joined)
+    is_suspect = _suspects_short(masker, joined) if len(joined) <= _SHORT_TEXT_CHARS else masker.suspects(joined)
     if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
         for name, value in record.items():
             is_text = type(value) is str and name not in IDENTIFIERS
@@ -145,7 +145,7 @@ def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
         record["summary"] = _fit_summary(record["summary"], masker)
 
 
-_suspects_word = functools.lru_cache(maxsize=64)(Masker.suspects)
+_suspects_short = functools.lru_cache(maxsize=64)(Masker.suspects)
 """A model's name or a call's outcome comes again in event after event."""
 
 

@@ -33,7 +33,7 @@ class PostEvents:
                 await daemon.sync()
         except REFUSALS as error:
             return await refusal(error)(scope, receive, send)
-        # Posts that came together are stored one after another and only then answered, which keeps the code cached.
+        # Posts that came together are all stored before any is answered, which keeps the processor's caches warm.
         await asyncio.sleep(0)
         body = b'{"ok":true,"accepted":%d,"duplicates":%d}' % receipt
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]

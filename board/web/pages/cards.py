@@ -47,7 +47,7 @@ class Member:
 
     @property
     def status(self) -> str:
-        """The contract's status, but for two kinds of rest that the owner should tell apart."""
+        """The row's status, but for three kinds of rest that the owner should tell apart."""
         digest = self.session.digest
         if self.state.status in ("idle", "quiet", "ended") and digest.value("activity") == "error":
             return "failed"
