@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 CURSORS_TABLE = "transcripts"
 
 _INLINE_BYTES = 256 * 1024
-_EVENTS_AT_ONCE = 60
+_EVENTS_AT_ONCE = 36
 _RECENT_SECONDS = 600
 _MOST_RECENT = 100
 _ANNOUNCED_FROM_FILES = 3
