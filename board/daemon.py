@@ -38,6 +38,8 @@ from board.upkeep.forgetting import Forgetter
 logger = logging.getLogger(__name__)
 
 _LOAD_BEFORE_SERVING_SECONDS = 2.0
+_HEAD_START_SECONDS = 0.02
+"""For the requests that came during the start, over the first sweeps."""
 _SAVE_AT_EXIT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5.0
 _RETENTION_SECONDS = 3600.0
@@ -172,6 +174,7 @@ class Daemon:
 
 async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
     """A job that fails is reported once for each kind of failure, and tried again. The others go on."""
+    await asyncio.sleep(_HEAD_START_SECONDS)
     last_failure = None
     while True:
         try:

@@ -124,7 +124,7 @@ class Ingest:
         return Change(self._registry, session, manner, self._launches)
 
     def _ingest(self, events: Sequence[Event], manner: Manner, planned: Change | None = None) -> Receipt:
-        now = round(self._registry.clock(), 6)
+        now = round(self._registry.clock() * 1e6) / 1e6  # rounding to digits goes through text, and is slow
         changes = {planned.session.id: planned} if planned else {}
         accepted = 0
         try:

@@ -1,6 +1,7 @@
 """The `.who.json` file that says who a session was."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ _LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped
 def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
     """None, which means unknown, for a file that is missing, unparsable or of another shape."""
     try:
-        with open(path, "rb", opener=open_private) as file:
-            return _parsed(file.read(_LARGEST) or b"", masker)
+        with open(path, "rb", buffering=0, opener=open_private) as file:
+            # Asking for the largest size would map and unmap that much memory for each.
+            size = min(os.fstat(file.fileno()).st_size, _LARGEST)
+            return _parsed(file.read(size) or b"", masker)
     except (OSError, ValueError):
         return None
 
