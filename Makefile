@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+FAIL_IF_HUNG := -o faulthandler_timeout=240 -o faulthandler_exit_on_timeout=true
 
 .PHONY: run demo test lint bench soak test-agents setup
 
@@ -12,7 +13,7 @@ demo: .venv/.run
 
 test: setup
 	$(BIN)/python -m tests.get_browser
-	$(BIN)/python -m pytest --quiet --numprocesses 3 $(ARGS)
+	$(BIN)/python -m pytest --quiet --numprocesses 3 $(FAIL_IF_HUNG) $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

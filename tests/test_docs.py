@@ -121,4 +121,5 @@ def test_every_page_is_in_the_readme_and_every_link_leads_somewhere():
             assert path.exists(), (name, target)
             if heading:
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                assert heading in [text.lower().replace(" ", "-") for text in headings], (name, target, heading)
+                anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+                assert heading in anchors, (name, target, heading)

@@ -100,7 +100,8 @@ def test_job_control_in_a_real_shell(daemon):
     ):
         try:
             expect(shlex.join([*BOARD, *NELL, sys.executable, "agent.py"]) + "\n", "<terminal>")
-            expect("\x03", "<interrupt>")
+            expect("\x03", "^C")
+            expect("alive\n", "ALIVE")  # Python holds a signal that comes just before a read until that returns
             for stop in ("\x1a", "halt\n", "\x1a"):
                 expect(stop, "prompt>")
                 expect("fg\n", "agent.py")
@@ -109,7 +110,7 @@ def test_job_control_in_a_real_shell(daemon):
             expect("echo code=$?\n", "code=7")
         finally:
             os.close(terminal)
-            bash.send_signal(signal.SIGHUP)
+            bash.kill()
     assert screen.count("<interrupt>") == 1
 
 
