@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import importlib
 import json
 import logging
 import os
@@ -19,12 +20,18 @@ logger = logging.getLogger("board.client")
 FLUSH_SECONDS = 2.0
 MOST_BYTES_HELD = 8 * 2**20
 
+_THREAD_NAME = "board.client"
 _BATCH_BYTES, _BATCH_EVENTS = 2**20, 1000
 _GATHER_SECONDS = 0.02
 _RETRY_SECONDS = 1.0
 _IDLE_SECONDS = 5.0
 # The board keeps 64 KiB of a text's two ends, far from this cut and from any secret that the cut halves.
 _LONGEST_TEXT = 2**19
+_IMPORTED_LATE = (
+    *("board.outbox.courier", "board.outbox.spooling"),
+    *("encodings.idna", "encodings.utf_8_sig", "fcntl", "hashlib", "subprocess"),
+)
+"""What sending and spooling load on first use, to keep the client light."""
 
 
 class _Line(NamedTuple):
@@ -101,7 +108,7 @@ class Sender:
 
     def _start(self) -> None:
         self._is_closed = False
-        worker = threading.Thread(target=self._work, name="board.client", daemon=True)
+        worker = threading.Thread(target=self._work, name=_THREAD_NAME, daemon=True)
         try:
             worker.start()
         except RuntimeError:  # Python is shutting down, or has no thread left
@@ -205,6 +212,18 @@ class Sender:
         if text not in self._warnings:
             self._warnings.append(text)
             logger.warning("board: %s", text)
+
+
+def _finish_imports() -> None:
+    """A child that is forked while a sender's thread imports a module would have only half of it, for good."""
+    if any(thread.name == _THREAD_NAME for thread in threading.enumerate()):
+        for name in _IMPORTED_LATE:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_finish_imports)
 
 
 def _encode(event: dict[str, object]) -> bytes:

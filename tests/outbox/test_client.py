@@ -101,6 +101,33 @@ def test_exits_forks_and_threads_lose_and_double_nothing(board):
     eventually(lambda: summaries(board, "late"), ["Session started", "Its process is gone"])
 
 
+@pytest.mark.parametrize("module", ["http.client", "stringprep"])
+def test_a_fork_while_the_sender_is_importing_loses_nothing(board, module):
+    done = program(
+        board,
+        f"""
+        import os, sys, threading, time
+        importing = threading.Event()
+
+        def hold_up(event, arguments):
+            if event == "import" and arguments[0] == {module!r} and not importing.is_set():
+                importing.set()
+                time.sleep(0.5)
+
+        sys.addaudithook(hold_up)
+        session = Client().session("s")
+        assert importing.wait(20)
+        if (pid := os.fork()) == 0:
+            session.event("edit", "forked")
+            sys.exit()
+        os.waitpid(pid, 0)
+        """,
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "forked" in summaries(board, "s")
+
+
 def test_with_the_board_down_it_spools_masked_and_silently(daemon):
     source = f"""
         with Client().session({SECRET!r}) as session, session.running("command", "use {SECRET}"):
