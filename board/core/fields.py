@@ -11,7 +11,7 @@ PLAN_STATES = ("pending", "active", "done")
 
 Reader = Callable[[Any], Any]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LONGEST_KIND = 300
 _LARGEST = 10**12
@@ -37,8 +37,7 @@ def session_id(value: Any) -> str:
         raise ValueError("must be a string or a whole number")
     if not 1 <= len(value) <= 128:
         raise ValueError(f"must be 1 to 128 characters long, not {len(value)}")
-    has_control = not value.isprintable() and _CONTROL.search(value)
-    if value[0] == "." or "/" in value or "\\" in value or has_control:
+    if value[0] == "." or _NOT_IN_SESSION_ID.search(value):
         raise ValueError("must not start with a dot, nor hold a slash, a backslash or a control character")
     return value
 
