@@ -25,12 +25,19 @@ class Tokens(NamedTuple):
     """Part of cache_write."""
 
 
+class _Tier(NamedTuple):
+    """The rates of one listed price, and the sizes of input for which they hold."""
+
+    price: object
+    inputs: range
+    rates: list[float | None]
+
+
 class Prices:
     def __init__(self, own_rates: Mapping[str, Mapping[str, float]]) -> None:
         self.own_rates = own_rates
         self._listed: dict[str, ModelInfo | None] = {}
-        self._latest: tuple[object, range, list[float | None]] = None, range(0), []
-        """A price, the sizes of input that fall in one of its tiers, and the rates there."""
+        self._latest = _Tier(None, range(0), [])
 
     def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1) -> float | None:
         """US dollars, or None for a model with no known price. A sum of requests is priced as so many average ones."""
@@ -63,16 +70,17 @@ class Prices:
             return None
         # The library's own calculation takes 190 µs a request, which would triple an import.
         price = listed.get_prices(datetime.fromtimestamp(ts, UTC))
-        if price is not self._latest[0] or all_input not in self._latest[1]:
-            parts = [vars(price).get(name) for name in _LIBRARY_NAMES]
-            self._latest = price, _tier_of(parts, all_input), [_rate_at(part, all_input) for part in parts]
-        return self._latest[2]
+        if price is not self._latest.price or all_input not in self._latest.inputs:
+            self._latest = _tier_of(price, all_input)
+        return self._latest.rates
 
 
-def _tier_of(prices: list[Any], all_input: int) -> range:
-    edges = [tier.start + 1 for price in prices for tier in getattr(price, "tiers", ())]
-    lowest = max((edge for edge in edges if edge <= all_input), default=0)
-    return range(lowest, min((edge for edge in edges if edge > all_input), default=sys.maxsize))
+def _tier_of(price: object, all_input: int) -> _Tier:
+    parts = [vars(price).get(name) for name in _LIBRARY_NAMES]
+    edges = [tier.start + 1 for part in parts for tier in getattr(part, "tiers", ())]
+    start = max((edge for edge in edges if edge <= all_input), default=0)
+    stop = min((edge for edge in edges if edge > all_input), default=sys.maxsize)
+    return _Tier(price, range(start, stop), [_rate_at(part, all_input) for part in parts])
 
 
 def _rate_at(price: Any, all_input: int) -> float | None:
