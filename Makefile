@@ -28,7 +28,7 @@ soak: setup  ## The fault tests at full length: about half an hour.
 	$(BIN)/python -m pytest tests/soak --soak --capture no $(ARGS)
 
 test-agents: setup
-	sh tests/agents/run $(ARGS)
+	sh tests/real_agents/run $(ARGS)
 
 setup: .venv/.dev
 

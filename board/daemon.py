@@ -2,38 +2,27 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from importlib import metadata
 
-import msgspec
-
-from board import __version__
-from board.access.callers import Access
-from board.approvals import Approvals
-from board.beat import next_beat
-from board.config import Config, Retention
-from board.core.prices import Prices
-from board.core.text import counted
-from board.driven.sessions import DrivenSessions
-from board.home import Home
-from board.ingest import Ingest, NotStored
-from board.loader import Loader
-from board.registry import Registry
-from board.search.index import Index
-from board.sources.catalog import SOURCES
-from board.sources.follower import Follower, Progress
-from board.sources.hermes.follower import HermesFollower
-from board.sources.hooks import Hooks
-from board.sources.processes import Processes
-from board.sources.spool import Spool
-from board.store.cache import CACHE_VERSION, Cache
-from board.store.files import sync_to_disk
-from board.store.marks import OwnerMarks
-from board.upkeep.forgetting import Forgetter
+from board.agents.catalog import AGENTS
+from board.agents.hermes.follower import HermesFollower
+from board.engine.access import Access
+from board.engine.engine import Engine
+from board.engine.ingest import NotStored
+from board.engine.upkeep.forgetting import Forgetter
+from board.model.text import counted
+from board.queries.warnings import Warnings
+from board.receivers.driven.sessions import DrivenSessions
+from board.receivers.hooks import Hooks
+from board.receivers.processes import Processes
+from board.receivers.spool import Spool
+from board.receivers.tail.receiver import Follower, Progress
+from board.system.beat import next_beat
+from board.system.config import Config, Retention
+from board.system.home import Home
 
 logger = logging.getLogger(__name__)
 
@@ -53,35 +42,25 @@ class Options:
     require_token: bool = False
 
 
-def open_registry(home: Home, config: Config, clock: Callable[[], float] = time.time) -> Registry:
-    """An empty registry on the home's cache. A Loader fills it."""
-    depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
-    cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
-    prices = Prices(msgspec.to_builtins(config.prices))
-    return Registry(home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock)
-
-
 class Daemon:
     def __init__(self, home: Home, config: Config, options: Options) -> None:
         self.home = home
         self.config = config
         self.options = options
         self.access = Access(home)
-        self.registry = open_registry(home, config)
-        self.ingest = Ingest(self.registry)
-        self.approvals = Approvals(self.registry, self.ingest)
-        self.loader = Loader(self.registry)
-        self.index = Index(home.cache / "search", self.registry, config.masking)
-        self.hooks = Hooks(SOURCES, self.registry, self.ingest)
+        self.engine = engine = Engine(home, config)
+        self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
+        self.loader, self.index = engine.loader, engine.index
+        Warnings(self.registry)
+        self.hooks = Hooks(AGENTS, self.registry, self.ingest)
         self.spool = Spool(home.spool, self.hooks, self.ingest)
-        followed = SOURCES if options.follow else ()
+        followed = AGENTS if options.follow else ()
         max_age_days = options.max_age_days or config.follow.max_age_days
-        self.follower = Follower(followed, home, config, self.ingest, max_age_days)
-        self.hermes = HermesFollower(home, config, self.registry, self.ingest, max_age_days, options.follow)
+        self.follower = Follower(followed, home, config, self.ingest, engine.workers, max_age_days)
+        self.hermes = HermesFollower(engine, max_age_days, options.follow)
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(home, config, self.registry, self.ingest, self.approvals, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
-        self._syncing = asyncio.Lock()
 
     @property
     def caught_up(self) -> bool:
@@ -134,7 +113,7 @@ class Daemon:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self.driven.stop()
-            await self.index.close()
+            self.engine.workers.close()
             await self.loader.checkpoint(time.monotonic() + _SAVE_AT_EXIT_SECONDS)
             with contextlib.suppress(NotStored):
                 await self.sync()
@@ -142,19 +121,10 @@ class Daemon:
 
     async def sync(self) -> None:
         """Returns once all that was written before the call is on the disk itself."""
-        async with self._syncing:
-            paths, self.ingest.unsynced = self.ingest.unsynced, set()
-            cursors, hermes_cursors = self.follower.moved_cursors(), self.hermes.moved_cursors()
-            try:
-                if paths:
-                    await asyncio.to_thread(sync_to_disk, paths)
-            except BaseException as error:
-                self.ingest.unsynced |= paths
-                if isinstance(error, OSError):
-                    raise NotStored(f"was written, but could not be synced to disk ({error.strerror})") from None
-                raise
-            self.follower.save_cursors(cursors)
-            self.hermes.save_cursors(hermes_cursors)
+        cursors, hermes_cursors = self.follower.moved_cursors(), self.hermes.moved_cursors()
+        await self.engine.syncer.sync()
+        self.follower.save_cursors(cursors)
+        self.hermes.save_cursors(hermes_cursors)
 
     async def _retain(self) -> None:
         await self.forgetter.finish()
@@ -168,7 +138,7 @@ class Daemon:
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()
-        self.ingest.stand_ins.expire()
+        self.ingest.placeholder_rows.expire()
         self.registry.tick()
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.driven.driving")
+pytest.register_assert_rewrite("tests.support", "tests.receivers.driven.driving")
 
 from tests.inprocess import Engine  # noqa: E402
 from tests.support import Daemon  # noqa: E402

@@ -3,17 +3,15 @@
 import asyncio
 import shutil
 
-from board.config import Config
-from board.core.event import clean_batch
-from board.core.identity import Identity
-from board.daemon import open_registry
-from board.home import Home
-from board.ingest import Ingest
-from board.loader import Loader
-from board.rows import Filters, row_of
-from board.search.hits import Search, find
-from board.search.index import Index
-from board.search.query import parse_query
+from board.engine import engine
+from board.model.cleaning import clean_batch
+from board.model.identity import Identity
+from board.queries.rows import Filters, row_of
+from board.queries.search import Search, find
+from board.queries.search_syntax import parse_query
+from board.queries.warnings import Warnings
+from board.system.config import Config
+from board.system.home import Home
 
 
 class Engine:
@@ -25,17 +23,16 @@ class Engine:
         self._start()
 
     def _start(self):
-        self.registry = open_registry(self.home, self.config, lambda: self.now)
-        self.ingest = Ingest(self.registry)
-        self.loader = Loader(self.registry)
-        self.index = Index(self.home.cache / "search", self.registry, self.config.masking)
+        self.parts = parts = engine.Engine(self.home, self.config, lambda: self.now)
+        self.registry, self.ingest, self.loader, self.index = parts.registry, parts.ingest, parts.loader, parts.index
+        Warnings(self.registry)
         self.loader.start(None)
 
     def checkpoint(self):
         asyncio.run(self.loader.checkpoint())
 
     def close(self):
-        self.registry.cache.close()
+        self.parts.close()
 
     def restart(self, how="cleanly"):
         """`killed` skips the last checkpoint, and `without cache` deletes the cache."""
@@ -71,7 +68,7 @@ class Engine:
             try:
                 return await work
             finally:
-                await self.index.close()
+                self.parts.workers.close()
 
         return asyncio.run(to_the_end())
 

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from board.home import Home
-from board.lock import running_keys
+from board.system.home import Home
+from board.system.lock import running_keys
 
 BOARD = [sys.executable, "-m", "board"]
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -12,10 +12,10 @@ import pytest
 from starlette.routing import Route
 
 from board.cli.main import main
-from board.config import Config
-from board.core.fields import FACT_READERS, READERS
 from board.daemon import Daemon, Options
-from board.home import Home
+from board.model.fields import FACT_READERS, READERS
+from board.system.config import Config
+from board.system.home import Home
 from board.web.app import routes
 
 ROOT = Path(__file__).parent.parent

@@ -8,11 +8,11 @@ from datetime import datetime
 
 import click
 
-from board.access.tokens import BROWSER, SCOPES, TokenError, Tokens
 from board.cli.api import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, has_screen
-from board.home import Home
+from board.store.tokens import BROWSER, SCOPES, TokenError, Tokens
+from board.system.home import Home
 
 
 @click.group()

@@ -11,8 +11,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
-from board.home import DEFAULT_PORT, Home
-from board.lock import running_keys, running_url
+from board.system.home import DEFAULT_PORT, Home
+from board.system.lock import running_keys, running_url
 
 Query = Mapping[str, Any]
 

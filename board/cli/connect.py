@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 
 from board.cli.options import home_option
-from board.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
-from board.connect.clis import CLIS, SCOPES, AgentCli, Scope
-from board.connect.codex_trust import REVIEW
-from board.connect.health import obstacles
-from board.connect.hook_copy import HookCopy, address_in_force
-from board.home import Home
+from board.install.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
+from board.install.connect.clis import CLIS, SCOPES, AgentCli, Scope
+from board.install.connect.codex_trust import REVIEW
+from board.install.connect.health import obstacles
+from board.install.connect.hook_copy import HookCopy, address_in_force
+from board.system.home import Home
 
 name_argument = click.argument("name", required=False, type=click.Choice(list(CLIS)), metavar="[NAME]")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change and make none.")

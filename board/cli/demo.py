@@ -12,15 +12,15 @@ from urllib.parse import urlsplit
 
 import click
 
-from board.assets import asset_folder
 from board.cli.demo_approval import ask_the_owner
 from board.cli.serve import no_open_option, run_board
-from board.core.event import Event
-from board.core.jsontext import decode, encode
 from board.daemon import Daemon, Options
-from board.home import Home
-from board.store.marks import OwnerMarks
+from board.model.event import Event
+from board.model.jsontext import decode, encode
 from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX
+from board.store.owner_marks import OwnerMarks
+from board.system.assets import asset_folder
+from board.system.home import Home
 
 LIVE_SECONDS = 150
 """The end of the sample plays at its own pace. All before it is posted at once."""

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
-from board.core.event import Event, clean
-from board.core.question import Proposal
 from board.daemon import Daemon
+from board.model.cleaning import clean
+from board.model.event import Event
+from board.model.permission import Proposal
 
 
 async def ask_the_owner(daemon: Daemon, sample: Sequence[Event]) -> None:
@@ -14,7 +15,7 @@ async def ask_the_owner(daemon: Daemon, sample: Sequence[Event]) -> None:
     wait = next(event for event in waits if (event["session"], event["id"]) not in answered)
     while not ((session := daemon.registry.opened(wait["session"])) and session.log.find(wait["id"])):
         await asyncio.sleep(0.1)
-    proposal = Proposal("Bash", {}, command=wait["cmd"], folder=session.digest.value("cwd") or "")
+    proposal = Proposal("Bash", {}, command=wait["cmd"], folder=session.state.cwd or "")
     answer = await daemon.approvals.ask(session.id, wait["id"], proposal)
     if answer is None:
         return

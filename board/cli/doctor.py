@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import click
 
 from board import __version__
+from board.agents.catalog import AGENTS
+from board.agents.hermes import installation as hermes
 from board.cli.api import Unreachable, board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
-from board.config import ConfigError, load_config
-from board.connect.health import connections
-from board.findings import Finding
-from board.home import Home
-from board.lock import running_url
-from board.outbox.destination import other_boards
-from board.sources.catalog import SOURCES
-from board.sources.hermes import installation as hermes
+from board.client.destination import other_boards
+from board.install.connect.health import connections
+from board.model.finding import Finding
+from board.system.config import ConfigError, load_config
+from board.system.home import Home
+from board.system.lock import running_url
 
 _COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
 
@@ -52,8 +52,8 @@ def _daemon(home: Home) -> Iterator[Finding]:
         elsewhere = running_url(home)
         mend = f"This home's board is at {elsewhere}: set BOARD_URL to that." if elsewhere else "Start it with `board`."
         yield Finding("problem", f"No board answers at {api.url}.", mend)
-        for source in SOURCES:
-            for folder in source.folders():
+        for source in AGENTS:
+            for folder in source.files.folders():
                 yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
         yield Finding("note", f"Once started, it follows {hermes.TITLE} in {hermes.root_folder()}.")
     except click.ClickException as error:

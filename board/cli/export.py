@@ -8,7 +8,7 @@ import click
 from board.cli.api import board_or_files, session_path
 from board.cli.options import home_option
 from board.cli.read import find_session
-from board.home import Home
+from board.system.home import Home
 
 
 @click.command()

@@ -10,21 +10,22 @@ from pathlib import Path
 
 import click
 
+from board.agents.catalog import AGENTS
+from board.agents.shared.json_values import as_object
+from board.agents.spec import AgentSpec
 from board.cli.api import Api, board_or_files
 from board.cli.options import home_option
 from board.cli.terminal import plain_line
-from board.config import ConfigError, Masking, load_config
-from board.core.event import Event
-from board.core.jsontext import NotJSON, decode, encode
-from board.core.text import counted
-from board.export.archive import is_header
-from board.home import Home
-from board.sources.catalog import SOURCES
-from board.sources.packing import unpacked
-from board.sources.reader import Cursor, read_part
-from board.sources.source import Source, as_object
+from board.model.event import Event
+from board.model.jsontext import NotJSON, decode, encode
+from board.model.text import counted
+from board.queries.export.archive import is_header
+from board.receivers.tail.packing import unpacked
+from board.receivers.tail.reader import ReadOffset, read_part
 from board.store.lines import whole_lines
 from board.store.logfile import reading
+from board.system.config import ConfigError, Masking, load_config
+from board.system.home import Home
 
 _LINES_TO_TELL_BY = 500
 _EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is full
@@ -72,7 +73,7 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
     for note in notes:
         click.echo(plain_line(note), err=True)
     if not totals["files"]:
-        formats = ", ".join(source.title for source in SOURCES)
+        formats = ", ".join(source.title for source in AGENTS)
         raise click.ClickException(
             f"found no transcript in {counted(len(files), 'file')}; it reads those of {formats} and `board export`"
         )
@@ -91,15 +92,15 @@ def _files_in(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
 
-def _source_of(path: Path) -> Source | None:
+def _source_of(path: Path) -> AgentSpec | None:
     with unpacked(str(path)) as (file, _):
         for line in itertools.islice(whole_lines(file), _LINES_TO_TELL_BY):
             try:
                 value = as_object(decode(line.data or b""))
             except NotJSON:
                 continue
-            for source in SOURCES:
-                if source.recognises(value):
+            for source in AGENTS:
+                if source.files.recognises(value):
                     return source
     return None
 
@@ -140,11 +141,11 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
 
 
 def _import_file(
-    api: Api, path: Path, source: Source, masking: Masking, totals: Counter[str], sessions: set[str]
+    api: Api, path: Path, source: AgentSpec, masking: Masking, totals: Counter[str], sessions: set[str]
 ) -> dict[str, int]:
-    cursor, bookmark, is_last = Cursor(), None, False
+    cursor, bookmark, is_last = ReadOffset(), None, False
     while not is_last:
-        events, cursor, bookmark, is_last = read_part(str(path), source.translator, cursor, bookmark, masking)
+        events, cursor, bookmark, is_last = read_part(str(path), source.files.parser, cursor, bookmark, masking)
         sessions.update(event["session"] for event in events)
         for batch in _batches(events):
             receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))

@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 from starlette.types import Message
 
-from board.access.callers import THE_OWNER
 from board.cli.api import Api
-from board.cli.holding import holding
+from board.cli.home_lock import holding
 from board.daemon import Daemon, Options
-from board.home import Home
-from board.ingest import NotStored
+from board.engine.access import THE_OWNER
+from board.engine.ingest import NotStored
+from board.system.home import Home
 from board.web.app import create_unguarded_app
 from board.web.needs import CALLER
 
@@ -48,13 +48,12 @@ def offline_board(home: Home) -> Iterator[Api]:
         config = held.enter_context(holding(home))
         runner = held.enter_context(asyncio.Runner())
         daemon = Daemon(home, config, Options(follow=False))
-        held.callback(daemon.registry.cache.close)
+        held.callback(daemon.engine.close)
         daemon.loader.start(None)
         daemon.forgetter.delete_unfinished()
         try:
             yield _InProcess(daemon, runner)
         finally:
-            runner.run(daemon.index.close())
             runner.run(daemon.loader.checkpoint())
             with contextlib.suppress(NotStored):
                 runner.run(daemon.sync())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from board.home import Home
+from board.system.home import Home
 
 home_option = click.option(
     "--home",

@@ -13,7 +13,7 @@ from board.cli import terminal
 from board.cli.api import Api, Unreachable, board_api, board_or_files, session_path
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
-from board.home import Home
+from board.system.home import Home
 
 _PAGE = 5000
 _SHORT_ID = 13

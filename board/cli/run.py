@@ -8,11 +8,11 @@ import subprocess
 import click
 
 from board.cli.options import home_option
-from board.home import Home
-from board.outbox.sender import Sender
-from board.outbox.surroundings import LABEL_VARIABLES, labels, locate
-from board.running.child import Child, exit_as
-from board.running.report import Report
+from board.client.environment import LABEL_VARIABLES, labels, locate
+from board.client.sender import Sender
+from board.install.run.child import Child, exit_as
+from board.install.run.report import Report
+from board.system.home import Home
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -9,9 +9,9 @@ from board.cli import terminal
 from board.cli.api import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
-from board.core.text import plain
-from board.home import Home
-from board.search.snippet import Snippet
+from board.model.text import plain
+from board.queries.snippets import Snippet
+from board.system.home import Home
 
 
 @click.command()

@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import click
 
-from board.cli.holding import holding
+from board.cli.home_lock import holding
 from board.cli.options import home_option
 from board.cli.terminal import has_screen
 from board.daemon import Daemon, Options
-from board.home import DEFAULT_PORT, Home
-from board.lock import note_url
+from board.system.home import DEFAULT_PORT, Home
+from board.system.lock import note_url
 from board.web import server
 from board.web.app import create_app
 from board.web.guards import is_loopback

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import click
 
 from board.cli.options import home_option
-from board.connect.files import write_whole
-from board.home import DEFAULT_PORT, Home
-from board.lock import running_url
-from board.running.service import Call, Service, service_for
+from board.install.connect.files import write_whole
+from board.install.service import Call, Service, service_for
+from board.system.home import DEFAULT_PORT, Home
+from board.system.lock import running_url
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be done, and do nothing.")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from board.core.text import plain
+from board.model.text import plain
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
 

@@ -10,9 +10,9 @@ from board.cli.api import board_or_files, session_path
 from board.cli.options import home_option, json_option
 from board.cli.read import find_session
 from board.cli.terminal import plain_line
-from board.core.jsontext import encode
-from board.core.text import byte_size, counted
-from board.home import Home
+from board.model.jsontext import encode
+from board.model.text import byte_size, counted
+from board.system.home import Home
 
 _POSITIVE = click.FloatRange(0, 1e12, min_open=True)
 

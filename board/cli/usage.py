@@ -7,8 +7,8 @@ import click
 from board.cli import terminal
 from board.cli.api import board_or_files
 from board.cli.options import filter_options, home_option, json_option
-from board.core.fields import TOKEN_FIELDS
-from board.home import Home
+from board.model.fields import TOKEN_FIELDS
+from board.system.home import Home
 
 _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 

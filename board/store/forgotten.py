@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from board.core.event import Event
-from board.core.identity import HEADLESS, Identity
+from board.model.event import Event
+from board.model.identity import HEADLESS, Identity
 from board.store.log import SessionLog
-from board.store.state import StateTable
+from board.store.state_table import StateTable
 
 _SAID_ONCE = ("agent", "name", "model", "parent", "source", "cwd", "branch")
 

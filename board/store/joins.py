@@ -8,10 +8,10 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from board.core.event import Event
+from board.model.event import Event
 from board.store.forgotten import LogOf
 from board.store.log import SessionLog
-from board.store.state import StateTable
+from board.store.state_table import StateTable
 
 _TOLD_USAGE = "told-usage-{}"
 _OF_THE_OPENER = ("agent", "name", "task", "origin", "source")

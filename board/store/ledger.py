@@ -7,10 +7,10 @@ from itertools import repeat
 from operator import add, neg
 from typing import Any, NamedTuple
 
-from board.core.event import Event
-from board.core.fields import TOKEN_FIELDS
-from board.core.jsontext import encode
-from board.core.prices import Prices, Tokens
+from board.model.event import Event
+from board.model.fields import TOKEN_FIELDS
+from board.model.jsontext import encode
+from board.model.prices import Prices, Tokens
 from board.store.cache import Cache
 
 UNKNOWN_MODEL = "unknown"

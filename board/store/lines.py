@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from board.core.jsontext import NotJSON, decode
+from board.model.jsontext import NotJSON, decode
 
 MAX_LINE = 128 * 1024 * 1024
 

@@ -9,18 +9,18 @@ from zlib import crc32
 
 import msgspec
 
-from board.core.digest import Digest
-from board.core.event import Event
-from board.core.masking import Masker
-from board.core.revision import Versions, first_version, merge, next_version
+from board.model.event import Event
+from board.model.masking import Masker
+from board.model.revision import Versions, first_version, merge, next_version
+from board.model.state import SessionState
 from board.store.cache import Cache
-from board.store.files import Stamp
-from board.store.glance import Glance, glance_at
 from board.store.ledger import Ledger
 from board.store.lines import Line, whole_lines
-from board.store.logfile import Appended, LogChanged, Position, read_line, reading
+from board.store.log_lines import parse_line, read_versions
+from board.store.logfile import Appended, FilePosition, LogChanged, read_line, reading
+from board.store.stats import SessionStats, compute_stats
 from board.store.timeline import Timeline
-from board.store.versions import parse_line, read_versions
+from board.system.files import FileStamp
 
 logger = logging.getLogger(__name__)
 
@@ -30,15 +30,15 @@ _MOST_LONG_CHAINS = 16
 _MOST_BYTES_AT_ONCE = 128 * 1024
 
 
-class Summary(msgspec.Struct, array_like=True):
+class LogSummary(msgspec.Struct, array_like=True):
     """What stays in memory for every session, and spares a restart from reading the log."""
 
     session_id: str
-    position: Position = msgspec.field(default_factory=Position)
-    digest: Digest = msgspec.field(default_factory=Digest)
+    position: FilePosition = msgspec.field(default_factory=FilePosition)
+    state: SessionState = msgspec.field(default_factory=SessionState)
     damaged_lines: int = 0
     damage_notes: list[str] = []
-    glance: Glance | None = msgspec.field(default_factory=Glance)
+    stats: SessionStats | None = msgspec.field(default_factory=SessionStats)
     """None from a change until someone asks, so that storing an event does not pay for it."""
     own_from: int = 0
     """From this offset on, every line was written by the board with today's masking."""
@@ -55,14 +55,14 @@ class _Chain(NamedTuple):
     versions: Versions
 
 
-class Stores(NamedTuple):
+class LogContext(NamedTuple):
     masker: Masker
     cache: Cache
     ledger: Ledger
 
 
 class SessionLog:
-    def __init__(self, path: str, summary: Summary, stores: Stores) -> None:
+    def __init__(self, path: str, summary: LogSummary, stores: LogContext) -> None:
         self.path = path
         self.summary = summary
         self.unsaved = False
@@ -78,10 +78,10 @@ class SessionLog:
         return self.summary.position.offset != self.summary.position.stamp.size
 
     @property
-    def glance(self) -> Glance:
-        if self.summary.glance is None:
-            self.summary.glance = glance_at(self.timeline())
-        return self.summary.glance
+    def stats(self) -> SessionStats:
+        if self.summary.stats is None:
+            self.summary.stats = compute_stats(self.timeline())
+        return self.summary.stats
 
     def is_current(self) -> bool:
         try:
@@ -106,14 +106,14 @@ class SessionLog:
 
     def reset(self) -> None:
         self._stores.ledger.forget(self.summary.session_id)
-        self.summary = Summary(self.summary.session_id)
+        self.summary = LogSummary(self.summary.session_id)
         self._timeline = Timeline()
         self._long_chains = {}
         self.unsaved = True
 
     def distrust(self) -> None:
         """Has the log read anew when it is next looked at. Until then its row stays as it is."""
-        self.summary.position.stamp = Stamp(-1, -1)
+        self.summary.position.stamp = FileStamp(-1, -1)
 
     def timeline(self) -> Timeline:
         """Reads the log again if the cache has lost it."""
@@ -125,7 +125,7 @@ class SessionLog:
 
     def snapshot(self) -> tuple[str, bytes, bytes]:
         timeline = self.timeline().to_bytes()
-        self.summary.glance = self.glance
+        self.summary.stats = self.stats
         return self.path, msgspec.msgpack.encode(self.summary), timeline
 
     def unload(self) -> None:
@@ -213,7 +213,7 @@ class SessionLog:
         self.reset()
         return position.offset == 0
 
-    def _fold_file(self, file: IO[bytes], stamp: Stamp, deadline: float | None) -> bool:
+    def _fold_file(self, file: IO[bytes], stamp: FileStamp, deadline: float | None) -> bool:
         if not self.summary.position.fits(file, stamp):
             self.reset()
         elif self._timeline is None:
@@ -225,7 +225,7 @@ class SessionLog:
             position.advance(*line)
             self.summary.own_from = position.offset
             if deadline is not None and time.monotonic() > deadline:
-                position.stamp = Stamp(stamp.inode, -1)
+                position.stamp = FileStamp(stamp.inode, -1)
                 return False
         position.stamp = stamp
         return True
@@ -245,7 +245,7 @@ class SessionLog:
             self._fold(timeline, event, line.length)
 
     def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
-        digest, masker = self.summary.digest, self._stores.masker
+        state, masker = self.summary.state, self._stores.masker
         seq = timeline.seq_of(line["id"]) if "id" in line else None
         if seq is None:
             old = None
@@ -262,11 +262,11 @@ class SessionLog:
             timeline.hide(seq, was_shown)
         if shown:
             timeline.show(seq, shown)
-        self.summary.glance = None
+        self.summary.stats = None
         if was_shown:
-            digest.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))
+            state.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))
         elif shown:
-            digest.add(seq, shown)
+            state.add(seq, shown)
         if "usage" in new:
             self._stores.ledger.note(self.summary.session_id, seq, shown)
 

@@ -10,7 +10,7 @@ from zlib import crc32
 
 import msgspec
 
-from board.store.files import OPEN_FLAGS, Stamp, open_private
+from board.system.files import OPEN_FLAGS, FileStamp, open_private
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | OPEN_FLAGS
 
@@ -20,10 +20,10 @@ class LogChanged(OSError):
         super().__init__(errno.EAGAIN, "another program is rewriting the log")
 
 
-class Position(msgspec.Struct, array_like=True):
+class FilePosition(msgspec.Struct, array_like=True):
     """How far a file has been read, with checksums of the first and last lines to know it again by."""
 
-    stamp: Stamp = Stamp()
+    stamp: FileStamp = FileStamp()
     """The file when all of it had been read."""
     offset: int = 0
     first_line: tuple[int, int] = (0, 0)
@@ -35,7 +35,7 @@ class Position(msgspec.Struct, array_like=True):
             self.first_line = self.last_line
         self.offset += length
 
-    def fits(self, file: IO[bytes], now: Stamp) -> bool:
+    def fits(self, file: IO[bytes], now: FileStamp) -> bool:
         """Whether the file still starts with what was read, at a cost that does not grow with it."""
         if self.offset == 0:
             return True
@@ -54,17 +54,17 @@ def read_line(file: IO[bytes], start: int, length: int) -> bytes:
 
 
 @contextlib.contextmanager
-def reading(path: str) -> Iterator[tuple[IO[bytes], Stamp]]:
+def reading(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
     with open(path, "rb", opener=open_private) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")
-        yield file, Stamp.of(status)
+        yield file, FileStamp.of(status)
 
 
 class Appended(NamedTuple):
     length: int
-    stamp: Stamp
+    stamp: FileStamp
 
 
 def append(path: str, data: bytes) -> Appended:
@@ -75,7 +75,7 @@ def append(path: str, data: bytes) -> Appended:
         while written < len(data):
             # A full disk first shows as a short write. The next try names the cause.
             written += os.write(descriptor, data[written:])
-        return Appended(written, Stamp.of(os.fstat(descriptor)))
+        return Appended(written, FileStamp.of(os.fstat(descriptor)))
     except OSError:
         with contextlib.suppress(OSError):
             take_back(path, os.lseek(descriptor, 0, os.SEEK_CUR), written)

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from board.core.event import fit
-from board.core.identity import Identity
-from board.core.jsontext import decode, encode
-from board.core.masking import Masker
-from board.core.text import FIELD_BYTES
-from board.store.files import open_private, write_whole
+from board.model.cleaning import fit
+from board.model.identity import Identity
+from board.model.jsontext import decode, encode
+from board.model.masking import Masker
+from board.model.text import FIELD_BYTES
+from board.system.files import open_private, write_whole
 
 _KEYS = ("agentId", "name", "model", "task")
 _LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped

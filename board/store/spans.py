@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from board.core.digest import TURN_EDGES
-from board.core.status import QUIET_AFTER, State
-from board.core.traits import KINDS, sieve
+from board.model.event_codes import KINDS, code_filter
+from board.model.state import TURN_EDGES
+from board.model.status import QUIET_AFTER, StatusInfo
 from board.store.timeline import Timeline
 
-_EDGES = sieve(TURN_EDGES)
-_WORK = sieve(set(KINDS) - TURN_EDGES - {"usage", "other"} | {"prompt"})
-_WAITS = sieve(["wait"])
+_EDGES = code_filter(TURN_EDGES)
+_WORK = code_filter(set(KINDS) - TURN_EDGES - {"usage", "other"} | {"prompt"})
+_WAITS = code_filter(["wait"])
 
 
 class Span(NamedTuple):
@@ -34,12 +34,12 @@ class Spans(NamedTuple):
         return max(0, sum(turn.end - turn.start for turn in self.turns) - self.waited)
 
 
-def spans_of(timeline: Timeline, state: State, now: float) -> Spans:
-    order, times, lengths = timeline.order, timeline.times, timeline.outline.lengths
-    is_wait = timeline.outline.codes.translate(_WAITS)
+def spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
+    order, times, lengths = timeline.order, timeline.times, timeline.event_index.lengths
+    is_wait = timeline.event_index.codes.translate(_WAITS)
     turns: list[Span] = []
     waits: list[Span] = []
-    for first, last, edge in _turns(timeline.outline.codes):
+    for first, last, edge in _turns(timeline.event_index.codes):
         start, end = times[order[first]], times[order[last]] + lengths[last]
         if edge is None:
             end = max(end, now) if state.status in ("working", "waiting") else end

@@ -11,8 +11,8 @@ from bisect import bisect_left
 
 import msgspec
 
-from board.core.event import Event
-from board.store.outline import Outline
+from board.model.event import Event
+from board.store.event_index import EventIndex
 
 _SAVED = msgspec.msgpack.Decoder(list[memoryview])
 _USUALLY_WITHIN = 256
@@ -28,21 +28,21 @@ class Timeline:
         self.times = array("d", [0])
         self.id_hashes = array("Q", [0])
         self.order = array("I")  # the seqs that are not removed, by time and then seq
-        self.outline = Outline()
+        self.event_index = EventIndex()
         self._seq_by_id: dict[int, int] | None = None
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Timeline":
         timeline = cls()
-        *columns, outline = _SAVED.decode(data)
-        timeline.outline = Outline.from_bytes(outline)
+        *columns, event_index = _SAVED.decode(data)
+        timeline.event_index = EventIndex.from_bytes(event_index)
         for column, saved in zip(timeline._columns(), columns, strict=True):
             del column[:]
             column.frombytes(saved)
         return timeline
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode([*(column.tobytes() for column in self._columns()), self.outline.to_bytes()])
+        return msgspec.msgpack.encode([*(column.tobytes() for column in self._columns()), self.event_index.to_bytes()])
 
     def _columns(self) -> "list[array[int] | array[float]]":
         return [self.ends, self.seqs, self.next_versions, self.times, self.id_hashes, self.order]
@@ -93,22 +93,22 @@ class Timeline:
         is_latest = not self.order or self._key(self.order[-1]) < (ts, seq)
         position = len(self.order) if is_latest else self.position(seq)
         self.order.insert(position, seq)
-        self.outline.insert(position, seq, event, self._key)
+        self.event_index.insert(position, seq, event, self._key)
 
     def hide(self, seq: int, event: Event) -> None:
         position = self.position(seq)
         del self.order[position]
-        self.outline.remove(position, seq, event)
+        self.event_index.remove(position, seq, event)
 
     def has(self, seq: int) -> bool:
         """Whether an event has this seq, removed or not."""
         return 0 < seq <= self.lines and self.seqs[seq] == seq
 
-    def last(self, sieve: bytes, before: int | None = None) -> int | None:
-        """The position of the last event that passes the sieve."""
+    def last(self, code_filter: bytes, before: int | None = None) -> int | None:
+        """The position of the last event that passes the filter."""
         end = len(self.order) if before is None else before
         for start in (max(0, end - _USUALLY_WITHIN), 0):
-            if (found := self.outline.codes[start:end].translate(sieve).rfind(1)) >= 0:
+            if (found := self.event_index.codes[start:end].translate(code_filter).rfind(1)) >= 0:
                 return start + found
         return None
 

@@ -6,11 +6,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from board.access.tokens import OWNER
-from board.approvals import Answer, NoLongerOpen, NotShownWhole
-from board.connect.asking import seal
-from board.core.jsontext import encode
-from board.sources.claude import permission
+from board.agents.claude import permission
+from board.client.asking import seal
+from board.engine.approvals import Answer, NoLongerOpen, NotShownWhole
+from board.model.jsontext import encode
+from board.store.tokens import OWNER
 from board.web.needs import caller_of
 from board.web.replies import JSON, daemon_of, read_body, read_json
 

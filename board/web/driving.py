@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
 
-from board.core.jsontext import NotJSON, decode, is_too_deep
-from board.driven.records import Record
-from board.driven.sessions import App, Ask, Order
+from board.model.jsontext import NotJSON, decode, is_too_deep
+from board.receivers.driven.records import Record
+from board.receivers.driven.sessions import App, Ask, Order
 from board.web.needs import caller_of
 from board.web.replies import JSON, daemon_of, read_body
 

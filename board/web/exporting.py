@@ -9,12 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
-from board.core.event import MAX_BATCH, Event, TooLarge
-from board.core.jsontext import NotJSON, decode_all
-from board.export import archive, markdown
-from board.registry import Registry
-from board.rows import row_of
-from board.session import Session
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.cleaning import MAX_BATCH, TooLarge
+from board.model.event import Event
+from board.model.jsontext import NotJSON, decode_all
+from board.queries.export import archive, markdown
+from board.queries.rows import row_of
 from board.store.logfile import LogChanged
 from board.web import params
 from board.web.reading import session_of
@@ -27,7 +28,7 @@ _FORMATS = {"md": "text/markdown", "jsonl": "application/x-ndjson"}
 async def get_export(request: Request) -> StreamingResponse:
     form = params.one_of(request, "format", _FORMATS)
     registry, root = daemon_of(request).registry, session_of(request, with_timeline=True)
-    family = [root, *sorted(registry.descendants(root), key=lambda one: (one.digest.time_of("first") or 0, one.id))]
+    family = [root, *sorted(registry.descendants(root), key=lambda one: (one.state.started_at or 0, one.id))]
     if unreadable := next((one for one in family if one.log.read_error), None):
         raise HTTPException(503, f"the log of {unreadable.id} cannot be read: {unreadable.log.read_error}")
     chunks = (_as_markdown if form == "md" else _as_archive)(registry, family)

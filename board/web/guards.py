@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from board.access.callers import LOCAL_USER, NOBODY, Caller
 from board.daemon import Daemon
+from board.engine.access import LOCAL_USER, NOBODY, Caller
 from board.web.needs import CALLER
 from board.web.replies import failure, refusal
 

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from board.access.callers import NOBODY, Access, Caller, Need
-from board.access.tokens import BROWSER
+from board.engine.access import NOBODY, Access, Caller, Need
+from board.store.tokens import BROWSER
 
 CALLER = "board.caller"
 """The key in the ASGI scope under which the guards leave the caller."""

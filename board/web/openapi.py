@@ -3,7 +3,7 @@
 from starlette.requests import Request
 
 from board import __version__
-from board.assets import asset_folder
+from board.system.assets import asset_folder
 from board.web.replies import JSON
 
 

@@ -8,10 +8,10 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.core import fields
-from board.core.status import STATUSES
-from board.registry import Place
-from board.rows import Filters
+from board.engine.registry import Place
+from board.model import fields
+from board.model.status import STATUSES
+from board.queries.rows import Filters
 
 
 def whole_number(request: Request, name: str, least: int = 0) -> int | None:

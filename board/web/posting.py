@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from board.core import fields
-from board.core.event import BadEvent, events_in, fit
-from board.core.identity import Identity
 from board.daemon import Daemon
+from board.model import fields
+from board.model.cleaning import BadEvent, events_in, fit
+from board.model.identity import Identity
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
 from board.web.senders import name_host, other_machine
 

@@ -9,13 +9,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from board import __version__
-from board.export.spreadsheet import usage_csv
-from board.findings import daemon_findings
-from board.registry import place_of
-from board.rows import row_of
-from board.session import Session
+from board.daemon_health import daemon_findings
+from board.engine.registry import place_of
+from board.engine.session import Session
+from board.queries.export.spreadsheet import usage_csv
+from board.queries.rows import row_of
+from board.queries.usage import GROUPINGS, usage_report
 from board.store.log import Page
-from board.usage import GROUPINGS, usage_report
 from board.web import params
 from board.web.replies import JSON, daemon_of, download
 

@@ -8,11 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
-from board.core.event import BadEvent, TooLarge
-from board.core.jsontext import NotJSON, decode, encode
 from board.daemon import Daemon
-from board.driven.refusals import Refused
-from board.ingest import NotStored
+from board.engine.ingest import NotStored
+from board.model.cleaning import BadEvent, TooLarge
+from board.model.jsontext import NotJSON, decode, encode
+from board.receivers.driven.errors import Refused
 
 MAX_BODY = 32 * 1024 * 1024
 

@@ -3,9 +3,9 @@
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.core.jsontext import without_surrogates
-from board.search.hits import Cursor, Results, Search, find
-from board.search.query import parse_query
+from board.model.jsontext import without_surrogates
+from board.queries.search import Cursor, Results, Search, find
+from board.queries.search_syntax import parse_query
 from board.web import params
 from board.web.replies import JSON, daemon_of
 

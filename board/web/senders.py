@@ -7,9 +7,10 @@ from urllib.parse import unquote
 
 from starlette.types import Scope
 
-from board.core.event import Event, fit
-from board.core.text import one_line
-from board.registry import Registry
+from board.engine.registry import Registry
+from board.model.cleaning import fit
+from board.model.event import Event
+from board.model.text import one_line
 
 
 def other_machine(scope: Scope) -> str | None:

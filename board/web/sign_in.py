@@ -4,9 +4,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse
 
-from board.access.callers import LINK_SECONDS, SIGN_IN_SECONDS, Access
-from board.access.tokens import TokenError
-from board.assets import asset_folder
+from board.engine.access import LINK_SECONDS, SIGN_IN_SECONDS, Access
+from board.store.tokens import TokenError
+from board.system.assets import asset_folder
 from board.web.guards import cookie_name
 from board.web.needs import CHALLENGE, caller_of
 from board.web.replies import JSON, daemon_of, read_json

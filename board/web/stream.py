@@ -8,11 +8,11 @@ from sse_starlette import EventSourceResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.core import fields
-from board.core.event import Event
-from board.core.jsontext import encode
-from board.registry import Registry
-from board.rows import row_of
+from board.engine.registry import Registry
+from board.model import fields
+from board.model.event import Event
+from board.model.jsontext import encode
+from board.queries.rows import row_of
 from board.web.replies import daemon_of
 
 _COALESCE_SECONDS = 0.03

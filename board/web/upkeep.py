@@ -7,8 +7,8 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.config import ConfigError, Positive, Retention, load_config
-from board.upkeep.scrubbing import Scrubber
+from board.engine.upkeep.scrubbing import Scrubber
+from board.system.config import ConfigError, Positive, Retention, load_config
 from board.web.reading import session_of
 from board.web.replies import JSON, daemon_of, read_json
 
@@ -65,7 +65,9 @@ async def post_scrub(request: Request) -> JSON:
     if not masking.enabled:
         raise HTTPException(422, "masking is turned off in config.toml, so there is nothing to apply")
     with _or_507():
-        done = await Scrubber(daemon.registry, daemon.loader, daemon.index, daemon.forgetter, masking).run()
+        done = await Scrubber(
+            daemon.registry, daemon.loader, daemon.index, daemon.forgetter, masking, daemon.engine.workers
+        ).run()
     return JSON({"ok": not done.failures, **vars(done), "needsRestart": masking != daemon.config.masking})
 
 

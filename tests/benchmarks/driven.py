@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from tests.benchmarks.harness import Report, percentile, scratch_board
-from tests.driven.driving import AGENT, RUN_TESTS, App, configure, script
+from tests.receivers.driven.driving import AGENT, RUN_TESTS, App, configure, script
 
 TURNS = 200
 MOST_MS = 20

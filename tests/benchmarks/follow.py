@@ -5,7 +5,7 @@ import random
 import statistics
 import time
 
-from board.watch import SWEEP_SECONDS
+from board.system.watch import SWEEP_SECONDS
 from tests.benchmarks.corpus import Writer, make_corpus
 from tests.benchmarks.harness import Report, cpu_seconds, percentile, scratch_board
 from tests.support import eventually

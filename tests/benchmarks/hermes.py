@@ -10,8 +10,8 @@ import time
 
 import psutil
 
+from tests.agents.hermes.stores import HermesHome, assistant, call, result, user
 from tests.benchmarks.harness import Report, cpu_seconds, percentile, scratch_board
-from tests.sources.hermes.stores import HermesHome, assistant, call, result, user
 from tests.support import eventually
 
 SIZES = (20, 2000)

@@ -15,9 +15,9 @@ import threading
 import time
 from pathlib import Path
 
-from board.connect.hook_copy import HookCopy
-from board.home import Home
-from board.lock import Keys, note_url
+from board.install.connect.hook_copy import HookCopy
+from board.system.home import Home
+from board.system.lock import Keys, note_url
 
 ROUNDS = 100
 PAYLOAD = json.dumps({"session_id": "s", "hook_event_name": "PostToolUse", "tool_response": "a line\n" * 300}).encode()

@@ -2,8 +2,8 @@
 
 import time
 
-from board.core.event import fit
-from board.core.masking import Masker
+from board.model.cleaning import fit
+from board.model.masking import Masker
 from tests.benchmarks.corpus import Writer
 from tests.benchmarks.harness import Report
 

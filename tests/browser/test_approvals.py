@@ -5,8 +5,8 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.access.agent import Agent, printed
 from tests.browser.test_access import faults
+from tests.web.access.agent import Agent, printed
 
 SECRET = "sk-" + "ant-" + "api03-" + "Zx9" * 12
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from playwright.sync_api import expect
 
 from tests.browser.test_access import faults
-from tests.driven.driving import RUN_TESTS, App, configure, script, text_of
+from tests.receivers.driven.driving import RUN_TESTS, App, configure, script, text_of
 
 
 def test_the_owner_answers_stops_a_turn_and_closes(daemon, visit):

@@ -3,7 +3,7 @@ import shutil
 import signal
 import subprocess
 
-from tests.sources.feeding import RECORDINGS
+from tests.agents.feeding import RECORDINGS
 from tests.support import BOARD, json_lines
 
 

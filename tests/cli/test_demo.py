@@ -2,9 +2,9 @@ import shutil
 import signal
 import subprocess
 
-from board.assets import asset_folder
-from board.home import Home
-from board.lock import running_keys
+from board.system.assets import asset_folder
+from board.system.home import Home
+from board.system.lock import running_keys
 from tests.support import BOARD, bearer, eventually
 
 

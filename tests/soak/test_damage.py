@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from board.store.lines import MAX_LINE
+from tests.agents.feeding import line
 from tests.inprocess import RESTARTS
-from tests.sources.feeding import line
 from tests.support import eventually, json_lines
 
 YEAR = 365 * 86400

@@ -8,8 +8,8 @@ import time
 
 import psutil
 
+from tests.agents.feeding import recorded_hooks
 from tests.benchmarks.corpus import Writer
-from tests.sources.feeding import recorded_hooks
 from tests.support import eventually, json_lines
 
 MEGABYTE = 10**6

@@ -11,16 +11,16 @@ from urllib.parse import quote, urlencode
 import msgspec
 import pytest
 
-from board.config import Masking
-from board.core.jsontext import decode
-from board.sources.hermes.merge import merge
-from board.sources.hooks import Hooks
-from board.sources.reader import Cursor, read_part
+from board.agents.hermes.merge import merge
+from board.model.jsontext import decode
+from board.receivers.hooks import Hooks
+from board.receivers.tail.reader import ReadOffset, read_part
+from board.system.config import Masking
 from board.web.replies import REFUSALS
+from tests.agents.hermes.stores import CASES, Following, HermesHome, assistant, call, result, said, user
+from tests.agents.replaying import BY_NAME
 from tests.inprocess import RESTARTS, Engine
 from tests.soak.mutating import mutated, mutated_line
-from tests.sources.hermes.stores import CASES, Following, HermesHome, assistant, call, result, said, user
-from tests.sources.replaying import BY_NAME
 from tests.support import FIXTURES
 
 CONTEXTS = ({}, {"entrypoint": "headless"}, {"name": "Nell", "pid": "1"})
@@ -61,7 +61,7 @@ def is_reworded(text, lines, changed):
 
 def translated(cli, path, lines):
     path.write_bytes(b"".join(line + b"\n" for line in lines))
-    kind, events, place, is_last = BY_NAME[cli].translator, [], (Cursor(), None), False
+    kind, events, place, is_last = BY_NAME[cli].files.parser, [], (ReadOffset(), None), False
     while not is_last:
         part, *place, is_last = read_part(str(path), kind, *place, Masking())
         events += part

@@ -10,8 +10,8 @@ import time
 
 import httpx2
 
+from tests.agents.feeding import hook, write_to_spool
 from tests.benchmarks.corpus import make_corpus
-from tests.sources.feeding import hook, write_to_spool
 from tests.support import eventually
 
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import genai_prices
 import pytest
 
-from board.config import Config, Price
-from board.core.prices import Prices, Tokens
+from board.model.prices import Prices, Tokens
+from board.system.config import Config, Price
 from tests.inprocess import RESTARTS
 
 

@@ -9,15 +9,15 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from board.assets import asset_folder
 from board.daemon import Daemon
+from board.queries.attention import Attention
+from board.system.assets import asset_folder
 from board.web.pages.detail import Detail
-from board.web.pages.lineup import Lineup
 from board.web.pages.overview import Overview
 from board.web.pages.owner import Owner
-from board.web.pages.painter import Painter
-from board.web.pages.pulse import Pulse
 from board.web.pages.records import Records
+from board.web.pages.render import Renderer
+from board.web.pages.ui_stream import UiStream
 
 
 class _Assets(StaticFiles):
@@ -29,14 +29,17 @@ class _Assets(StaticFiles):
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
-    lineup, painter = Lineup(daemon.registry), Painter()
-    overview, detail = Overview(daemon, lineup, painter), Detail(daemon.registry, lineup, painter, daemon.driven)
-    owner = Owner(daemon.registry, lineup)
+    attention, renderer = Attention(daemon.registry), Renderer()
+    overview, detail = (
+        Overview(daemon, attention, renderer),
+        Detail(daemon.registry, attention, renderer, daemon.driven),
+    )
+    owner = Owner(daemon.registry, attention)
     return [
         Route("/", overview.page),
         Route("/s/{id}", detail.page),
         Route("/api/sessions/{id}", owner.retitle, methods=["PATCH"]),
-        Route("/ui/stream", Pulse(daemon, lineup).stream),
+        Route("/ui/stream", UiStream(daemon, attention).stream),
         Route("/ui/board", overview.fragment),
         Route("/ui/s/{id}", detail.fragment),
         Route("/ui/s/{id}/event", detail.event),
@@ -44,7 +47,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         Route("/ui/seen", owner.mark_seen, methods=["POST"]),
         Route("/ui/dismiss", owner.dismiss, methods=["POST"]),
         Route("/ui/restore", owner.restore, methods=["POST"]),
-        *Records(daemon, painter).routes(),
+        *Records(daemon, renderer).routes(),
         Mount("/static", _Assets(directory=asset_folder("static"))),
     ]
 
@@ -55,6 +58,6 @@ def wants_page(request: Request) -> bool:
 
 async def error_page(error: HTTPException) -> Response:
     heading = HTTPStatus(error.status_code).phrase.capitalize()
-    response = await Painter().page("error.html", error.status_code, heading=heading, detail=error.detail)
+    response = await Renderer().page("error.html", error.status_code, heading=heading, detail=error.detail)
     response.headers.update(error.headers or {})
     return response

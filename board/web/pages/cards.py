@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from board.core.event import Event
-from board.core.status import State
-from board.core.traits import Result
-from board.registry import Registry
-from board.rows import Row, row_of
-from board.session import Session
-from board.store.glance import PULSE_MINUTES
-from board.web.pages.lineup import Family, asked_call, wait_seq
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.event import Event
+from board.model.event_codes import Result
+from board.model.status import StatusInfo
+from board.queries.attention import Family, asked_call, wait_seq
+from board.queries.rows import Row, row_of
+from board.store.stats import SPARKLINE_MINUTES
 
 _SUBAGENTS_SHOWN = 8
 _SPARK_HEIGHT = 18
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 class Member:
     registry: Registry
     session: Session
-    state: State
+    state: StatusInfo
 
     @cached_property
     def row(self) -> Row:
@@ -48,30 +48,29 @@ class Member:
     @property
     def status(self) -> str:
         """The row's status, but for three kinds of rest that the owner should tell apart."""
-        digest = self.session.digest
-        if self.state.status in ("idle", "quiet", "ended") and digest.value("activity") == "error":
+        logged = self.session.state
+        if self.state.status in ("idle", "quiet", "ended") and logged.activity_kind == "error":
             return "failed"
-        if self.state.status in ("idle", "quiet") and (digest.value("turn") or {}).get("outcome") == "interrupted":
+        if self.state.status in ("idle", "quiet") and logged.was_interrupted:
             return "interrupted"
-        if self.state.status == "quiet" and digest.value("activity") not in ("session", "idle", "report"):
+        if self.state.status == "quiet" and logged.activity_kind not in ("session", "idle", "report"):
             return "stalled"
         return self.state.status
 
     @property
     def line(self) -> tuple[str, str]:
         """The kind and summary of what it is doing, or of how it left off."""
-        marks = self.session.digest.marks
+        logged = self.session.state
         if self.state.summary:
             return "running", self.state.summary
-        answer, doing = marks.get("answer"), marks.get("doing")
-        if self.status in ("idle", "quiet", "ended") and answer and answer.is_after(marks.get("prompted")):
+        answer, doing = logged.answer, logged.doing or logged.last
+        if self.status in ("idle", "quiet", "ended") and answer and answer.is_after(logged.last_prompt):
             return "message", answer.value
-        kind, summary = (doing and doing.value) or self.session.digest.value("last") or ("other", "")
-        return kind, summary
+        return (doing.value["kind"], doing.value["summary"]) if doing else ("other", "")
 
     @property
     def plan(self) -> list[dict[str, str]]:
-        return self.session.digest.value("plan") or []
+        return self.session.state.plan or []
 
     @cached_property
     def ask(self) -> Event:
@@ -116,15 +115,17 @@ class Card:
     @property
     def place(self) -> dict[str, str]:
         """Where its terminal is. A subagent asks in its parent's."""
-        digest = self.family.root.digest
-        return {name: value for name in ("pane", "tty", "host") if (value := digest.value(name))}
+        logged = self.family.root.state
+        return {
+            name: value for name, value in (("pane", logged.pane), ("tty", logged.tty), ("host", logged.host)) if value
+        }
 
     @property
     def changes(self) -> Changes:
-        glances = [member.log.glance for member in self.family.states]
-        hashes = [file for glance in glances for file in set(glance.file_hashes)]
-        files = sum(glance.files for glance in glances) - (len(hashes) - len(set(hashes)))
-        return Changes(files, sum(glance.added for glance in glances), sum(glance.removed for glance in glances))
+        glances = [member.log.stats for member in self.family.states]
+        hashes = [file for stats in glances for file in set(stats.file_hashes)]
+        files = sum(stats.files for stats in glances) - (len(hashes) - len(set(hashes)))
+        return Changes(files, sum(stats.added for stats in glances), sum(stats.removed for stats in glances))
 
     @property
     def verdict(self) -> Verdict | None:
@@ -133,11 +134,11 @@ class Card:
     @property
     def sparkline(self) -> str:
         """An SVG path with a bar for each of the last minutes."""
-        counts = [0] * PULSE_MINUTES
+        counts = [0] * SPARKLINE_MINUTES
         minute = int(self.registry.clock() // 60)
         for member in self.family.states:
-            age = max(0, minute - int((member.digest.time_of("last") or 0) // 60))
-            for index, count in enumerate(member.log.glance.pulse[age:]):
+            age = max(0, minute - int((member.state.last_at or 0) // 60))
+            for index, count in enumerate(member.log.stats.events_per_minute[age:]):
                 counts[index] += count
         return _bars(counts)
 
@@ -154,12 +155,12 @@ def event_at(registry: Registry, session: Session, seq: int | None) -> Event | N
 
 
 def _begun(member: Member) -> tuple[float, str]:
-    return member.session.digest.time_of("first") or math.inf, member.session.id
+    return member.session.state.started_at or math.inf, member.session.id
 
 
 def _verdict(sessions: Collection[Session]) -> Verdict | None:
-    edits = [(session.log.glance.edited_at, session.id) for session in sessions if session.log.glance.edited_at]
-    runs = [(run.ts, session.id, run) for session in sessions if (run := session.log.glance.test)]
+    edits = [(session.log.stats.edited_at, session.id) for session in sessions if session.log.stats.edited_at]
+    runs = [(run.ts, session.id, run) for session in sessions if (run := session.log.stats.test)]
     if not runs:
         return Verdict("none") if edits else None
     ts, session_id, run = max(runs, key=lambda found: found[:2])

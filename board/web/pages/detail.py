@@ -7,41 +7,41 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from board.driven.sessions import DrivenSessions
-from board.registry import Registry
-from board.session import Session
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.queries.attention import Attention
+from board.receivers.driven.sessions import DrivenSessions
 from board.web import params
 from board.web.pages.cards import Card, event_at
-from board.web.pages.lineup import Lineup
-from board.web.pages.painter import Painter
+from board.web.pages.render import Renderer
 from board.web.pages.review import Review, edits_of
 from board.web.pages.window import FILTERS, unchanged, window_of
 
 
 class Detail:
-    def __init__(self, registry: Registry, lineup: Lineup, painter: Painter, driven: DrivenSessions) -> None:
+    def __init__(self, registry: Registry, attention: Attention, renderer: Renderer, driven: DrivenSessions) -> None:
         self._driven = driven
         self._registry = registry
-        self._lineup = lineup
-        self._painter = painter
+        self._attention = attention
+        self._renderer = renderer
 
     async def page(self, request: Request) -> Response:
-        return await self._painter.page("session.html", **self._context(request))
+        return await self._renderer.page("session.html", **self._context(request))
 
     async def fragment(self, request: Request) -> Response:
-        return await self._painter.page("session/all.html", **self._context(request))
+        return await self._renderer.page("session/all.html", **self._context(request))
 
     async def event(self, request: Request) -> Response:
         session = self._session(request)
         event = event_at(self._registry, session, params.whole_number(request, "seq"))
         if event is None:
             raise HTTPException(404, "this event is no longer in the log")
-        return await self._painter.page("session/body.html", event=event, cwd=session.digest.value("cwd"))
+        return await self._renderer.page("session/body.html", event=event, cwd=session.state.cwd)
 
     async def diffs(self, request: Request) -> Response:
         session = self._session(request)
         edits, older = edits_of(self._registry, session, request.query_params.get("file", ""))
-        return await self._painter.page("session/diffs.html", session=session, edits=edits, older=older)
+        return await self._renderer.page("session/diffs.html", session=session, edits=edits, older=older)
 
     def _session(self, request: Request) -> Session:
         session = self._registry.opened(request.path_params["id"])
@@ -55,7 +55,7 @@ class Detail:
         if show not in FILTERS:
             raise HTTPException(422, f"'show' must be one of {', '.join(FILTERS)}")
         held = [seq for name in ("first", "last") if (seq := params.whole_number(request, name))]
-        card = Card(registry, self._lineup.family(session))
+        card = Card(registry, self._attention.family(session))
         review = Review(registry, card)
         try:
             window = window_of(session.log, show, at)

@@ -13,7 +13,7 @@ from pygments.lexers import find_lexer_class_for_filename, get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 from pygments.util import ClassNotFound
 
-from board.core.traits import hunks_of
+from board.model.event_codes import hunks_of
 from board.web.pages.wording import exact
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from board.daemon import Daemon
-from board.registry import Registry
-from board.rows import Filters
-from board.session import Session
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.queries.attention import Attention
+from board.queries.rows import Filters
 from board.web import params
 from board.web.pages.cards import Card
-from board.web.pages.lineup import Lineup
-from board.web.pages.painter import Painter
+from board.web.pages.render import Renderer
 from board.web.pages.wording import link
 
 _EARLIER_STEP = 15
@@ -53,28 +53,28 @@ class Choice:
     def _has_words(self, registry: Registry, session: Session) -> bool:
         if not self.words:
             return True
-        facts = (session.digest.value(name) for name in ("branch", "source", "task"))
+        facts = (session.state.branch, session.state.source, session.state.task)
         texts = (session.id, session.label, registry.title(session), session.project, session.model, *facts)
         text = "\n".join(filter(None, texts)).casefold()
         return all(word in text for word in self.words)
 
 
 class Overview:
-    def __init__(self, daemon: Daemon, lineup: Lineup, painter: Painter) -> None:
+    def __init__(self, daemon: Daemon, attention: Attention, renderer: Renderer) -> None:
         self._daemon = daemon
-        self._lineup = lineup
-        self._painter = painter
+        self._attention = attention
+        self._renderer = renderer
 
     async def page(self, request: Request) -> Response:
-        return await self._painter.page("board.html", **self._context(request))
+        return await self._renderer.page("board.html", **self._context(request))
 
     async def fragment(self, request: Request) -> Response:
-        return await self._painter.page("board/groups.html", **self._context(request))
+        return await self._renderer.page("board/groups.html", **self._context(request))
 
     def _context(self, request: Request) -> dict[str, Any]:
         registry, choice = self._daemon.registry, Choice.of(request)
         wanted = min(params.whole_number(request, "earlier", least=1) or _EARLIER_STEP, _MOST_EARLIER)
-        current = self._lineup.current()
+        current = self._attention.current()
         groups: dict[str, list[Card]] = {"needs": [], "working": [], "done": [], "dismissed": []}
         needs_elsewhere = 0
         for family in current:
@@ -83,14 +83,14 @@ class Overview:
             elif family.group == "needs" and not family.is_dismissed:
                 needs_elsewhere += 1
         placed = {family.root for family in current}
-        history = (root for root in self._lineup.roots() if root not in placed and choice.admits(registry, root))
+        history = (root for root in self._attention.roots() if root not in placed and choice.admits(registry, root))
         earlier = list(itertools.islice(history, wanted + 1))
         has_more = len(earlier) > wanted and wanted < _MOST_EARLIER
         latest = (session.project for session in itertools.islice(registry.newest_first(), 300))
         projects = dict.fromkeys(filter(None, (*sorted(family.root.project or "" for family in current), *latest)))
         return {
             "now": registry.clock(),
-            "groups": groups | {"earlier": [Card(registry, self._lineup.family(root)) for root in earlier[:wanted]]},
+            "groups": groups | {"earlier": [Card(registry, self._attention.family(root)) for root in earlier[:wanted]]},
             "most_done": _MOST_DONE,
             "needs_elsewhere": needs_elsewhere,
             "more": link("/", **choice.given, earlier=wanted + 3 * _EARLIER_STEP) if has_more else None,

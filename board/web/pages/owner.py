@@ -6,20 +6,20 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.core.event import fit
-from board.core.text import one_line
-from board.registry import Registry
-from board.rows import row_of
-from board.store.state import StateTable
-from board.web.pages.lineup import Family, Lineup
+from board.engine.registry import Registry
+from board.model.cleaning import fit
+from board.model.text import one_line
+from board.queries.attention import Attention, Family
+from board.queries.rows import row_of
+from board.store.state_table import StateTable
 from board.web.reading import session_of
 from board.web.replies import JSON, read_json
 
 
 class Owner:
-    def __init__(self, registry: Registry, lineup: Lineup) -> None:
+    def __init__(self, registry: Registry, attention: Attention) -> None:
         self._registry = registry
-        self._lineup = lineup
+        self._attention = attention
 
     async def retitle(self, request: Request) -> JSON:
         given = await read_json(request)
@@ -46,7 +46,7 @@ class Owner:
         if type(ids) is not list or any(type(session_id) is not str for session_id in ids):
             raise HTTPException(422, "send an array of session ids")
         sessions = filter(None, map(self._registry.get, set(ids)))
-        self._store(table, {session.id: value_for(self._lineup.family(session)) for session in sessions})
+        self._store(table, {session.id: value_for(self._attention.family(session)) for session in sessions})
         return JSON({"ok": True})
 
     def _store(self, table: StateTable, values: Mapping[str, Any]) -> None:

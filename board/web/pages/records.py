@@ -7,16 +7,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from board.core.identity import chip
-from board.core.status import STATUSES
 from board.daemon import Daemon
-from board.registry import Registry
-from board.rows import row_of
-from board.search.hits import Hit
-from board.session import Session
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.identity import chip
+from board.model.status import STATUSES
+from board.queries.rows import row_of
+from board.queries.search import Hit
 from board.web import params
 from board.web.pages.overview import Choice
-from board.web.pages.painter import Painter
+from board.web.pages.render import Renderer
 from board.web.pages.spending import spending_context
 from board.web.pages.wording import link
 from board.web.reading import listing_of
@@ -30,10 +30,10 @@ _Context = Callable[[Request], Awaitable[dict[str, Any]]]
 
 
 class Records:
-    def __init__(self, daemon: Daemon, painter: Painter) -> None:
+    def __init__(self, daemon: Daemon, renderer: Renderer) -> None:
         self._daemon = daemon
         self._registry = daemon.registry
-        self._painter = painter
+        self._renderer = renderer
 
     def routes(self) -> list[BaseRoute]:
         pages = {"history": self._history, "search": self._search, "usage": self._usage}
@@ -53,10 +53,10 @@ class Records:
             } | await own_context(request)
 
         async def page(request: Request) -> Response:
-            return await self._painter.page("records.html", **await context(request), offers=_offers(self._registry))
+            return await self._renderer.page("records.html", **await context(request), offers=_offers(self._registry))
 
         async def fragment(request: Request) -> Response:
-            return await self._painter.page("records/live.html", **await context(request))
+            return await self._renderer.page("records/live.html", **await context(request))
 
         return [Route(f"/{name}", page), Route(f"/ui/{name}", fragment)]
 
@@ -64,7 +64,7 @@ class Records:
         registry, choice = self._registry, Choice.of(request)
         admits = (lambda session: choice.admits_alone(registry, session)) if choice.given else None
         sessions, total, following = listing_of(request, admits, _ROWS_A_PAGE)
-        rows = [(row_of(registry, session), session.log.glance) for session in sessions]
+        rows = [(row_of(registry, session), session.log.stats) for session in sessions]
         return {"rows": rows, "total": total, "following": following, "is_filtered": bool(choice.given)}
 
     async def _search(self, request: Request) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _offers(registry: Registry) -> dict[str, list[str]]:
     values: dict[str, dict[str | None, None]] = {name: {} for name in ("project", "agent", "model", "source", "task")}
     for session in registry.newest_first():
         who = session.identity
-        values["project"][session.project] = values["source"][session.digest.value("source")] = None
+        values["project"][session.project] = values["source"][session.state.source] = None
         values["model"][chip(session.model)] = None
         values["agent"][who and (who.name or who.agent_id)] = values["task"][who and who.task] = None
     offers = {name: sorted([*filter(None, seen)][:_MOST_OFFERED], key=str.casefold) for name, seen in values.items()}

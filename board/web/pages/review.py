@@ -6,9 +6,9 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from board.core.event import Event
-from board.registry import Registry
-from board.session import Session
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.event import Event
 from board.store.ledger import UNKNOWN_MODEL, Tally
 from board.store.spans import spans_of
 from board.store.timeline import Timeline
@@ -49,11 +49,10 @@ class Review:
         timelines = {member: _timeline(registry, member) for member in card.family.states}
         spans = {member: spans_of(timelines[member], state, now) for member, state in card.family.states.items()}
 
-        def marked(name: str) -> Event | None:
-            mark = session.digest.marks.get(name)
-            return event_at(registry, session, mark.seq if mark else None)
-
-        self.asked, self.last_asked, self.answer = marked("asked"), marked("prompted"), marked("answer")
+        self.asked, self.last_asked, self.answer = (
+            event_at(registry, session, entry.seq if entry else None)
+            for entry in (session.state.first_prompt, session.state.last_prompt, session.state.answer)
+        )
         verdict = card.verdict
         tested = registry.get(verdict.session_id) if verdict and verdict.session_id else None
         self.test = event_at(registry, tested, verdict.seq) if verdict and tested else None
@@ -80,7 +79,7 @@ class Review:
 
 
 def resume_command(session: Session) -> str | None:
-    command, folder = _RESUME.get(session.digest.value("source")), session.digest.value("cwd")
+    command, folder = _RESUME.get(session.state.source), session.state.cwd
     if command is None or session.parent or not _PLAIN_ID.fullmatch(session.id):
         return None
     can_enter = folder and folder.isprintable() and not folder.startswith("-")
@@ -93,7 +92,7 @@ def edits_of(registry: Registry, root: Session, path: str) -> tuple[list[tuple[S
     total = 0
     for member in (root, *registry.descendants(root)):
         timeline = _timeline(registry, member)
-        if file := timeline.outline.files.get(path):
+        if file := timeline.event_index.files.get(path):
             total += len(file.seqs)
             places += [(timeline.times[seq], seq, member) for seq in file.seqs[-_MOST_DIFFS:]]
     latest = sorted(places, key=lambda place: place[:2])[-_MOST_DIFFS:]
@@ -109,7 +108,7 @@ def _files(timelines: dict[Session, Timeline]) -> tuple[list[FileTotal], int]:
     """The most changed, by path, and how many more there are."""
     totals: dict[str, FileTotal] = {}
     for timeline in timelines.values():
-        for path, file in timeline.outline.files.items():
+        for path, file in timeline.event_index.files.items():
             total = totals.get(path) or totals.setdefault(path, FileTotal(path))
             total.added += file.added
             total.removed += file.removed

@@ -7,8 +7,8 @@ from typing import Any
 
 from starlette.requests import Request
 
-from board.registry import Registry
-from board.usage import GROUPINGS, Entry, Sum, grouped, split, sum_of, usage_entries
+from board.engine.registry import Registry
+from board.queries.usage import GROUPINGS, Entry, Sum, grouped, split, sum_of, usage_entries
 from board.web import params
 from board.web.pages.chart import chart_of
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from board.assets import asset_folder
-from board.core.identity import chip
-from board.core.jsontext import encode
-from board.core.text import byte_size, counted
-from board.core.traits import KINDS, lines_changed, result_of
+from board.model.event_codes import KINDS, lines_changed, result_of
+from board.model.identity import chip
+from board.model.jsontext import encode
+from board.model.text import byte_size, counted
+from board.system.assets import asset_folder
 from board.web.pages import markup, verbatim, wording
 
 

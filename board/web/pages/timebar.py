@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from board.core.traits import Result, sieve
+from board.model.event_codes import Result, code_filter
 from board.store.spans import Span, Spans
 from board.store.timeline import Timeline
 from board.web.pages.cards import Member
@@ -17,11 +17,11 @@ _THINNEST = 2.5
 _SHORTEST_BREAK = 120
 _MOST_BREAKS = 12
 _MARKS = {
-    "read": sieve(["read", "search", "web"]),
-    "command": sieve(["command", "test", "check", "git", "tool"]),
-    "edit": sieve(["edit"]),
-    "failure": sieve(results=[Result.FAILED]),
-    "prompt": sieve(["prompt"]),
+    "read": code_filter(["read", "search", "web"]),
+    "command": code_filter(["command", "test", "check", "git", "tool"]),
+    "edit": code_filter(["edit"]),
+    "failure": code_filter(results=[Result.FAILED]),
+    "prompt": code_filter(["prompt"]),
 }
 
 
@@ -88,7 +88,7 @@ def lane_of(member: Member, timeline: Timeline, spans: Spans, axis: Axis) -> Lan
     marks = list(_joined("turn", spans.turns, axis))
     grains = _slices([timeline.position_at(ts) for ts in axis.grains], len(timeline.order))
     for kind, table in _MARKS.items():
-        marks += _sampled(kind, timeline.outline.codes.translate(table), grains, timeline, axis)
+        marks += _sampled(kind, timeline.event_index.codes.translate(table), grains, timeline, axis)
     return Lane(member, spans, marks + list(_joined("wait", spans.waits, axis)))
 
 
@@ -106,7 +106,7 @@ def _joined(kind: str, spans: Sequence[Span], axis: Axis) -> Iterator[Mark]:
 def _sampled(
     kind: str, mask: bytearray, grains: list[tuple[int, int]], timeline: Timeline, axis: Axis
 ) -> Iterator[Mark]:
-    order, times, lengths = timeline.order, timeline.times, timeline.outline.lengths
+    order, times, lengths = timeline.order, timeline.times, timeline.event_index.lengths
     for start, stop in grains:
         if (first := mask.find(1, start, stop)) >= 0:
             # A long call is the last of its grain, since the next must wait for it.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup, escape
 
-from board.core.question import Proposal
+from board.model.permission import Proposal
 from board.web.pages import markup
 
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")

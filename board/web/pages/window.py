@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from board.core.traits import KINDS, TOOK_EFFECT, Result, sieve
+from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter
 from board.store.log import SessionLog
 
 WINDOW = 200
@@ -21,12 +21,12 @@ _KINDS_SHOWN = {
     "waits": ("wait",),
 }
 FILTERS: Mapping[str, bytes] = {
-    "all": sieve(set(KINDS) - {"usage"}),
-    **{name: sieve(kinds) for name, kinds in _KINDS_SHOWN.items()},
-    "other": sieve(set(KINDS).difference(*_KINDS_SHOWN.values())),
-    "failures": sieve(results=[Result.FAILED]),
+    "all": code_filter(set(KINDS) - {"usage"}),
+    **{name: code_filter(kinds) for name, kinds in _KINDS_SHOWN.items()},
+    "other": code_filter(set(KINDS).difference(*_KINDS_SHOWN.values())),
+    "failures": code_filter(results=[Result.FAILED]),
 }
-_FOLDED = sieve((*_LOOKING, "thinking"), TOOK_EFFECT)
+_FOLDED = code_filter((*_LOOKING, "thinking"), TOOK_EFFECT)
 
 
 class Entry(NamedTuple):
@@ -50,7 +50,7 @@ class Window(NamedTuple):
 
 def window_of(log: SessionLog, show: str, around: int | None) -> Window:
     timeline = log.timeline()
-    codes = timeline.outline.codes
+    codes = timeline.event_index.codes
     masks = {name: codes.translate(table) for name, table in FILTERS.items()}
     counts = {name: int.from_bytes(mask).bit_count() for name, mask in masks.items()}
     mask = masks[show]

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from board.web.pages.painter import Painter
+from board.web.pages.render import Renderer
 from board.web.pages.window import FILTERS
-from tests.test_rebuild import KINDS, random_event
+from tests.engine.test_rebuild import KINDS, random_event
 
 ODD_FIELDS = [
     {},
@@ -77,5 +77,5 @@ def test_no_resume_command_where_it_would_be_wrong(board, fields):
 
 def test_the_first_imports_progress():
     progress = SimpleNamespace(files_done=1200, files_total=4000, bytes_done=5e6, bytes_total=2e7)
-    part = asyncio.run(Painter().page("board/groups.html", now=0, progress=progress, is_empty=True, address=""))
+    part = asyncio.run(Renderer().page("board/groups.html", now=0, progress=progress, is_empty=True, address=""))
     assert "1,200 of 4,000 files, 5.0 MB of 20 MB" in part.body.decode()

@@ -21,7 +21,7 @@ def test_time_worked_and_waited(engine, events, worked, waited):
     for at, kind, *duration in events:
         engine.post(kind=kind, ts=engine.now - 6000 + at, duration=next(iter(duration), None))
     session = engine.registry.opened("s")
-    spans = spans_of(session.log.timeline(), engine.registry.state(session), engine.now)
+    spans = spans_of(session.log.timeline(), engine.registry.status_of(session), engine.now)
     assert (spans.worked, spans.waited) == (worked, waited)
 
 

@@ -1,1 +1,0 @@
-"""Who is calling, and what they may do. docs/security.md has the reasons."""

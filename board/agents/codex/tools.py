@@ -1,0 +1,159 @@
+"""Codex's tool calls as events, under the same names whether a hook, a script or any generation of rollout has them."""
+
+import posixpath
+import re
+import shlex
+from typing import Any, NamedTuple
+
+from board.agents.shared import calls
+from board.agents.shared.conversation import text_key
+from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
+from board.model.event import JSONObject, RawEvent
+from board.model.jsontext import NotJSON, decode
+
+SHELL = "Bash"
+PATCH = "apply_patch"
+QUESTION = "request_user_input"
+
+_SHELLS = (SHELL, "exec_command", "shell", "shell_command", "local_shell", "container.exec")
+_KINDS = {
+    "update_plan": "plan",
+    "view_image": "read",
+    "web_search": "web",
+    **dict.fromkeys(("spawn_agent", "followup_task", "send_input"), "subagent"),
+}
+_NAMESPACE = re.compile(r"^(?:collaboration|multi_agent_v\d|functions|clock)[._]*")
+_FILE_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_PATCH_EDGE = re.compile(r"^\*\*\* (?:Begin Patch|End Patch|End of File)\n?", re.MULTILINE)
+_OUTPUT_HEADER = re.compile(
+    r"(?:Chunk ID: .*\n|Wall time:? .*\n|Original token count: .*\n|Total output lines: .*\n"
+    r"|(?:Exit code:|Process exited with code) (?P<code>-?\d{1,10})\n"
+    r"|Process running with session ID (?P<process>\d+)\n|Script (?P<script>\w+).*\n)+Output:\n?"
+)
+_REFUSALS = ("rejected by user", "rejected by the user")
+_FAILURES = ("apply_patch verification failed", "failed to parse", "unsupported ", "exec_command failed", "failed in ")
+
+
+class Output(NamedTuple):
+    """What a tool told the model, without the lines that Codex puts before it."""
+
+    text: str
+    ok: bool | None = None
+    outcome: str = "done"
+    running: str = ""
+    """Names the process or script that goes on after this output."""
+
+
+def describe_call(name: str, given: Any, cwd: str) -> RawEvent:
+    """`given` is an object, or the bare text that a patch comes as."""
+    name = _NAMESPACE.sub("", name)
+    fields = as_object(given)
+    if name in _SHELLS and (command := command_of(fields.get("cmd") or fields.get("command"))).strip():
+        return calls.command_call(SHELL, command)
+    if name == PATCH:
+        return _patch(as_text(given) or as_text(fields.get("command") or fields.get("input")), cwd)
+    if name == "view_image" and (path := as_text(fields.get("path"))):
+        return calls.file_call(name, "read", "View", [path], cwd)
+    return calls.other_call(name, _KINDS.get(name, "tool"), fields or _as_input(given), _summary(name, fields))
+
+
+def is_unknown_command(call: RawEvent) -> bool:
+    return call["tool"] in _SHELLS and "cmd" not in call
+
+
+def plan_set_by(name: str, given: Any) -> calls.Plan | None:
+    return (calls.plan_of(as_object(given).get("plan"), "step") or None) if name == "update_plan" else None
+
+
+def script_stem(call: RawEvent, turn: str) -> str:
+    """A call inside a script has no id until it ends, and some never get one. So they meet by what they are."""
+    tool = "".join(filter(str.isalnum, call["tool"]))  # hooks and scripts join a namespace differently
+    return "call-" + text_key(f"{turn} {tool} {call.get('cmd', '')}")
+
+
+def command_of(command: Any) -> str:
+    """Without the shell that Codex wraps around it."""
+    if type(command) is not list:
+        return as_text(command)
+    words = [as_text(word) for word in command]
+    return words[-1] if len(words) > 2 and words[-2] in ("-lc", "-c", "-Command") else shlex.join(words)
+
+
+def describe_changes(changes: JSONObject, cwd: str) -> RawEvent:
+    """A patch as it was applied, which has line numbers."""
+    sections = []
+    for path, change in changes.items():
+        change = as_object(change)
+        verb, content = as_text(change.get("type")).capitalize() or "Update", as_text(change.get("content"))
+        whole = calls.diff_of([(content, "") if verb == "Delete" else ("", content)]) or ""
+        hunks = as_text(change.get("unified_diff")).removesuffix("\n") or whole
+        sections.append(f"*** {verb} File: {path.removeprefix(cwd + '/') if cwd else path}\n{hunks}")
+    return _patch("\n".join(sections), cwd)
+
+
+def read_output(output: Any) -> Output:
+    text = text_of(output)
+    if header := _OUTPUT_HEADER.match(text):
+        body = text[header.end() :].lstrip("\n") if header["script"] else text[header.end() :]
+        if header["script"]:
+            ok = {"completed": True, "failed": False}.get(header["script"])
+            return Output(body, ok, running="script" if header["script"] == "running" else "")
+        return Output(body, None if header["code"] is None else header["code"] == "0", running=header["process"] or "")
+    if text.startswith(('{"output"', '{"chunk_id"')) and "output" in (wrapped := object_in(text)):
+        code = as_object(wrapped.get("metadata")).get("exit_code", wrapped.get("exit_code"))
+        process = as_number(wrapped.get("session_id"))
+        return Output(as_text(wrapped["output"]), None if code is None else code == 0, running=str(process or ""))
+    if text.startswith("aborted") or re.match(r"Wall time.*\naborted by user", text):
+        return Output(text, None, "interrupted")
+    if len(text) < 300 and any(refusal in text for refusal in _REFUSALS):
+        return Output(text, False, "denied")
+    return Output(text, False if text.startswith(_FAILURES) else None)
+
+
+def text_of(content: Any) -> str:
+    """An image comes as a data URL, which cleaning turns into a note."""
+    if not content or type(content) is str:
+        return content or ""
+    parts = as_objects(as_object(content).get("content") or content)
+    return "\n".join(map(_text_of_part, parts)) if parts else calls.as_json(content)
+
+
+def object_in(text: Any) -> JSONObject:
+    try:
+        return as_object(decode(text.encode()) if type(text) is str else text)
+    except NotJSON:
+        return {}
+
+
+def _text_of_part(part: JSONObject) -> str:
+    if "text" in part or "image_url" in part:
+        return as_text(part.get("text") or part.get("image_url"))
+    return f"[image: {part['path']}]" if part.get("type") == "local_image" and "path" in part else calls.as_json(part)
+
+
+def _as_input(given: Any) -> JSONObject:
+    return {"input": given} if given else {}
+
+
+def _patch(patch: str, cwd: str) -> RawEvent:
+    files = [posixpath.join(cwd, name.strip()) if ":" not in name else name for name in _FILE_HEADER.findall(patch)]
+    if not files:
+        return calls.other_call(PATCH, "edit", _as_input(patch))
+    diff = _PATCH_EDGE.sub("", patch).strip("\n")
+    if len(files) == 1:
+        diff = _FILE_HEADER.sub("", diff).strip("\n")
+    return calls.file_call(PATCH, "edit", "Edit", files, cwd) | {"diff": diff or None}
+
+
+def _summary(name: str, given: JSONObject) -> str:
+    if plan := plan_set_by(name, given):
+        return calls.plan_summary(plan)
+    if _KINDS.get(name) == "subagent":
+        subject = given.get("task_name") or given.get("agent_type") or given.get("target")
+        return f"{as_text(subject) or 'Subagent'}: {readable(as_text(given.get('message')))}".removesuffix(": ")
+    return ""
+
+
+def readable(message: str) -> str:
+    """What agents tell each other may be encrypted for the provider alone."""
+    return "" if message.startswith("gAAAA") and " " not in message else message

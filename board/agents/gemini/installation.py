@@ -1,0 +1,54 @@
+"""Where Gemini CLI keeps its files."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from board.agents.shared.json_values import as_object, as_objects
+from board.model.event import JSONObject
+from board.model.jsontext import NotJSON, decode
+from board.store.lines import whole_lines
+from board.store.logfile import reading
+
+SOURCE_NAME = "gemini"
+
+_LATEST_BYTES = 64 * 1024
+
+
+def transcript_folders() -> list[Path]:
+    return [Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini" / "tmp"]
+
+
+def is_transcript(path: str) -> bool:
+    """Logs, checkpoints and tool outputs lie beside `chats/`."""
+    return path.endswith((".jsonl", ".json")) and "chats" in path.split(os.sep)[-3:-1]
+
+
+def folder_of(chat: str) -> str:
+    """The project's folder. Older releases keep only a hash of it."""
+    chats = next((folder for folder in Path(chat).absolute().parents if folder.name == "chats"), Path(chat))
+    try:
+        with reading(str(chats.with_name(".project_root"))) as (file, _):
+            return file.read(4096).decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def parent_of(chat: str) -> str:
+    """A subagent's chat lies in a folder named after its caller's session."""
+    folder = Path(chat).absolute().parent
+    return folder.name if folder.parent.name == "chats" else ""
+
+
+def latest_calls_of_parent(chat: str) -> Iterator[JSONObject]:
+    """From the end of the caller's chat, which waits for as long as the subagent works."""
+    chats = Path(chat).absolute().parents[1]
+    suffix = f"-{parent_of(chat)[:8]}.jsonl"
+    with contextlib.suppress(OSError):
+        for name in (name for name in os.listdir(chats) if name.endswith(suffix)):
+            with reading(str(chats / name)) as (file, stamp):
+                file.seek(max(0, stamp.size - _LATEST_BYTES))
+                for line in whole_lines(file):
+                    with contextlib.suppress(NotJSON):
+                        yield from as_objects(as_object(decode(line.data or b"")).get("toolCalls"))

@@ -1,0 +1,125 @@
+"""Gemini CLI's tool calls and messages as events."""
+
+import posixpath
+import re
+from typing import Any
+
+from board.agents.shared import calls
+from board.agents.shared.conversation import ranked
+from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.model.event import JSONObject, RawEvent
+from board.model.event_codes import hunks_of
+from board.model.revision import Rank
+from board.model.text import base64_note
+
+SHELL = "run_shell_command"
+QUESTION = "ask_user"
+SUBAGENT_TOOLS = ("invoke_agent", "delegate_to_agent")
+
+_KINDS = {
+    **dict.fromkeys(("read_file", "read_many_files"), "read"),
+    **dict.fromkeys(("replace", "write_file"), "edit"),
+    **dict.fromkeys(("glob", "grep_search", "search_file_content", "list_directory"), "search"),
+    **dict.fromkeys(("web_fetch", "google_web_search"), "web"),
+    **dict.fromkeys(("write_todos", "exit_plan_mode"), "plan"),
+    **dict.fromkeys(SUBAGENT_TOOLS, "subagent"),
+    "complete_task": "report",
+}
+_VERBS = {"read_file": "Read", "replace": "Edit", "write_file": "Write"}
+_UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
+_SHELL_FOOTER = re.compile(r"(?:\n(?:Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){1,4}\Z")
+_SHELL_HEADER = re.compile(r"\A(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): (?:\(empty\))?", re.DOTALL)
+_FAILED_COMMAND = re.compile(r"Exit Code: -?[1-9]|Signal: (?!\(none\)|0)")
+_ADDED_TO_PROMPT = re.compile(r"\s*(?:--- Content from referenced files ---|<hook_context>)")
+_INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: ", "Here is the user's editor")
+
+
+def describe_call(name: str, given: JSONObject, cwd: str) -> RawEvent:
+    kind = _KINDS.get(name, "tool")
+    if name == SHELL and (command := as_text(given.get("command"))).strip():
+        return calls.command_call(name, command)
+    if name in _VERBS and (file := as_text(given.get("file_path") or given.get("absolute_path"))):
+        event = calls.file_call(name, kind, _VERBS[name], [file if ":" in file else posixpath.join(cwd, file)], cwd)
+        change = as_text(given.get("old_string")), as_text(given.get("new_string") or given.get("content"))
+        return event | {"diff": calls.diff_of([change])}
+    return calls.other_call(name, kind, given, _summary(name, given))
+
+
+def describe_result(call: JSONObject) -> RawEvent:
+    """A command that fails is recorded as a success, with its exit code in the text."""
+    name, status = as_text(call.get("name")), call.get("status")
+    text = _UNTRUSTED.sub("", text_of(call.get("result")))
+    ok, outcome = status == "success", "done"
+    if name == SHELL and ok:
+        footer = _SHELL_FOOTER.search(text, max(0, len(text) - 1000))
+        ok = not (footer and _FAILED_COMMAND.search(footer[0]))
+        outcome = "interrupted" if text.startswith("Command was cancelled") else outcome
+        text = _SHELL_HEADER.sub("", text[: footer.start()] if footer else text)
+    if status == "cancelled" or ("denied by policy" in text[:200] and not ok):
+        outcome = "denied" if "denied" in text or "did not allow" in text else "interrupted"
+    event: RawEvent = {"ok": None if outcome == "interrupted" else ok, "detail": text or None}
+    if ok and (diff := as_text(as_object(call.get("resultDisplay")).get("fileDiff"))):
+        event |= {"diff": hunks_of(diff).removesuffix("\n"), "detail": None}
+    if ok and name == "complete_task":
+        event["detail"] = _report(as_object(call.get("args")))
+    plan = _plan(as_object(call.get("args"))) if ok and name == "write_todos" else None
+    return event | ranked(
+        Rank.TRANSCRIPT_RESULT, outcome=outcome, plan=plan, child=as_text(call.get("agentId")) or None
+    )
+
+
+def typed(text: str) -> str:
+    """A prompt without the files and the hooks' text that the CLI appends."""
+    return _ADDED_TO_PROMPT.split(text, maxsplit=1)[0].strip()
+
+
+def is_injected(text: str) -> bool:
+    return text.startswith(_INJECTED)
+
+
+def text_of(content: Any) -> str:
+    """A message's or a result's parts, without the model's thoughts and with a note for each image."""
+    if type(content) is not list:
+        return as_text(content) if type(content) is not dict else _text_of_part(content)
+    return "\n".join(filter(None, map(text_of, content)))
+
+
+def words_of(content: Any) -> str:
+    """Only the text, joined as a hook joins it."""
+    parts = content if type(content) is list else [content]
+    return "".join(as_text(part) or as_text(as_object(part).get("text")) for part in parts if not _is_thought(part))
+
+
+def attachments_of(content: Any) -> list[str]:
+    return [_text_of_part(part) for part in as_objects(content) if "inlineData" in part]
+
+
+def _is_thought(part: Any) -> bool:
+    return bool(as_object(part).get("thought"))
+
+
+def _text_of_part(part: JSONObject) -> str:
+    if inline := as_object(part.get("inlineData")):
+        return base64_note(as_text(inline.get("mimeType")), as_text(inline.get("data")))
+    if response := as_object(as_object(part.get("functionResponse")).get("response")):
+        return as_text(response.get("output") or response.get("error")) or calls.as_json(response)
+    return "" if _is_thought(part) else as_text(part.get("text"))
+
+
+def _plan(given: JSONObject) -> calls.Plan:
+    return calls.plan_of([t for t in as_objects(given.get("todos")) if t.get("status") != "cancelled"], "description")
+
+
+def _report(given: JSONObject) -> str:
+    return as_text(given.get("result")) or calls.as_json(given)
+
+
+def _summary(name: str, given: JSONObject) -> str:
+    if name in SUBAGENT_TOOLS:
+        return f"{as_text(given.get('agent_name')) or name}: {as_text(given.get('prompt'))}"
+    if name == "write_todos":
+        return calls.plan_summary(_plan(given))
+    if name == "complete_task":
+        return _report(given)
+    subject = as_text(given.get("title") or given.get("prompt") or (not given.get("pattern") and given.get("dir_path")))
+    return subject and f"{name} {subject}"

@@ -1,0 +1,1 @@
+"""What the parsers and hook handlers of several agents have in common."""

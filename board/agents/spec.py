@@ -1,0 +1,47 @@
+"""All that is particular to one agent. Reading, storing, retrying and reporting are shared."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import psutil
+
+from board.agents.shared.hook_payloads import HookHandler, SessionLookup
+from board.agents.shared.transcripts import Transcripts
+from board.model.status import StatusInfo
+
+CLOCK_SLACK_SECONDS = 2
+
+
+class AgentProcess(NamedTuple):
+    """An agent's own word that a process runs a session."""
+
+    session_id: str
+    pid: int
+    seen: float
+    namespace: str | None
+    state: StatusInfo | None
+
+    def find(self) -> psutil.Process | None:
+        """None if it has ended, also where a later process now has the pid."""
+        try:
+            process = psutil.Process(self.pid)
+            return process if process.create_time() <= self.seen + CLOCK_SLACK_SECONDS else None
+        except (psutil.Error, ValueError, OverflowError):
+            return None
+
+
+class AgentSpec(NamedTuple):
+    name: str
+    """The `source` of its events, and its name in commands, routes and settings."""
+    title: str
+    files: Transcripts
+    parser_version: int = 1
+    """Raise it when the parser would read a stored file differently. The board then reads every file again."""
+    folder_variables: tuple[str, ...] = ()
+    """The environment variables that move its folders. The login service passes them on to the daemon."""
+    resume_command: str | None = None
+    """Reopens a session in a terminal, when the session's id is added."""
+    acp_command: tuple[str, ...] | None = None
+    """Starts it as an Agent Client Protocol server, so that the board can drive it."""
+    hook_handler: Callable[[SessionLookup], HookHandler] | None = None
+    running_processes: Callable[[], list[AgentProcess]] = list

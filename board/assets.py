@@ -1,8 +1,0 @@
-"""Finds `static/`, `templates/` and the sample `sessions/`: inside an installed package, beside a checkout's."""
-
-from pathlib import Path
-
-
-def asset_folder(name: str) -> Path:
-    package = Path(__file__).parent
-    return package / name if (package / name).is_dir() else package.parent / name

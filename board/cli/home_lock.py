@@ -1,0 +1,24 @@
+"""Takes a home for this process alone, as the daemon does, and as a command does while the daemon is down."""
+
+import contextlib
+from collections.abc import Iterator
+
+import click
+
+from board.system.config import Config, ConfigError, load_config
+from board.system.home import Home
+from board.system.lock import HomeInUse, own_home
+
+
+@contextlib.contextmanager
+def holding(home: Home) -> Iterator[Config]:
+    with contextlib.ExitStack() as held:
+        try:
+            config = load_config(home.config)
+            home.create()
+            held.enter_context(own_home(home))
+        except (ConfigError, HomeInUse) as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None
+        yield config

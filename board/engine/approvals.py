@@ -1,0 +1,106 @@
+"""Holds the permission requests that wait for the owner, and hands each its one answer. It knows no agent or hook.
+
+They live in memory only, so a restart decides nothing.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+from board.engine.ingest import Ingest
+from board.engine.registry import Registry
+from board.model.cleaning import clean
+from board.model.event import Event
+from board.model.permission import Proposal, Question, as_shown
+
+_LOOK_SECONDS = 0.1
+
+
+class NoLongerOpen(Exception):
+    pass
+
+
+class NotShownWhole(Exception):
+    pass
+
+
+class Answer(NamedTuple):
+    is_allowed: bool
+    reason: str
+    by: str
+
+
+class _Held(NamedTuple):
+    question: Question
+    answer: asyncio.Future[Answer]
+    is_open: Callable[[], bool]
+
+
+class Approvals:
+    def __init__(self, registry: Registry, ingest: Ingest) -> None:
+        self._registry = registry
+        self._ingest = ingest
+        self._held: dict[str, _Held] = {}
+
+    def questions(self) -> list[Question]:
+        """Oldest first."""
+        return [held.question for held in self._held.values() if held.is_open()]
+
+    async def ask(
+        self, session_id: str, wait_id: str, proposal: Proposal, is_moot: Callable[[], bool] = lambda: False
+    ) -> Answer | None:
+        """Puts a stored `wait` event to the owner. None is no decision: it became moot, or its session went.
+
+        Cancelling withdraws the question.
+        """
+        session = self._registry.opened(session_id)
+        wait = session and session.log.find(wait_id)
+        if not session or not wait:
+            return None
+        shown, withheld = as_shown(proposal, self._registry.masker)
+        question = Question(secrets.token_hex(12), session_id, wait_id, wait["ts"], wait["summary"], shown, withheld)
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+
+        def is_open() -> bool:
+            return not answer.done() and self._registry.get(session_id) is session and not is_moot()
+
+        self._held[question.id] = _Held(question, answer, is_open)
+        session.questions += (question,)
+        self._registry.changed(session)
+        try:
+            while is_open():
+                await asyncio.wait([answer], timeout=_LOOK_SECONDS)
+            return answer.result() if answer.done() else None
+        finally:
+            del self._held[question.id]
+            session.questions = tuple(other for other in session.questions if other is not question)
+            self._registry.changed(session)
+
+    def answer(self, question_id: str, answer: Answer) -> None:
+        """It is logged first. If that fails, with NotStored, the question stays open."""
+        held = self._held.get(question_id)
+        if held is None or not held.is_open():
+            raise NoLongerOpen("this request is no longer open: it was answered, withdrawn or timed out")
+        if answer.is_allowed and held.question.withheld:
+            raise NotShownWhole(f"this request cannot be allowed from the board: {held.question.withheld}")
+        self._ingest.merge([clean(event, self._registry.masker) for event in self._record(held.question, answer)])
+        held.answer.set_result(answer)
+
+    def _record(self, question: Question, answer: Answer) -> list[Event]:
+        session, now = self._registry.open(question.session), self._registry.clock()
+        call = (session.log.find(question.wait) or {}).get("facts", {}).get("call")
+        verb, decision = ("Allowed", "allow") if answer.is_allowed else ("Denied", "deny")
+        events: list[Event] = [
+            {"id": question.wait, "duration": round(max(0, now - question.since), 3)},
+            {
+                "id": f"answer-{question.id}",
+                "kind": "other",
+                "summary": f"{verb} from the board: {question.summary.removeprefix('wants to ')}",
+                "detail": answer.reason or None,
+                "facts": {"answer": {"decision": decision, "by": answer.by}},
+            },
+        ]
+        if answer.is_allowed and call in session.state.open_calls:
+            events.append({"id": call, "facts": {"started": now}})
+        return [event | {"session": session.id} for event in events]

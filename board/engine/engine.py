@@ -1,0 +1,44 @@
+"""Builds the engine's parts for one home. Receivers write through them, and queries read from them."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from importlib import metadata
+
+import msgspec
+
+from board import __version__
+from board.engine.approvals import Approvals
+from board.engine.ingest import Ingest
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.engine.search_index import SearchIndex
+from board.engine.syncing import Syncer
+from board.model.prices import Prices
+from board.store.cache import CACHE_VERSION, Cache
+from board.store.owner_marks import OwnerMarks
+from board.system.config import Config
+from board.system.home import Home
+from board.system.workers import Workers
+
+
+class Engine:
+    """The registry is empty until `loader.start` fills it."""
+
+    def __init__(self, home: Home, config: Config, clock: Callable[[], float] = time.time) -> None:
+        self.home = home
+        self.config = config
+        depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
+        cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
+        prices = Prices(msgspec.to_builtins(config.prices))
+        self.workers = Workers()
+        self.registry = Registry(home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock)
+        self.ingest = Ingest(self.registry)
+        self.syncer = Syncer(home.state, self.ingest)
+        self.approvals = Approvals(self.registry, self.ingest)
+        self.loader = Loader(self.registry)
+        self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
+
+    def close(self) -> None:
+        self.workers.close()
+        self.registry.cache.close()

@@ -1,0 +1,279 @@
+"""Every session that the daemon knows, in order of activity, and who to tell when one changes."""
+
+import asyncio
+import contextlib
+import time
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from board.engine.session import Session
+from board.model.masking import Masker
+from board.model.prices import Prices
+from board.model.status import QUIET_AFTER_WAITING, Status, StatusInfo, own_status
+from board.store.cache import Cache
+from board.store.ledger import Ledger
+from board.store.log import LogContext, LogSummary, SessionLog
+from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
+from board.store.owner_marks import OwnerMarks
+
+LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
+
+Place = tuple[float, str]
+"""Where a session stands in the listing: its latest activity, then its id."""
+
+
+class Subscription:
+    """The ids that changed since the reader last looked. A slow reader costs a set, never a queue."""
+
+    def __init__(self, only: str | None) -> None:
+        self._only = only
+        self._changed: set[str] = set()
+        self._wake = asyncio.Event()
+
+    def notify(self, session_id: str) -> None:
+        if self._only is None or self._only == session_id:
+            self._changed.add(session_id)
+            self._wake.set()
+
+    async def changes(self) -> set[str]:
+        await self._wake.wait()
+        self._wake.clear()
+        changed, self._changed = self._changed, set()
+        return changed
+
+
+class Registry:
+    def __init__(
+        self,
+        folder: Path,
+        masker: Masker,
+        cache: Cache,
+        prices: Prices,
+        marks: OwnerMarks,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.folder = folder
+        self.masker = masker
+        self.cache = cache
+        self.marks = marks
+        self.clock = clock
+        self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
+        """Set by `queries.warnings`, so that `tick` also announces a row whose warnings have changed."""
+        self._change_sets: list[set[Session]] = []
+        self.ledger = Ledger(cache, prices, self._notify)
+        self.in_use: set[Session] = set()
+        """Those whose timeline may be in memory, or newer than the cache."""
+        self.unindexed: set[str] = set()
+        """Those that changed since the search index last looked."""
+        self.changes = 0
+        """How often any session has changed."""
+        self._sessions: dict[str, Session] = {}
+        self._by_stem: dict[str, Session] = {}
+        self._folded_stems: Counter[str] = Counter()
+        self._parents: dict[str, str] = {}
+        self._children: defaultdict[str, set[str]] = defaultdict(set)
+        self._order: list[Place] = []
+        self._places: dict[str, Place] = {}
+        self._moved: set[str] = set()
+        self._live: dict[str, tuple[Status, Sequence[object]] | None] = {}
+        self._subscriptions: list[Subscription] = []
+
+    def get(self, session_id: str) -> Session | None:
+        session = self._sessions.get(session_id)
+        return session if session and session.exists else None
+
+    def at_stem(self, stem: str) -> Session | None:
+        return self._by_stem.get(stem)
+
+    def stems(self) -> Collection[str]:
+        return self._by_stem.keys()
+
+    def add(self, stem: str, summary: LogSummary) -> Session | None:
+        """None if another file already holds that session."""
+        if summary.session_id in self._sessions:
+            return None
+        log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
+        session = Session(summary.session_id, self.folder, stem, log)
+        session.reload_identity(self.masker)
+        self._sessions[session.id] = self._by_stem[stem] = session
+        self._folded_stems[stem.casefold()] += 1
+        return session
+
+    def open(self, session_id: str) -> Session:
+        """The session, level with its log, and made if need be. Call `changed` when done with a new one."""
+        session = self._sessions.get(session_id)
+        if session is None:
+            session = self.add(self._new_stem(session_id), LogSummary(session_id))
+            assert session is not None
+        self.in_use.add(session)
+        if not session.log.is_current():
+            self.read_log(session)
+            if session.exists:
+                self.changed(session)
+        return session
+
+    def opened(self, session_id: str) -> Session | None:
+        """For reading a timeline: the session, level with its log, if there is one."""
+        if session_id not in self._sessions:
+            return None
+        session = self.open(session_id)
+        if not session.exists:
+            self.changed(session)
+        return self.get(session_id)
+
+    def read_log(self, session: Session, deadline: float | None = None) -> bool:
+        """Takes in what another program did to the session's files. False if the deadline came first."""
+        self.in_use.add(session)
+        offset = session.log.summary.position.offset
+        is_done = session.log.catch_up(deadline)
+        session.reload_identity(self.masker)
+        if session.log.summary.position.offset != offset:
+            session.live = None
+        return is_done
+
+    def changed(self, session: Session) -> None:
+        """Tells the readers of this session and of its ancestors. One with nothing left is dropped."""
+        if session.parent != self._parents.get(session.id):
+            self._notify(session.id)
+            self._adopt(session.id, session.parent)
+        if not session.exists and self._sessions.get(session.id) is session:
+            self._drop(session)
+        self.changes += 1
+        self._moved.add(session.id)
+        self.unindexed.add(session.id)
+        for changed in self._change_sets:
+            changed.add(session)
+        self._notify(session.id)
+
+    def delete(self, session_id: str) -> None:
+        """Its files too. The log goes first, so that it is never seen without its sidecar."""
+        session = self._sessions.get(session_id)
+        stem = session.stem if session else self._new_stem(session_id)
+        for suffix in (LOG_SUFFIX, SIDECAR_SUFFIX):
+            (self.folder / (stem + suffix)).unlink(missing_ok=True)
+        if session:
+            session.live = None
+            session.log.catch_up()
+            self.changed(session)
+
+    @contextlib.contextmanager
+    def subscribe(self, only: str | None = None) -> Iterator[Subscription]:
+        subscription = Subscription(only)
+        self._subscriptions.append(subscription)
+        try:
+            yield subscription
+        finally:
+            self._subscriptions.remove(subscription)
+
+    def track_changes(self) -> set[Session]:
+        """A set to which every session is added when it changes. Its reader takes out what it has dealt with."""
+        self._change_sets.append(changed := set(self._sessions.values()))
+        return changed
+
+    def children(self, session: Session) -> list[Session]:
+        return [child for child_id in self._children.get(session.id, ()) if (child := self.get(child_id))]
+
+    def descendants(self, session: Session) -> list[Session]:
+        family = [session]
+        # A session has one parent, so the only way round a loop of parents leads back to the start.
+        for member in family:
+            family += [child for child in self.children(member) if child is not session]
+        return family[1:]
+
+    def title(self, session: Session) -> str | None:
+        given = self.marks.titles.get(session.id)
+        return given if type(given) is str else session.title
+
+    def status_of(self, session: Session) -> StatusInfo:
+        now = self.clock()
+        if session.questions:
+            return StatusInfo("waiting", session.questions[0].since, session.questions[0].summary)
+        state = own_status(session.state, session.live, session.presence, now)
+        if state.status in ("idle", "quiet") and session.id in self._children:
+            states = (own_status(child.state, child.live, child.presence, now) for child in self.descendants(session))
+            if any(child.status in ("working", "waiting") for child in states):
+                return StatusInfo("working", state.since)
+        return state
+
+    def total(self) -> int:
+        self._sort()
+        return len(self._order)
+
+    def newest_first(self, before: Place | None = None) -> Iterator[Session]:
+        """Do not await while iterating."""
+        self._sort()
+        end = len(self._order) if before is None else bisect_left(self._order, before)
+        return (self._sessions[self._order[index][1]] for index in range(end - 1, -1, -1))
+
+    def live(self) -> list[Session]:
+        """Those that are waiting, working or idle, latest first."""
+        self.tick()
+        return sorted((self._sessions[session_id] for session_id in self._live), key=place_of, reverse=True)
+
+    def tick(self) -> None:
+        """Announces the statuses and warnings that the clock, or another session, has changed."""
+        now = self.clock()
+        for session_id, was in list(self._live.items()):
+            session = self.get(session_id)
+            shown = None
+            if session and (state := self.status_of(session)).status in LIVE:
+                shown = self._live[session_id] = state.status, self.warnings_of(session, state, now)
+            else:
+                del self._live[session_id]
+            # One that was touched since the last tick may have been shown with a status that has lapsed since.
+            if shown is None or shown != was:
+                self._tell_readers(session_id)
+
+    def drop_stale_live_lines(self) -> None:
+        """A session that only ever sent `running` events would otherwise stay in memory for good."""
+        oldest = self.clock() - QUIET_AFTER_WAITING
+        for session in [session for session in self._sessions.values() if session.live and session.live.since < oldest]:
+            session.live = None
+            self.changed(session)
+
+    def _new_stem(self, session_id: str) -> str:
+        stem = plain_stem(session_id)
+        return hashed_stem(session_id) if stem is None or self._folded_stems[stem.casefold()] else stem
+
+    def _notify(self, session_id: str) -> None:
+        told = set()
+        member: str | None = session_id
+        while member is not None and member not in told:
+            told.add(member)
+            self._live[member] = None
+            self._tell_readers(member)
+            member = self._parents.get(member)
+
+    def _tell_readers(self, session_id: str) -> None:
+        for subscription in self._subscriptions:
+            subscription.notify(session_id)
+
+    def _adopt(self, child: str, parent: str | None) -> None:
+        if former := self._parents.pop(child, None):
+            self._children[former].discard(child)
+            if not self._children[former]:
+                del self._children[former]
+        if parent:
+            self._parents[child] = parent
+            self._children[parent].add(child)
+
+    def _drop(self, session: Session) -> None:
+        del self._sessions[session.id], self._by_stem[session.stem]
+        self._folded_stems[session.stem.casefold()] -= 1
+        self.in_use.discard(session)
+        self.cache.drop(session.log.path)
+
+    def _sort(self) -> None:
+        for session_id in self._moved:
+            if place := self._places.pop(session_id, None):
+                del self._order[bisect_left(self._order, place)]
+            if session := self.get(session_id):
+                self._places[session_id] = place_of(session)
+                insort(self._order, self._places[session_id])
+        self._moved.clear()
+
+
+def place_of(session: Session) -> Place:
+    return session.last_active, session.id

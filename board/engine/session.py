@@ -1,0 +1,103 @@
+"""One session as the daemon holds it: its log, who it is, and the little that is true only while it runs."""
+
+import re
+from pathlib import Path
+
+from board.model.identity import Identity, label
+from board.model.masking import Masker
+from board.model.permission import Question
+from board.model.state import SessionState
+from board.model.status import Presence, StatusInfo
+from board.store.log import SessionLog
+from board.store.names import SIDECAR_SUFFIX
+from board.store.sidecar import read_sidecar, write_sidecar
+from board.system.files import FileStamp, stamp_of
+
+_AGENT_WORKTREE = re.compile(r"/\.claude/worktrees/.*")
+
+
+class Session:
+    def __init__(self, session_id: str, folder: Path, stem: str, log: SessionLog) -> None:
+        self.id = session_id
+        self.stem = stem
+        self.log = log
+        self.on_disk: Identity | None = None
+        self.live: StatusInfo | None = None
+        self.announced: Identity | None = None
+        """Who the `running` events said it is, while nothing of it is stored."""
+        self.presence: Presence | None = None
+        self.questions: tuple[Question, ...] = ()
+        """The permission requests that the owner can answer on the board, oldest first."""
+        self._folder = folder
+        self._sidecar_stamp: FileStamp | None = None
+
+    @property
+    def state(self) -> SessionState:
+        return self.log.summary.state
+
+    @property
+    def is_stored(self) -> bool:
+        return self.log.summary.position.stamp.size != 0 or self.log.read_error is not None
+
+    @property
+    def exists(self) -> bool:
+        return self.live is not None or self.is_stored
+
+    @property
+    def identity(self) -> Identity | None:
+        return self.on_disk if self.is_stored else self.announced or self.on_disk
+
+    @property
+    def label(self) -> str:
+        return label(self.id, self.identity)
+
+    @property
+    def model(self) -> str | None:
+        identity = self.identity
+        model: str | None = identity.model if identity else self.state.model
+        return model
+
+    @property
+    def parent(self) -> str | None:
+        parent: str | None = self.state.parent
+        return parent
+
+    @property
+    def title(self) -> str | None:
+        title: str | None = self.state.title or self.state.first_prompt_summary
+        return title
+
+    @property
+    def project(self) -> str | None:
+        folder = (self.state.cwd or "").replace("\\", "/")
+        return self.state.project or _AGENT_WORKTREE.sub("", folder).rstrip("/").rpartition("/")[2] or None
+
+    @property
+    def last_active(self) -> float:
+        return max(self.state.last_at or 0, self.live.since if self.live else 0)
+
+    @property
+    def sidecar_path(self) -> Path:
+        return self._folder / (self.stem + SIDECAR_SUFFIX)
+
+    @property
+    def has_unusable_sidecar(self) -> bool:
+        return self._sidecar_stamp is not None and self.on_disk is None
+
+    def reload_identity(self, masker: Masker) -> bool:
+        """True if the sidecar was touched since it was last read or written."""
+        path = f"{self._folder}/{self.stem}{SIDECAR_SUFFIX}"  # a Path would cost more than the reading
+        stamp = stamp_of(path)
+        if stamp == self._sidecar_stamp:
+            return False
+        self._sidecar_stamp = stamp
+        self.on_disk = read_sidecar(path, masker)
+        return True
+
+    def store_identity(self, identity: Identity | None) -> None:
+        if identity is None:
+            self.sidecar_path.unlink(missing_ok=True)
+        else:
+            write_sidecar(self.sidecar_path, identity)
+        self.on_disk = identity
+        self._sidecar_stamp = stamp_of(self.sidecar_path)

@@ -1,0 +1,122 @@
+"""Takes sessions out of every file of the home. The agents' own files are never touched."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterable, Sequence
+
+from board.engine.ingest import NotStored
+from board.engine.registry import Registry
+from board.engine.search_index import SearchIndex
+from board.engine.session import Session
+from board.engine.upkeep.pruning import Prunable, choose
+from board.receivers.driven.sessions import DrivenSessions
+from board.receivers.spool import Spool
+from board.receivers.tail.parser_states import drop_saved_bookmarks
+from board.store.forgotten import entry
+from board.system.config import Retention
+from board.system.files import sync_to_disk
+from board.system.home import Home
+
+SCRUB_DRAFT = ".scrub-draft"
+
+_PRUNED_SECONDS = 3600
+"""Past a pruned session's last event. What its agent recorded later is work that the board has not read yet."""
+
+
+class Forgetter:
+    def __init__(
+        self, home: Home, registry: Registry, index: SearchIndex, spool: Spool, driven: DrivenSessions
+    ) -> None:
+        self.turn = asyncio.Lock()
+        """Held by whatever deletes or rewrites logs."""
+        self._home = home
+        self._registry = registry
+        self._index = index
+        self._spool = spool
+        self._driven = driven
+
+    async def forget(self, session_ids: Iterable[str]) -> list[str]:
+        """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
+        async with self.turn:
+            asked = list(session_ids)
+            await self._driven.close_among(self._families(asked))
+            await self.empty_spool()
+            async with self._index.paused():
+                doomed = self._families(asked)
+                self._take_out(doomed, math.inf)
+            await self._wipe_traces(self._registry.marks.forgotten.unfinished())
+            return list(doomed)
+
+    def prunable(self, limits: Retention) -> list[Prunable]:
+        return choose(self._registry, limits, self._driven.open_ids())
+
+    async def prune(self, limits: Retention) -> list[Prunable]:
+        """Returns what went. Raises OSError, like `forget`."""
+        if not self.prunable(limits):
+            return []
+        async with self.turn:
+            await self.empty_spool()
+            async with self._index.paused():
+                chosen = self.prunable(limits)  # after the last wait, during which a session may have woken
+                self._take_out(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
+            await self._wipe_traces(self._registry.marks.forgotten.unfinished())
+            return chosen
+
+    def delete_unfinished(self) -> None:
+        """At a start, before anything is served: what a crash left of the sessions that were being forgotten."""
+        with contextlib.suppress(OSError):
+            self._delete(self._registry.marks.forgotten.unfinished())
+
+    async def finish(self) -> None:
+        if self._registry.marks.forgotten.unfinished():
+            await self.forget([])
+
+    async def empty_spool(self) -> None:
+        with contextlib.suppress(NotStored):
+            await self._spool.drain()
+
+    async def wipe_caches(self) -> None:
+        """Of what is no longer in the logs."""
+        drop_saved_bookmarks(self._home)
+        self._registry.ledger.settle()
+        await self._registry.cache.wipe_free_space()
+
+    def _families(self, session_ids: Iterable[str]) -> dict[str, Session]:
+        roots = filter(None, map(self._registry.get, session_ids))
+        return {one.id: one for root in roots for one in (root, *self._registry.descendants(root))}
+
+    def _take_out(self, doomed: dict[str, Session], reach: float) -> None:
+        """Each is forgotten up to now, but no further than `reach` seconds past its last event."""
+        self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
+        now, entries = self._registry.clock(), {}
+        for one in doomed.values():
+            until = max(one.last_active, min(now, one.last_active + reach))
+            entries[one.id] = entry(until, one.identity, one.parent) | {"unfinished": True}
+        self._registry.marks.forgotten.update(entries)
+        self._delete(list(doomed))
+
+    def _delete(self, session_ids: Sequence[str]) -> None:
+        """It never awaits, so no event falls between a session's record and its deletion."""
+        forgotten = self._registry.marks.forgotten
+        undeleted = [session_id for session_id in session_ids if forgotten[session_id]["unfinished"] is True]
+        self._registry.marks.forget_joined(undeleted)
+        self._driven.drop(undeleted)
+        for session_id in undeleted:
+            self._registry.delete(session_id)
+        # From here on a log under one of these ids holds only what is new, and a later start must leave it.
+        forgotten.update({session_id: forgotten[session_id] | {"unfinished": "traces"} for session_id in undeleted})
+
+    async def _wipe_traces(self, session_ids: Sequence[str]) -> None:
+        if not session_ids:
+            return
+        self._delete(session_ids)
+        self._registry.marks.erase(session_ids)
+        await self._driven.delete_folders(session_ids)
+        self._spool.drop_refused(session_ids)
+        for draft in (*self._home.sessions.glob(".draft-*"), self._home.sessions / SCRUB_DRAFT):
+            draft.unlink(missing_ok=True)
+        await self.wipe_caches()
+        await asyncio.to_thread(sync_to_disk, {str(self._home.sessions)})
+        forgotten = self._registry.marks.forgotten
+        forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in session_ids})

@@ -1,0 +1,146 @@
+"""Applies today's masking to what is stored. A log is swapped for its masked copy whole, so a kill loses nothing."""
+
+import asyncio
+import contextlib
+import os
+import time
+from dataclasses import dataclass, field
+from typing import IO
+
+import psutil
+
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.engine.search_index import SearchIndex
+from board.engine.session import Session
+from board.engine.upkeep.forgetting import SCRUB_DRAFT, Forgetter
+from board.engine.upkeep.masked_copy import masked_rest, write_masked_draft
+from board.model.masking import Masker
+from board.store.logfile import LogChanged, append, reading
+from board.store.sidecar import read_sidecar
+from board.system.config import Masking
+from board.system.files import sync_to_disk
+from board.system.workers import WorkerDied, Workers
+
+_GRACE_SECONDS = 0.05
+"""For a program that opened the old file just before the swap to finish its write."""
+
+
+@dataclass
+class Scrubbed:
+    logs: int = 0
+    changed: int = 0
+    lines: int = 0
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+class Scrubber:
+    """For one run."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        loader: Loader,
+        index: SearchIndex,
+        forgetter: Forgetter,
+        masking: Masking,
+        workers: Workers,
+    ) -> None:
+        self._registry = registry
+        self._loader = loader
+        self._index = index
+        self._forgetter = forgetter
+        self._masking = masking
+        self._masker = masking.masker()
+        self._draft = registry.folder / SCRUB_DRAFT
+        self._workers = workers
+
+    async def run(self) -> Scrubbed:
+        """Raises OSError if the caches cannot be wiped. A log that fails is reported, and the others go on."""
+        done = Scrubbed()
+        async with self._forgetter.turn, contextlib.AsyncExitStack() as cleanup:
+            cleanup.callback(self._draft.unlink, missing_ok=True)
+            await self._forgetter.empty_spool()
+            async with self._index.paused():
+                pass  # loading it deletes the shards that were made with other patterns
+            held_open = await asyncio.to_thread(_held_open, str(self._registry.folder))
+            for session in filter(None, map(self._registry.at_stem, list(self._registry.stems()))):
+                done.logs += 1
+                try:
+                    self._scrub_sidecar(session)
+                    lines = await self._scrub_log(session, held_open)
+                except FileNotFoundError:
+                    continue
+                except (OSError, WorkerDied) as error:
+                    done.failures[session.id] = getattr(error, "strerror", None) or str(error)
+                else:
+                    done.changed += bool(lines)
+                    done.lines += lines
+            self._scrub_titles()
+            await asyncio.to_thread(sync_to_disk, {str(self._registry.folder)})
+            await self._loader.checkpoint()
+            await self._forgetter.wipe_caches()
+        return done
+
+    def _scrub_sidecar(self, session: Session) -> None:
+        masked = read_sidecar(session.sidecar_path, self._masker)
+        if masked != read_sidecar(session.sidecar_path, Masker(enabled=False)):
+            session.store_identity(masked)
+            self._registry.changed(session)
+
+    def _scrub_titles(self) -> None:
+        titles = self._registry.marks.titles
+        masked = self._masker.value(list(titles.values()))
+        titles.update({key: title for key, title in zip(titles, masked, strict=True) if title != titles[key]})
+        if titles.path.exists():
+            titles.compact()
+
+    async def _scrub_log(self, session: Session, held_open: dict[str, int]) -> int:
+        path = session.log.path
+        copied, lines = await self._workers.run(write_masked_draft, path, str(self._draft), self._masking)
+        if not lines:
+            return 0
+        if os.path.islink(path):
+            raise OSError(0, "its log is a link to a file elsewhere, which the board never rewrites")
+        if pid := held_open.get(os.path.basename(path)):
+            raise OSError(0, f"process {pid} keeps its log open, and would lose what it writes next: stop it first")
+        async with self._index.paused():
+            self._index.discard_words_of([session.id])
+            with reading(path) as (old, stamp):
+                if not copied.fits(old, stamp):
+                    raise LogChanged
+                old.seek(copied.offset)
+                self._carry_over(old, str(self._draft))
+                os.replace(self._draft, path)
+                self._carry_over(old, path)
+                await asyncio.sleep(_GRACE_SECONDS)
+                self._carry_over(old, path)
+            while not self._registry.read_log(session, time.monotonic() + 0.01):
+                await asyncio.sleep(0)
+            self._registry.changed(session)
+        return lines
+
+    def _carry_over(self, old: IO[bytes], path: str) -> None:
+        """What was appended meanwhile."""
+        if rest := masked_rest(old, self._masker):
+            append(path, rest)
+            sync_to_disk({path})
+
+
+def _held_open(folder: str) -> dict[str, int]:
+    """By file name, a process that keeps it open for writing. One that opens it for each line is no obstacle."""
+    folder = os.path.realpath(folder)
+    held: dict[str, int] = {}
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            names = _written_by(process, folder) if process.pid != os.getpid() else set()
+            for _ in range(20 if names else 0):
+                time.sleep(0.005)
+                names &= _written_by(process, folder)
+            held |= dict.fromkeys(names, process.pid)
+    return held
+
+
+def _written_by(process: psutil.Process, folder: str) -> set[str]:
+    files = (file for file in process.open_files() if getattr(file, "mode", "a") != "r")
+    return {os.path.basename(file.path) for file in files if os.path.dirname(file.path) == folder}

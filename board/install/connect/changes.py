@@ -1,0 +1,111 @@
+"""Works out what connecting or disconnecting does to a settings file, and does it with a backup."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from board.install.connect import settings
+from board.install.connect.files import is_read_only, write_whole
+from board.system.home import Home
+
+
+class SettingsError(Exception):
+    """A settings file cannot be used. The message names it and says why."""
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise SettingsError(f"{path} was left as it is: it is not UTF-8.") from None
+    except (ValueError, OSError, RuntimeError) as error:  # RuntimeError: a loop of links
+        raise SettingsError(f"{path} was left as it is: {error}.") from None
+
+
+def read(path: Path) -> str | None:
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file's text before and after. None stands for no file."""
+
+    path: Path
+    before: str | None
+    after: str | None
+
+    @property
+    def is_needed(self) -> bool:
+        return self.before != self.after
+
+    def apply(self, home: Home) -> Path | None:
+        """Make the change, and give the backup of what was there."""
+        with blaming(self.path):
+            if is_read_only(self.path):
+                raise ValueError("it is read-only. Make it writable, or edit its source as --dry-run shows")
+            backup = None
+            if self.before is not None:
+                home.create()
+                backup = _backups(home, self.path) / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{self.path.name}"
+                write_whole(backup, self.before.encode())
+            if read(self.path) != self.before:
+                raise ValueError("another program changed it just now. Try again")
+            if self.after is None:
+                self.path.resolve().unlink()
+            else:
+                write_whole(self.path, self.after.encode())
+            return backup
+
+
+def has_approvals(path: Path) -> bool:
+    with blaming(path):
+        return settings.has_approvals(read(path) or "")
+
+
+def is_connected(path: Path) -> bool:
+    with blaming(path):
+        return bool(settings.ours(read(path) or ""))
+
+
+def adding(path: Path, handlers: Mapping[str, settings.Handler], *, comments: bool = False) -> Change:
+    with blaming(path):
+        before = read(path)
+        settings.parse(before or "", comments=comments)
+        return Change(path, before, settings.with_handlers(before or "", handlers))
+
+
+def removing(path: Path, home: Home) -> Change:
+    with blaming(path):
+        before = read(path)
+        handlers = {event: handler for (event, _, _), handler in settings.ours(before or "").items()}
+        if before is None or not handlers:
+            return Change(path, before, before)
+        after = settings.with_handlers(before, {})
+        # Removal cannot tell an empty list, object or file of the user's from one of ours. The backup can.
+        original = _original(home, path)
+        if original is not None and settings.with_handlers(settings.with_handlers(original, handlers), {}) == after:
+            return Change(path, before, original)
+        return Change(path, before, None if after == settings.EMPTY and not path.is_symlink() else after)
+
+
+def _backups(home: Home, path: Path) -> Path:
+    return home.root / "backups" / hashlib.sha256(bytes(path)).hexdigest()[:12]
+
+
+def _original(home: Home, path: Path) -> str | None:
+    """The file as it was when it was last without our hooks."""
+    for backup in sorted(_backups(home, path).glob(f"[0-9]*-{path.name}"), reverse=True):
+        try:
+            text = backup.read_bytes().decode()
+            if not settings.ours(text):
+                return text
+        except (ValueError, OSError):
+            continue  # a damaged backup must not stand in the way of disconnecting
+    return None

@@ -1,0 +1,204 @@
+"""Turns whatever was sent into a clean event: checked, masked and within the limits.
+
+Cleaning a clean event changes nothing, so the same code reads a request and a log line.
+"""
+
+import functools
+from typing import Any
+
+from board.model.event import Event
+from board.model.fields import READERS, USAGE_READERS, word
+from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
+from board.model.masking import Masker
+from board.model.text import (
+    FIELD_BYTES,
+    SHORTEST_BASE64_RUN,
+    SUMMARY_CHARS,
+    base64_note,
+    head_and_tail,
+    one_line,
+    without_base64,
+)
+
+MAX_BATCH = 10_000
+
+# Masking or cutting these would make two sessions, events or requests into one.
+IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+_NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
+_WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
+_SHORT_TEXT_CHARS = 40
+_COUNTED_FROM_BYTES = 1 << 20
+
+
+class BadEvent(ValueError):
+    pass
+
+
+class TooLarge(ValueError):
+    pass
+
+
+def events_in(body: bytes, masker: Masker) -> list[Event]:
+    # Two million small events fit in a body, and would take a gigabyte only to be refused.
+    if len(body) > _COUNTED_FROM_BYTES:
+        _check_size(count_items(body) or 0)
+    try:
+        values = decode_all(body)
+    except RecursionError:
+        raise BadEvent(f"a field is nested more than {MAX_DEPTH} levels deep") from None
+    if not values:
+        raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
+    return clean_batch(values, masker)
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_BATCH:
+        raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events, and this one has {count:,}: split it")
+
+
+def clean_batch(values: list[Any], masker: Masker) -> list[Event]:
+    """The events of one request, where an array stands for its items. One bad event refuses them all."""
+    if len(values) == 1 and type(values[0]) is dict:
+        return [clean(values[0], masker)]
+    items = [item for value in values for item in (value if type(value) is list else [value])]
+    _check_size(len(items))
+    events = []
+    for position, item in enumerate(items, 1):
+        try:
+            events.append(clean(item, masker))
+        except BadEvent as error:
+            raise BadEvent(f"event {position} of {len(items)}: {error}; none of the batch was stored") from None
+    return events
+
+
+def clean(raw: Any, masker: Masker) -> Event:
+    if type(raw) is not dict:
+        raise BadEvent("an event must be a JSON object")
+    event: Event = {}
+    usage = raw.get("usage")
+    has_extra_usage = type(usage) is dict and not _USAGE_NAMES.issuperset(usage)
+    extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
+    for name, value in raw.items():
+        if type(value) is str and name in _WORDS:
+            # Most fields of most events, and not worth two calls each.
+            if value := value.strip():
+                event[name] = value
+            continue
+        if value is None or (reader := READERS.get(name)) is None:
+            continue
+        if has_extra_usage and name == "usage":
+            value = {key: item for key, item in value.items() if key in USAGE_READERS}
+        try:
+            value = reader(value)
+        except ValueError as error:
+            raise BadEvent(f"{name!r} {error}") from None
+        if value is not None:
+            event[name] = value
+    if "session" not in event:
+        raise BadEvent("'session' is required: it names the session that the event belongs to")
+    if len(event.get("id", "")) > FIELD_BYTES:
+        raise BadEvent("'id' must be at most 64 KiB long")
+
+    _fit_texts(event, masker)
+    if "usage" in event:
+        _fit_texts(event["usage"], masker)
+    if "facts" in event:
+        _fit_facts(event["facts"], masker)
+    if extra:
+        event["extra"] = _fit_extra(extra, masker)
+    return event
+
+
+def fit(text: str, masker: Masker) -> str:
+    """Masks before it cuts, since half a secret no longer looks like one."""
+    masked = masker.text(without_base64(text))
+    fitted = head_and_tail(masked)
+    return fitted if fitted is masked else head_and_tail(masker.text(fitted))
+
+
+def _fit_summary(summary: str, masker: Masker) -> str:
+    """Joining lines or cutting one can make a new match, so this goes on until nothing changes."""
+    for _ in range(4):
+        line = one_line(summary)
+        if line == summary:
+            break
+        summary = masker.text(line)
+    return one_line(summary)
+
+
+def default_summary(event: Event, masker: Masker) -> str:
+    start = " ".join(event.get("detail", "")[: 4 * SUMMARY_CHARS].split()) or event["kind"]
+    return _fit_summary(start if start == event.get("detail") else masker.text(start), masker)
+
+
+def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
+    # One look at all of them spares most events a look at each.
+    joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
+    is_suspect = _suspects_short(masker, joined) if len(joined) <= _SHORT_TEXT_CHARS else masker.suspects(joined)
+    if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
+        for name, value in record.items():
+            is_text = type(value) is str and name not in IDENTIFIERS
+            if is_text and (is_suspect or head_and_tail(without_base64(value)) != value):
+                record[name] = fit(value, masker)
+    if "summary" in record:
+        record["summary"] = _fit_summary(record["summary"], masker)
+
+
+_suspects_short = functools.lru_cache(maxsize=64)(Masker.suspects)
+"""A model's name or a call's outcome comes again in event after event."""
+
+
+def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
+    if "input" in facts:
+        facts["input"] = masked_json(facts["input"], masker)
+    for record in (facts, *facts.get("plan", ())):
+        _fit_texts(record, masker)
+
+
+def masked_json(text: str, masker: Masker) -> str:
+    """JSON text, masked value by value, since its escapes hide where their lines and quotes begin."""
+    try:
+        value = decode(text.encode()) if '"value"' in text or masker.suspects(text) else None
+        masked = masker.value(value)
+    except (NotJSON, RecursionError):
+        return text
+    return text if masked == value else readable(masked)
+
+
+def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:
+    """The fields that are not ours. An `extra` object gives its own, so that a stored event can be posted again."""
+    extra = {name: value for name, value in raw.items() if name not in READERS}
+    if type(extra.get("extra")) is dict:
+        extra = {**extra.pop("extra"), **extra}
+    usage = raw.get("usage")
+    if type(usage) is dict and (unknown := {key: item for key, item in usage.items() if key not in USAGE_READERS}):
+        extra["usage"] = unknown
+    for name, value in extra.items():
+        if is_too_deep(value, MAX_DEPTH - 1):
+            raise BadEvent(f"{name[:40]!r} is nested more than {MAX_DEPTH} levels deep")
+    return {name: value for name, value in extra.items() if value is not None}
+
+
+def _fit_extra(extra: dict[str, Any], masker: Masker) -> dict[str, Any]:
+    fitted = {}
+    for name, value in masker.value(without_inline_data(extra)).items():
+        if type(value) in (dict, list) and len(data := encode(value)) > FIELD_BYTES:
+            value = data.decode()
+        fitted[one_line(name)] = fit(value, masker) if type(value) is str else value
+    return fitted
+
+
+def without_inline_data(value: Any) -> Any:
+    """A JSON value with a note in place of each image or other base64 payload."""
+    if type(value) is str:
+        return without_base64(value)
+    if type(value) is list:
+        return [without_inline_data(item) for item in value]
+    if type(value) is not dict:
+        return value
+    is_payload = value.get("type") == "base64" or "mimeType" in value
+    key = "data" if is_payload else "base64"
+    if type(data := value.get(key)) is str and " " not in data[:64]:
+        media_type = value.get("media_type") or value.get("mimeType") or value.get("type")
+        value = {**value, key: base64_note(media_type if "/" in str(media_type) else None, data)}
+    return {name: without_inline_data(item) for name, item in value.items()}

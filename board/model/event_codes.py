@@ -1,0 +1,79 @@
+"""The little that the page must know of every event without reading it again: its kind, its result and its file."""
+
+import posixpath
+from collections.abc import Iterable
+from enum import IntEnum
+
+from board.model.event import Event
+
+KINDS = (
+    *("other", "session", "prompt", "message", "thinking", "plan", "read", "search", "edit", "command", "test"),
+    *("check", "git", "web", "subagent", "tool", "report", "wait", "idle", "error", "end", "usage"),
+)
+
+_KIND_NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
+_KIND_BITS = 5
+_CALL_NAME_CHARS = 200
+
+
+class Result(IntEnum):
+    UNSAID = 0
+    OK = 1
+    FAILED = 2
+    PENDING = 3
+    STOPPED = 4
+    """Denied, interrupted or left unfinished, which is no fault of the call."""
+
+
+TOOK_EFFECT = (Result.UNSAID, Result.OK)
+
+
+def result_of(event: Event) -> Result:
+    facts = event.get("facts")
+    if facts:
+        outcome = facts.get("outcome")
+        if outcome is not None and outcome != "done":
+            return Result.STOPPED
+        if outcome is None and facts.get("pending") and "ok" not in event:
+            return Result.PENDING
+    if "ok" in event:
+        return Result.OK if event["ok"] else Result.FAILED
+    return Result.FAILED if event["kind"] == "error" else Result.UNSAID
+
+
+def code_for(kind: str, result: Result) -> int:
+    """One byte, so that a whole timeline can be searched as a string."""
+    return _KIND_NUMBERS.get(kind, 0) | result << _KIND_BITS
+
+
+def result_in(code: int) -> Result:
+    return Result(code >> _KIND_BITS)
+
+
+def code_filter(kinds: Iterable[str] = KINDS, results: Iterable[Result] = tuple(Result)) -> bytes:
+    """A table for `bytes.translate` that turns these events' codes into 1, and all others into 0."""
+    chosen = {code_for(kind, result) for kind in kinds for result in results}
+    return bytes(code in chosen for code in range(256))
+
+
+def call_name(event: Event) -> str:
+    """The same for each try of one call."""
+    name: str = event.get("cmd") or (
+        f"{event.get('tool', event['kind'])} {posixpath.basename(event['file'])}"
+        if "file" in event
+        else event["summary"]
+    )
+    return " ".join(name[:_CALL_NAME_CHARS].split())
+
+
+def hunks_of(diff: str) -> str:
+    """Drops the file header that a whole patch starts with."""
+    if diff.startswith(("--- ", "diff ", "Index: ")) and (start := diff.find("\n@@")) >= 0:
+        return diff[start + 1 :]
+    return diff
+
+
+def lines_changed(diff: str) -> tuple[int, int]:
+    """Added and removed."""
+    hunks = "\n" + hunks_of(diff)
+    return hunks.count("\n+"), hunks.count("\n-")

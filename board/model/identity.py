@@ -1,0 +1,51 @@
+"""Who a session is, and the label and chip that follow from it."""
+
+import re
+from typing import NamedTuple
+
+from board.model.event import Event
+
+HEADLESS = "headless"
+"""The agent id of a run that a program started, for as long as no better one is known."""
+
+_TASK_NUMBER = re.compile(r"#?([0-9]+)(?:[-_]|\Z)")
+
+
+class Identity(NamedTuple):
+    """A sidecar's four values. No agent id means positively a person; an unknown session has no Identity at all."""
+
+    agent_id: str | None = None
+    name: str | None = None
+    model: str | None = None
+    task: str | None = None
+
+    def updated(self, newer: "Identity") -> "Identity":
+        """A value that is given replaces the old one; one that is omitted never erases it."""
+        name = newer.name or self.name
+        agent_id = newer.agent_id or self.agent_id or name
+        return Identity(agent_id, name, newer.model or self.model, newer.task or self.task)
+
+
+def named_by(event: Event) -> Identity:
+    return Identity(event.get("agent"), event.get("name"), event.get("model"), event.get("task"))
+
+
+def reveals_identity(event: Event, *, opens_session: bool, is_subagent: bool) -> bool:
+    """Whether the event says who an unknown session is. The default origin speaks only for a session it opens."""
+    if "agent" in event or "name" in event:
+        return True
+    if is_subagent:
+        return False  # a subagent is never the person
+    return bool(event.get("origin", "person" if opens_session else "unknown") == "person")
+
+
+def label(session_id: str, identity: Identity | None) -> str:
+    if identity is None or identity.agent_id is None:
+        return f"{'Session' if identity is None else 'You'} · {session_id[:8]}"
+    word = identity.name or ("Review" if identity.agent_id.startswith("review-") else "Agent")
+    number = _TASK_NUMBER.match(identity.task or "")
+    return f"{word} · #{number[1]}" if number else word
+
+
+def chip(model: str | None) -> str | None:
+    return (model or "").rpartition("/")[2].removeprefix("claude-") or None

@@ -1,0 +1,205 @@
+"""The fold: what a row needs to know of a timeline, in a size that does not grow with the timeline.
+
+The result depends only on which events the timeline holds, never on the order in which they came. That is why
+late events, revisions, removals and a restart cannot make two readers disagree.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypedDict, TypeVar
+
+import msgspec
+
+from board.model.event import Event, Outcome, PlanStep, ProcessFact
+
+T = TypeVar("T")
+
+TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
+_BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
+_SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
+_SESSION_FACTS = frozenset({"project", "host", "tty", "pane", "process", "plan"})
+_EARLIEST_WINS = frozenset({"first", "first_prompt"})
+
+Walk = Callable[[bool], Iterable[tuple[int, Event]]]
+"""Gives a timeline's (seq, event) pairs, newest first if its argument is true."""
+
+
+class Entry(msgspec.Struct, Generic[T], array_like=True, gc=False):
+    """A value, with the time and seq of the event that gave it."""
+
+    ts: float
+    seq: int
+    value: T
+
+    def is_after(self, other: "Entry[Any] | None") -> bool:
+        return other is None or (self.ts, self.seq) > (other.ts, other.seq)
+
+
+class OpenCall(msgspec.Struct, array_like=True, gc=False):
+    """A tool call that is in the log and has no result yet."""
+
+    ts: float
+    seq: int
+    summary: str
+    started: float | None
+
+
+class Line(TypedDict):
+    kind: str
+    summary: str
+
+
+class TurnEdge(TypedDict, total=False):
+    background: int | None
+    outcome: Outcome | None
+
+
+class Wait(TypedDict):
+    summary: str
+    call: str | None
+
+
+class _EntryOf(Generic[T]):
+    """An attribute of SessionState that gives the entry of the same name."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, state: "SessionState", _owner: type) -> Entry[T] | None:
+        return state.entries.get(self._name)
+
+
+class _ValueOf(Generic[T]):
+    """An attribute of SessionState that gives an entry's value."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, state: "SessionState", _owner: type) -> T | None:
+        entry = state.entries.get(self._name)
+        return None if entry is None else entry.value
+
+
+class _TimeOf:
+    """An attribute of SessionState that gives an entry's time."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, state: "SessionState", _owner: type) -> float | None:
+        entry = state.entries.get(self._name)
+        return None if entry is None else entry.ts
+
+
+class SessionState(msgspec.Struct, array_like=True):
+    """The latest value of everything that a row shows. `_values_of` says which events give which."""
+
+    count: int = 0
+    entries: dict[str, Entry[Any]] = {}
+    open_calls: dict[str, OpenCall] = {}
+
+    title = _ValueOf[str]("title")
+    parent = _ValueOf[str]("parent")
+    cwd = _ValueOf[str]("cwd")
+    branch = _ValueOf[str]("branch")
+    source = _ValueOf[str]("source")
+    model = _ValueOf[str]("model")
+    task = _ValueOf[str]("task")
+    project = _ValueOf[str]("project")
+    host = _ValueOf[str]("host")
+    tty = _ValueOf[str]("tty")
+    pane = _ValueOf[str]("pane")
+    process = _ValueOf[ProcessFact]("process")
+    plan = _ValueOf[list[PlanStep]]("plan")
+
+    last = _EntryOf[Line]()
+    doing = _EntryOf[Line]()
+    """The last event that was work, and not the start or end of a turn or session."""
+    activity = _EntryOf[str]()
+    """The kind of the last event that can change the status, which is any but `usage`."""
+    turn = _EntryOf[TurnEdge]()
+    """The last event that began or ended a turn."""
+    wait = _EntryOf[Wait]()
+    first_prompt = _EntryOf[str]()
+    last_prompt = _EntryOf[None]()
+    answer = _EntryOf[str]()
+    """The summary of the last message or report."""
+
+    activity_kind = _ValueOf[str]("activity")
+    first_prompt_summary = _ValueOf[str]("first_prompt")
+    started_at = _TimeOf("first")
+    last_at = _TimeOf("last")
+    active_at = _TimeOf("activity")
+    turn_at = _TimeOf("turn")
+    model_at = _TimeOf("model")
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.turn is not None and self.turn.value.get("outcome") == "interrupted"
+
+    def add(self, seq: int, event: Event) -> None:
+        self.count += 1
+        ts, entries = event["ts"], self.entries
+        for name, value in _values_of(event).items():
+            held = entries.get(name)
+            if held is None or (ts > held.ts or (ts == held.ts and seq > held.seq)) != (name in _EARLIEST_WINS):
+                entries[name] = Entry(ts, seq, value)
+        facts = event.get("facts")
+        if facts and facts.get("pending") and "id" in event and "ok" not in event and "outcome" not in facts:
+            self.open_calls[event["id"]] = OpenCall(ts, seq, event["summary"], facts.get("started"))
+
+    def replace(self, seq: int, old: Event, new: Event | None, walk: Walk) -> None:
+        """Takes `old` out and puts `new` in. `walk` must already show the change.
+
+        A value that only `old` gave is recomputed by scanning the timeline. In a long session that can read the
+        whole log.
+        """
+        self.count -= 1
+        self.open_calls.pop(old["id"], None)
+        lost = {name for name, entry in self.entries.items() if entry.seq == seq}
+        for name in lost:
+            del self.entries[name]
+        if new is not None:
+            self.add(seq, new)
+            if new["ts"] == old["ts"]:
+                lost -= self.entries.keys()
+        self._recompute(lost & _EARLIEST_WINS, walk(False))
+        self._recompute(lost - _EARLIEST_WINS, walk(True))
+
+    def _recompute(self, names: set[str], events: Iterable[tuple[int, Event]]) -> None:
+        if not names:
+            return
+        for seq, event in events:
+            values = _values_of(event)
+            for name in names & values.keys():
+                self.entries[name] = Entry(event["ts"], seq, values[name])
+            names = names - values.keys()
+            if not names:
+                return
+
+
+def _values_of(event: Event) -> dict[str, object]:
+    kind, summary = event["kind"], event["summary"]
+    facts = event.get("facts")
+    line: Line = {"kind": kind, "summary": summary}
+    values: dict[str, object] = {"first": None, "last": line}
+    if kind != "usage":
+        values["activity"] = kind
+    if kind not in _BOOKKEEPING:
+        values["doing"] = line
+    if kind in TURN_EDGES:
+        values["turn"] = TurnEdge(background=facts.get("background"), outcome=facts.get("outcome")) if facts else {}
+    if kind == "prompt":
+        values["first_prompt"] = summary
+        values["last_prompt"] = None
+    elif kind in ("message", "report"):
+        values["answer"] = summary
+    elif kind == "wait":
+        values["wait"] = Wait(summary=summary, call=facts.get("call") if facts else None)
+    fields: Mapping[str, object] = event
+    for name in _SESSION_FIELDS.intersection(fields):
+        values[name] = fields[name]
+    if facts:
+        fields = facts
+        for name in _SESSION_FACTS.intersection(fields):
+            values[name] = fields[name]
+    return values

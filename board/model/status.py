@@ -1,0 +1,73 @@
+"""A session's status, from its state, the clock and what is known of its process."""
+
+from typing import Literal, NamedTuple
+
+from board.model.state import OpenCall, SessionState
+
+Status = Literal["waiting", "working", "idle", "quiet", "ended"]
+
+STATUSES: tuple[Status, ...] = ("waiting", "working", "idle", "quiet", "ended")
+QUIET_AFTER = 15 * 60
+QUIET_AFTER_WAITING = 24 * 60 * 60
+
+AT_REST = frozenset({"session", "idle", "report", "error"})
+
+
+class StatusInfo(NamedTuple):
+    status: Status
+    since: float
+    summary: str | None = None
+    """What it waits for, or the live line of what it is running."""
+
+
+class Presence(NamedTuple):
+    """The agent's process is alive. Some agents also say what status they are in."""
+
+    reported: StatusInfo | None = None
+
+
+def own_status(state: SessionState, live: StatusInfo | None, presence: Presence | None, now: float) -> StatusInfo:
+    """Leaves subagents aside."""
+    current = live or _logged_status(state, now)
+    if current.status == "ended":
+        return current
+    heard = max(current.since, state.active_at or 0)
+    if presence is None:
+        limit = QUIET_AFTER_WAITING if current.status == "waiting" else QUIET_AFTER
+        return StatusInfo("quiet", heard) if now - heard >= limit else current
+    reported = presence.reported
+    if reported and reported.status == "idle" and state.activity_kind in AT_REST:
+        return current  # the log also knows of background work
+    # Claude Code may write a call's transcript line after it has opened the dialog for it.
+    if reported and reported.status != current.status and (reported.since > heard or reported.status == "waiting"):
+        call = running_call(state)
+        return reported._replace(summary=call.summary) if call and reported.status != "idle" else reported
+    return current
+
+
+def running_call(state: SessionState) -> OpenCall | None:
+    """The newest call of this turn that has no result."""
+    call = max(state.open_calls.values(), key=lambda call: (call.ts, call.seq), default=None)
+    turn = state.turn
+    return call if call and (turn is None or (call.ts, call.seq) > (turn.ts, turn.seq)) else None
+
+
+def _logged_status(state: SessionState, now: float) -> StatusInfo:
+    activity = state.activity
+    if activity is None:
+        return StatusInfo("idle", state.last_at or 0)
+    wait = state.wait
+    if wait and wait.is_after(state.turn):
+        # A wait for one call lasts until that call runs or ends, whatever else the model streams meanwhile.
+        call = state.open_calls.get(wait.value["call"])
+        if (call is not None and call.started is None) if wait.value["call"] else wait.seq == activity.seq:
+            return StatusInfo("waiting", wait.ts, wait.value["summary"])
+    if activity.value == "end":
+        return StatusInfo("ended", activity.ts)
+    if activity.value in AT_REST:
+        # Background work that says nothing for this long is a server or a watcher, and will never finish.
+        has_background_work = state.turn and state.turn.value.get("background") and now - activity.ts < QUIET_AFTER
+        return StatusInfo("working" if has_background_work else "idle", activity.ts)
+    if call := running_call(state):
+        return StatusInfo("working", call.started or call.ts, call.summary)
+    return StatusInfo("working", activity.ts)

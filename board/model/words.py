@@ -1,0 +1,124 @@
+"""What counts as a word. Events and queries are folded alike, and SQLite then only splits at ASCII punctuation."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from board.model.event import Event
+from board.model.event_codes import TOOK_EFFECT, result_of
+
+# Private-use characters fold to a space, so no text or query can spell these.
+_GAP = " \ue000 "
+_PATH_PART = "\ue001"
+_KIND = "\ue002"
+
+SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
+WORD = re.compile(f"[^{SEPARATORS}]+")
+_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_ASCII_WORDS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
+_UNSPACED_SCRIPTS = (
+    (0x0E00, 0x0EFF),  # Thai and Lao
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x2E80, 0x9FFF),  # Chinese and Japanese
+    (0xAC00, 0xD7AF),  # Korean, whose particles join their word
+    (0xF900, 0xFAFF),
+    (0x20000, 0x3FFFF),
+)
+_STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_FIRST_PICTURE = "\u2600"
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def folded_letter(letter: str) -> str:
+    """Where a script has no spaces, each letter is a word, and a query for several is a phrase."""
+    if letter.isascii():
+        return letter
+    plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", letter))).translate(_STROKED)
+    parts = []
+    for part in plain:
+        category = unicodedata.category(part)
+        is_letter = category[0] in "LMN"
+        is_unspaced = any(first <= ord(part) <= last for first, last in _UNSPACED_SCRIPTS)
+        if part.isascii():
+            parts.append(part)
+        elif is_unspaced if is_letter else category == "So" and part >= _FIRST_PICTURE:
+            parts.append(f" {part} ")
+        else:
+            parts.append(part.casefold() if is_letter else " ")
+    return "".join(parts)
+
+
+def fold(text: str) -> str:
+    """Without accents. ASCII letters keep their case, which shows where the words in camelCase start."""
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda run: "".join(map(folded_letter, run[0])), unicodedata.normalize("NFC", text))
+
+
+def without_humps(folded: str) -> str:
+    return _HUMP.sub(r" \g<0>", folded)
+
+
+def is_word_edge(folded: str, at: int) -> bool:
+    return not (at and WORD.match(folded[at - 1]) and WORD.match(folded[at : at + 1])) or bool(_HUMP.match(folded, at))
+
+
+def path_words(path: str) -> list[str]:
+    """A word for each part of a path, so that `cart.py` is not found in `test_cart.py`."""
+    parts = fold(path).lower().replace("\\", "/").split("/")
+    return [_PATH_PART + part.encode().hex() for part in parts if part not in ("", ".")]
+
+
+@functools.lru_cache(maxsize=64)
+def kind_word(kind: str) -> str:
+    return _KIND + kind.lower().encode().hex()
+
+
+def texts_of(event: Event) -> list[str]:
+    """All that is searched, the best place for a snippet first."""
+    texts = [event[name] for name in ("cmd", "detail", "diff") if name in event]
+    if not _is_start_of(event["summary"], event.get("detail", "")):
+        texts.append(event["summary"])
+    texts += [event[name] for name in ("file", "tool", "title") if name in event]
+    if facts := event.get("facts"):
+        if "input" in facts:
+            texts.append(_ESCAPED_SPACE.sub(" ", facts["input"]))
+        texts += [step["text"] for step in facts.get("plan", ())]
+    if "extra" in event:
+        texts += _leaves(event["extra"])
+    return [_TERMINAL_CODE.sub("", text) if "\x1b" in text else text for text in texts]
+
+
+def document(event: Event) -> str:
+    """The event as the index takes it. A camelCase word is there twice: whole in its place, and in parts at the end."""
+    text = _GAP.join(dict.fromkeys(map(fold, texts_of(event))))
+    pieces = [text, kind_word(event["kind"])]
+    if _HUMP.search(text):
+        words = set(text.encode().translate(_ASCII_WORDS).split())
+        mixed = (word.decode() for word in words if not word.islower())
+        pieces.append(without_humps(_GAP.join(filter(_HUMP.search, mixed))))
+    if event["kind"] == "edit" and "file" in event and result_of(event) in TOOK_EFFECT:
+        pieces.append(" ".join(path_words(event["file"])))
+    return _GAP.join(pieces)
+
+
+def _is_start_of(summary: str, detail: str) -> bool:
+    """As most summaries are. They may end in half a word, which must not be found."""
+    if not summary.endswith("…"):
+        return summary == detail
+    return detail.startswith(summary[:-1]) or " ".join(detail[:1200].split()).startswith(summary[:-1])
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif type(value) in (str, int, float):
+        yield str(value)

@@ -1,1 +1,0 @@
-"""The sender's side: getting events and hook payloads to a board, also one that is down. Standard library only."""

@@ -1,0 +1,1 @@
+"""Answers to questions about sessions. Pages, routes and commands only present them."""

@@ -1,0 +1,100 @@
+"""Sessions as JSON Lines that another board imports: for each a header with its identity, then its events."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from board.model import fields
+from board.model.cleaning import BadEvent, clean, fit
+from board.model.event import Event
+from board.model.identity import Identity
+from board.model.jsontext import encode
+from board.model.masking import Masker
+from board.model.text import one_line
+from board.store.log_lines import LATEST_TS
+from board.store.sidecar import identity_in, sidecar_content
+
+EXPORT_VERSION = 1
+
+_HEADER = "boardExport"
+
+
+class Restorable(NamedTuple):
+    session_id: str
+    identity: Identity | None
+    title: str | None
+    events: list[tuple[Event, int]]
+    """Each with how many events just like it come earlier in its session."""
+
+
+def is_header(line: Any) -> bool:
+    return type(line) is dict and _HEADER in line
+
+
+def header_line(session_id: str, identity: Identity | None, title: str | None) -> bytes:
+    who = identity and sidecar_content(identity)
+    return encode({_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title}) + b"\n"
+
+
+def likeness(event: Event) -> bytes:
+    """Equal for equal events, wherever they stand. An event with no id is known by this."""
+    return msgspec.json.encode({name: value for name, value in event.items() if name != "seq"}, order="sorted")
+
+
+class EventLines:
+    """Takes one session's events in timeline order."""
+
+    def __init__(self) -> None:
+        self._ts = None
+        self._seen: Counter[bytes] = Counter()
+
+    def line(self, event: Event) -> bytes:
+        line = {name: value for name, value in event.items() if name != "seq"}
+        if "id" not in event:
+            if event["ts"] != self._ts:
+                self._ts, self._seen = event["ts"], Counter()
+            if repeat := self._seen[key := likeness(event)]:
+                line["repeat"] = repeat
+            self._seen[key] += 1
+        return encode(line) + b"\n"
+
+
+def restorables(lines: list[Any], masker: Masker) -> Iterator[Restorable]:
+    """Raises BadEvent, naming the line."""
+    session: Restorable | None = None
+    for number, line in enumerate(lines, 1):
+        try:
+            if is_header(line):
+                yield (session := _read_header(line, masker))
+            elif session is None:
+                raise ValueError("an export starts with a header, as `board export --format jsonl` writes it")
+            else:
+                session.events.append(_read_event(line, session.session_id, masker))
+        except ValueError as error:
+            raise BadEvent(f"line {number} of {len(lines)}: {error}; none of them was stored") from None
+
+
+def _read_header(line: dict[str, Any], masker: Masker) -> Restorable:
+    if line[_HEADER] != EXPORT_VERSION:
+        raise ValueError(f"this board reads exports of version {EXPORT_VERSION} only: upgrade it")
+    try:
+        session_id = fields.session_id(line.get("session"))
+    except ValueError as error:
+        raise ValueError(f"'session' {error}") from None
+    identity = identity_in(line.get("who"), masker)
+    if identity is None and line.get("who") is not None:
+        raise ValueError("'who' must be null, or hold agentId, name, model and task")
+    title = one_line(fit(line["title"], masker)) if type(line.get("title")) is str else None
+    return Restorable(session_id, identity, title, [])
+
+
+def _read_event(line: Any, session_id: str, masker: Masker) -> tuple[Event, int]:
+    repeat = line.pop("repeat", 0) if type(line) is dict else 0
+    event = clean(line, masker)
+    if event["session"] != session_id:
+        raise ValueError("'session' is not that of the header before it")
+    if not 0 <= event.get("ts", -1) <= LATEST_TS or type(repeat) is not int or event.pop("running", False):
+        raise ValueError("an exported event has a 'ts' before the year 3000, is not 'running', and counts in 'repeat'")
+    return event, repeat

@@ -1,0 +1,131 @@
+"""Watches the agents' processes: a living one keeps its session from going quiet, and a dead one ends it."""
+
+import os
+from collections.abc import Callable, Sequence
+
+import psutil
+
+from board.agents.shared.hook_facts import left_unfinished
+from board.agents.spec import CLOCK_SLACK_SECONDS, AgentProcess, AgentSpec
+from board.engine.ingest import Ingest
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.cleaning import clean
+from board.model.status import Presence
+
+_LOOKS_BEFORE_GONE = 2
+
+
+class Processes:
+    def __init__(
+        self, sources: Sequence[AgentSpec], registry: Registry, ingest: Ingest, is_caught_up: Callable[[], bool]
+    ) -> None:
+        self._sources = sources
+        self._registry = registry
+        self._ingest = ingest
+        self._is_caught_up = is_caught_up
+        self._namespace = _own_pid_namespace()
+        self._watched: dict[str, AgentProcess] = {}
+        self._handles: dict[str, psutil.Process] = {}
+        self._missed: dict[str, int] = {}
+        self._has_seen_history = False
+
+    async def look(self) -> None:
+        is_caught_up = self._is_caught_up()
+        for_history = is_caught_up and not self._has_seen_history
+        self._has_seen_history |= is_caught_up
+        sessions = self._registry.newest_first() if for_history else self._registry.live()
+        self._watched |= {
+            session.id: agent_process for session in sessions if (agent_process := self._from_log(session))
+        }
+        told = [agent_process for source in self._sources for agent_process in source.running_processes()]
+        # A file that a killed process left behind says less than one whose process lives.
+        for agent_process in sorted(filter(self._is_local, told), key=lambda agent_process: agent_process.seen):
+            held = self._watched.get(agent_process.session_id)
+            if held is None or agent_process.find() or not held.find():
+                self._watched[agent_process.session_id] = agent_process
+        running = {
+            agent_process.pid: agent_process.session_id for agent_process in told if self._is_local(agent_process)
+        }
+        for agent_process in list(self._watched.values()):
+            # After /clear or /resume, the process lives on in another session.
+            has_moved_on = running.get(agent_process.pid, agent_process.session_id) != agent_process.session_id
+            self._check(agent_process, not has_moved_on and self._is_alive(agent_process), is_caught_up)
+
+    def _from_log(self, session: Session) -> AgentProcess | None:
+        process = session.state.process
+        if process is None or session.state.host or session.state.activity_kind == "end":
+            return None
+        agent_process = AgentProcess(session.id, process["pid"], process["seen"], process.get("namespace"), None)
+        return agent_process if self._is_local(agent_process) else None
+
+    def _is_local(self, agent_process: AgentProcess) -> bool:
+        """A pid from a container means nothing here."""
+        return agent_process.namespace in (None, self._namespace)
+
+    def _is_alive(self, agent_process: AgentProcess) -> bool:
+        handle: psutil.Process | None = self._handles.get(agent_process.session_id)
+        if handle is None or handle.pid != agent_process.pid:
+            handle = agent_process.find()
+        if handle is None:
+            return False
+        try:
+            if not handle.is_running() or handle.status() == psutil.STATUS_ZOMBIE:
+                return False
+        except psutil.NoSuchProcess:
+            return False
+        except psutil.AccessDenied:
+            pass
+        self._handles[agent_process.session_id] = handle
+        return True
+
+    def _check(self, agent_process: AgentProcess, is_alive: bool, is_caught_up: bool) -> None:
+        session_id = agent_process.session_id
+        session = self._registry.get(session_id)
+        presence = Presence(agent_process.state) if is_alive else None
+        if session and session.presence != presence and (is_alive or self._missed.get(session_id)):
+            if session.presence is None and agent_process.state:
+                self._resume(session, agent_process.state.since - CLOCK_SLACK_SECONDS)
+            session.presence = presence
+            self._registry.changed(session)
+        # Its last hooks and transcript lines get a moment to arrive, so that the end comes after them.
+        self._missed[session_id] = 0 if is_alive else self._missed.get(session_id, 0) + 1
+        if self._missed[session_id] >= _LOOKS_BEFORE_GONE and is_caught_up:
+            if session:
+                self._end(session, agent_process)
+            del self._watched[session_id], self._missed[session_id]
+            self._handles.pop(session_id, None)
+
+    def _resume(self, session: Session, since: float) -> None:
+        """A living process says that it runs a session which had ended."""
+        now, activity = self._registry.clock(), session.state.activity
+        if activity and activity.value == "end" and now - activity.ts > CLOCK_SLACK_SECONDS:
+            back = {
+                "session": session.id,
+                "ts": max(activity.ts + 0.001, since),
+                "kind": "session",
+                "summary": "Session resumed",
+            }
+            self._ingest.merge([clean(back, self._registry.masker)])
+
+    def _end(self, session: Session, agent_process: AgentProcess) -> None:
+        """Stored once for each process, so that it holds after a restart and a later event still revives it."""
+        if session.state.activity_kind == "end":
+            return
+        family = [session, *self._registry.descendants(session)]
+        last_heard = max(member.last_active for member in family) + 0.001
+        at = max(last_heard, self._registry.clock()) if session.id in self._handles else last_heard
+        event_id = f"gone-{agent_process.pid}"
+        if self._registry.open(session.id).log.find(event_id):
+            if session.id not in self._handles:
+                return
+            event_id += f"-{at:.3f}"  # the same process came back to it, and has left again
+        gone = {"session": session.id, "id": event_id, "ts": at, "kind": "end", "summary": "Its process is gone"}
+        self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
+
+
+def _own_pid_namespace() -> str | None:
+    try:
+        return str(os.stat("/proc/self/ns/pid").st_ino)
+    except OSError:
+        return None

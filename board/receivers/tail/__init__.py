@@ -1,0 +1,1 @@
+"""The receiver for transcripts that an agent appends to."""

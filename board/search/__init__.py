@@ -1,1 +1,0 @@
-"""Full-text search: an index under `cache/` that trails the logs, and the queries on it."""

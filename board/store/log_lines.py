@@ -1,0 +1,53 @@
+"""Reads a log's lines as events, checked and masked, since any program may have written them."""
+
+from collections.abc import Iterable
+from typing import IO
+
+from board.model.cleaning import clean
+from board.model.event import Event
+from board.model.jsontext import NotJSON, decode
+from board.model.masking import Masker
+from board.model.revision import Versions, first_version, next_version
+from board.store.lines import salvage
+from board.store.logfile import LogChanged, read_line
+
+LATEST_TS = 32_503_680_000  # the year 3000; later dates break the platform's calendar functions
+
+Span = tuple[int, int]
+"""Where a line starts and ends."""
+
+
+def parse_line(data: bytes | None, session_id: str, masker: Masker) -> tuple[Event | None, str | None]:
+    """A line's event, and what is wrong with the line. It may have both, or neither."""
+    if data is None:
+        return None, "longer than 128 MiB"
+    if data.isspace():
+        return None, None
+    problem = None
+    try:
+        raw = decode(data)
+    except NotJSON:
+        raw, problem = salvage(data), "not JSON"
+    if type(raw) is dict:
+        raw["session"] = session_id  # the file's name decides, so a renamed copy is a new session
+    try:
+        event = clean(raw, masker)
+    except ValueError as error:
+        return None, problem or masker.text(str(error))
+    if event.get("ts", 0) > LATEST_TS:
+        return None, "'ts' is after the year 3000"
+    return None if event.get("running") else event, problem
+
+
+def read_versions(
+    file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker, versions: Versions | None = None
+) -> Versions:
+    """One event's versions, added to those that are given. Raises LogChanged if the lines are no longer there."""
+    versions = Versions() if versions is None else versions
+    for start, end in spans:
+        event, _ = parse_line(read_line(file, start, end - start), session_id, masker)
+        if event is None:
+            raise LogChanged
+        # Another program's line may lack fields that all of ours have.
+        versions.add(next_version(event, versions.current, masker) if versions else first_version(event, 0, masker))
+    return versions

@@ -1,0 +1,41 @@
+"""What the owner has said about sessions: their titles, and which were seen, dismissed or forgotten."""
+
+import contextlib
+from collections.abc import Collection
+from pathlib import Path
+
+from board.model.identity import HEADLESS, Identity
+from board.store.forgotten import Forgotten, entry
+from board.store.joins import Joins
+from board.store.state_table import StateTable
+
+
+class OwnerMarks:
+    def __init__(self, folder: Path) -> None:
+        self.titles = StateTable(folder, "titles")
+        self.seen = StateTable(folder, "seen")
+        """When the owner last saw each session at rest."""
+        self.dismissed = StateTable(folder, "dismissed")
+        """When, and how many events the session and its subagents had then."""
+        self.forgotten = Forgotten(folder)
+        self.joins = Joins(folder)
+        self._board = StateTable(folder, "board")
+
+    def erase(self, session_ids: Collection[str]) -> None:
+        for table in (self.titles, self.seen, self.dismissed):
+            table.erase(session_ids)
+
+    def forget_joined(self, rows: Collection[str]) -> None:
+        """A driven agent's own records are forgotten with the row that they joined."""
+        if own_ids := self.joins.joined_to(set(rows)):
+            untils = {own_id: self.forgotten[self.joins.row_of(own_id)]["until"] for own_id in own_ids}
+            self.forgotten.update({own_id: entry(until, Identity(HEADLESS), None) for own_id, until in untils.items()})
+            self.joins.erase(own_ids)
+
+    def first_start(self, now: float) -> float:
+        """When this home was first served. What finished earlier is history, and no news."""
+        if type(self._board.get("firstStart")) not in (int, float):
+            with contextlib.suppress(OSError):
+                self._board.update({"firstStart": now})
+        start = self._board.get("firstStart")
+        return start if isinstance(start, int | float) else now

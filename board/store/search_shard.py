@@ -1,0 +1,239 @@
+"""One file of the index, which holds the words of some whole sessions and none of their text.
+
+Words cannot be taken out of such a file for certain. A revised event's old words are only disowned, and when a
+log is deleted or replaced, its shard is deleted too and the other sessions in it are indexed again.
+Everything here blocks, so it runs in a thread or a worker.
+"""
+
+import contextlib
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+
+from board.model.jsontext import decode
+from board.model.masking import Masker
+from board.model.words import document
+from board.store.cache import connect_to_existing
+from board.store.log_lines import LATEST_TS, Span, read_versions
+from board.store.logfile import FilePosition, LogChanged, read_line, reading
+from board.system.config import Masking
+
+# A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
+_COUNT_BITS = 18
+_SCHEMA = """
+CREATE TABLE settings (made_by TEXT);
+CREATE TABLE logs (number INTEGER PRIMARY KEY, session TEXT UNIQUE, reach BLOB);
+CREATE TABLE events (id INTEGER PRIMARY KEY, log INTEGER, seq INTEGER, ts REAL, spans BLOB);
+CREATE INDEX events_by_seq ON events (log, seq);
+CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='ascii');
+INSERT INTO words (words, rank) VALUES ('automerge', 8), ('hashsize', 16777216);
+"""
+
+
+class Outdated(Exception):
+    """The shard is of another version, or holds a log that has since been replaced."""
+
+
+class IndexedOffset(msgspec.Struct, array_like=True):
+    """How much of a log is indexed."""
+
+    lines: int = 0
+    offset: int = 0
+    position: FilePosition = msgspec.field(default_factory=FilePosition)
+    """The log as it was then, to know it again by."""
+
+
+class IndexBatch(NamedTuple):
+    session_id: str
+    path: str
+    before: IndexedOffset
+    after: IndexedOffset
+    own_from: int
+    ends: Sequence[int]
+    """Of the last line before the new ones, and of each of those."""
+    seqs: Sequence[int]
+    """For each new line, the event that it is a version of, or 0."""
+    revised: dict[int, list[Span]]
+    """All the lines of each event that a new line revises."""
+
+    def events(self) -> dict[int, list[Span]]:
+        return {seq: [span] for seq, span in zip(self.seqs, pairwise(self.ends), strict=True) if seq} | self.revised
+
+
+class Contents(NamedTuple):
+    offsets: dict[str, IndexedOffset]
+    newest: int
+    """The millisecond of its latest event."""
+
+
+class Match(NamedTuple):
+    """They sort by time, and the same way however the index came to be built."""
+
+    millisecond: int
+    ts: float
+    session_id: str
+    seq: int
+    spans: bytes = b""
+
+
+class _Row(NamedTuple):
+    ts: float
+    log: int
+    seq: int
+    spans: bytes
+    text: str
+
+
+def millisecond_of(ts: float) -> int:
+    return int(min(ts, LATEST_TS) * 1000)
+
+
+def create(path: Path, made_by: str) -> None:
+    path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    delete(path)
+    path.touch(mode=0o600)
+    with _opened(path) as db:
+        db.executescript(f"BEGIN; {_SCHEMA}")
+        db.execute("INSERT INTO settings VALUES (?)", (made_by,))
+
+
+def delete(path: Path) -> None:
+    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def contents(path: Path, made_by: str) -> Contents:
+    with _opened(path) as db:
+        db.execute("BEGIN IMMEDIATE")  # waits for the worker of a daemon that was just killed
+        if db.execute("SELECT made_by FROM settings").fetchall() != [(made_by,)]:
+            raise Outdated
+        logs = db.execute("SELECT session, reach FROM logs").fetchall()
+        try:
+            return Contents(
+                {session: msgspec.msgpack.decode(data, type=IndexedOffset) for session, data in logs}, _newest(db)
+            )
+        except (ValueError, TypeError):
+            raise Outdated from None
+
+
+def add(path: Path, additions: list[IndexBatch], masking: Masking) -> Contents:
+    """Returns what was added. A log that is changing under it is left out."""
+    masker = masking.masker()
+    offsets = {}
+    rows: list[_Row] = []
+    with _opened(path) as db:
+        db.execute("BEGIN IMMEDIATE")
+        for addition in additions:
+            try:
+                events = list(_documents(addition, masker))
+            except OSError:
+                continue
+            log = _note_reach(db, addition)
+            revised = [(log, seq) for seq in addition.revised if seq <= addition.before.lines]
+            db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", revised)
+            rows += [_Row(ts, log, seq, msgspec.msgpack.encode(spans), text) for ts, seq, spans, text in events]
+            offsets[addition.session_id] = addition.after
+        rows.sort()  # FTS5 starts a new segment whenever an id is lower than the last
+        numbered = list(zip(_free_ids(db, rows), rows, strict=True))
+        values = [(row_id, row.log, row.seq, row.ts, row.spans) for row_id, row in numbered]
+        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", values)
+        db.executemany(
+            "INSERT INTO words (rowid, text) VALUES (?, ?)", [(row_id, row.text) for row_id, row in numbered]
+        )
+        return Contents(offsets, _newest(db))
+
+
+def matches(
+    path: Path,
+    expression: str,
+    sessions: Collection[str] | None,
+    between: tuple[float, Match],
+    limit: int,
+    most_a_session: int | None,
+) -> list[Match]:
+    """At least the `limit` newest, if there are that many."""
+    since, before = between
+    values: list[object] = [expression, millisecond_of(since) << _COUNT_BITS, before.millisecond + 1 << _COUNT_BITS]
+    chosen = ""
+    if sessions is not None:
+        chosen = "AND +session IN (SELECT value FROM json_each(?))"
+        values.append(msgspec.json.encode(list(sessions)).decode())
+    query = f"""
+        SELECT id >> {_COUNT_BITS}, ts, session, seq, spans
+        FROM words CROSS JOIN events ON id = words.rowid CROSS JOIN logs ON number = log
+        WHERE words MATCH ? AND words.rowid >= ? AND words.rowid < ? {chosen} ORDER BY words.rowid DESC
+    """
+    found: list[Match] = []
+    taken: Counter[str] = Counter()
+    with _opened(path) as db, contextlib.closing(db.execute(query, values)) as rows:
+        for match in map(Match._make, rows):
+            if len(found) >= limit and match.millisecond != found[-1].millisecond:
+                break
+            if match.ts >= since and match[:4] < before[:4] and taken[match.session_id] != most_a_session:
+                found.append(match)
+                taken[match.session_id] += 1
+    return found
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """For one transaction. No file stays open, so a deleted shard is really gone."""
+    with connect_to_existing(path) as db, db:
+        db.execute("PRAGMA cache_spill = OFF")  # or a writer would lock readers out long before it commits
+        yield db
+
+
+def _documents(addition: IndexBatch, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:
+    with reading(addition.path) as (file, stamp):
+        if not addition.after.position.fits(file, stamp):
+            raise LogChanged
+        if not addition.before.position.fits(file, stamp):
+            raise Outdated
+        for seq, spans in addition.events().items():
+            (start, end), *revisions = spans
+            if start >= addition.own_from and not revisions and (own := _own_document(file, start, end)):
+                yield own[0], seq, spans, own[1]
+            elif not (event := read_versions(file, spans, addition.session_id, masker).current).get("removed"):
+                yield event["ts"], seq, spans, document(event)
+
+
+def _own_document(file: IO[bytes], start: int, end: int) -> tuple[float, str] | None:
+    """Checking and masking our own lines again would double the work. None if it is not as we wrote it."""
+    try:
+        event = decode(read_line(file, start, end - start))
+        return None if event.get("removed") else (float(event["ts"]), document(event))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _note_reach(db: sqlite3.Connection, addition: IndexBatch) -> int:
+    held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (addition.session_id,)).fetchone()
+    number, reach = held or (None, msgspec.msgpack.encode(IndexedOffset()))
+    if reach != msgspec.msgpack.encode(addition.before):
+        raise Outdated
+    values = (number, addition.session_id, msgspec.msgpack.encode(addition.after))
+    return db.execute("REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid or 0
+
+
+def _free_ids(db: sqlite3.Connection, rows: list[_Row]) -> Iterator[int]:
+    """Rising, and never one that was used before: the words of a disowned row still point to it."""
+    row_id = -1
+    for row in rows:
+        row_id = max(row_id + 1, millisecond_of(row.ts) << _COUNT_BITS)
+        while row_id % (1 << _COUNT_BITS) == 0:
+            query = "SELECT max(id) FROM events WHERE id >= ? AND id < ?"
+            (taken,) = db.execute(query, (row_id, row_id + (1 << _COUNT_BITS))).fetchone()
+            if taken is None:
+                break
+            row_id = taken + 1
+        yield row_id
+
+
+def _newest(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT max(id) FROM events").fetchone()[0] or 0) >> _COUNT_BITS

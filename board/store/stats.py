@@ -1,0 +1,107 @@
+"""What a row shows beyond the digest. It follows from the timeline alone, and is small enough to keep in memory."""
+
+import heapq
+from collections import Counter, defaultdict
+from itertools import pairwise
+from zlib import crc32
+
+import msgspec
+
+from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
+from board.model.state import TURN_EDGES
+from board.model.status import StatusInfo
+from board.store.ledger import slot_of
+from board.store.spans import spans_of
+from board.store.timeline import Timeline
+
+SPARKLINE_MINUTES = 20
+
+_RECENT_FILES = 12
+_FILE_HASHES = 64
+_CALLS_LOOKED_AT = 100
+_EDITS = code_filter(["edit"], TOOK_EFFECT)
+_TESTS = code_filter(["test"], (Result.UNSAID, Result.OK, Result.FAILED))
+_WAITS = code_filter(["wait"])
+_PROMPTS = code_filter(["prompt"])
+_WORK = code_filter(set(KINDS) - {"session", "end", "usage"})
+_IN_TURN = code_filter(set(KINDS) - {"session", "end", "usage", "idle", "other"})
+_EDGES = code_filter(TURN_EDGES)
+
+
+class TestRun(msgspec.Struct, array_like=True, gc=False):
+    ts: float
+    seq: int
+    result: Result
+    is_before_edit: bool
+
+
+class SessionStats(msgspec.Struct, array_like=True, gc=False):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    file_hashes: tuple[int, ...] = ()
+    """Lets a family of sessions count a shared file once."""
+    recent_files: tuple[tuple[float, str], ...] = ()
+    edited_at: float | None = None
+    test: TestRun | None = None
+    worked_at: float | None = None
+    """Opening and closing a session is no work."""
+    turn: int | None = None
+    """The seq of the event that the latest turn follows, which tells one finish from the next."""
+    failing: tuple[int, str] | None = None
+    """How often in a row one call has failed since the last prompt, and which."""
+    events_per_minute: bytes = b""
+    """Events in each minute, up to the one that holds the last event."""
+    waits: tuple[tuple[int, float], ...] = ()
+    """The seconds of the answered waits that began in each of the ledger's slots."""
+
+
+def compute_stats(timeline: Timeline) -> SessionStats:
+    if not timeline.order:
+        return SessionStats()
+    event_index, order, times = timeline.event_index, timeline.order, timeline.times
+    files = event_index.files
+    edit, test, work, prompt = (timeline.last(chosen) for chosen in (_EDITS, _TESTS, _WORK, _PROMPTS))
+    edge = timeline.last(_EDGES, before=timeline.last(_IN_TURN) or 0)
+    minute = int(times[order[-1]] // 60) + 1
+    minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(SPARKLINE_MINUTES, -1, -1)]
+    return SessionStats(
+        files=len(files),
+        added=sum(file.added for file in files.values()),
+        removed=sum(file.removed for file in files.values()),
+        file_hashes=tuple(sorted(crc32(path.encode()) for path in files)[:_FILE_HASHES]),
+        recent_files=tuple(
+            heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
+        ),
+        edited_at=None if edit is None else times[order[edit]],
+        test=None if test is None else _test_run(timeline, test, edit),
+        worked_at=None if work is None else times[order[work]],
+        turn=None if edge is None else order[edge],
+        failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
+        events_per_minute=bytes(min(255, end - start) for start, end in pairwise(minutes)),
+        waits=_waits(timeline),
+    )
+
+
+def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
+    waited: defaultdict[int, float] = defaultdict(float)
+    if timeline.last(_WAITS) is not None:
+        for wait in spans_of(timeline, StatusInfo("ended", 0), 0).waits:
+            waited[slot_of(wait.start)] += wait.end - wait.start
+    return tuple((slot, seconds) for slot, seconds in waited.items() if seconds)
+
+
+def _test_run(timeline: Timeline, at: int, last_edit: int | None) -> TestRun:
+    seq = timeline.order[at]
+    return TestRun(timeline.times[seq], seq, result_in(timeline.event_index.codes[at]), at < (last_edit or 0))
+
+
+def _longest_failing(timeline: Timeline, start: int) -> tuple[int, str] | None:
+    event_index = timeline.event_index
+    if not event_index.failed_calls:
+        return None
+    failures: Counter[int] = Counter()
+    for call, code in zip(event_index.calls[start:], event_index.codes[start:], strict=True):
+        if call in event_index.failed_calls:
+            failures[call] = failures[call] + 1 if result_in(code) is Result.FAILED else 0
+    return max(((count, event_index.failed_calls[call]) for call, count in failures.items() if count), default=None)

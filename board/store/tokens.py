@@ -1,0 +1,107 @@
+"""Tokens, kept as hashes in `state/tokens.jsonl`. Commands and the daemon both write it, each under a lock."""
+
+import contextlib
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from board.store.state_table import StateTable
+from board.system.files import FileStamp, stamp_of
+
+SCOPES = ("post", "read", "run", "admin")
+OWNER = "owner"
+BROWSER = "browser"
+"""The name that all the sign-ins of browsers share."""
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+SECRET_SHAPE = re.compile(r"board_[0-9a-f]{48}")
+
+
+class TokenError(Exception):
+    pass
+
+
+class Token(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    scopes: tuple[str, ...]
+    created: float
+    expires: float | None = None
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
+
+
+def new_secret() -> str:
+    return f"board_{secrets.token_hex(24)}"
+
+
+def hash_of(secret: str) -> str:
+    """A secret is 192 random bits, so it needs no salt and no slow hash."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Tokens:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._path = str(folder / "tokens.jsonl")
+        self._stamp: FileStamp | None = None
+        self._by_hash: dict[str, Token] = {}
+
+    def find(self, secret_hash: str) -> Token | None:
+        token = self._current().get(secret_hash)
+        return None if token is None or token.has_expired() else token
+
+    def all(self) -> list[Token]:
+        return [token for token in self._current().values() if not token.has_expired()]
+
+    def create(self, name: str, scopes: Iterable[str]) -> str:
+        if not _NAME.fullmatch(name):
+            raise TokenError("a token's name is 1 to 64 letters, digits, dots, dashes and underscores, such as ci-1")
+        if name.lower() in (OWNER, BROWSER):
+            raise TokenError(f"the name {name} is the board's own: choose another")
+        secret = new_secret()
+        with self._table() as table:
+            if any(token.name == name for token in self.all()):
+                raise TokenError(f"there is a token named {name} already: revoke it first, or choose another name")
+            token = Token(name, tuple(scope for scope in SCOPES if scope in set(scopes)), round(time.time()))
+            table.update({hash_of(secret): msgspec.to_builtins(token)})
+        return secret
+
+    def add(self, by_hash: Mapping[str, Token]) -> None:
+        """LogContext sign-ins, and drops those that have expired."""
+        with self._table() as table:
+            expired = [key for key, token in self._current().items() if token.has_expired()]
+            table.update(dict.fromkeys(expired) | msgspec.to_builtins(by_hash))
+
+    def revoke(self, name: str) -> None:
+        with self._table() as table:
+            named = [key for key, token in self._current().items() if token.name == name]
+            if not named:
+                raise TokenError(f"no token is named {name!r}: `board token list` names them")
+            table.update(dict.fromkeys(named))
+
+    def _current(self) -> dict[str, Token]:
+        """Costs one `stat` while the file is unchanged, which is what makes a revocation count at once."""
+        stamp = stamp_of(self._path)
+        if stamp != self._stamp:
+            self._stamp, self._by_hash = stamp, {}
+            for key, value in StateTable(self._folder, "tokens").items():
+                with contextlib.suppress(msgspec.ValidationError):
+                    self._by_hash[key] = msgspec.convert(value, Token)
+        return self._by_hash
+
+    @contextlib.contextmanager
+    def _table(self) -> Iterator[StateTable]:
+        try:
+            with filelock.FileLock(self._folder / "tokens.lock", mode=0o600, timeout=5):
+                yield StateTable(self._folder, "tokens")
+        except OSError as error:
+            raise TokenError(
+                f"cannot write {self._path}: {error.strerror or 'another program has locked it'}"
+            ) from None

@@ -1,0 +1,104 @@
+"""The settings in `config.toml`. A mistake in it stops the start by name, since a typo must not turn masking off."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from board.model.masking import Masker
+
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+_AGENT_COMMANDS = {
+    "claude": ("claude-agent-acp",),
+    "codex": ("codex-acp",),
+    "gemini": ("gemini", "--acp"),
+    "hermes": ("hermes-acp",),
+}
+
+
+class ConfigError(ValueError):
+    pass
+
+
+class _Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class Server(_Section, frozen=True):
+    allowed_hosts: tuple[str, ...] = ()
+
+
+class Masking(_Section, frozen=True):
+    enabled: bool = True
+    patterns: tuple[str, ...] = ()
+
+    def masker(self) -> Masker:
+        return Masker(self.patterns, self.enabled)
+
+
+class Follow(_Section, frozen=True):
+    max_age_days: Positive | None = None
+
+
+class Retention(_Section, frozen=True):
+    max_age_days: Positive | None = None
+    max_size_mb: Positive | None = None
+
+
+class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
+    """US dollars for a million tokens."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = msgspec.field(default=None, name="cacheWrite1h")
+
+
+class Agent(_Section, frozen=True):
+    """One that can be driven. Those that the board knows by name need no command."""
+
+    command: Annotated[tuple[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")], ...], msgspec.Meta(min_length=1)] = ()
+    permissions: Literal["ask", "allow", "deny"] = "ask"
+
+
+class Driven(_Section, frozen=True):
+    folders: tuple[Annotated[str, msgspec.Meta(pattern=r"^(/|~$|~/)[^\x00]*$")], ...] = ()
+    max_agents: Annotated[int, msgspec.Meta(ge=1)] = 8
+    idle_minutes: Annotated[float, msgspec.Meta(gt=0)] = 60
+
+
+class Config(_Section, frozen=True):
+    server: Server = Server()
+    masking: Masking = Masking()
+    follow: Follow = Follow()
+    retention: Retention = Retention()
+    prices: dict[str, Price] = {}
+    driven: Driven = Driven()
+    agents: dict[str, Agent] = {}
+
+    def drivable(self) -> dict[str, Agent]:
+        """Raises ValueError for one with no command."""
+        agents = dict.fromkeys(_AGENT_COMMANDS, Agent()) | self.agents
+        for name, agent in agents.items():
+            if not (command := agent.command or _AGENT_COMMANDS.get(name)):
+                raise ValueError(f'`agents.{name}` needs a command, such as command = ["my-agent", "--acp"]')
+            agents[name] = Agent(command, agent.permissions)
+        return agents
+
+
+def load_config(path: Path) -> Config:
+    try:
+        config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        config.masking.masker()
+        config.drivable()
+    except FileNotFoundError:
+        return Config()
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    return config

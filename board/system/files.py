@@ -1,0 +1,68 @@
+"""Owner-only files that are never seen half written, and the syncing that carries them through a power cut."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+# Without O_NONBLOCK, a pipe that someone left among the files would hang the daemon.
+OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+class FileStamp(NamedTuple):
+    """Changes whenever the file does."""
+
+    inode: int = 0
+    size: int = 0
+    mtime_ns: int = 0
+
+    @classmethod
+    def of(cls, stat: os.stat_result) -> "FileStamp":
+        return cls(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+
+
+def stamp_of(path: str | Path) -> FileStamp | None:
+    try:
+        return FileStamp.of(os.stat(path))
+    except OSError:
+        return None
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """An opener for `open`."""
+    return os.open(path, flags | OPEN_FLAGS, 0o600)
+
+
+def write_whole(path: Path, data: bytes, *, sync: bool = False) -> None:
+    draft = path.with_name(f".draft-{os.getpid()}")
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def sync_to_disk(paths: set[str]) -> None:
+    """Blocks, so call it from a thread. Syncs all that it can before it raises."""
+    failure = None
+    for path in paths:
+        try:
+            if os.name == "nt" and os.path.isdir(path):
+                continue
+            descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            failure = error
+    if failure:
+        raise failure

@@ -1,0 +1,86 @@
+"""One daemon to a home, and the notes by which commands and the hook find it and prove that they are the owner's."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import filelock
+
+from board.system.files import write_whole
+from board.system.home import Home
+
+
+class HomeInUse(Exception):
+    pass
+
+
+class Keys(NamedTuple):
+    """Made afresh by each daemon, so one that reaches a later holder of the port is worth nothing."""
+
+    hook: str
+    """Lets the local hook post."""
+    seal: str
+    """Never travels. By it the hook knows an answer to be this daemon's."""
+    commands: str
+    """Lets the owner's commands do everything."""
+
+
+@contextlib.contextmanager
+def own_home(home: Home) -> Iterator[None]:
+    """The system frees the lock when the process dies, however it dies."""
+    lock = filelock.FileLock(home.root / "daemon.lock", mode=0o600)
+    try:
+        # With no address noted, the holder is a command at work while the daemon is down, and will soon be done.
+        lock.acquire(timeout=0.3 if _noted_url(home) else 5)
+    except filelock.Timeout:
+        where = f", at {url}" if (url := _noted_url(home)) else ""
+        raise HomeInUse(f"a board is already running on {home.root}{where}") from None
+    try:
+        _forget_url(home)
+        yield
+    finally:
+        _forget_url(home)
+        lock.release()
+
+
+def _forget_url(home: Home) -> None:
+    for name in ("daemon.keys", "daemon.json"):
+        with contextlib.suppress(OSError):
+            (home.root / name).unlink()
+
+
+def note_url(home: Home, url: str, keys: Keys) -> None:
+    with contextlib.suppress(OSError):
+        # Plain words, since the hook cannot afford to import a JSON parser.
+        write_whole(home.root / "daemon.keys", " ".join((url, str(os.getpid()), *keys)).encode())
+        write_whole(home.root / "daemon.json", json.dumps({"v": 1, "url": url, "pid": os.getpid()}).encode())
+
+
+def running_url(home: Home) -> str | None:
+    """Where this home's daemon answers, if one runs."""
+    url = _noted_url(home)
+    if url is None:
+        return None
+    try:
+        with filelock.FileLock(home.root / "daemon.lock", mode=0o600, blocking=False):
+            return None
+    except (filelock.Timeout, OSError):
+        return url
+
+
+def running_keys(home: Home) -> tuple[str, Keys] | None:
+    """The keys of this home's daemon, if one runs, and the only address to which they may be sent."""
+    try:
+        url, _pid, hook, seal, commands = (home.root / "daemon.keys").read_text().split()[:5]
+    except (OSError, ValueError):
+        return None
+    return (url, Keys(hook, seal, commands)) if running_url(home) == url else None
+
+
+def _noted_url(home: Home) -> str | None:
+    try:
+        return str(json.loads((home.root / "daemon.json").read_bytes())["url"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None

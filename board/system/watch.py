@@ -1,0 +1,106 @@
+"""Hints that files in a folder have changed. They are only hints: whoever follows files also keeps offsets."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from anyio import to_thread
+from watchfiles import Change
+from watchfiles._rust_notify import RustNotify
+
+from board.system.beat import next_beat
+from board.system.files import stamp_of
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 300.0
+POLL_SECONDS = 1.0
+POLLED_SWEEP_SECONDS = 10.0
+
+_TIMEOUT_MS = 3000
+_BUSY_SECONDS = 20
+
+
+class Hints(set[str]):
+    """Paths that changed. `sweep` asks for a look at every file, since notices can be missed."""
+
+    sweep = False
+
+
+class Watch:
+    """Yields every few seconds even when nothing changed, and never ends by itself."""
+
+    def __init__(self, folder: Path, *, recursive: bool, step_ms: int, busy_step_ms: int | None = None) -> None:
+        self.folder = folder
+        self.polling_because: str | None = None
+        self._recursive = recursive
+        self._step_ms = step_ms
+        self._busy_step_ms = busy_step_ms or step_ms
+        self._stop = threading.Event()
+        self._next_sweep = 0.0
+        self._resting_until = 0.0
+
+    def rest(self, seconds: float) -> None:
+        """Takes no notices for a while, and then sweeps. A notice of one's own write costs a third of that write."""
+        self._resting_until = time.monotonic() + seconds
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    async def __aiter__(self) -> AsyncIterator[Hints]:
+        while not self._stop.is_set():
+            if self.polling_because is None and time.monotonic() >= self._resting_until and self.folder.is_dir():
+                try:
+                    async for hints in self._notices():
+                        yield hints
+                except FileNotFoundError:
+                    pass
+                except (OSError, RuntimeError) as error:
+                    self.polling_because = str(error)
+                    logger.warning("cannot watch %s (%s), so it is polled", self.folder, error)
+            if not self._stop.is_set():
+                yield self._hints(set(), POLLED_SWEEP_SECONDS)
+                await next_beat(POLL_SECONDS)
+
+    async def _notices(self) -> AsyncIterator[Hints]:
+        """Ends if the folder is replaced, which leaves the system's watch on the old one."""
+        inode = self._inode()
+        self._next_sweep = 0.0  # for what changed before the watch was in place
+        busy_until = 0.0
+        # `awatch` has one step for good. A step is a wake-up, so it is short only while files are changing.
+        with RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify:
+            yield self._hints(set(), SWEEP_SECONDS)
+            while not self._stop.is_set():
+                step = self._busy_step_ms if time.monotonic() < busy_until else self._step_ms
+                # Shielded, since the watch cannot be closed under its thread. A stop ends it within a step.
+                waiting = asyncio.ensure_future(to_thread.run_sync(notify.watch, step, step, _TIMEOUT_MS, self._stop))
+                try:
+                    found = await asyncio.shield(waiting)
+                except asyncio.CancelledError:
+                    self.stop()
+                    await waiting
+                    raise
+                changes = found if isinstance(found, set) else set()
+                if changes:
+                    busy_until = time.monotonic() + _BUSY_SECONDS
+                yield self._hints({path for _, path in changes}, SWEEP_SECONDS)
+                if time.monotonic() < self._resting_until:
+                    self._next_sweep = time.monotonic() + POLLED_SWEEP_SECONDS
+                    return
+                if self._inode() != inode or (Change.deleted, str(self.folder)) in changes:
+                    self._next_sweep = 0.0
+                    return
+
+    def _inode(self) -> int | None:
+        stamp = stamp_of(self.folder)
+        return stamp and stamp.inode
+
+    def _hints(self, paths: set[str], sweep_seconds: float) -> Hints:
+        hints = Hints(paths)
+        if time.monotonic() >= self._next_sweep:
+            hints.sweep = True
+            self._next_sweep = time.monotonic() + sweep_seconds
+        return hints

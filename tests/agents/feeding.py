@@ -1,0 +1,77 @@
+"""Feeds hook payloads and transcripts to an in-process engine, by the same code as the daemon."""
+
+import json
+import shutil
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+from board.agents.catalog import AGENTS
+from board.receivers.hooks import Hooks
+from board.receivers.tail.reader import ReadOffset, read_part
+from board.system.config import Masking
+from tests.support import FIXTURES
+
+CLAUDE = next(source for source in AGENTS if source.name == "claude")
+RECORDINGS = FIXTURES / "claude"
+
+
+def recorded_hooks(name):
+    return [json.loads(line) for line in (RECORDINGS / name / "hooks.jsonl").read_text().splitlines()]
+
+
+def install_transcripts(name, user_home):
+    shutil.copytree(RECORDINGS / name / "projects", user_home / ".claude/projects", dirs_exist_ok=True)
+
+
+def send_hooks(engine, *payloads, **context):
+    """With `context`, as the board's own hook sends them."""
+    hooks = Hooks(AGENTS, engine.registry, engine.ingest)
+    for payload in payloads:
+        engine.now += 1
+        header = urlencode({"at": engine.now} | context) if context else ""
+        hooks.receive("claude", json.dumps({"session_id": "s"} | payload).encode(), header)
+
+
+def read_transcript(engine, path, source=CLAUDE):
+    """Returns the lines that were skipped, by reason."""
+    cursor, bookmark, is_last = ReadOffset(), None, False
+    while not is_last:
+        events, cursor, bookmark, is_last = read_part(str(path), source.files.parser, cursor, bookmark, Masking())
+        engine.ingest.merge(events)
+    return cursor.skipped
+
+
+def hook(name, **fields):
+    return {"hook_event_name": name, **fields}
+
+
+def line(role, content, ts, **fields):
+    stamp = datetime.fromtimestamp(ts, UTC).isoformat()
+    message = {"role": role, "content": content} | fields.pop("message", {})
+    return {"type": role, "sessionId": "s", "uuid": f"u{ts}", "timestamp": stamp, "message": message} | fields
+
+
+def tool_use(call_id, name="Bash", **given):
+    return [{"type": "tool_use", "id": call_id, "name": name, "input": given}]
+
+
+def tool_result(call_id, content="", **fields):
+    return [{"type": "tool_result", "tool_use_id": call_id, "content": content, **fields}]
+
+
+def story(events):
+    """Each event's kind and summary, and how it went where that was not well."""
+
+    def remark(event):
+        outcome = event.get("facts", {}).get("outcome", "done")
+        return f" ({outcome})" if outcome != "done" and "tool" in event else " (failed)" * (event.get("ok") is False)
+
+    return [f"{event['kind']}: {event['summary']}{remark(event)}" for event in events]
+
+
+def write_to_spool(daemon, at, payload):
+    (daemon.home / "spool").mkdir(exist_ok=True)
+    path = daemon.home / f"spool/{round(at * 1e6):020}-1.hook"
+    draft = path.with_name(".draft")
+    draft.write_text(f"1 claude at={at:.6f}&entrypoint=cli\n{json.dumps({'session_id': 's'} | payload)}")
+    draft.rename(path)

@@ -1,0 +1,75 @@
+"""What the installed hook tells of the process that ran it, with a script standing in for the agent."""
+
+import os
+import pty
+import subprocess
+import sys
+from urllib.parse import parse_qsl
+
+import pytest
+
+from board.install.connect.hook_copy import HookCopy
+from board.system.home import Home
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+NELL = {"BOARD_AGENT_NAME": "Nell", "BOARD_TASK": "45-cart.md", "TMUX_PANE": "%1"}
+SERVER = ("app-server", "--listen", "unix://")
+
+
+@pytest.fixture
+def seen(tmp_path):
+    copy = HookCopy(Home(tmp_path / "board"))
+    copy.install("http://127.0.0.1:0")
+
+    def run(cli, *arguments, terminal=False, through="", **variables):
+        """`through` is a line of the agent's that starts `inner`, another agent."""
+        (tmp_path / "inner").write_text('echo {} | /bin/sh -c "$HOOK"\ntrue\n')
+        # The arguments are what the hook finds after the program's name, so the script takes the first one's.
+        script, *rest = arguments if cli != "gemini" else ("gemini.js", *arguments)
+        (tmp_path / script).write_text(f"{through}\ntrue\n" if through else (tmp_path / "inner").read_text())
+        ours, theirs = pty.openpty()
+        stream = theirs if terminal else subprocess.DEVNULL
+        environment = os.environ | variables | {"HOOK": copy.command(cli)}
+        subprocess.run(
+            ["/bin/sh", script, *rest], cwd=tmp_path, env=environment, stdin=stream, stdout=stream, check=True
+        )
+        os.close(ours)
+        os.close(theirs)
+        [delivery] = copy.home.spool.glob("*.hook")
+        return dict(parse_qsl(delivery.read_text().splitlines()[0].split(" ")[2]))
+
+    return run
+
+
+def test_codex_s_shared_server_lends_nothing(seen):
+    assert seen("codex", *SERVER, terminal=True, **NELL).keys() == {"at", "host"}
+
+
+@pytest.mark.parametrize(("command", "entrypoint"), [("exec", "headless"), ("app-server", None), ("resume", None)])
+def test_a_codex_process_of_the_runs_own_keeps_its_labels(seen, command, entrypoint):
+    context = seen("codex", command, **NELL, CLAUDE_CODE_ENTRYPOINT="cli")
+    assert (context["name"], context.get("entrypoint"), "pid" in context) == ("Nell", entrypoint, True)
+
+
+def test_an_agent_started_through_the_shared_server_keeps_only_labels_of_its_own(seen):
+    context = seen("claude", *SERVER, through="CODEX_THREAD_ID=1 BOARD_TASK=7-own.md /bin/sh inner", **NELL)
+    assert (context.get("name"), context.get("pane"), context["task"]) == (None, None, "7-own.md")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "terminal", "entrypoint"),
+    [
+        (("-m", "gemini-2.5-pro", "--yolo"), True, "terminal"),
+        (("-p", "Hello"), True, "headless"),
+        (("--prompt=Hello",), True, "headless"),
+        (("--yolo", "Hello"), True, None),
+        ((), False, "headless"),
+    ],
+)
+def test_how_gemini_was_opened(seen, arguments, terminal, entrypoint):
+    assert seen("gemini", *arguments, terminal=terminal).get("entrypoint") == entrypoint
+
+
+def test_a_terminal_that_another_agent_opened_is_nested(seen):
+    assert seen("gemini", terminal=True, CLAUDECODE="1")["nested"] == "1"

@@ -1,0 +1,183 @@
+"""Secrets are masked, everything else is left as it was, and masking twice changes nothing."""
+
+import random
+import subprocess
+import sys
+
+import pytest
+
+from board.model import masking
+from board.model.masking import MASK, Masker
+
+BODY = "aB3dE6gH9jK2mN5pQ8sT" * 2
+BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
+PREFIXES = "sk- sk-ant-api03- sk-proj- AIza ya29. ghp_ ghs_ github_pat_ glpat- xoxb- sk_live_ whsec_ npm_ pypi-AgE hf_"
+TOKENS = [*(prefix + BODY for prefix in PREFIXES.split()), "AKIA" + "A1B2" * 4, "eyJ" + f"{BODY}.{BODY}.{BODY}"]
+
+# What stands between « and » is the secret.
+SECRETS = [
+    "DB_PASSWORD=«hunter2»",
+    "password=«hunter2»",
+    "İİ password=«swordfish» next",
+    "export GITHUB_TOKEN=«abc» && make",
+    "PGPASSWORD='«two words»' psql",
+    'password = "«a;b&c\\"d»"',
+    'password: str = "«hunter2»"',
+    "password = «hunter2»",
+    "db:\n  password: «swordfish»\n  port: 5432",
+    '{"api_key": "«abc»", "user": "demo"}',
+    '{\\"password\\": \\"«hunter2»\\"}',
+    """curl -d '{"password": "«two words»"}' db.test""",
+    'os.environ["API_KEY"] = "«abc»"',
+    f"aws_secret_access_key = «{BODY}/x+y»",
+    f"STRIPE_KEY=«{BODY}»",
+    "postgres://demo:«p@ss:w»@db.test/x",
+    "https://demo:«hunter2»@db.test?to=a@b.test",
+    "env:\n  DB_PASSWORD: «correct-horse»\n  API_KEY: «my_value» # ours",
+    'sort_key="a api_key=«abc123»"',
+    "redis://:«hunter2»@db.test",
+    f"https://db.test/?access_token=«abc»&page=2&key=«{BODY}»&sig=«{BODY}»",
+    "curl -s -u demo:«hunter2» https://db.test",
+    "curl --user 'demo:«hunter2»' https://db.test",
+    "login --password «x» --verbose",
+    "login --token=«abc123» --verbose",
+    'curl -H "Authorization: Bearer «abc»" -H "X-Api-Key: «abc123»" db.test',
+    "Authorization: Basic «ZGVtbzpkZW1v»",
+    "curl -H 'Cookie: a=«1»; sid=«abc»'; ls",
+    "Set-Cookie: sid=«abc»; Path=/; HttpOnly",
+    f"{BEGIN}\n«{BODY}»\n«Ab==»\n{END}\nls",
+    f"+{BEGIN}\n+«{BODY}»\n+«Ab12»\n+{END}",
+    f"-{BEGIN}\n-«{BODY}»\n-«Ab12»\n-{END}",
+    f'"{BEGIN}\\n«{BODY}»\\n«Ab12»\\n{END}\\n"',
+    f"     1\t{BEGIN}\n     2\t«{BODY}»\n     3\t«Ab12»\n     4\t{END}",
+    f"{BEGIN}\n«{BODY}»\nrm -rf build",
+    "PASSWORD=«x»;rm -rf build",
+    "PASSWORD=«x»|sh",
+    "PASSWORD=«x»$(reboot)",
+    'PASSWORD="«x»$(reboot)"',
+    'PASSWORD="«x»\nreboot\n"',
+    'echo "password="«x»;reboot;""',
+    """echo '"' "password="«x»;reboot;\"\"""",
+    *(f"use «{token}», then\\n«{token}»" for token in TOKENS),
+]
+ORDINARY = [
+    "commit 3f786850e387550fdab836ed7e6dc881de23001b",
+    "123e4567-e89b-12d3-a456-426614174000",
+    "token = parse(x)",
+    "password: str",
+    "password: SecretStr",
+    "password: *shared",
+    'user_pass = "%s:%s" % pair',
+    "authorization = sign2(request)",
+    "f(token=token, password=pw)",
+    "connect(password=args.password)",
+    "max_tokens=4096",
+    "TOKEN=$TOKEN",
+    'TOKEN="${TOKEN:-}"',
+    "token: ${{ secrets.X }}",
+    'api_key = os.environ["X"]',
+    "task-1234-rename-the-long-module-name",
+    "Change the password: it is too short. Bearer tokens expire.",
+    'if password == "x": pass',
+    'token = "NAME"',
+    "PWD=/home/demo1",
+    "http://localhost:8080/@scope/pkg",
+    "docker run -u 1000:1000 image",
+    "Use the --password flag or --password-stdin",
+    "PASSWORD= reboot",
+    'PASSWORD="$(cat file)"',
+    "PASSWORD=`reboot`",
+    'grep "password=" a; reboot; echo "x"',
+    'input("Password: ").strip("x")',
+    "echo http://a:b;reboot;@c",
+    f"{BEGIN}\nreboot\n{END}",
+]
+
+
+def unmarked(marked):
+    return marked.replace("«", "").replace("»", "")
+
+
+@pytest.mark.parametrize("marked", SECRETS, ids=range(len(SECRETS)))
+def test_masks_the_secret_and_nothing_more(marked):
+    expected = MASK.join(part.split("»")[-1] for part in marked.split("«"))
+    assert Masker().text(unmarked(marked)) == expected
+    assert Masker().suspects(unmarked(marked))
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_leaves_ordinary_text_alone(text):
+    assert Masker().text(text) == text
+
+
+@pytest.mark.parametrize("text", ["the tests pass now", "max_tokens=4096", "ls --all my_dir", "see https://db.test/x"])
+def test_does_not_suspect_a_mere_trigger(text):
+    assert not Masker().suspects(text)
+
+
+def test_masks_json_values_by_content_and_by_key():
+    kept = {"max_tokens": "5", "token_count": "123456", "key": "Enter", "secret": None, "TOKEN": "$TOKEN", "n": 1.5}
+    value = {"password": "hunter2", "in": [{"Authorization": "Bearer abc", "apiKey": ["x"]}, TOKENS[0]], **kept}
+    masked = {"password": MASK, "in": [{"Authorization": f"Bearer {MASK}", "apiKey": [MASK]}, MASK], **kept}
+    assert Masker().value(value) == masked == Masker().value(masked)
+    assert value["password"] == "hunter2"
+
+
+@pytest.mark.parametrize("key", ["password", "Authorization", "X-Api-Key", "Cookie", "credentials", "SECRET_KEY_BASE"])
+def test_suspects_a_key_that_names_a_secret(key):
+    assert Masker().value({key: "hunter2"}) == {key: MASK}
+    assert Masker().suspects(f"{key}\nhunter2")
+
+
+def test_keys_that_mask_alike_keep_their_values():
+    assert Masker().value({TOKENS[0]: 1, TOKENS[1]: 2}) == {MASK: 1, f"{MASK} (2)": 2}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"corp-\d+", "a corp-12 b", f"a {MASK} b"),
+        (r"pin (?P<secret>\d+)|other", "pin 12 other", f"pin {MASK} other"),
+        (r"z*", "abc", "abc"),
+        (r"mask|\[", f"mask {MASK}", f"{MASK} {MASK}"),
+    ],
+)
+def test_added_patterns(pattern, text, expected):
+    assert Masker([pattern]).text(text) == expected
+
+
+def test_an_invalid_pattern_is_named():
+    with pytest.raises(ValueError, match=r"corp-\("):
+        Masker(["corp-("])
+
+
+def test_turned_off_it_changes_nothing():
+    masker = Masker(["x"], enabled=False)
+    assert masker.text("password=x") == "password=x"
+    assert masker.value({"password": "x"}) == {"password": "x"}
+    assert not masker.suspects("password=x")
+
+
+def test_its_source_runs_alone():
+    script = f"exec(open({masking.__file__!r}, encoding='utf-8').read()); print(Masker().text('password=x1'))"
+    assert subprocess.check_output([sys.executable, "-I", "-S", "-c", script], text=True) == f"password={MASK}\n"
+
+
+@pytest.mark.parametrize("patterns", [(), ("mask", r"\]\w", r"^x", r"=(?P<secret>\S*)")])
+def test_masking_is_idempotent_and_suspects_misses_nothing(patterns):
+    chance, masker = random.Random(6), Masker(patterns)
+    samples = [*map(unmarked, SECRETS), *ORDINARY, MASK, "password", "token"]
+    cleared = changed = 0
+    for _ in range(3000):
+        text = ""
+        for sample in chance.choices(samples, k=chance.randint(1, 4)):
+            start, end = sorted(chance.choices(range(len(sample) + 1), k=2))
+            text += chance.choice([sample, sample[start:], sample[:end]]) + chance.choice(["", *"\n\r \"'=:\\"])
+        masked = masker.text(text)
+        changed += masked != text
+        assert masker.text(masked) == masked
+        if not masker.suspects(text):
+            cleared += 1
+            assert all(masker.text(part) == part for part in (text, *text.split("\n"), *text.splitlines()))
+    assert changed > 500
+    assert patterns or cleared > 100
