@@ -1,1 +1,1 @@
-"""Translators from what the agent CLIs emit to events, and the machinery that feeds them."""
+"""One folder for each agent, which turns the files and hook payloads of that agent into events."""

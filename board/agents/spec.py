@@ -1,4 +1,4 @@
-"""All that is particular to one agent. Reading, storing, retrying and reporting are shared."""
+"""Describes an agent to the rest of the board. Reading, storing, retrying and reporting are the same for all agents."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ CLOCK_SLACK_SECONDS = 2
 
 
 class AgentProcess(NamedTuple):
-    """An agent's own word that a process runs a session."""
+    """A process that runs a session, as the agent itself reports it."""
 
     session_id: str
     pid: int
@@ -22,7 +22,7 @@ class AgentProcess(NamedTuple):
     state: StatusInfo | None
 
     def find(self) -> psutil.Process | None:
-        """None if it has ended, also where a later process now has the pid."""
+        """Returns None if the process has ended, even if a later process now has its pid."""
         try:
             process = psutil.Process(self.pid)
             return process if process.create_time() <= self.seen + CLOCK_SLACK_SECONDS else None
@@ -31,6 +31,8 @@ class AgentProcess(NamedTuple):
 
 
 class AgentSpec(NamedTuple):
+    """Everything that is particular to one agent."""
+
     name: str
     """The `source` of its events, and its name in commands, routes and settings."""
     title: str

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import psutil
 
-from board.agents.shared.hook_facts import left_unfinished
+from board.agents.shared.calls import left_unfinished
 from board.agents.spec import CLOCK_SLACK_SECONDS, AgentProcess, AgentSpec
 from board.engine.ingest import Ingest
 from board.engine.registry import Registry

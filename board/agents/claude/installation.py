@@ -1,4 +1,4 @@
-"""Where Claude Code keeps its files, and what its running processes say of themselves there."""
+"""Finds Claude Code's folders, and reads its files other than the transcripts."""
 
 import os
 import re
@@ -6,8 +6,11 @@ from pathlib import Path
 
 from board.agents.shared.json_values import as_number, as_object, as_text
 from board.agents.spec import AgentProcess
+from board.model.event import JSONObject
 from board.model.jsontext import decode
 from board.model.status import Status, StatusInfo
+
+SOURCE_NAME = "claude"
 
 _STATUSES: dict[str, Status] = {"idle": "idle", "busy": "working", "waiting": "waiting"}
 _PID_NAMESPACE = re.compile(r"pid:\[(\d+)\]")
@@ -21,8 +24,16 @@ def transcript_folders() -> list[Path]:
     return [config_folder() / "projects"]
 
 
+def subagent_metadata(transcript: str) -> JSONObject:
+    """Reads the `.meta.json` beside a subagent's transcript. Empty if there is none."""
+    try:
+        return as_object(decode(Path(transcript).with_suffix(".meta.json").read_bytes()))
+    except (OSError, ValueError):
+        return {}
+
+
 def running_processes() -> list[AgentProcess]:
-    """From `sessions/<pid>.json`, which a running terminal session keeps up to date."""
+    """Reads `sessions/<pid>.json`, which each running terminal session keeps up to date."""
     found = []
     for path in (config_folder() / "sessions").glob("*.json"):
         try:

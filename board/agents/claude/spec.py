@@ -1,17 +1,16 @@
-"""What the rest of the board knows of Claude Code."""
+"""Describes Claude Code to the rest of the board."""
 
-from board.agents.claude import dialect, installation, transcript
-from board.agents.claude.hook_events import HookTranslator
+from board.agents.claude import hooks, installation, transcript
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
 SPEC = AgentSpec(
-    name=dialect.SOURCE_NAME,
+    name=installation.SOURCE_NAME,
     title="Claude Code",
-    files=Transcripts(installation.transcript_folders, transcript.recognises, transcript.Transcript),
+    files=Transcripts(installation.transcript_folders, transcript.recognises, transcript.ClaudeParser),
     folder_variables=("CLAUDE_CONFIG_DIR",),
     resume_command="claude --resume",
     acp_command=("claude-agent-acp",),
-    hook_handler=HookTranslator,
+    hook_handler=hooks.ClaudeHookHandler,
     running_processes=installation.running_processes,
 )

@@ -1,11 +1,9 @@
-"""Claude Code's tool calls as events. Hooks and transcripts carry the same input and result, so both come here."""
-
-from typing import Any
+"""Describes Claude Code's tool calls. Hooks and transcripts carry the same input and result, and both use this."""
 
 from board.agents.shared import calls
 from board.agents.shared.calls import Plan, as_json, plan_step
 from board.agents.shared.json_values import as_object, as_objects, as_text
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, PlanStep, RawEvent
 from board.model.text import base64_note
 
 SUBAGENT_TOOLS = ("Agent", "Task")
@@ -21,27 +19,27 @@ _KINDS = {
 }
 
 
-def describe_call(name: str, given: JSONObject, cwd: str) -> RawEvent:
+def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
     kind = _KINDS.get(name, "tool")
-    file = as_text(given.get("file_path") or given.get("notebook_path"))
-    if name in ("Bash", "PowerShell") and (command := as_text(given.get("command"))).strip():
+    file = as_text(arguments.get("file_path") or arguments.get("notebook_path"))
+    if name in ("Bash", "PowerShell") and (command := as_text(arguments.get("command"))).strip():
         return calls.command_call(name, command)
     if file and kind in ("read", "edit"):
         event = calls.file_call(name, kind, name, [file], cwd)
-        return event | {"diff": _proposed_diff(given)} if kind == "edit" else event
-    return calls.other_call(name, kind, given, _summary(name, given))
+        return event | {"diff": _proposed_diff(arguments)} if kind == "edit" else event
+    return calls.other_call(name, kind, arguments, _summary(name, arguments))
 
 
-def describe_wait(call: RawEvent, given: JSONObject) -> RawEvent:
+def describe_wait(call: RawEvent, arguments: JSONObject) -> RawEvent:
     if call["tool"] == "AskUserQuestion":
-        return calls.question_wait(call, given)
+        return calls.question_wait(call, arguments)
     if call["tool"] == "ExitPlanMode":
-        return calls.wait_for(call, "wants its plan approved") | {"detail": as_text(given.get("plan")) or None}
+        return calls.wait_for(call, "wants its plan approved") | {"detail": as_text(arguments.get("plan")) or None}
     return calls.permission_wait(call)
 
 
-def describe_result(name: str, structured: Any, content: Any) -> RawEvent:
-    """From the structured result where it is understood, so that a hook's and a transcript's copies are equal."""
+def describe_result(name: str, structured: object, content: object) -> RawEvent:
+    """Prefers the structured result, because a hook has no other and its copy must equal the transcript's."""
     result = as_object(structured)
     if "stdout" in result and not result.get("isImage"):
         output = "\n".join(filter(None, (as_text(result["stdout"]), as_text(result.get("stderr")))))
@@ -57,25 +55,28 @@ def describe_result(name: str, structured: Any, content: Any) -> RawEvent:
     return {"detail": text_of(structured if content is None else content) or None}
 
 
-def plan_after(plan: Plan, name: str, given: JSONObject, structured: Any) -> Plan | None:
-    """The whole plan once this call has succeeded. None for a call that leaves it alone."""
+def plan_after(plan: Plan, name: str, arguments: JSONObject, structured: object) -> Plan | None:
+    """Returns the whole plan after this call has succeeded, or None if the call does not change the plan."""
     if name == "TodoWrite":
-        return calls.plan_of(given.get("todos"), "content")
+        return calls.plan_of(arguments.get("todos"), "content")
     if name == "TaskCreate":
         task_id = str(as_object(as_object(structured).get("task")).get("id") or len(plan) + 1)
-        step = plan_step(as_text(given.get("subject")), "pending") | {"id": task_id}
+        step = plan_step(as_text(arguments.get("subject")), "pending") | {"id": task_id}
         return [*(other for other in plan if other.get("id") != task_id), step]
     if name != "TaskUpdate":
         return None
-    task_id, status = str(given.get("taskId")), given.get("status")
-    change = {"text": subject} if (subject := as_text(given.get("subject"))) else {}
-    change |= {"state": plan_step("", status)["state"]} if status else {}
+    task_id, status = str(arguments.get("taskId")), arguments.get("status")
+
+    def updated(step: PlanStep) -> PlanStep:
+        state = plan_step("", status)["state"] if status else step["state"]
+        return step | {"text": as_text(arguments.get("subject")) or step["text"], "state": state}
+
     kept = [step for step in plan if step.get("id") != task_id or status != "deleted"]
-    return [step | change if step.get("id") == task_id else step for step in kept]
+    return [updated(step) if step.get("id") == task_id else step for step in kept]
 
 
-def text_of(content: Any) -> str:
-    """A message's or a result's content, with a note for each image."""
+def text_of(content: object) -> str:
+    """Turns the content of a message or a result into text, with a note in place of each image."""
     if content is None or type(content) is str:
         return content or ""
     blocks = as_objects(content)
@@ -91,17 +92,17 @@ def _text_of_block(block: JSONObject) -> str:
     return as_text(block.get("text")) if block.get("type") == "text" else as_json(block)
 
 
-def _summary(name: str, given: JSONObject) -> str:
+def _summary(name: str, arguments: JSONObject) -> str:
     if name in SUBAGENT_TOOLS:
-        return f"{as_text(given.get('subagent_type')) or name}: {as_text(given.get('description'))}"
+        return f"{as_text(arguments.get('subagent_type')) or name}: {as_text(arguments.get('description'))}"
     if name == "TaskUpdate":
-        return f"Task {given.get('taskId')} {as_text(given.get('status')).replace('_', ' ') or 'changed'}"
-    return calls.plan_summary(calls.plan_of(given.get("todos"), "content")) if name == "TodoWrite" else ""
+        return f"Task {arguments.get('taskId')} {as_text(arguments.get('status')).replace('_', ' ') or 'changed'}"
+    return calls.plan_summary(calls.plan_of(arguments.get("todos"), "content")) if name == "TodoWrite" else ""
 
 
-def _proposed_diff(given: JSONObject) -> str | None:
-    whole = as_text(given.get("content") or given.get("new_source"))
-    edits = as_objects(given.get("edits")) or [given]
+def _proposed_diff(arguments: JSONObject) -> str | None:
+    whole = as_text(arguments.get("content") or arguments.get("new_source"))
+    edits = as_objects(arguments.get("edits")) or [arguments]
     pairs = [("", whole)] if whole else [(as_text(e.get("old_string")), as_text(e.get("new_string"))) for e in edits]
     return calls.diff_of(pairs)
 

@@ -1,22 +1,21 @@
-"""Reads one Claude Code transcript: sorts its lines into conversations, and keeps their titles."""
+"""Parses a Claude Code transcript: finds the session that each line belongs to, and handles titles."""
 
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from board.agents.claude import dialect
-from board.agents.claude.thread import Thread
+from board.agents.claude import installation, messages
+from board.agents.claude.events import ClaudeEventBuilder
 from board.agents.claude.tools import text_of
 from board.agents.shared.conversation import text_key
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.model import fields
 from board.model.event import JSONObject, RawEvent
-from board.model.jsontext import decode
 
-_CONVERSATION = ("user", "assistant", "system", "attachment", "call-started")
-_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
-_NOTHING_TO_SHOW = frozenset(
+_CONVERSATION_TYPES = ("user", "assistant", "system", "attachment", "call-started")
+_TITLE_FIELDS = {"custom-title": "customTitle", "ai-title": "aiTitle"}
+_IGNORED_TYPES = frozenset(
     "agent-name agent-setting agent-color last-prompt cost-state declined-call queue-operation tools-used mode "
     "permission-mode atis-latch progress pr-link tag worktree-state".split()
 )
@@ -27,51 +26,56 @@ def recognises(line: JSONObject) -> bool:
     return line.get("type") in ("user", "assistant") and "sessionId" in line and "message" in line
 
 
-class Transcript(LineParser):
-    threads: dict[str, Thread] = {}
+class ClaudeParser(LineParser):
+    """Parses one transcript, which may hold a session and its subagents."""
+
+    builders: dict[str, ClaudeEventBuilder] = {}
     opened_at: float | None = None
+    """The time of the file's first line."""
     sidechains: dict[str, str] = {}
-    """Releases before 2.0 mix subagents into the file. This maps each one's latest lines to its id."""
+    """Maps a line's uuid to its subagent's id, for releases before 2.0, which mix subagents into the main file."""
     summaries: dict[str, str] = {}
-    """Titles from the same releases, by the line that they sum up, which may be in another file."""
+    """The titles that those releases write, by the uuid of the last line summarised. That may be in another file."""
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
         kind = as_text(line.get("type"))
         ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else None
         self.opened_at = self.opened_at or ts
-        if kind in _CONVERSATION:
-            return self._converse(line, ts)
-        if kind in _TITLES:
-            return self._thread(line).retitle(as_text(line.get(_TITLES[kind])), by_person=kind == "custom-title")
+        if kind in _CONVERSATION_TYPES:
+            return self._read_conversation_line(line, ts)
+        if kind in _TITLE_FIELDS:
+            return self._builder_for(line).set_title(
+                as_text(line.get(_TITLE_FIELDS[kind])), by_person=kind == "custom-title"
+            )
         if kind == "summary":
             self.summaries[as_text(line.get("leafUuid"))] = as_text(line.get("summary"))
-        elif kind not in _NOTHING_TO_SHOW and not kind.startswith(("api-request", "file-history")):
+        elif kind not in _IGNORED_TYPES and not kind.startswith(("api-request", "file-history")):
             raise NotUnderstood(f"line type {kind[:40]!r}")
         return []
 
-    def _converse(self, line: JSONObject, ts: float | None) -> Iterator[RawEvent]:
-        thread = self._thread(line)
-        ts = ts or thread.last_ts
+    def _read_conversation_line(self, line: JSONObject, ts: float | None) -> Iterator[RawEvent]:
+        builder = self._builder_for(line)
+        ts = ts or builder.last_ts
         if not ts:
             raise NotUnderstood("line with no time")
-        # A fork starts its file, and only then copies the older history into it.
+        # A fork writes its first line, and then copies the older history. So older lines are copies.
         is_copied = "forkedFrom" in line or ts < (self.opened_at or 0) - _COPIED_IF_OLDER_SECONDS
-        yield from thread.read(line, ts, is_copied)
+        yield from builder.read(line, ts, is_copied)
         if title := self.summaries.pop(as_text(line.get("uuid")), None):
-            yield from thread.retitle(title, by_person=False)
+            yield from builder.set_title(title, by_person=False)
 
-    def _thread(self, line: JSONObject) -> Thread:
+    def _builder_for(self, line: JSONObject) -> ClaudeEventBuilder:
         root = fields.session_id(line.get("sessionId") or Path(self.path).stem)
-        agent_id = self._agent_of(line)
-        session = dialect.subagent_session(agent_id) if agent_id else root
-        if session not in self.threads:
-            self.threads[session] = Thread(session, agent_id, root)
-        thread = self.threads[session]
-        if agent_id and not thread.call:
-            self._introduce(thread, line)
-        return thread
+        agent_id = self._subagent_id(line)
+        session = messages.subagent_session(agent_id) if agent_id else root
+        if session not in self.builders:
+            self.builders[session] = ClaudeEventBuilder(session, agent_id, root)
+        builder = self.builders[session]
+        if agent_id and not builder.subagent_call:
+            self._identify_subagent(builder, line)
+        return builder
 
-    def _agent_of(self, line: JSONObject) -> str:
+    def _subagent_id(self, line: JSONObject) -> str:
         if agent_id := as_text(line.get("agentId")):
             return agent_id
         if "isSidechain" not in line:
@@ -83,20 +87,16 @@ class Transcript(LineParser):
         self.sidechains[uuid] = self.sidechains.get(as_text(line.get("parentUuid"))) or uuid
         return self.sidechains[uuid]
 
-    def _introduce(self, thread: Thread, line: JSONObject) -> None:
-        """Finds a subagent's type and caller: in the file beside its own, or in the call that holds its task."""
-        try:
-            meta = as_object(decode(Path(self.path).with_suffix(".meta.json").read_bytes()))
-        except (OSError, ValueError):
-            meta = {}
-        if meta:
+    def _identify_subagent(self, builder: ClaudeEventBuilder, line: JSONObject) -> None:
+        """Finds a subagent's type and caller in its metadata file, or else in the open call that has its task."""
+        if meta := installation.subagent_metadata(self.path):
             caller = as_text(meta.get("parentAgentId"))
-            thread.parent = dialect.subagent_session(caller) if caller else thread.parent
-            thread.introduce({"subagent_type": meta.get("agentType"), "description": meta.get("description")})
-        elif thread.last_ts == 0 and (main := self.threads.get(thread.parent)):
+            builder.parent = messages.subagent_session(caller) if caller else builder.parent
+            builder.describe_subagent({"subagent_type": meta.get("agentType"), "description": meta.get("description")})
+        elif builder.last_ts == 0 and (main := self.builders.get(builder.parent)):
             task = text_key(text_of(as_object(line.get("message")).get("content")))
             for call in main.open_calls.values():
-                if not call.child and text_key(as_text(call.given.get("prompt"))) == task:
-                    call.child = thread.agent_id
-                    thread.introduce(call.given)
+                if not call.child and text_key(as_text(call.arguments.get("prompt"))) == task:
+                    call.child = builder.agent_id
+                    builder.describe_subagent(call.arguments)
                     break

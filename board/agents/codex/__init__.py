@@ -1,1 +1,1 @@
-"""Codex CLI: its rollouts and its hooks."""
+"""Codex CLI: its transcripts, which it calls rollouts, and its hooks."""

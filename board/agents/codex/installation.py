@@ -1,4 +1,4 @@
-"""Where Codex keeps its files."""
+"""Finds Codex's folders, and reads its files other than the rollouts."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from board.store.logfile import reading
 SOURCE_NAME = "codex"
 
 _FOLDERS = ("sessions", "archived_sessions")
-_TITLES = "session_index.jsonl"
+_TITLE_INDEX = "session_index.jsonl"
 
 
 def config_folder() -> Path:
@@ -26,16 +26,16 @@ def is_transcript(path: str) -> bool:
 
 
 def side_files() -> list[Path]:
-    return [config_folder() / _TITLES]
+    return [config_folder() / _TITLE_INDEX]
 
 
 def title_of(session: str, rollout: str) -> str:
-    """The session's latest name, from the index of the folder that holds its rollout."""
+    """Reads the session's latest title from the index in the Codex folder that holds the rollout."""
     root = next((folder.parent for folder in Path(rollout).absolute().parents if folder.name in _FOLDERS), None)
     if root is None:
         return ""
     try:
-        with reading(str(root / _TITLES)) as (file, _):
+        with reading(str(root / _TITLE_INDEX)) as (file, _):
             index = file.read()
         before, found, after = index.rpartition(f'"{session}"'.encode())
         line = as_object(decode(before[before.rfind(b"\n") + 1 :] + found + after.partition(b"\n")[0])) if found else {}

@@ -1,7 +1,6 @@
-"""Finds the tool calls in the JavaScript that Codex's code mode runs, as far as their input is written out."""
+"""Finds the tool calls in the JavaScript that Codex's code mode runs, without running it."""
 
 import re
-from typing import Any
 
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)"""
@@ -15,18 +14,20 @@ _VALUE_ENDS = (",", ")", "}", "]", ";", "")
 _DEEPEST = 32
 
 
-def calls_in(script: str) -> list[tuple[str, Any]]:
-    """Each `tools.name(input)`, in order. What only running the script would tell is None."""
+def calls_in(script: str) -> list[tuple[str, object]]:
+    """Returns the name and input of each `tools.name(input)`, in order. A value that the script computes is None."""
     return _Reader(script).calls()
 
 
 class _Reader:
+    """Reads the literals and constants of one script."""
+
     def __init__(self, script: str) -> None:
         self._tokens = [token for token in _TOKEN.findall(script) if token]
         self._at = 0
-        self._constants: dict[str, Any] = {}
+        self._constants: dict[str, object] = {}
 
-    def calls(self) -> list[tuple[str, Any]]:
+    def calls(self) -> list[tuple[str, object]]:
         found = []
         for start, token in enumerate(self._tokens):
             if token == "const" and self._tokens[start + 2 : start + 3] == ["="]:
@@ -42,8 +43,8 @@ class _Reader:
     def _next(self) -> str:
         return self._tokens[self._at] if self._at < len(self._tokens) else ""
 
-    def _value(self, depth: int) -> Any:
-        """Up to the next comma or closing bracket. More than one term is an expression."""
+    def _value(self, depth: int) -> object:
+        """Reads up to the next comma or closing bracket. An expression of several terms gives None."""
         value, open_brackets = self._term(depth), 0
         while (token := self._next()) and (open_brackets or token not in _VALUE_ENDS):
             open_brackets += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
@@ -51,7 +52,7 @@ class _Reader:
             self._at += 1
         return value
 
-    def _term(self, depth: int) -> Any:
+    def _term(self, depth: int) -> object:
         token = self._next()
         if token in _VALUE_ENDS or token == "(" or depth > _DEEPEST:
             return None
@@ -65,7 +66,7 @@ class _Reader:
             return int(token)
         return _WORDS.get(token, self._constants.get(token))
 
-    def _members(self, depth: int, *, keyed: bool) -> list[tuple[str, Any]]:
+    def _members(self, depth: int, *, keyed: bool) -> list[tuple[str, object]]:
         members = []
         while self._next() not in _VALUE_ENDS:
             key = self._next().strip("\"'")
@@ -82,5 +83,5 @@ def _unescaped(text: str) -> str:
         digits = escape[1] or escape[2] or escape[3]
         return chr(int(digits, 16)) if digits else _ESCAPED.get(escape[4], escape[4])
 
-    # The way through UTF-16 joins the halves of an escaped pair.
+    # Encoding as UTF-16 and decoding again joins escaped surrogate pairs.
     return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,6 +1,6 @@
-"""What the rest of the board knows of Codex CLI."""
+"""Describes Codex CLI to the rest of the board."""
 
-from board.agents.codex import hook_events, installation, transcript
+from board.agents.codex import hooks, installation, transcript
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -10,12 +10,12 @@ SPEC = AgentSpec(
     files=Transcripts(
         installation.transcript_folders,
         transcript.recognises,
-        transcript.Rollout,
+        transcript.CodexParser,
         installation.is_transcript,
         installation.side_files,
     ),
     folder_variables=("CODEX_HOME",),
     resume_command="codex resume",
     acp_command=("codex-acp",),
-    hook_handler=hook_events.hook_translator,
+    hook_handler=hooks.hook_handler,
 )

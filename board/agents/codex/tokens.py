@@ -2,28 +2,34 @@
 
 import msgspec
 
-from board.agents.shared.json_values import as_number, as_object, as_text
-from board.model.event import JSONObject, RawEvent
+from board.agents.shared.json_values import as_count, as_object, as_text
+from board.model.event import JSONObject, RawUsage
 
-_NAMES = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
+_FIELDS = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
 
 
-class Meter(msgspec.Struct):
-    lineage: str = ""
-    """The session that this one's running total began in. A fork goes on from its parent's."""
+class TokenCounter(msgspec.Struct):
+    """Follows the token reports of one rollout."""
+
+    origin: str = ""
+    """The session in which the running total began. A fork continues its parent's total."""
     has_records: bool = False
+    """Whether the rollout has a record for each request, which makes the running totals needless."""
     is_inherited: bool = False
-    """Whether a total seen now is the parent's, with no copy of the requests behind it."""
-    total: list[int] = msgspec.field(default_factory=lambda: [0] * len(_NAMES))
+    """Whether the running total is still the parent's, in a fork that has no copy of the parent's requests."""
+    total: list[int] = msgspec.field(default_factory=lambda: [0] * len(_FIELDS))
     restarts: int = 0
 
-    def recorded(self, record: JSONObject) -> RawEvent:
+    def note_model_output(self) -> None:
+        self.is_inherited = False
+
+    def from_record(self, record: JSONObject) -> RawUsage:
         self.has_records = True
         usage = _usage(_counts(record.get("usage")))
-        return usage and usage | {"request": record.get("response_id"), "model": as_text(record.get("model")) or None}
+        return usage and usage | {"request": as_text(record.get("response_id")), "model": as_text(record.get("model"))}
 
-    def counted(self, info: JSONObject) -> RawEvent:
-        """An older release repeats its running total, and may restart it on a resume. Empty where nothing is new."""
+    def from_running_total(self, info: JSONObject) -> RawUsage:
+        """Older releases repeat their running total, and may restart it on a resume. Empty if nothing is new."""
         before, total = self.total, _counts(info.get("total_token_usage"))
         if self.has_records or total == before or not any(total):
             return {}
@@ -34,16 +40,17 @@ class Meter(msgspec.Struct):
             return {}
         growth = total if has_restarted else [max(0, now - then) for now, then in zip(total, before, strict=True)]
         usage = _usage(_counts(info["last_token_usage"]) if info.get("last_token_usage") else growth)
-        # A fork's copy of a request has the same total, and so the same id.
-        return usage and usage | {"request": "-".join(map(str, (self.lineage, self.restarts, *total)))}
+        # A fork's copy of a request has another time but the same total, so the request's id is made of the total.
+        return usage and usage | {"request": "-".join(map(str, (self.origin, self.restarts, *total)))}
 
 
 def _counts(usage: object) -> list[int]:
-    return [int(as_number(as_object(usage).get(name)) or 0) for name in _NAMES]
+    return [as_count(as_object(usage).get(name)) for name in _FIELDS]
 
 
-def _usage(counts: list[int]) -> RawEvent:
-    """Its input includes what the cache read and wrote, and its output includes reasoning."""
+def _usage(counts: list[int]) -> RawUsage:
+    """Codex's input count includes cache reads and writes, and its output count includes reasoning."""
+    if not any(counts):
+        return {}
     everything, read, written, output = counts
-    usage = {"input": max(0, everything - read - written), "output": output, "cacheRead": read, "cacheWrite": written}
-    return usage if any(counts) else {}
+    return {"input": max(0, everything - read - written), "output": output, "cacheRead": read, "cacheWrite": written}

@@ -1,14 +1,14 @@
-"""Codex's tool calls as events, under the same names whether a hook, a script or any generation of rollout has them."""
+"""Describes Codex's tool calls, in the same way for hooks, scripts and every release's rollouts."""
 
 import posixpath
 import re
 import shlex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from board.agents.shared import calls
 from board.agents.shared.conversation import text_key
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.jsontext import NotJSON, decode
 
 SHELL = "Bash"
@@ -35,44 +35,44 @@ _FAILURES = ("apply_patch verification failed", "failed to parse", "unsupported 
 
 
 class Output(NamedTuple):
-    """What a tool told the model, without the lines that Codex puts before it."""
+    """A tool's output, without the header lines that Codex adds."""
 
     text: str
     ok: bool | None = None
-    outcome: str = "done"
+    outcome: Outcome = "done"
     running: str = ""
-    """Names the process or script that goes on after this output."""
+    """The id of the process, or "script", if that is still running after this output."""
 
 
-def describe_call(name: str, given: Any, cwd: str) -> RawEvent:
-    """`given` is an object, or the bare text that a patch comes as."""
+def describe_call(name: str, arguments: object, cwd: str) -> RawEvent:
+    """`arguments` is an object, or the text of a patch."""
     name = _NAMESPACE.sub("", name)
-    fields = as_object(given)
+    fields = as_object(arguments)
     if name in _SHELLS and (command := command_of(fields.get("cmd") or fields.get("command"))).strip():
         return calls.command_call(SHELL, command)
     if name == PATCH:
-        return _patch(as_text(given) or as_text(fields.get("command") or fields.get("input")), cwd)
+        return _patch(as_text(arguments) or as_text(fields.get("command") or fields.get("input")), cwd)
     if name == "view_image" and (path := as_text(fields.get("path"))):
         return calls.file_call(name, "read", "View", [path], cwd)
-    return calls.other_call(name, _KINDS.get(name, "tool"), fields or _as_input(given), _summary(name, fields))
+    return calls.other_call(name, _KINDS.get(name, "tool"), fields or _as_input(arguments), _summary(name, fields))
 
 
 def is_unknown_command(call: RawEvent) -> bool:
     return call["tool"] in _SHELLS and "cmd" not in call
 
 
-def plan_set_by(name: str, given: Any) -> calls.Plan | None:
-    return (calls.plan_of(as_object(given).get("plan"), "step") or None) if name == "update_plan" else None
+def plan_set_by(name: str, arguments: object) -> calls.Plan | None:
+    return (calls.plan_of(as_object(arguments).get("plan"), "step") or None) if name == "update_plan" else None
 
 
 def script_stem(call: RawEvent, turn: str) -> str:
-    """A call inside a script has no id until it ends, and some never get one. So they meet by what they are."""
-    tool = "".join(filter(str.isalnum, call["tool"]))  # hooks and scripts join a namespace differently
+    """A call inside a script has no id until it ends, if ever. So its copies are matched by turn, tool and command."""
+    tool = "".join(filter(str.isalnum, call["tool"] or ""))  # hooks and scripts join a namespace differently
     return "call-" + text_key(f"{turn} {tool} {call.get('cmd', '')}")
 
 
-def command_of(command: Any) -> str:
-    """Without the shell that Codex wraps around it."""
+def command_of(command: object) -> str:
+    """Returns the command without the shell that Codex wraps around it."""
     if type(command) is not list:
         return as_text(command)
     words = [as_text(word) for word in command]
@@ -80,7 +80,7 @@ def command_of(command: Any) -> str:
 
 
 def describe_changes(changes: JSONObject, cwd: str) -> RawEvent:
-    """A patch as it was applied, which has line numbers."""
+    """Describes an applied patch. Unlike the requested patch, this has line numbers."""
     sections = []
     for path, change in changes.items():
         change = as_object(change)
@@ -91,7 +91,7 @@ def describe_changes(changes: JSONObject, cwd: str) -> RawEvent:
     return _patch("\n".join(sections), cwd)
 
 
-def read_output(output: Any) -> Output:
+def read_output(output: object) -> Output:
     text = text_of(output)
     if header := _OUTPUT_HEADER.match(text):
         body = text[header.end() :].lstrip("\n") if header["script"] else text[header.end() :]
@@ -110,15 +110,15 @@ def read_output(output: Any) -> Output:
     return Output(text, False if text.startswith(_FAILURES) else None)
 
 
-def text_of(content: Any) -> str:
+def text_of(content: object) -> str:
     """An image comes as a data URL, which cleaning turns into a note."""
     if not content or type(content) is str:
-        return content or ""
+        return as_text(content)
     parts = as_objects(as_object(content).get("content") or content)
     return "\n".join(map(_text_of_part, parts)) if parts else calls.as_json(content)
 
 
-def object_in(text: Any) -> JSONObject:
+def object_in(text: object) -> JSONObject:
     try:
         return as_object(decode(text.encode()) if type(text) is str else text)
     except NotJSON:
@@ -131,8 +131,8 @@ def _text_of_part(part: JSONObject) -> str:
     return f"[image: {part['path']}]" if part.get("type") == "local_image" and "path" in part else calls.as_json(part)
 
 
-def _as_input(given: Any) -> JSONObject:
-    return {"input": given} if given else {}
+def _as_input(arguments: object) -> JSONObject:
+    return {"input": arguments} if arguments else {}
 
 
 def _patch(patch: str, cwd: str) -> RawEvent:
@@ -145,15 +145,17 @@ def _patch(patch: str, cwd: str) -> RawEvent:
     return calls.file_call(PATCH, "edit", "Edit", files, cwd) | {"diff": diff or None}
 
 
-def _summary(name: str, given: JSONObject) -> str:
-    if plan := plan_set_by(name, given):
+def _summary(name: str, arguments: JSONObject) -> str:
+    if plan := plan_set_by(name, arguments):
         return calls.plan_summary(plan)
     if _KINDS.get(name) == "subagent":
-        subject = given.get("task_name") or given.get("agent_type") or given.get("target")
-        return f"{as_text(subject) or 'Subagent'}: {readable(as_text(given.get('message')))}".removesuffix(": ")
+        subject = arguments.get("task_name") or arguments.get("agent_type") or arguments.get("target")
+        return f"{as_text(subject) or 'Subagent'}: {unless_encrypted(as_text(arguments.get('message')))}".removesuffix(
+            ": "
+        )
     return ""
 
 
-def readable(message: str) -> str:
-    """What agents tell each other may be encrypted for the provider alone."""
+def unless_encrypted(message: str) -> str:
+    """Returns "" for a message between agents that is encrypted, which only the provider can read."""
     return "" if message.startswith("gAAAA") and " " not in message else message

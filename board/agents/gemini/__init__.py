@@ -1,1 +1,1 @@
-"""Gemini CLI: its chats and its hooks."""
+"""Gemini CLI: its transcripts, which it calls chats, and its hooks."""

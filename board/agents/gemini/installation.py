@@ -1,4 +1,4 @@
-"""Where Gemini CLI keeps its files."""
+"""Finds Gemini CLI's folders, and reads the files beside a chat."""
 
 import contextlib
 import os
@@ -21,12 +21,12 @@ def transcript_folders() -> list[Path]:
 
 
 def is_transcript(path: str) -> bool:
-    """Logs, checkpoints and tool outputs lie beside `chats/`."""
+    """Only the files in `chats/` count. The folders around it hold logs, checkpoints and tool outputs."""
     return path.endswith((".jsonl", ".json")) and "chats" in path.split(os.sep)[-3:-1]
 
 
 def folder_of(chat: str) -> str:
-    """The project's folder. Older releases keep only a hash of it."""
+    """Reads the project's folder. Empty for older releases, which keep only a hash of the folder."""
     chats = next((folder for folder in Path(chat).absolute().parents if folder.name == "chats"), Path(chat))
     try:
         with reading(str(chats.with_name(".project_root"))) as (file, _):
@@ -42,7 +42,7 @@ def parent_of(chat: str) -> str:
 
 
 def latest_calls_of_parent(chat: str) -> Iterator[JSONObject]:
-    """From the end of the caller's chat, which waits for as long as the subagent works."""
+    """Reads the end of the caller's chat. The call is near the end, because the caller waits for the subagent."""
     chats = Path(chat).absolute().parents[1]
     suffix = f"-{parent_of(chat)[:8]}.jsonl"
     with contextlib.suppress(OSError):

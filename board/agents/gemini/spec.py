@@ -1,6 +1,6 @@
-"""What the rest of the board knows of Gemini CLI."""
+"""Describes Gemini CLI to the rest of the board."""
 
-from board.agents.gemini import hook_events, installation, transcript
+from board.agents.gemini import hooks, installation, transcript
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -8,10 +8,10 @@ SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
     title="Gemini CLI",
     files=Transcripts(
-        installation.transcript_folders, transcript.recognises, transcript.ChatFile, installation.is_transcript
+        installation.transcript_folders, transcript.recognises, transcript.GeminiParser, installation.is_transcript
     ),
     folder_variables=("GEMINI_CLI_HOME",),
     resume_command="gemini --resume",
     acp_command=("gemini", "--acp"),
-    hook_handler=hook_events.hook_translator,
+    hook_handler=hooks.hook_handler,
 )

@@ -1,13 +1,12 @@
-"""Gemini CLI's tool calls and messages as events."""
+"""Describes Gemini CLI's tool calls, and reads the text of its messages."""
 
 import posixpath
 import re
-from typing import Any
 
 from board.agents.shared import calls
 from board.agents.shared.conversation import ranked
 from board.agents.shared.json_values import as_object, as_objects, as_text
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.event_codes import hunks_of
 from board.model.revision import Rank
 from board.model.text import base64_note
@@ -34,22 +33,23 @@ _ADDED_TO_PROMPT = re.compile(r"\s*(?:--- Content from referenced files ---|<hoo
 _INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: ", "Here is the user's editor")
 
 
-def describe_call(name: str, given: JSONObject, cwd: str) -> RawEvent:
+def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
     kind = _KINDS.get(name, "tool")
-    if name == SHELL and (command := as_text(given.get("command"))).strip():
+    if name == SHELL and (command := as_text(arguments.get("command"))).strip():
         return calls.command_call(name, command)
-    if name in _VERBS and (file := as_text(given.get("file_path") or given.get("absolute_path"))):
+    if name in _VERBS and (file := as_text(arguments.get("file_path") or arguments.get("absolute_path"))):
         event = calls.file_call(name, kind, _VERBS[name], [file if ":" in file else posixpath.join(cwd, file)], cwd)
-        change = as_text(given.get("old_string")), as_text(given.get("new_string") or given.get("content"))
+        change = as_text(arguments.get("old_string")), as_text(arguments.get("new_string") or arguments.get("content"))
         return event | {"diff": calls.diff_of([change])}
-    return calls.other_call(name, kind, given, _summary(name, given))
+    return calls.other_call(name, kind, arguments, _summary(name, arguments))
 
 
 def describe_result(call: JSONObject) -> RawEvent:
     """A command that fails is recorded as a success, with its exit code in the text."""
     name, status = as_text(call.get("name")), call.get("status")
     text = _UNTRUSTED.sub("", text_of(call.get("result")))
-    ok, outcome = status == "success", "done"
+    ok = status == "success"
+    outcome: Outcome = "done"
     if name == SHELL and ok:
         footer = _SHELL_FOOTER.search(text, max(0, len(text) - 1000))
         ok = not (footer and _FAILED_COMMAND.search(footer[0]))
@@ -63,13 +63,12 @@ def describe_result(call: JSONObject) -> RawEvent:
     if ok and name == "complete_task":
         event["detail"] = _report(as_object(call.get("args")))
     plan = _plan(as_object(call.get("args"))) if ok and name == "write_todos" else None
-    return event | ranked(
-        Rank.TRANSCRIPT_RESULT, outcome=outcome, plan=plan, child=as_text(call.get("agentId")) or None
-    )
+    child = as_text(call.get("agentId")) or None
+    return event | ranked(Rank.TRANSCRIPT_RESULT, {"outcome": outcome, "plan": plan, "child": child})
 
 
-def typed(text: str) -> str:
-    """A prompt without the files and the hooks' text that the CLI appends."""
+def typed_text(text: str) -> str:
+    """Returns a prompt without the files and the hook output that the CLI appends."""
     return _ADDED_TO_PROMPT.split(text, maxsplit=1)[0].strip()
 
 
@@ -77,24 +76,24 @@ def is_injected(text: str) -> bool:
     return text.startswith(_INJECTED)
 
 
-def text_of(content: Any) -> str:
-    """A message's or a result's parts, without the model's thoughts and with a note for each image."""
+def text_of(content: object) -> str:
+    """Turns the parts of a message or a result into text, without thoughts and with a note in place of each image."""
     if type(content) is not list:
         return as_text(content) if type(content) is not dict else _text_of_part(content)
     return "\n".join(filter(None, map(text_of, content)))
 
 
-def words_of(content: Any) -> str:
-    """Only the text, joined as a hook joins it."""
+def plain_text(content: object) -> str:
+    """Joins only the text parts, in the same way as a hook's payload does."""
     parts = content if type(content) is list else [content]
     return "".join(as_text(part) or as_text(as_object(part).get("text")) for part in parts if not _is_thought(part))
 
 
-def attachments_of(content: Any) -> list[str]:
+def attachments_of(content: object) -> list[str]:
     return [_text_of_part(part) for part in as_objects(content) if "inlineData" in part]
 
 
-def _is_thought(part: Any) -> bool:
+def _is_thought(part: object) -> bool:
     return bool(as_object(part).get("thought"))
 
 
@@ -106,20 +105,26 @@ def _text_of_part(part: JSONObject) -> str:
     return "" if _is_thought(part) else as_text(part.get("text"))
 
 
-def _plan(given: JSONObject) -> calls.Plan:
-    return calls.plan_of([t for t in as_objects(given.get("todos")) if t.get("status") != "cancelled"], "description")
+def _plan(arguments: JSONObject) -> calls.Plan:
+    return calls.plan_of(
+        [t for t in as_objects(arguments.get("todos")) if t.get("status") != "cancelled"], "description"
+    )
 
 
-def _report(given: JSONObject) -> str:
-    return as_text(given.get("result")) or calls.as_json(given)
+def _report(arguments: JSONObject) -> str:
+    return as_text(arguments.get("result")) or calls.as_json(arguments)
 
 
-def _summary(name: str, given: JSONObject) -> str:
+def _summary(name: str, arguments: JSONObject) -> str:
     if name in SUBAGENT_TOOLS:
-        return f"{as_text(given.get('agent_name')) or name}: {as_text(given.get('prompt'))}"
+        return f"{as_text(arguments.get('agent_name')) or name}: {as_text(arguments.get('prompt'))}"
     if name == "write_todos":
-        return calls.plan_summary(_plan(given))
+        return calls.plan_summary(_plan(arguments))
     if name == "complete_task":
-        return _report(given)
-    subject = as_text(given.get("title") or given.get("prompt") or (not given.get("pattern") and given.get("dir_path")))
+        return _report(arguments)
+    subject = as_text(
+        arguments.get("title")
+        or arguments.get("prompt")
+        or (not arguments.get("pattern") and arguments.get("dir_path"))
+    )
     return subject and f"{name} {subject}"

@@ -1,19 +1,20 @@
-"""How a tool call, its diff and the wait for it are worded, whichever CLI made it."""
+"""Builds the events for tool calls, their diffs and their permission waits, in the same words for every agent."""
 
 import difflib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from board.agents.shared.commands import command_kind
+from board.agents.shared.conversation import ranked
 from board.agents.shared.json_values import as_objects, as_text
+from board.engine.session import Session
 from board.model.cleaning import without_inline_data
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, Outcome, PlanStep, RawEvent, only
 from board.model.jsontext import MAX_DEPTH, cut_deep, readable
+from board.model.revision import Rank
 
-Plan = list[dict[str, str]]
+Plan = list[PlanStep]
 
 _SUBJECT_KEYS = ("pattern", "url", "query", "subject", "description", "skill", "command", "path", "status")
-_PLAN_STATES = {"in_progress": "active", "completed": "done"}
 _MOST_LINES_COMPARED = 500
 
 
@@ -26,38 +27,64 @@ def file_call(tool: str, kind: str, verb: str, files: list[str], cwd: str) -> Ra
     return {"kind": kind, "tool": tool, "summary": f"{verb} {names}", "file": files[0], "facts": {}}
 
 
-def other_call(tool: str, kind: str, given: JSONObject, summary: str = "") -> RawEvent:
-    subject = _first_question(given) or next(filter(None, (as_text(given.get(key)) for key in _SUBJECT_KEYS)), "")
+def other_call(tool: str, kind: str, arguments: JSONObject, summary: str = "") -> RawEvent:
+    subject = _first_question(arguments) or next(
+        filter(None, (as_text(arguments.get(key)) for key in _SUBJECT_KEYS)), ""
+    )
     summary = summary or f"{tool.removeprefix('mcp__').replace('__', ' ')} {subject}"
-    return {"kind": kind, "tool": tool, "summary": summary, "facts": {"input": as_json(given)} if given else {}}
+    return {"kind": kind, "tool": tool, "summary": summary, "facts": {"input": as_json(arguments)} if arguments else {}}
 
 
 def permission_wait(call: RawEvent) -> RawEvent:
-    """What the person is asked, with all that they need to answer."""
+    """The wait repeats the call's command, file and diff, so that the person can decide from the wait alone."""
     verb = "run " if "cmd" in call else "" if "file" in call else "use "
-    summary = call["summary"] if verb else call["summary"][0].lower() + call["summary"][1:]
+    summary = call["summary"] or ""
+    summary = summary if verb else summary[:1].lower() + summary[1:]
     return wait_for(call, f"wants to {verb}{summary}") | {"facts": {"input": call["facts"].get("input")}}
 
 
-def question_wait(call: RawEvent, given: JSONObject) -> RawEvent:
+def question_wait(call: RawEvent, arguments: JSONObject) -> RawEvent:
     lines = []
-    for question in as_objects(given.get("questions")):
+    for question in as_objects(arguments.get("questions")):
         lines.append(as_text(question.get("question")))
         for option in as_objects(question.get("options")):
             lines.append("- " + ": ".join(filter(None, map(as_text, (option.get("label"), option.get("description"))))))
-    return wait_for(call, f'asks "{_first_question(given)}"') | {"detail": "\n".join(lines)}
+    return wait_for(call, f'asks "{_first_question(arguments)}"') | {"detail": "\n".join(lines)}
 
 
 def wait_for(call: RawEvent, summary: str) -> RawEvent:
-    shown = {name: call[name] for name in ("tool", "cmd", "file", "diff") if name in call}
-    return shown | {"kind": "wait", "summary": summary, "facts": {}}
+    return only(call, ("tool", "cmd", "file", "diff")) | {"kind": "wait", "summary": summary, "facts": {}}
 
 
-def plan_step(text: str, status: Any) -> dict[str, str]:
-    return {"text": text, "state": _PLAN_STATES.get(as_text(status), "pending")}
+def closed_without_result(call_ids: Iterable[str], outcome: Outcome) -> list[RawEvent]:
+    """Closes calls that got no result. The rank is low, so a result that arrives later replaces the outcome."""
+    return [ranked(Rank.GUESSED_RESULT, {"outcome": outcome}) | {"id": call_id} for call_id in call_ids]
 
 
-def plan_of(steps: Any, text_name: str) -> Plan:
+def calls_left_open(sessions: Iterable[Session], outcome: Outcome, before: float) -> Iterator[RawEvent]:
+    """Closes the stored calls that began by the time `before` and have no result."""
+    for session in sessions:
+        call_ids = [call_id for call_id, call in session.state.open_calls.items() if call.ts <= before]
+        for event in closed_without_result(call_ids, outcome):
+            yield event | {"session": session.id, "ok": False if outcome == "denied" else None}
+
+
+def left_unfinished(family: Sequence[Session], at: float) -> Iterator[RawEvent]:
+    """When a session's process ends, closes the open calls of the session and its subagents, and ends the subagents."""
+    yield from calls_left_open(family, "unfinished", at)
+    for child in family[1:]:
+        activity = child.state.activity
+        if activity and activity.value != "end" and activity.ts <= at:
+            yield {"session": child.id, "id": "end", "ts": at, "kind": "end", "summary": "Ended with its parent"}
+
+
+def plan_step(text: str, status: object) -> PlanStep:
+    if status == "in_progress":
+        return {"text": text, "state": "active"}
+    return {"text": text, "state": "done" if status == "completed" else "pending"}
+
+
+def plan_of(steps: object, text_name: str) -> Plan:
     return [plan_step(as_text(step.get(text_name)), step.get("status")) for step in as_objects(steps)]
 
 
@@ -66,16 +93,16 @@ def plan_summary(plan: Plan) -> str:
 
 
 def diff_of(changes: Iterable[tuple[str, str]]) -> str | None:
-    """The hunks for each pair of old and new text."""
+    """Returns the diff hunks for pairs of old and new text."""
     return "\n".join(line for old, new in changes for line in _hunks(_lines(old), _lines(new))) or None
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
     return readable(without_inline_data(cut_deep(value, MAX_DEPTH)))
 
 
-def _first_question(given: JSONObject) -> str:
-    return next((as_text(question.get("question")) for question in as_objects(given.get("questions"))), "")
+def _first_question(arguments: JSONObject) -> str:
+    return next((as_text(question.get("question")) for question in as_objects(arguments.get("questions"))), "")
 
 
 def _lines(text: str) -> list[str]:

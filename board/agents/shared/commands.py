@@ -31,7 +31,7 @@ def command_kind(command: str) -> str:
 
 
 def _program(part: str) -> str:
-    """The command from its program's bare name on."""
+    """Drops the wrappers, variables and folders that come before the program's name."""
     words = " ".join(part.split()[:16])
     while True:
         first, space, rest = words.partition(" ")

@@ -1,18 +1,19 @@
-"""The events that every CLI's hooks and transcripts both report, built in one place so that their ids meet."""
+"""Builds the events that both hooks and transcripts report, so that the two copies get matching ids and words."""
 
 import hashlib
 
-from board.model.event import RawEvent
+from board.model.event import RawEvent, RawFacts
 from board.model.masking import Masker
 from board.model.revision import Rank
 
 JUST_AFTER = 0.001
+"""Added to a time in seconds, so that an event sorts after another event of the same line."""
 
 _built_in_mask = Masker().text
 
 
 def text_key(text: str) -> str:
-    """The same for a hook's and a transcript's copy of a text, though the spool has masked one of them."""
+    """Hashes the masked text, because the spool has already masked a hook's copy and the two hashes must match."""
     return hashlib.blake2b(" ".join(_built_in_mask(text).split()).encode(), digest_size=6).hexdigest()
 
 
@@ -33,7 +34,7 @@ def interrupted() -> RawEvent:
 
 
 def compacted(trigger: str) -> RawEvent:
-    """Asked for, it leaves the session at rest. By itself, it comes in the middle of a turn."""
+    """A manual compaction leaves the session idle. An automatic compaction happens in the middle of a turn."""
     return {"kind": "session" if trigger == "manual" else "other", "summary": "Compacted the conversation"}
 
 
@@ -42,7 +43,7 @@ def rewound() -> RawEvent:
 
 
 def model_request() -> RawEvent:
-    """Carries the usage of a request that left nothing else to show."""
+    """Carries the usage of a request that produced no other event."""
     return {"kind": "usage", "summary": "Model request"}
 
 
@@ -51,12 +52,17 @@ def wait_id(call_id: str) -> str:
 
 
 def subagent_started(session: str, parent: str, ts: float, rank: Rank) -> RawEvent:
-    return {"session": session, "id": "start", "ts": ts, "kind": "prompt", "parent": parent} | ranked(rank)
+    return ranked(rank) | {"session": session, "id": "start", "ts": ts, "kind": "prompt", "parent": parent}
 
 
 def subagent_ended(session: str, ts: float, rank: Rank) -> RawEvent:
-    return {"session": session, "id": "end", "ts": ts, "kind": "end", "summary": "Finished"} | ranked(rank)
+    return ranked(rank) | {"session": session, "id": "end", "ts": ts, "kind": "end", "summary": "Finished"}
 
 
-def ranked(rank: Rank, **facts: object) -> RawEvent:
-    return {"facts": facts | {"rank": int(rank)}}
+def ranked(rank: Rank, facts: RawFacts | None = None) -> RawEvent:
+    """An event with only `facts`. When two copies of an event disagree, the copy of higher rank wins."""
+    return {"facts": {**facts, "rank": int(rank)} if facts else {"rank": int(rank)}}
+
+
+def with_facts(event: RawEvent, facts: RawFacts) -> RawEvent:
+    return event | {"facts": {**event.get("facts", {}), **facts}}

@@ -1,4 +1,4 @@
-"""The interface for an agent that has hooks: what its handler is given, and what the handler may look up."""
+"""The interface for an agent that has hooks: the handler's input, and the stored data that the handler may read."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol
@@ -8,27 +8,28 @@ from board.model.event import Event, JSONObject, RawEvent
 
 
 class Delivery(NamedTuple):
-    """One hook payload, and what the board's own hook saw beside it."""
+    """One hook payload, with its time and the context that the board's own hook sent along."""
 
     payload: JSONObject
     at: float
     context: Mapping[str, str]
+    """The agent's process, terminal and labels. Empty for a payload that was posted without the board's hook."""
 
     @property
     def key(self) -> str:
-        """The same for a payload that arrives twice, once live and once from the spool."""
+        """Identifies the payload, even if it arrives twice: once live and once from the spool."""
         return f"{self.at:.6f}"
 
 
 class SessionLookup(Protocol):
-    """What the board already holds."""
+    """Gives a hook handler read access to the stored sessions."""
 
     def session(self, session_id: str) -> Session | None: ...
 
     def event(self, session_id: str, event_id: str) -> Event | None: ...
 
     def family(self, session_id: str) -> list[Session]:
-        """The session, then its subagents at every depth."""
+        """Returns the session, then its subagents at every depth."""
 
     def cleaned(self, event: RawEvent) -> Event: ...
 

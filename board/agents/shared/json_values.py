@@ -19,3 +19,7 @@ def as_objects(value: Any) -> list[JSONObject]:
 
 def as_number(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < 1e15 else None
+
+
+def as_count(value: Any) -> int:
+    return int(as_number(value) or 0)

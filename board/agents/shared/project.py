@@ -1,4 +1,4 @@
-"""Names a folder's project while the folder still exists: its repository, also from a subfolder or a worktree."""
+"""Finds the git repository that a folder belongs to, also from a subfolder or a worktree."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ from board.system.files import open_private
 
 
 def project_of(cwd: str) -> str | None:
-    """None where there is no repository to ask. The folder's own name then serves."""
+    """Returns the repository's name. With None, the row shows the folder's own name."""
     folder = Path(cwd)
     if not folder.is_absolute():
         return None
     try:
-        # A repository of dotfiles in the home folder does not make one project of everything.
+        # The home folder is skipped, or a dotfiles repository there would own every folder.
         for root in (root for root in (folder, *folder.parents) if root != Path.home()):
             if (root / ".git").is_dir():
                 return root.name

@@ -1,31 +1,36 @@
-"""The hook payloads that all the CLIs send alike. All that must be remembered is read back from the log."""
+"""Handles the hook payloads that all the agents send alike.
+
+A handler reads earlier events back from the log and keeps no state of its own, so a restart loses nothing.
+"""
 
 import functools
+import itertools
+import socket
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, TypeVar
 
 from board.agents.shared import conversation
-from board.agents.shared.hook_facts import calls_left_open, claim, labels, left_unfinished, whereabouts
-from board.agents.shared.hook_payloads import Delivery, SessionLookup
+from board.agents.shared.calls import calls_left_open, left_unfinished
+from board.agents.shared.hook_payloads import Delivery, HookHandler, SessionLookup
 from board.agents.shared.json_values import as_text
 from board.agents.shared.project import project_of
 from board.agents.shared.transcripts import NotUnderstood
 from board.model import fields
 from board.model.cleaning import BadEvent
-from board.model.event import RawEvent
+from board.model.event import Event, Outcome, RawEvent, RawFacts, only
 from board.model.identity import HEADLESS
 from board.model.revision import Rank, merge
 
 Handler = TypeVar("Handler", bound=Callable[..., Iterable[RawEvent]])
 Hook = TypeVar("Hook", bound="SessionHooks")
 
-_STARTS = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
+_START_SUMMARIES = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
 
 
 def handler_for(delivery: Delivery, handlers: Mapping[str, Handler], ignored: Collection[str]) -> Handler | None:
-    """None for an event that has nothing to show."""
+    """Returns None for a payload that the board ignores on purpose."""
     name = as_text(delivery.payload.get("hook_event_name"))
     if not name:
         raise BadEvent("'hook_event_name' is missing: this route takes the CLI's hook payload as it is")
@@ -34,26 +39,37 @@ def handler_for(delivery: Delivery, handlers: Mapping[str, Handler], ignored: Co
     return handlers.get(name)
 
 
-def translator_of(
-    kind: type[Hook], handlers: Mapping[str, Callable[[Hook], Iterable[RawEvent]]], ignored: Collection[str]
-) -> Callable[[SessionLookup], Callable[[Delivery], Iterable[RawEvent]]]:
-    """For a CLI whose payloads need nothing remembered between them."""
+def make_hook_handler(
+    hook_class: type[Hook], handlers: Mapping[str, Callable[[Hook], Iterable[RawEvent]]], ignored: Collection[str]
+) -> Callable[[SessionLookup], HookHandler]:
+    """Builds `AgentSpec.hook_handler` from a table that maps each `hook_event_name` to a method of `hook_class`."""
 
-    def translate(lookup: SessionLookup, delivery: Delivery) -> Iterable[RawEvent]:
+    def handle(lookup: SessionLookup, delivery: Delivery) -> Iterable[RawEvent]:
         handler = handler_for(delivery, handlers, ignored)
         if handler is None:
             return []
-        hook = kind(lookup, delivery)
-        return hook.completed(handler(hook))
+        hook = hook_class(lookup, delivery)
+        return hook.complete(handler(hook))
 
-    return lambda lookup: functools.partial(translate, lookup)
+    return lambda lookup: functools.partial(handle, lookup)
+
+
+def matching_id(lookup: SessionLookup, session_id: str, stem: str, key: str) -> RawEvent:
+    """Returns the id of the first event with this stem that no other hook has reported, and the hook's key."""
+    for number in itertools.count(1):
+        stored = lookup.event(session_id, f"{stem}-{number}")
+        if stored is None or (stored.get("facts", {}).get("hook") in (None, key) and not stored.get("removed")):
+            break
+    match: RawEvent = {"id": f"{stem}-{number}", "facts": {"hook": key}}
+    return match | {"ts": stored["ts"]} if stored else match
 
 
 class SessionHooks:
-    """One payload. A CLI's own class names its source, and overrides what that CLI does differently."""
+    """Turns one hook payload into events. An agent's subclass sets `source` and overrides where that agent differs."""
 
     source: ClassVar[str]
     turn_field: ClassVar[str] = "turn_id"
+    """The payload's field that identifies the turn."""
 
     def __init__(self, lookup: SessionLookup, delivery: Delivery) -> None:
         self.lookup = lookup
@@ -76,7 +92,7 @@ class SessionHooks:
         return self.text("agent_type")
 
     def opened_by(self, entrypoint: str) -> RawEvent:
-        """From what the board's hook saw of the agent's process."""
+        """The identity fields for `entrypoint`, which the board's hook derives from the agent's process."""
         if entrypoint == "headless":
             return {"agent": HEADLESS}
         return {"origin": "person"} if entrypoint == "terminal" else {}
@@ -88,44 +104,65 @@ class SessionHooks:
     def cwd(self) -> str:
         return as_text(self.session.state.cwd if self.session else None) or self.text("cwd")
 
-    def completed(self, events: Iterable[RawEvent]) -> list[RawEvent]:
-        """Adds what every payload says of its session to the first of that session's events."""
-        # One with no kind only adds to a stored event, which keeps its time.
-        whole = [{"session": self.session_id, "ts": self.at if "kind" in event else None} | event for event in events]
+    def cleaned(self, event: RawEvent) -> Event:
+        """Masks and cuts the event as storing does, so that it can be compared with a stored event."""
+        return self.lookup.cleaned(event | {"session": self.session_id})
+
+    def complete(self, events: Iterable[RawEvent]) -> list[RawEvent]:
+        """Gives each event a session and a time. The session's first event also gets the context that has changed."""
+        # An event with no kind only adds to a stored event, which keeps its time.
+        whole: list[RawEvent] = [
+            {"session": self.session_id, "ts": self.at if "kind" in event else None, **event} for event in events
+        ]
         own = [index for index, event in enumerate(whole) if event["session"] == self.session_id and "kind" in event]
         if own and self.agent_id and self.session is None and whole[own[0]].get("id") != "start":
-            return self.completed([*self.on_subagent_start(), *whole])
+            return self.complete([*self.on_subagent_start(), *whole])
         if own:
-            whole[own[0]] = merge(self._news(), whole[own[0]])
+            whole[own[0]] = merge(self._changed_context(), whole[own[0]])
         return whole
 
-    def _news(self) -> RawEvent:
-        session, given = self.session, labels(self.delivery)
-        news: RawEvent = {"model": self.text("model"), "source": self.source, "facts": {}}
+    def _changed_context(self) -> RawEvent:
+        session, labels = self.session, self.delivery.context
+        context: RawEvent = {"model": self.text("model"), "source": self.source, "task": labels.get("task")}
         if self.agent_id:
-            news |= {"agent": self.agent_id, "name": self.subagent_name(), "task": given.get("task")}
+            context |= {"agent": self.agent_id, "name": self.subagent_name(), "facts": {}}
         else:
-            news |= {"title": self.text("session_title"), "facts": whereabouts(self.delivery, session)}
-            news |= given | {"model": news["model"] or (None if session and session.model else given.get("model"))}
-            if not given.keys() & {"agent", "name"}:
-                news |= self._opener()
-        # The payload's cwd follows the shell's `cd`. The session's is where it started.
+            context |= {"agent": labels.get("agent"), "name": labels.get("name"), "title": self.text("session_title")}
+            context["facts"] = self._changed_process_facts()
+            if not context["model"] and not (session and session.model):
+                context["model"] = labels.get("model")
+            if not labels.keys() & {"agent", "name"}:
+                context |= self._opener()
+        # The payload's cwd follows the shell's `cd`, but a session's folder is the one that it started in.
         if self.text("cwd") and not (session and session.state.cwd):
-            news["cwd"] = self.text("cwd")
-            news["facts"]["project"] = project_of(self.text("cwd"))
-        held = self._held()
-        return {name: value for name, value in news.items() if value and held.get(name) != value}
+            context["cwd"] = self.text("cwd")
+            context["facts"]["project"] = project_of(self.text("cwd"))
+        stored = self._stored_context()
+        return only(context, [name for name, value in context.items() if value and stored.get(name) != value])
 
-    def _held(self) -> RawEvent:
+    def _stored_context(self) -> RawEvent:
         if self.session is None:
             return {}
         state = self.session.state
-        held = {"model": state.model, "source": state.source, "title": state.title}
-        identity = self.session.identity
-        return held | ({"agent": identity.agent_id, "name": identity.name, "task": identity.task} if identity else {})
+        stored: RawEvent = {"model": state.model, "source": state.source, "title": state.title}
+        if identity := self.session.identity:
+            stored |= {"agent": identity.agent_id, "name": identity.name, "task": identity.task}
+        return stored
+
+    def _changed_process_facts(self) -> RawFacts:
+        """The facts about the agent's process and terminal that the session does not have yet."""
+        context, state = self.delivery.context, self.session.state if self.session else None
+        host = context.get("host")
+        facts: RawFacts = {"tty": context.get("tty"), "pane": context.get("pane")}
+        facts["host"] = host if host and host != socket.gethostname() else None
+        facts = only(facts, [name for name, value in facts.items() if value])
+        pid, stored = context.get("pid", ""), state.process if state else None
+        if pid.isascii() and pid.isdigit() and len(pid) < 10 and (stored is None or stored["pid"] != int(pid)):
+            return facts | {"process": {"pid": int(pid), "seen": self.at, "namespace": context.get("pidns")}}
+        return only(facts, [name for name, value in facts.items() if state is None or getattr(state, name) != value])
 
     def _opener(self) -> RawEvent:
-        """How a session is resumed says nothing of who first opened it."""
+        """The identity fields that follow from who opened the session. A resumed session gives no evidence of that."""
         if self.text("source") == "resume" or self.lookup.event(self.session_id, "resume-1"):
             return {}
         if "nested" in self.delivery.context:
@@ -133,25 +170,29 @@ class SessionHooks:
         is_known = self.session is not None and self.session.identity is not None
         return {} if is_known else self.opened_by(self.delivery.context.get("entrypoint", ""))
 
-    def once(self, stem: str, event: RawEvent, key: str | None = None) -> RawEvent:
-        return merge(event, claim(self.lookup, self.session_id, stem, key or self.delivery.key))
+    def with_id(self, stem: str, event: RawEvent, key: str | None = None) -> RawEvent:
+        """For an event that has no id of its own, and that the transcript reports too."""
+        return merge(event, matching_id(self.lookup, self.session_id, stem, key or self.delivery.key))
 
-    def note(self, kind: str, summary: str) -> RawEvent:
+    def new_event(self, kind: str, summary: str) -> RawEvent:
+        """For an event that only a hook reports."""
         return {"id": f"{kind}-{self.delivery.key}", "kind": kind, "summary": summary}
 
     def reply(self, text: str) -> RawEvent:
-        """Several hooks may report a turn's last reply, and they share the turn's id."""
-        return self.once(conversation.reply_stem(text), {"kind": "message", "detail": text}, self.text(self.turn_field))
+        """Several hooks may report a turn's last reply, so the reply's key is the turn's id, which they share."""
+        return self.with_id(
+            conversation.reply_stem(text), {"kind": "message", "detail": text}, self.text(self.turn_field)
+        )
 
     def last_reply(self) -> list[RawEvent]:
         text = self.text("last_assistant_message")
         return [self.reply(text)] if text.strip() else []
 
-    def close_calls(self, outcome: str) -> Iterator[RawEvent]:
+    def close_calls(self, outcome: Outcome) -> Iterator[RawEvent]:
         return calls_left_open([self.session] if self.session else [], outcome, self.at)
 
     def seqs_before(self, most: int) -> list[int]:
-        """The events up to this payload's own time, latest first. A spooled payload may find later ones stored."""
+        """The seqs up to this payload's time, latest first. For a spooled payload, the log may hold later events."""
         if self.session is None:
             return []
         timeline = self.session.log.timeline()
@@ -162,23 +203,23 @@ class SessionHooks:
         source = self.text("source")
         if source == "compact":
             return
-        event = self.note("session", _STARTS.get(source, "Session started"))
+        event = self.new_event("session", _START_SUMMARIES.get(source, "Session started"))
         if self.delivery.context:
-            # Hooks run side by side, and a start that seemed to follow the first prompt would show as idle.
+            # Hooks run concurrently. The start is moved earlier, because a start after the first prompt shows as idle.
             ended = self.session.state.activity if self.session else None
             earliest = ended.ts + 0.001 if ended and ended.value == "end" and ended.ts < self.at else 0
             event["ts"] = max(self.at - _START_LEAD_SECONDS, earliest)
-        yield self.once("resume", event) if source == "resume" else event
+        yield self.with_id("resume", event) if source == "resume" else event
 
     def on_session_end(self) -> Iterator[RawEvent]:
-        yield self.note("end", "Cleared" if self.text("reason") == "clear" else "Session ended")
+        yield self.new_event("end", "Cleared" if self.text("reason") == "clear" else "Session ended")
         yield from left_unfinished(self.lookup.family(self.session_id), self.at)
 
     def on_subagent_start(self) -> Iterator[RawEvent]:
         yield conversation.subagent_started(self.session_id, self.root_id, self.at - 0.001, Rank.HOOK)
 
     def on_subagent_stop(self) -> Iterator[RawEvent]:
-        # Compaction and other side requests stop without ever having started.
+        # Compaction and other internal requests send this hook too, with no start before it.
         if not self.agent_id or (self.session is None and not self.text("agent_type")):
             return
         yield from self.last_reply()
@@ -187,4 +228,4 @@ class SessionHooks:
 
     def on_compact(self) -> Iterator[RawEvent]:
         event = conversation.compacted(self.text("trigger")) | {"detail": self.text("compact_summary") or None}
-        yield self.once("compact", event)
+        yield self.with_id("compact", event)

@@ -1,12 +1,18 @@
-"""The interface for an agent that appends to JSON Lines files. `receivers/tail` does the reading and storing."""
+"""The interface and the building blocks for an agent that appends to JSON Lines files.
 
-from collections.abc import Callable, Iterable
+`receivers/tail` reads the files and stores the events.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from board.model.event import JSONObject, RawEvent
+from board.agents.shared.conversation import ranked
+from board.agents.shared.project import project_of
+from board.model.event import JSONObject, RawEvent, only
+from board.model.revision import Rank, merge
 
 
 class NotUnderstood(Exception):
@@ -14,22 +20,88 @@ class NotUnderstood(Exception):
 
 
 class LineParser(msgspec.Struct):
-    """Parses one transcript. Its fields are all that it remembers between lines, so that they can be saved."""
+    """Parses one transcript. Whatever a parser remembers between lines must be in its fields, which are saved."""
 
     path: str
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
-        """The line's events, each with a stable id. Giving an id again adds to that event."""
+        """Returns the line's events, each with a stable id. An event that repeats an id adds to the earlier event."""
         raise NotImplementedError
 
 
 class Transcripts(NamedTuple):
+    """Says where an agent's transcripts are, and which parser reads them."""
+
     folders: Callable[[], list[Path]]
-    """Where the transcripts lie, at any depth."""
+    """The folders that hold the transcripts, at any depth."""
     recognises: Callable[[JSONObject], bool]
-    """Whether a line can only be from one of this agent's transcripts. `board import` asks."""
+    """Whether a line can only come from this agent. `board import` uses this to tell a file's format."""
     parser: type[LineParser]
     is_transcript: Callable[[str], bool] = lambda path: path.endswith(".jsonl")
-    """Which of the files in the folders to read."""
+    """Chooses the files to read, by their path."""
     side_files: Callable[[], list[Path]] = list
     """More files for the parser. They are polled, because their folder is too busy to watch."""
+
+
+class EventBuilder(msgspec.Struct):
+    """Adds the session, time, rank and context to the events that a parser finds for one session."""
+
+    session: str
+    agent_id: str = ""
+    """Empty unless the session is a subagent's."""
+    parent: str = ""
+    context: RawEvent = {}
+    """The fields that describe the whole session, such as its folder, model and title."""
+    unsent_context: RawEvent = {}
+    """The part of the context that no event has carried yet."""
+    has_custom_title: bool = False
+    last_ts: float = 0
+    last_id: str = ""
+    last_rank: int = 0
+    occurrences: dict[str, int] = {}
+
+    @property
+    def cwd(self) -> str:
+        return self.context.get("cwd") or ""
+
+    def update_context(self, values: RawEvent) -> None:
+        """Empty values are ignored. The next event carries the values that changed."""
+        if names := [name for name, value in values.items() if value and self.context.get(name) != value]:
+            self.context = self.context | only(values, names)
+            self.unsent_context = self.unsent_context | only(values, names)
+
+    def set_folder(self, cwd: str) -> None:
+        """Only the first folder counts, because a session's folder is the one that it started in."""
+        if cwd and "cwd" not in self.context:
+            self.update_context({"cwd": cwd, "facts": {"project": project_of(cwd)}})
+
+    def set_title(self, title: str, *, by_person: bool) -> Iterator[RawEvent]:
+        """A title's line has no time, so the title is added to the previous event, or else to the next."""
+        if by_person or not self.has_custom_title:
+            self.has_custom_title = by_person
+            self.update_context({"title": title})
+        if self.last_id and "title" in self.unsent_context:
+            revision: RawEvent = {"session": self.session, "id": self.last_id, "facts": {"rank": self.last_rank}}
+            yield revision | {"title": self.unsent_context.pop("title")}
+
+    def with_id(self, stem: str, ts: float, event: RawEvent) -> RawEvent:
+        """For an event to which the agent gives no id."""
+        self.occurrences[stem] = self.occurrences.get(stem, 0) + 1
+        return event | {"id": f"{stem}-{self.occurrences[stem]}", "ts": ts}
+
+    def complete(self, events: Iterable[RawEvent], ts: float) -> Iterator[RawEvent]:
+        """Completes the events of one line. An event that names its session is passed on unchanged."""
+        self.last_ts = ts
+        for event in events:
+            yield event if "session" in event else self._completed(event, ts)
+
+    def _completed(self, event: RawEvent, ts: float) -> RawEvent:
+        event = merge(ranked(Rank.TRANSCRIPT), event)
+        event["session"] = self.session
+        if "kind" not in event:
+            return event
+        # Every prompt repeats the whole context, so the later part of a session is complete without the earlier.
+        context = self.context if event["kind"] == "prompt" and not self.agent_id else self.unsent_context
+        self.last_id, self.last_rank, self.unsent_context = event["id"], event["facts"]["rank"], {}
+        event.setdefault("ts", ts)
+        return merge(context, event)

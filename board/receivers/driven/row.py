@@ -3,7 +3,7 @@
 import contextlib
 import logging
 
-from board.agents.shared.hook_facts import calls_left_open
+from board.agents.shared.calls import calls_left_open
 from board.engine.ingest import Ingest, NotStored, refusal_of
 from board.engine.registry import Registry
 from board.model import fields

@@ -1,4 +1,4 @@
-"""One Codex session, the main one or a subagent's, line by line into events."""
+"""Turns the lines of one Codex session, or of one subagent, into events."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,12 +7,12 @@ import msgspec
 from board.agents.codex import tools
 from board.agents.codex.calls import CallBuilder
 from board.agents.codex.installation import SOURCE_NAME
-from board.agents.codex.tokens import Meter
+from board.agents.codex.tokens import TokenCounter
 from board.agents.shared import conversation
 from board.agents.shared.conversation import JUST_AFTER
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
 from board.agents.shared.transcripts import NotUnderstood
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
 
@@ -28,23 +28,23 @@ _INJECTED = (
     "<subagent_notification>",
     "<turn_aborted>",
 )
-_QUIET_EVENTS = frozenset(
+_IGNORED_EVENTS = frozenset(
     "agent_reasoning agent_reasoning_raw_content context_compacted entered_review_mode exited_review_mode "
     "exec_command_end patch_apply_end mcp_tool_call_end web_search_end view_image_tool_call image_generation_end "
     "thread_name_updated thread_goal_updated undo_completed collab_agent_spawn_end collab_agent_interaction_end "
     "collab_waiting_end collab_close_end collab_resume_end sub_agent_activity".split()
 )
-_QUIET_ITEMS = frozenset(
+_IGNORED_ITEMS = frozenset(
     "Reasoning CollabAgentToolCall ContextCompaction WebSearch ImageView ImageGeneration DynamicToolCall HookPrompt "
     "EnteredReviewMode ExitedReviewMode Sleep".split()
 )
-_QUIET_RESPONSES = frozenset(
+_IGNORED_RESPONSES = frozenset(
     "message additional_tools ghost_snapshot compaction tool_search_call tool_search_output".split()
 )
 
 
 def opener(meta: JSONObject) -> RawEvent:
-    """Empty for a client that the board does not know, which may be a person's or a program's."""
+    """The identity fields for a rollout's header. Empty for an unknown client, which may be a person or a program."""
     originator, source = as_text(meta.get("originator")), meta.get("source")
     if originator.startswith(_OPENED_BY_PROGRAM) or source in ("exec", "mcp"):
         return {"agent": HEADLESS}
@@ -52,7 +52,7 @@ def opener(meta: JSONObject) -> RawEvent:
     purpose = as_text(meta.get("thread_source")) or "user"
     if purpose.endswith(_UNATTENDED) or "internal" in as_object(source):
         return {"agent": HEADLESS}
-    # The first releases gave every client the one name.
+    # The first releases gave every client the same name.
     is_person = originator in _OPENED_BY_PERSON or (originator == "codex_cli_rs" and source == "cli")
     return {"origin": "person"} if is_person and purpose == "user" else {}
 
@@ -63,89 +63,93 @@ def prompt(text: str) -> RawEvent:
     return {"kind": "prompt", "detail": text}
 
 
-class Thread(CallBuilder):
-    meter: Meter = msgspec.field(default_factory=Meter)
-    opening: RawEvent = {}
-    """Held back until something happens, so that a terminal that was only opened leaves no row."""
-    is_copy: bool = False
-    """Whether the lines now read are those of the session that this one was forked from."""
-    is_in_turn: bool = False
-    has_worked: bool = False
-    """Whether this turn has made a call. One for a command typed after `!` has no prompt and no reply."""
-    has_task: bool = False
-    payer: str = ""
-    """The latest event from the model, until its request's usage is put on it."""
+class CodexEventBuilder(CallBuilder):
+    """Builds the events of one session, and remembers its turn and token totals between lines."""
 
-    def introduce(self, meta: JSONObject, subagent_name: str, ts: float) -> None:
-        self.learn_folder(as_text(meta.get("cwd")))
-        self.learn(source=SOURCE_NAME, branch=as_text(as_object(meta.get("git")).get("branch")))
+    tokens: TokenCounter = msgspec.field(default_factory=TokenCounter)
+    opening: RawEvent = {}
+    """The first event. It is held back until another follows, so that an unused terminal leaves no row."""
+    is_copy: bool = False
+    """Whether the current lines are copies from the session that this session was forked from."""
+    is_in_turn: bool = False
+    turn_has_calls: bool = False
+    """A command typed after `!` makes a turn with a call, but with no prompt and no reply."""
+    has_task: bool = False
+    usage_target: str = ""
+    """The id of the model's latest event, which will carry the next usage that is reported."""
+
+    def read_header(self, meta: JSONObject, subagent_name: str, ts: float) -> None:
+        self.set_folder(as_text(meta.get("cwd")))
+        self.update_context({"source": SOURCE_NAME, "branch": as_text(as_object(meta.get("git")).get("branch"))})
         if self.agent_id:
             task_name = as_text(meta.get("agent_path")).rpartition("/")[2]
-            self.learn(agent=self.agent_id, name=subagent_name, parent=self.parent, title=task_name)
+            self.update_context(
+                {"agent": self.agent_id, "name": subagent_name, "parent": self.parent, "title": task_name}
+            )
             self.opening = {"id": "start", "ts": ts, "kind": "prompt"}
         else:
-            self.learn(**opener(meta))
+            self.update_context(opener(meta))
             summary = "Session forked" if meta.get("forked_from_id") else "Session started"
             self.opening = {"id": OPENING_ID, "ts": ts, "kind": "session", "summary": summary}
 
     def read(self, kind: str, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
         events = list(self._events(kind, payload, ts))
-        self.has_worked |= any("tool" in event for event in events)
+        self.turn_has_calls |= any("tool" in event for event in events)
         if events and self.opening:
             events, self.opening = [self.opening, *events], {}
         if kind == "response_item" and events:
-            self.payer = next(
-                (event["id"] for event in events if event.get("kind") not in (None, "session")), self.payer
+            self.usage_target = next(
+                (event["id"] for event in events if event.get("kind") not in (None, "session")), self.usage_target
             )
         return self.complete(events, ts)
 
-    def prompted(self, text: str, attached: Iterable[str] = ()) -> Iterator[RawEvent]:
+    def _prompt(self, text: str, ts: float, attached: Iterable[str] = ()) -> Iterator[RawEvent]:
         shown = "\n".join([text, *attached]).strip()
-        self.is_in_turn, self.payer = True, ""
+        self.is_in_turn, self.usage_target = True, ""
         if self.agent_id and not self.has_task:
             self.has_task = True
             yield {"id": "start", "summary": shown or self.context.get("title"), "detail": shown or None}
         elif shown:
-            yield self.numbered(conversation.prompt_stem(text), prompt(shown))
+            yield self.with_id(conversation.prompt_stem(text), ts, prompt(shown))
 
     def _events(self, kind: str, payload: JSONObject, ts: float) -> Iterable[RawEvent]:
         match kind:
             case "event_msg":
-                return self._happened(payload, ts)
+                return self._event_message(payload, ts)
             case "response_item":
-                return self._exchanged(payload, ts)
+                return self._response_item(payload, ts)
             case "turn_context":
-                self.learn(model=as_text(payload.get("model")))
+                self.update_context({"model": as_text(payload.get("model"))})
             case "token_usage_record":
-                return self._used(self.meter.recorded(payload), ts)
+                return self._usage(self.tokens.from_record(payload), ts)
             case "compacted":
                 event = conversation.compacted("auto" if self.is_in_turn else "manual")
-                return [self.numbered("compact", event)]
+                return [self.with_id("compact", ts, event)]
         return []
 
-    def _happened(self, payload: JSONObject, ts: float) -> Iterable[RawEvent]:
+    def _event_message(self, payload: JSONObject, ts: float) -> Iterable[RawEvent]:
         match kind := as_text(payload.get("type")):
             case "item_completed":
                 return self._completed_item(payload, ts)
             case "token_count":
-                return self._used(self.meter.counted(as_object(payload.get("info"))), ts)
+                return self._usage(self.tokens.from_running_total(as_object(payload.get("info"))), ts)
             case "user_message":
                 images = [*(payload.get("images") or ()), *(f"[image: {p}]" for p in payload.get("local_images") or ())]
-                return self.prompted(as_text(payload.get("message")), map(as_text, images))
+                return self._prompt(as_text(payload.get("message")), ts, map(as_text, images))
             case "agent_message":
-                return self._replied(as_text(payload.get("message")))
+                return self._reply(as_text(payload.get("message")), ts)
             case "task_started" | "turn_started":
-                self.turn, self.has_worked = as_text(payload.get("turn_id")), False
+                self.turn, self.turn_has_calls = as_text(payload.get("turn_id")), False
             case "task_complete" | "turn_complete" | "turn_aborted":
-                return self._turn_ended(payload, ts)
+                return self._end_turn(payload, ts)
             case "error":
                 self.is_in_turn = False
-                return [self.numbered("error", {"kind": "error", "detail": as_text(payload.get("message"))})]
+                return [self.with_id("error", ts, {"kind": "error", "detail": as_text(payload.get("message"))})]
             case "thread_settings_applied":
-                self.learn(model=as_text(as_object(payload.get("thread_settings")).get("model")))
+                self.update_context({"model": as_text(as_object(payload.get("thread_settings")).get("model"))})
             case "thread_rolled_back":
-                return [self.numbered("rewind", conversation.rewound())]
-            case _ if kind not in _QUIET_EVENTS:
+                return [self.with_id("rewind", ts, conversation.rewound())]
+            case _ if kind not in _IGNORED_EVENTS:
                 raise NotUnderstood(f"event type {kind[:40]!r}")
         return []
 
@@ -155,47 +159,47 @@ class Thread(CallBuilder):
         match kind := as_text(item.get("type")):
             case "UserMessage":
                 typed = "\n".join(as_text(part["text"]) for part in parts if "text" in part)
-                return self.prompted(typed, [tools.text_of([part]) for part in parts if "text" not in part])
+                return self._prompt(typed, ts, [tools.text_of([part]) for part in parts if "text" not in part])
             case "AgentMessage":
-                return self._replied("".join(as_text(part.get("text")) for part in parts))
+                return self._reply("".join(as_text(part.get("text")) for part in parts), ts)
             case "Plan":
-                return [self.numbered("proposal", {"kind": "plan", "detail": as_text(item.get("text"))})]
+                return [self.with_id("proposal", ts, {"kind": "plan", "detail": as_text(item.get("text"))})]
             case "CommandExecution" | "FileChange" | "McpToolCall":
                 began = (as_number(payload.get("started_at_ms")) or ts * 1000) / 1000
-                return self.item_completed(item, as_text(payload.get("turn_id")), min(began, ts), ts)
+                return self.read_item(item, as_text(payload.get("turn_id")), min(began, ts), ts)
             case "SubAgentActivity":
                 if as_text(item.get("id")) in self.awaited:
                     return [{"id": item["id"], "facts": {"child": item.get("agent_thread_id")}}]
-            case _ if kind not in _QUIET_ITEMS:
+            case _ if kind not in _IGNORED_ITEMS:
                 raise NotUnderstood(f"item type {kind[:40]!r}")
         return []
 
-    def _exchanged(self, item: JSONObject, ts: float) -> Iterable[RawEvent]:
-        """What went to and from the model. Its messages hold injected text, so they are taken from the events."""
+    def _response_item(self, item: JSONObject, ts: float) -> Iterable[RawEvent]:
+        """An item sent to or from the model. Messages are read from `event_msg` lines, which have no injected text."""
         call_id, name = as_text(item.get("call_id") or item.get("id")), as_text(item.get("name"))
         namespace = as_text(item.get("namespace")).rstrip("_")
         name = f"{namespace}__{name}" if namespace.startswith("mcp__") else name
         kind = as_text(item.get("type"))
         if kind.endswith("_call") or kind == "reasoning":
-            self.meter.is_inherited = False
+            self.tokens.note_model_output()
         match kind:
             case "reasoning":
                 if text := "\n\n".join(as_text(part.get("text")) for part in as_objects(item.get("summary"))).strip():
-                    return [self.numbered("thinking", {"kind": "thinking", "detail": text})]
+                    return [self.with_id("thinking", ts, {"kind": "thinking", "detail": text})]
             case "function_call":
-                return self.asked(call_id, name, tools.object_in(item.get("arguments")), ts)
+                return self.read_call(call_id, name, tools.object_in(item.get("arguments")), ts)
             case "custom_tool_call":
-                return self.asked(call_id, name, as_text(item.get("input")), ts)
+                return self.read_call(call_id, name, as_text(item.get("input")), ts)
             case "local_shell_call":
-                return self.asked(call_id, tools.SHELL, item.get("action"), ts)
+                return self.read_call(call_id, tools.SHELL, item.get("action"), ts)
             case "function_call_output" | "custom_tool_call_output":
                 return self._output(call_id, item.get("output"), ts)
             case "web_search_call" | "image_generation_call":
                 call = tools.describe_call(kind.removesuffix("_call"), as_object(item.get("action")), self.cwd)
-                return [self.numbered(kind, call | {"ok": item.get("status") != "failed"})]
+                return [self.with_id(kind, ts, call | {"ok": item.get("status") != "failed"})]
             case "agent_message":
-                return self._told_by_agent(item)
-            case _ if kind not in _QUIET_RESPONSES:
+                return self._message_from_agent(item, ts)
+            case _ if kind not in _IGNORED_RESPONSES:
                 raise NotUnderstood(f"response type {kind[:40]!r}")
         return []
 
@@ -203,42 +207,43 @@ class Thread(CallBuilder):
         call = self.awaited.get(call_id)
         if call and call.tool == "spawn_agent" and (child := as_text(tools.object_in(output).get("agent_id"))):
             yield {"id": call_id, "facts": {"child": child}}
-        yield from self.answered(call_id, output, ts)
+        yield from self.read_output(call_id, output, ts)
 
-    def _told_by_agent(self, item: JSONObject) -> Iterable[RawEvent]:
+    def _message_from_agent(self, item: JSONObject, ts: float) -> Iterable[RawEvent]:
         parts = (part.get("text") or part.get("encrypted_content") for part in as_objects(item.get("content")))
         header, _, text = "".join(map(as_text, parts)).partition("Payload:\n")
         if "NEW_TASK" in header:
-            return self.prompted(tools.readable(text) or ("A new task" if self.has_task else ""))
+            return self._prompt(tools.unless_encrypted(text) or ("A new task" if self.has_task else ""), ts)
         summary = f"Message from {as_text(item.get('author')).rpartition('/')[2] or 'another agent'}"
-        note = {"kind": "other" if self.is_in_turn else "session", "summary": summary}
-        return [self.numbered("mail", note | {"detail": tools.readable(text) or None})]
+        event: RawEvent = {"kind": "other" if self.is_in_turn else "session", "summary": summary}
+        return [self.with_id("mail", ts, event | {"detail": tools.unless_encrypted(text) or None})]
 
-    def _replied(self, text: str) -> Iterator[RawEvent]:
-        self.meter.is_inherited = False
+    def _reply(self, text: str, ts: float) -> Iterator[RawEvent]:
+        self.tokens.note_model_output()
         if text.strip():
-            reply = self.numbered(conversation.reply_stem(text), {"kind": "message", "detail": text})
-            self.payer = reply["id"]
+            reply = self.with_id(conversation.reply_stem(text), ts, {"kind": "message", "detail": text})
+            self.usage_target = reply["id"]
             yield reply
 
-    def _used(self, usage: RawEvent, ts: float) -> Iterator[RawEvent]:
+    def _usage(self, usage: RawUsage, ts: float) -> Iterator[RawEvent]:
         if usage:
             usage["model"] = usage.get("model") or self.context.get("model")
-            carried = {"usage": usage, "facts": {"copied": self.is_copy or None}}
-            alone = {"id": f"request-{usage['request'] or ts}", **conversation.model_request()}
-            yield ({"id": self.payer} if self.payer else alone) | carried
-            self.payer = ""
+            event: RawEvent = {"id": self.usage_target}
+            if not self.usage_target:
+                event = conversation.model_request() | {"id": f"request-{usage['request'] or ts}"}
+            yield event | {"usage": usage, "facts": {"copied": self.is_copy or None}}
+            self.usage_target = ""
 
-    def _turn_ended(self, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
+    def _end_turn(self, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
         was_in_turn, self.is_in_turn = self.is_in_turn, False
         was_interrupted = payload["type"] == "turn_aborted" and payload.get("reason") in (None, "interrupted")
         yield from self.close_calls("interrupted" if was_interrupted else "unfinished")
         if was_interrupted:
-            yield self.numbered("interrupt", conversation.interrupted())
+            yield self.with_id("interrupt", ts, conversation.interrupted())
         elif error := payload.get("error"):
             message = as_text(as_object(error).get("message") or error) or "The turn failed"
-            yield self.numbered("error", {"kind": "error", "detail": message})
-        elif not self.agent_id and (was_in_turn or self.has_worked or payload.get("last_agent_message")):
+            yield self.with_id("error", ts, {"kind": "error", "detail": message})
+        elif not self.agent_id and (was_in_turn or self.turn_has_calls or payload.get("last_agent_message")):
             yield conversation.turn_finished(as_text(payload.get("turn_id")) or f"{ts:.3f}")
         if self.agent_id:
             yield conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)

@@ -1,59 +1,63 @@
-"""Gemini CLI's hook payloads as events. They name no call and no subagent, so the calls are left to the chat."""
+"""Turns Gemini CLI's hook payloads into events. Payloads have no call id, so only the chat gives the tool calls."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
 from board.agents.gemini import tools
-from board.agents.gemini.chat import turn_stem
+from board.agents.gemini.events import turn_end_stem
 from board.agents.gemini.installation import SOURCE_NAME
 from board.agents.shared import calls, conversation
 from board.agents.shared.hook_payloads import Delivery, SessionLookup
 from board.agents.shared.json_values import as_object, as_text
-from board.agents.shared.session_hooks import SessionHooks, translator_of
+from board.agents.shared.session_hooks import SessionHooks, make_hook_handler
 from board.model import fields
-from board.model.event import RawEvent
+from board.model.event import Event, RawEvent
 from board.model.event_codes import hunks_of
 
 
 class _Hook(SessionHooks):
+    """Turns one payload into events."""
+
     source = SOURCE_NAME
 
     def __init__(self, lookup: SessionLookup, delivery: Delivery) -> None:
-        # The payload's own time is on the chat's clock, and earlier than that of our hook.
+        # The payload's own time is preferred: it uses the chat's clock, and our hook starts a little later.
         with contextlib.suppress(ValueError):
             delivery = delivery._replace(at=min(fields.timestamp(delivery.payload.get("timestamp")), delivery.at))
         super().__init__(lookup, delivery)
 
     def on_end(self) -> Iterator[RawEvent]:
-        # Quitting sends it up to three times.
+        # Quitting sends this hook up to three times.
         if (before := self._event_before()) is None or before["kind"] != "end":
             yield from self.on_session_end()
 
     def on_prompt(self) -> Iterator[RawEvent]:
-        text = tools.typed(self.text("prompt"))
+        text = tools.typed_text(self.text("prompt"))
         if text and not tools.is_injected(text):
-            yield self.once(conversation.prompt_stem(text), {"kind": "prompt", "detail": text})
+            yield self.with_id(conversation.prompt_stem(text), {"kind": "prompt", "detail": text})
 
     def on_stop(self) -> Iterator[RawEvent]:
         before = self._event_before() or {}
         if before.get("kind") != "error" and before.get("facts", {}).get("outcome") != "interrupted":
-            yield self.once(turn_stem(tools.typed(self.text("prompt"))), conversation.turn_finished(""))
+            yield self.with_id(turn_end_stem(tools.typed_text(self.text("prompt"))), conversation.turn_finished(""))
 
     def on_call(self) -> Iterable[RawEvent]:
-        """A live line, for the releases that record a call only when it has ended."""
-        heard = self.session and self.session.state.activity
-        if heard and (heard.ts > self.at + conversation.JUST_AFTER or heard.value == "wait" or self.open_calls):
+        """Sets the live line, because older releases record a call only after it has ended."""
+        activity = self.session and self.session.state.activity
+        if activity and (
+            activity.ts > self.at + conversation.JUST_AFTER or activity.value == "wait" or self.open_calls
+        ):
             return []
         return [{"kind": "tool", "running": True, "summary": self._call()["summary"]}]
 
     def on_result(self) -> Iterator[RawEvent]:
-        """Nothing tells that a permission was given, but that the call has run."""
-        mark = self.session and self.session.state.activity
-        if self.session and mark and mark.value == "wait" and mark.ts <= self.at:
-            wait = self.session.log.read([mark.seq])[0]
-            call = self.lookup.cleaned({"session": self.session_id} | self._call())
-            if all(wait[name] == call.get(name) for name in ("cmd", "file") if name in wait):
-                yield self.note("other", "Answered")
+        """No hook reports that permission was given, so the end of the call ends the wait."""
+        activity = self.session and self.session.state.activity
+        if self.session and activity and activity.value == "wait" and activity.ts <= self.at:
+            wait = self.session.log.read([activity.seq])[0]
+            call = self.cleaned(self._call())
+            if all(wait.get(name) == call.get(name) for name in ("cmd", "file") if name in wait):
+                yield self.new_event("other", "Answered")
         elif self.session and self.session.live and self.session.live.since <= self.at:
             yield {"kind": "other", "running": True, "summary": "Thinking"}
 
@@ -61,7 +65,7 @@ class _Hook(SessionHooks):
         if self.text("notification_type") != "ToolPermission":
             return
         details = as_object(self.payload.get("details"))
-        wait = self.note("wait", self.text("message") or "needs an answer")
+        wait = self.new_event("wait", self.text("message") or "needs an answer")
         match details.get("type"):
             case "exec":
                 yield wait | calls.permission_wait(calls.command_call(tools.SHELL, as_text(details.get("command"))))
@@ -71,7 +75,7 @@ class _Hook(SessionHooks):
             case "mcp":
                 yield wait | {"summary": f"wants to use {details.get('serverName')} {details.get('toolName')}"}
             case "ask_user":
-                yield self.once("question", wait | {"summary": "asks a question"})
+                yield self.with_id("question", wait | {"summary": "asks a question"})
             case "exit_plan_mode":
                 yield wait | {"summary": "wants its plan approved"}
             case _:
@@ -82,7 +86,7 @@ class _Hook(SessionHooks):
             self.text("tool_name") or "Tool", as_object(self.payload.get("tool_input")), self.cwd
         )
 
-    def _event_before(self) -> RawEvent | None:
+    def _event_before(self) -> Event | None:
         seqs = self.seqs_before(1)
         return self.session.log.read(seqs)[0] if self.session and seqs else None
 
@@ -97,4 +101,4 @@ _HANDLERS: dict[str, Callable[[_Hook], Iterable[RawEvent]]] = {
     "Notification": _Hook.on_notification,
 }
 
-hook_translator = translator_of(_Hook, _HANDLERS, ("BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"))
+hook_handler = make_hook_handler(_Hook, _HANDLERS, ("BeforeModel", "AfterModel", "BeforeToolSelection", "PreCompress"))

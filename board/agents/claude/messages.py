@@ -1,0 +1,105 @@
+"""Reads the parts of Claude Code's messages, in every form that its releases have used. Hooks use some of this too."""
+
+import re
+
+from board.agents.claude.installation import SOURCE_NAME
+from board.agents.shared import conversation
+from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.model.event import JSONObject, Outcome, RawEvent, RawUsage
+from board.model.identity import HEADLESS
+from board.model.revision import Rank
+
+_INJECTED = re.compile(
+    r"\s*<(?:task-notification|system-reminder|local-command-\w+|ide_\w+|teammate-message|user-prompt-submit-hook)\b"
+)
+_OPENED_BY_PERSON = ("cli", "claude-vscode", "claude-jetbrains", "claude-desktop")
+_OPENED_BY_PROGRAM = ("sdk", "mcp", "claude-code-github-action")
+_REFUSALS = ("The user doesn't want to", "Claude requested permissions", "Permission to use", "Permission for this")
+
+
+def opener(entrypoint: str) -> RawEvent:
+    """The identity fields for a session that was started this way. Empty for an unknown entrypoint."""
+    if entrypoint in _OPENED_BY_PERSON:
+        return {"origin": "person"}
+    return {"agent": HEADLESS} if entrypoint.startswith(_OPENED_BY_PROGRAM) else {}
+
+
+def is_injected(text: str) -> bool:
+    return _INJECTED.match(text) is not None
+
+
+def tagged(text: str, tag: str) -> str:
+    _, found, rest = text.partition(f"<{tag}>")
+    return rest.partition(f"</{tag}>")[0].strip() if found else ""
+
+
+def prompt(text: str, *, injected: bool = False) -> RawEvent:
+    if injected or is_injected(text):
+        return {"kind": "other", "summary": tagged(text, "summary") or "Message from Claude Code", "detail": text}
+    return {"kind": "prompt", "detail": text}
+
+
+def subagent_session(agent_id: str) -> str:
+    return f"agent-{agent_id}"
+
+
+def subagent_started(agent_id: str, parent: str, call: JSONObject, ts: float, rank: Rank) -> RawEvent:
+    """`call` holds the known part of the `Agent` tool's input."""
+    return conversation.subagent_started(subagent_session(agent_id), parent, ts, rank) | {
+        "detail": as_text(call.get("prompt")) or None,
+        "agent": agent_id,
+        "name": as_text(call.get("subagent_type")),
+        "title": as_text(call.get("description")),
+        "source": SOURCE_NAME,
+    }
+
+
+def line_id(line: JSONObject) -> str:
+    return as_text(line.get("uuid") or line.get("timestamp"))
+
+
+def blocks(content: object) -> list[JSONObject]:
+    return [{"type": "text", "text": content}] if type(content) is str else as_objects(content)
+
+
+def message_blocks(line: JSONObject) -> list[JSONObject]:
+    return blocks(as_object(line.get("message")).get("content"))
+
+
+def queued_prompt(line: JSONObject) -> list[JSONObject]:
+    """The blocks of a prompt that the person typed in the middle of a turn."""
+    attachment = as_object(line.get("attachment"))
+    return blocks(attachment.get("prompt")) if attachment.get("type") == "queued_command" else []
+
+
+def typed_text(parts: list[JSONObject]) -> str:
+    """Leaves out the blocks that an editor puts before the person's words."""
+    texts = [as_text(block.get("text")) for block in parts if block.get("type") == "text"]
+    return "\n".join([text for text in texts if not is_injected(text)] or texts).lstrip()
+
+
+def slash_command(text: str) -> str:
+    """Restores a slash command to the text that was typed, which is the text that a hook reports."""
+    name = tagged(text, "command-name") if text.startswith("<command-") else ""
+    return f"/{name.removeprefix('/')} {tagged(text, 'command-args')}".strip() if name else ""
+
+
+def entrypoint(line: JSONObject) -> str:
+    return as_text(line.get("entrypoint")) or {"typed": "cli", "sdk": "sdk"}.get(as_text(line.get("promptSource")), "")
+
+
+def tokens(usage: JSONObject) -> RawUsage:
+    return {
+        "input": as_count(usage.get("input_tokens")),
+        "output": as_count(usage.get("output_tokens")),
+        "cacheRead": as_count(usage.get("cache_read_input_tokens")),
+        "cacheWrite": as_count(usage.get("cache_creation_input_tokens")),
+        "cacheWrite1h": as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or None,
+    }
+
+
+def outcome_of_failure(line: JSONObject, message: str) -> Outcome:
+    if line.get("toolCallEnded") == "stopped_during_run" or message.startswith("[Request interrupted"):
+        return "interrupted"
+    was_refused = line.get("toolDenialKind") or as_object(line.get("permissionDecision")).get("decision") == "reject"
+    return "denied" if was_refused or message.startswith(_REFUSALS) else "done"
