@@ -6,6 +6,7 @@ from typing import NamedTuple
 import psutil
 
 from board.agents.shared.hook_payloads import HookHandler, SessionLookup
+from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.transcripts import Transcripts
 from board.model.status import StatusInfo
 
@@ -47,3 +48,9 @@ class AgentSpec(NamedTuple):
     """Starts it as an Agent Client Protocol server, so that the board can drive it."""
     hook_handler: Callable[[SessionLookup], HookHandler] | None = None
     running_processes: Callable[[], list[AgentProcess]] = list
+    hook_settings: HookSettings | None = None
+    """How `board connect` adds the board's hook to the agent's settings."""
+    adjust_command: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
+    """Changes the command line of `board run -- <name> ...`, so that the run's labels reach the agent's hooks."""
+    sessions_of_command: Callable[[psutil.Process], dict[str, int]] | None = None
+    """For `board run`: if the process is this agent, the ids of its sessions, each with the pid that runs it."""

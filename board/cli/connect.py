@@ -9,12 +9,14 @@ from pathlib import Path
 import click
 
 from board.cli.options import home_option
+from board.install.connect.agent_cli import CLIS, SCOPES, AgentCli, Scope
 from board.install.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
-from board.install.connect.clis import CLIS, SCOPES, AgentCli, Scope
-from board.install.connect.codex_trust import REVIEW
 from board.install.connect.health import obstacles
 from board.install.connect.hook_copy import HookCopy, address_in_force
 from board.system.home import Home
+
+_WITH_APPROVALS = [cli for cli in CLIS.values() if cli.hooks.approval]
+_APPROVAL_TITLES = " and ".join(cli.title for cli in _WITH_APPROVALS)
 
 name_argument = click.argument("name", required=False, type=click.Choice(list(CLIS)), metavar="[NAME]")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change and make none.")
@@ -28,7 +30,8 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change a
 @click.option(
     "--approvals/--no-approvals",
     default=None,
-    help="Let the board's owner answer Claude Code's permission prompts there too.  [default: as it is, else off]",
+    help=f"Let the board's owner answer {_APPROVAL_TITLES}'s permission prompts there too."
+    "  [default: as it is, else off]",
 )
 @dry_run_option
 @home_option
@@ -37,8 +40,9 @@ def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: boo
     chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
     if not chosen:
         raise click.ClickException(f"No agent CLI was found. To connect one anyway, name it: {', '.join(CLIS)}.")
-    if approvals and not any(cli.approval_event for cli in chosen):
-        raise click.ClickException("--approvals is for Claude Code alone: run `board connect claude --approvals`.")
+    if approvals and not any(cli.hooks.approval for cli in chosen):
+        example = f"board connect {_WITH_APPROVALS[0].name} --approvals"
+        raise click.ClickException(f"--approvals is for {_APPROVAL_TITLES} alone: run `{example}`.")
     url = address_in_force()
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
@@ -57,7 +61,7 @@ def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home)
 
 
 def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> None:
-    """One CLI's bad file does not hold up the others."""
+    """Reports failures at the end, so that one CLI's bad file does not hold up the others."""
     failures = []
     for cli in clis:
         try:
@@ -71,7 +75,7 @@ def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> N
 def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: bool | None, dry_run: bool) -> None:
     for other in cli.scopes():
         if (
-            not cli.merges_scopes
+            not cli.hooks.merges_scopes
             and cli.settings_path(other) != cli.settings_path(scope)
             and is_connected(cli.settings_path(other))
         ):
@@ -80,22 +84,26 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: b
                 f"First run `board disconnect {cli.name} --scope {other}`."
             )
     version = cli.version()
-    asks = cli.approval_event and (has_approvals(cli.settings_path(scope)) if approvals is None else approvals)
+    approval = cli.approval_event()
+    asks = approval and (has_approvals(cli.settings_path(scope)) if approvals is None else approvals)
     handlers = cli.handlers(copy.command(cli.name), version, copy.asking_command(cli.name) if asks else None)
     if not handlers:
         raise SettingsError(f"This release of {cli.title} is too old for the board's hooks. Update it.")
-    if approvals and asks and cli.approval_event not in handlers:
-        raise SettingsError(f"--approvals needs {cli.title} 2.1 or later, with `{cli.name}` on PATH to show it.")
-    change = adding(cli.settings_path(scope), handlers, comments=cli.allows_comments)
+    if approvals and approval and approval.name not in handlers:
+        release = ".".join(map(str, approval.since)).removesuffix(".0")
+        raise SettingsError(f"--approvals needs {cli.title} {release} or later, with `{cli.name}` on PATH to show it.")
+    change = adding(cli.settings_path(scope), handlers, comments=cli.hooks.allows_comments)
     if not dry_run:
         copy.install(url)
     if change.is_needed:
         verb = "would set" if dry_run else "set"
-        _carry_out(change, copy.home, dry_run, f"{cli.title}: {verb} hooks for {len(handlers)} events in {change.path}")
+        _apply_or_show(
+            change, copy.home, dry_run, f"{cli.title}: {verb} hooks for {len(handlers)} events in {change.path}"
+        )
     else:
         click.echo(f"{cli.title}: already connected in {change.path}")
     click.echo(f"  The hook {'would be' if dry_run else 'is'} {copy.script}, and posts to {url}")
-    if asks and cli.approval_event in handlers:
+    if asks and approval and approval.name in handlers:
         click.echo("  Its permission prompts can also be answered on the board, once `board open` has signed you in.")
     if version is None:
         click.echo(f"  `{cli.name} --version` gave no version, so only long-known events are used.")
@@ -104,9 +112,9 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: b
         click.echo(f"  Git does not ignore {change.path.name}, which names paths of this machine. Do not commit it.")
     problems = list(obstacles(cli, change.path))
     for problem in problems:
-        click.echo(f"  {problem.what} {problem.mend}")
-    if cli.needs_trust and change.is_needed and not problems:
-        click.echo(f"  Hooks that are new or changed need your trust. {REVIEW}")
+        click.echo(f"  {problem.text} {problem.mend}")
+    if cli.hooks.advice_after_change and change.is_needed and not problems:
+        click.echo(f"  {cli.hooks.advice_after_change}")
     if change.is_needed and not dry_run:
         click.echo("  Sessions that are open now may need a restart.")
 
@@ -116,12 +124,12 @@ def _disconnect(cli: AgentCli, scopes: Iterable[Scope], home: Home, dry_run: boo
         change = removing(cli.settings_path(scope), home)
         if change.is_needed:
             verb = "would remove" if dry_run else "removed"
-            _carry_out(change, home, dry_run, f"{cli.title}: {verb} the board's hooks from {change.path}")
+            _apply_or_show(change, home, dry_run, f"{cli.title}: {verb} the board's hooks from {change.path}")
         else:
             click.echo(f"{cli.title}: not connected in {change.path}")
 
 
-def _carry_out(change: Change, home: Home, dry_run: bool, headline: str) -> None:
+def _apply_or_show(change: Change, home: Home, dry_run: bool, headline: str) -> None:
     backup = None if dry_run else change.apply(home)
     click.echo(headline)
     if backup:
@@ -133,7 +141,7 @@ def _carry_out(change: Change, home: Home, dry_run: bool, headline: str) -> None
 
 def _git_would_add(path: Path) -> bool:
     try:
-        # 0 is ignored, 1 is not, 128 is no repository.
+        # Git exits with 0 if the file is ignored, 1 if it is not, and 128 outside a repository.
         return subprocess.run(["git", "check-ignore", "-q", path], capture_output=True).returncode == 1
     except OSError:
         return False

@@ -74,7 +74,7 @@ def _hooks(home: Home) -> Iterator[Finding]:
         elif connection.installed and connection.scope == "user" and connection.cli not in connected:
             mend = f"For exact status, run `board connect {connection.cli}`."
             yield Finding("note", f"{connection.title}'s hooks are not connected.", mend)
-        yield from (Finding("problem", problem.what, problem.mend) for problem in connection.problems)
+        yield from connection.findings
 
 
 def _spool(home: Home) -> Iterator[Finding]:

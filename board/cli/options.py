@@ -25,7 +25,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--project", multiple=True, help="Only this project."),
         click.option("--model", multiple=True, help="Only this model, by its full name or its chip."),
         click.option("--agent", multiple=True, help="Only this agent, by its id or name."),
-        click.option("--source", multiple=True, help="Only this source, such as claude."),
+        click.option("--source", multiple=True, help="Only this source, such as an agent CLI's name."),
         click.option("--status", multiple=True, help="Only waiting, working, idle, quiet or ended."),
     ):
         command = option(command)

@@ -10,7 +10,7 @@ import click
 from board.cli.api import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json
-from board.client.environment import LABEL_VARIABLES
+from board.client.hook import LABEL_VARIABLES
 from board.system.home import Home
 
 

@@ -1,17 +1,17 @@
 """`board run`."""
 
 import errno
+import importlib.util
 import os
-import re
-import subprocess
 
 import click
 
 from board.cli.options import home_option
-from board.client.environment import LABEL_VARIABLES, labels, locate
+from board.client.environment import labels, locate
+from board.client.hook import LABEL_VARIABLES
 from board.client.sender import Sender
 from board.install.run.child import Child, exit_as
-from board.install.run.report import Report
+from board.install.run.report import RunReporter
 from board.system.home import Home
 
 
@@ -25,10 +25,10 @@ from board.system.home import Home
 def run(
     home: Home, name: str | None, task: str | None, agent: str | None, model: str | None, command: tuple[str, ...]
 ) -> None:
-    """Run a command, and label whatever it starts. One that reports nothing gets a row of its own.
+    """Run a command, and label whatever it starts. A command that reports nothing gets a row of its own.
 
     \b
-      board run --name Nell --task 45-fix-cart.md -- claude
+      board run --name Nell --task 45-fix-cart.md -- my-agent
     """
     given = labels(agent, name, model, task)
     if "agent" not in given or (name and not agent):
@@ -37,29 +37,28 @@ def run(
     environment |= {LABEL_VARIABLES[label]: text for label, text in given.items()}
     if home != Home.locate():
         environment["BOARD_HOME"] = str(home.root)
-    report = Report(Sender(locate(None, None, home.root)), command, given)
+    reporter = RunReporter(Sender(locate(None, None, home.root)), command, given)
     try:
-        child = Child(_outside_shared_daemon(command), environment)
+        child = Child(_adjusted(command), environment)
     except (OSError, ValueError) as error:
         is_missing = not isinstance(error, OSError) or error.errno == errno.ENOENT
         cause = "no such command" if is_missing else getattr(error, "strerror", error)
         problem, code = f"cannot run {command[0]!r}: {cause}", 127 if is_missing else 126
         click.echo(f"Error: {problem}", err=True)
-        report.finish(code, problem)
+        reporter.finish(code, problem)
     else:
-        report.watch(child.pid)
-        report.finish(code := child.wait())
+        reporter.watch(child.pid)
+        reporter.finish(code := child.wait())
     exit_as(code)
 
 
-def _outside_shared_daemon(command: tuple[str, ...]) -> tuple[str, ...]:
-    """Codex's terminals share a daemon, whose hooks see the first one's labels. Releases that have it can opt out."""
-    if os.path.basename(command[0]) != "codex" or any(re.match("--no-daemon$|--remote", word) for word in command):
+def _adjusted(command: tuple[str, ...]) -> tuple[str, ...]:
+    """Lets an agent change its own command line."""
+    program = os.path.basename(command[0])
+    # The catalog takes longer to import than all the rest of `board run`, so first look for a folder of that name.
+    if not (program.isidentifier() and importlib.util.find_spec(f"board.agents.{program}")):
         return command
-    if command[1:2] in (("exec",), ("e",), ("review",)):
-        return command  # headless, and so in a process of its own
-    try:
-        usage = subprocess.run([command[0], "--help"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return command
-    return (command[0], "--no-daemon", *command[1:]) if b"--no-daemon" in usage else command
+    from board.agents.catalog import AGENTS
+
+    adjust = next((agent.adjust_command for agent in AGENTS if agent.name == program), None)
+    return adjust(command) if adjust else command

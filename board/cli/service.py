@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from board.cli.options import home_option
-from board.install.connect.files import write_whole
+from board.install.files import write_whole
 from board.install.service import Call, Service, service_for
 from board.system.home import DEFAULT_PORT, Home
 from board.system.lock import running_url
@@ -44,7 +44,7 @@ def install(home: Home, host: str | None, port: int | None, require_token: bool,
     except OSError as error:
         raise click.ClickException(f"cannot write {error.filename or plan.path}: {error.strerror}") from None
     try:
-        _make(plan.start)
+        _run_all(plan.start)
     except click.ClickException:
         plan.path.unlink() if before is None else write_whole(plan.path, before)
         raise
@@ -64,14 +64,14 @@ def uninstall(dry_run: bool) -> None:
     elif dry_run:
         _show(plan.stop)
         click.echo(f"Would remove {plan.path}")
-        _show(plan.tidy)
+        _show(plan.clean_up)
     else:
-        _make(plan.stop)
+        _run_all(plan.stop)
         try:
             plan.path.unlink()
         except OSError as error:
             raise click.ClickException(f"cannot remove {plan.path}: {error.strerror}") from None
-        _make(plan.tidy)
+        _run_all(plan.clean_up)
         click.echo(f"Stopped the service and removed {plan.path}.")
 
 
@@ -87,7 +87,7 @@ def _show(calls: Sequence[Call]) -> None:
         click.echo(f"Would run {shlex.join(call.words)}")
 
 
-def _make(calls: Sequence[Call]) -> None:
+def _run_all(calls: Sequence[Call]) -> None:
     for words, may_fail in calls:
         try:
             done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)

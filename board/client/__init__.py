@@ -5,8 +5,8 @@
         with session.running("test", "pytest -q") as step:
             step.update(ok=run_tests())
 
-Reporting never waits for the board, and never raises because of it or of what an event holds. Driving an agent
-(`create_session`, `run`) does both.
+Reporting never waits for the board, and never raises because of the board or of what an event holds. Driving an agent
+(`create_session`, `run`) does wait and raise.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from types import TracebackType
 from typing import Literal, Self, TypedDict, Unpack
 
 from board.client.driving import BoardError, DrivenSession, Driver, RunResult, SessionInfo, TurnResult
-from board.client.environment import labels, locate, whereabouts
+from board.client.environment import labels, locate, process_fields
 from board.client.sender import FLUSH_SECONDS, Sender
 
 __all__ = [
@@ -30,12 +30,12 @@ Kind = Literal[
     "git", "web", "subagent", "tool", "report", "wait", "idle", "error", "end", "usage", "other",
 ]  # fmt: skip
 
-_OWN_ID = "py:"
-_MOST_IDS_KEPT = 10_000
+_GENERATED_ID_PREFIX = "py:"
+_MAX_REMEMBERED_IDS = 10_000
 
 
 class Fields(TypedDict, total=False):
-    """What an event may say beside its kind and summary. None means absent."""
+    """The fields that an event may have besides its kind and summary. None means absent."""
 
     detail: str | None
     id: str | None
@@ -54,13 +54,13 @@ class Fields(TypedDict, total=False):
 
 
 class Client(Driver):
-    """The way to one board. It may be shared by threads, and used after a fork."""
+    """A client of one board. Threads may share it, and it may be used after a fork."""
 
     def __init__(
         self, url: str | None = None, *, token: str | None = None, home: str | os.PathLike[str] | None = None
     ) -> None:
         """The defaults are $BOARD_URL or $BOARD_PORT, $BOARD_TOKEN and $BOARD_HOME."""
-        self._to = locate(url, token, home)
+        self._destination = locate(url, token, home)
         self._senders: dict[int, Sender] = {}
 
     def session(
@@ -74,16 +74,16 @@ class Client(Driver):
         title: str | None = None,
         parent: "Session | str | None" = None,
     ) -> "Session":
-        """Opens a row, or goes on with the one of that id. Labels that are left out come from the BOARD_* variables."""
+        """Opens a session, or continues the one with that id. Missing labels come from the BOARD_* variables."""
         given = labels(agent, name, model, task, is_subagent=parent is not None)
         agent_id = given.get("agent") or given.get("name") or "python"
         session = Session(self, os.urandom(16).hex() if id is None else id, agent_id)
         opening = {"title": title, "parent": parent.id if isinstance(parent, Session) else parent, "source": "python"}
-        session._report("session", "Session started", given | opening | whereabouts(os.getpid()))
+        session._report("session", "Session started", given | opening | process_fields(os.getpid()))
         return session
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
-        """Waits for what was reported so far, then spools the rest. True if nothing is left to send."""
+        """Waits for the reported events to be sent, then spools the rest. True if nothing is left to send."""
         return self._sender().flush(timeout)
 
     def close(self) -> None:
@@ -97,9 +97,9 @@ class Client(Driver):
         self.close()
 
     def _sender(self) -> Sender:
-        # A forked child has its parent's queue and locks but not its thread, so it leaves all that alone.
+        # A forked child inherits its parent's queue and locks but not its thread, so each process has its own Sender.
         pid = os.getpid()
-        return self._senders.get(pid) or self._senders.setdefault(pid, Sender(self._to))
+        return self._senders.get(pid) or self._senders.setdefault(pid, Sender(self._destination))
 
 
 class Step:
@@ -109,13 +109,13 @@ class Step:
         self._kind, self._summary, self._fields = kind, summary, fields
 
     def update(self, summary: str | None = None, **fields: Unpack[Fields]) -> None:
-        """Adds to the event that it will become."""
+        """Adds to the event that is reported when the step ends."""
         self._summary = summary or self._summary
         self._fields.update(fields)
 
 
 class Session:
-    """One row, from `Client.session`. Leaving its `with` block ends it, after an `error` if an exception left it."""
+    """A row on the board. Leaving its `with` block ends the session, and first reports any exception as an `error`."""
 
     def __init__(self, client: Client, id: str, agent_id: str) -> None:
         self.id = id
@@ -127,15 +127,15 @@ class Session:
         self._has_ended = False
 
     def event(self, kind: Kind | str, summary: str | None = None, **fields: Unpack[Fields]) -> str:
-        """Gives the event's id. Reporting an id again revises that event, which keeps its place."""
+        """Returns the event's id. Reporting an id again revises that event, which keeps its place."""
         return self._report(kind, summary, dict(fields))
 
     @contextlib.contextmanager
     def running(self, kind: Kind | str, summary: str, **fields: Unpack[Fields]) -> Iterator[Step]:
-        """The row's live line while the block runs, and then one event with its duration and whether it raised."""
+        """Shows a live line while the block runs, then reports one event with its duration and whether it raised."""
         step, started, started_by = Step(kind, summary, fields), time.monotonic(), os.getpid()
         self._steps.append(step)
-        self._show(step)
+        self._send_live_line(step)
         outcome: dict[str, object] = {"ok": True}
         try:
             yield step
@@ -150,7 +150,7 @@ class Session:
                 outcome["duration"] = round(time.monotonic() - started, 6)
                 self._report(step._kind, step._summary, outcome | step._fields)
                 for outer in self._steps[-1:]:
-                    self._show(outer)
+                    self._send_live_line(outer)
 
     def usage(
         self,
@@ -164,7 +164,7 @@ class Session:
         cost: float | None = None,
         request: str | None = None,
     ) -> None:
-        """One model request. The first four counts do not overlap, and `cache_write_1h` is part of `cache_write`."""
+        """Reports a model request. The first four counts do not overlap; `cache_write_1h` is part of `cache_write`."""
         counts = {"input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write}
         usage = counts | {"cacheWrite1h": cache_write_1h, "model": model, "cost": cost, "request": request}
         self._report("usage", None, {"usage": usage})
@@ -188,10 +188,10 @@ class Session:
 
     def _report(self, kind: str, summary: str | None, fields: dict[str, object]) -> str:
         if is_new := fields.get("id") is None:
-            event_id = _OWN_ID + os.urandom(8).hex()
+            event_id = _GENERATED_ID_PREFIX + os.urandom(8).hex()
             if fields.get("ts") is None:
                 fields["ts"] = self._now()
-        elif not (event_id := str(fields["id"])).startswith(_OWN_ID) and fields.get("ts") is None:
+        elif not (event_id := str(fields["id"])).startswith(_GENERATED_ID_PREFIX) and fields.get("ts") is None:
             is_new = event_id not in self._times
             fields["ts"] = self._first_time_of(event_id)
         if kind != "usage" and is_new:
@@ -199,21 +199,21 @@ class Session:
         self._send(fields | {"kind": kind, "summary": summary, "id": event_id})
         return event_id
 
-    def _show(self, step: Step) -> None:
+    def _send_live_line(self, step: Step) -> None:
         self._send({"kind": step._kind, "summary": step._summary, "running": True, "ts": self._now()})
 
     def _send(self, event: dict[str, object]) -> None:
-        # Every event names the agent, so that the row is never a person's, whichever of them arrives first.
+        # Every event names the agent, so that the row is never labelled `You`, whichever event arrives first.
         self._client._sender().send(event | {"session": self.id, "agent": self._agent_id})
 
     def _first_time_of(self, event_id: str) -> float:
-        """An id of the caller's may come again as a revision, which a new time would move."""
-        if len(self._times) > _MOST_IDS_KEPT:
-            self._times = dict(list(self._times.items())[-_MOST_IDS_KEPT // 2 :])
+        """A revision reuses the event's first time, because a new time would move the event on the timeline."""
+        if len(self._times) > _MAX_REMEMBERED_IDS:
+            self._times = dict(list(self._times.items())[-_MAX_REMEMBERED_IDS // 2 :])
         return self._times.setdefault(event_id, self._now())
 
     def _now(self) -> float:
-        """Never runs backwards, so that the timeline is in the order of the calls."""
+        """This time never runs backwards, so that the timeline is in the order of the calls."""
         self._latest = now = max(round(time.time(), 6), round(self._latest + 1e-6, 6))
         return now
 

@@ -1,39 +1,39 @@
-"""Takes deliveries to a board over HTTP, and as a process of its own empties the spool once that board is back.
+"""Posts events and spool files to a board. Part of the installed hook.
 
-The installed hook carries this source.
+The courier is a detached process that waits for another home's board to come back, and then empties the spool into it.
 """
 
 import contextlib
-import http.client
-import json
 import os
 import signal
 import time
-from urllib.parse import urlsplit
 
+from board.client import transport
 from board.client.destination import AWAY, Destination, open_private
 
 TIMEOUT_SECONDS = 10.0
-NEVER_TAKEN = (400, 413, 422)
+_PERMANENT_REFUSALS = (400, 413, 422)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 _GIVE_UP_SECONDS = 24 * 60 * 60
 
 
 class Undelivered(Exception):
-    """The board may take it later."""
+    """The board did not accept a delivery, but may do so later."""
 
 
 class NotAllowed(Undelivered):
-    """It will not take it with this token."""
+    """The board will not accept a delivery with this token or at this address."""
 
 
 def post_events(to: Destination, lines: list[bytes]) -> list[tuple[bytes, str]]:
-    """Gives the lines that the board will never take, and why. It refuses a batch whole, so halving finds them."""
+    """Returns the lines that the board refuses, and why. It refuses a batch whole, so a refused batch is halved."""
     status, reply = _request(to, "POST", "/api/events", b"\n".join(lines))
     if status == 200 and reply.get("ok") is True:
         return []
-    if status not in NEVER_TAKEN or (status != 413 and reply.get("ok") is not False):  # a proxy may send the 413
+    if status not in _PERMANENT_REFUSALS or (
+        status != 413 and reply.get("ok") is not False
+    ):  # a proxy may send the 413
         raise _failure(status, reply)
     if len(lines) == 1:
         return [(lines[0], str(reply.get("detail", "it is too large")))]
@@ -42,12 +42,13 @@ def post_events(to: Destination, lines: list[bytes]) -> list[tuple[bytes, str]]:
 
 
 def forward(to: Destination) -> None:
-    """Oldest first. A file goes only once the board has it, and the board stores a second copy of it once."""
+    """Sends the spool files, oldest first, and deletes each once the board has it. Sending one twice is harmless."""
     waiting = to.waiting()
     if waiting:
-        _request(to, "GET", "/healthz")  # a daemon of this home that is starting has noted its address by its answer
+        # If this home's own daemon is starting there, it has recorded its address by the time it answers.
+        _request(to, "GET", "/healthz")
     for path in waiting:
-        if path.endswith(AWAY) and to.is_own_daemons():
+        if path.endswith(AWAY) and to.is_own_daemon():
             continue  # meant for the board that had this address before
         with contextlib.suppress(FileNotFoundError):
             with open(path, "rb") as file:
@@ -60,26 +61,26 @@ def forward(to: Destination) -> None:
 
 def main(home: str, url: str) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the hook's shell ignores it
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the hook's shell ignores TERM, and that is inherited
     to = Destination(home, url, os.environ.get("BOARD_TOKEN", ""))
     if not os.path.exists(to.record) and "ok" in _request(to, "GET", "/healthz")[1]:
         to.note_answer()
     if not os.path.exists(to.record):
         return
-    # A hook that spooled just as the lock was let go has started no courier, so look once more after that.
+    # A hook that spooled just before the lock was released has started no courier, so check again afterwards.
     while (lock := to.lock()) is not None:
         is_done = _keep_forwarding(to)
-        to.note_settled()
+        to.clear_backlog()
         os.close(lock)
         if not is_done or not to.waiting():
             return
 
 
 def _keep_forwarding(to: Destination) -> bool:
-    """False if it gave up. The next sender starts another courier, perhaps with a better token."""
+    """Returns False on giving up. The next sender then starts another courier, perhaps with a better token."""
     pause, deadline = _FIRST_PAUSE, time.monotonic() + _GIVE_UP_SECONDS
     while to.waiting():
-        if to.is_own_daemons() or time.monotonic() > deadline:
+        if to.is_own_daemon() or time.monotonic() > deadline:
             return False
         seen = os.stat(to.spool).st_mtime_ns
         try:
@@ -90,14 +91,14 @@ def _keep_forwarding(to: Destination) -> bool:
         except Undelivered:
             until, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
             time.sleep(_FIRST_PAUSE)
-            # An agent that is at work should not have to sit out a long pause.
+            # A new spool file ends the pause early, so that a working agent shows up soon.
             while time.monotonic() < until and os.stat(to.spool).st_mtime_ns == seen:
                 time.sleep(_FIRST_PAUSE)
     return True
 
 
 def _deliver(to: Destination, header: bytes, body: bytes) -> bytes:
-    """Gives what was refused for good."""
+    """Sends one spool file. Returns the part of its body that the board will never accept."""
     version, _, rest = header.decode("ascii", "replace").partition(" ")
     kind, _, query = rest.partition(" ")
     if version != "1" or not kind.isalnum() or not (rest.isascii() and rest.isprintable()):
@@ -107,8 +108,8 @@ def _deliver(to: Destination, header: bytes, body: bytes) -> bytes:
     status, reply = _request(to, "POST", f"/hooks/{kind}", body, {"Board-Hook": query})
     if status in (200, 204) and (status == 204 or reply):
         return b""
-    # One payload that a sound board has no route for, or fails on, must not hold up the rest for ever.
-    if status in NEVER_TAKEN or (status in (404, 500) and _request(to, "GET", "/healthz")[1].get("ok") is True):
+    # A payload that a healthy board has no route for, or fails on, must not block the spool for ever.
+    if status in _PERMANENT_REFUSALS or (status in (404, 500) and _request(to, "GET", "/healthz")[1].get("ok") is True):
         return body
     raise _failure(status, reply)
 
@@ -122,29 +123,9 @@ def _request(
     to: Destination, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
 ) -> tuple[int, dict[str, object]]:
     url, token = to.address_and_token()
-    if not (token.isascii() and token.isprintable()):
-        raise NotAllowed("the token holds characters that no token has")
     headers = {"Content-Type": "application/json", **(headers or {})}
-    if token:
-        headers["Authorization"] = f"Bearer {token}"
     try:
-        address = urlsplit(url if "://" in url else f"http://{url}")
-        kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-        if address.scheme not in ("http", "https"):
-            raise ValueError("the address must be like http://host:port")
-        with contextlib.closing(kind(address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
-            connection.connect()
-            # The board refuses some requests without reading them, and its reply says why.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, address.path.rstrip("/") + path, body, headers)
-            with connection.getresponse() as response:
-                status, text = response.status, response.read(65536)
-    except (ValueError, OverflowError, http.client.InvalidURL) as error:  # also a certificate that is not trusted
-        raise NotAllowed(str(error)) from None
-    except (OSError, http.client.HTTPException) as error:
-        raise Undelivered(str(error) or type(error).__name__) from None
-    try:
-        reply = json.loads(text)
-    except ValueError:
-        reply = None
-    return status, reply if isinstance(reply, dict) else {}
+        with transport.request(method, url, path, body, token=token, headers=headers, timeout=TIMEOUT_SECONDS) as reply:
+            return reply.status, transport.json_object(reply.read(65536)) or {}
+    except transport.NoAnswer as error:
+        raise (NotAllowed if isinstance(error, transport.Misconfigured) else Undelivered)(str(error)) from None

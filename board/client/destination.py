@@ -1,8 +1,8 @@
-"""Which board a delivery is meant for, and what a home remembers of that board. The installed hook carries this source.
+"""The board that a delivery is meant for, and what a home remembers about that board. Part of the installed hook.
 
-A spool file is named `<microseconds>-<sender>-<tag of its address>.<hook or events>`, with `.away` added where that
-address is known to be another board's. This home's daemon takes all but those. A loopback address alone does not
-say whose it is, since an SSH forward has one too.
+A spool file is named `<microseconds>-<random>-<tag of its address>.<hook or events>`. The suffix `.away` is added when
+the address is known to be another board's, and this home's daemon leaves such files alone. A loopback address may be
+another board's too, for example through an SSH forward.
 """
 
 import _socket
@@ -12,85 +12,80 @@ import re
 import sys
 import time
 
+from board.client.hook import marker_paths, own_daemon_keys
+
 AWAY = ".away"
 SUFFIXES = (".hook", ".events", AWAY)
 
 _LOOPBACK = re.compile(r"(?i)(?:http://)?(?P<host>127\.[\d.]+|localhost|\[::1\])(?::(?P<port>\w*))?/*")
 _ADDRESS = re.compile(r"(?i)https?://[^/]|[^:/]+(?::\d+)?(?:/|$)")
 _NOTED_PORT = re.compile(r'"url": "[^"]*:(\d+)"')
-_ASK_AGAIN_SECONDS = 10
-_COURIER = (
-    "import runpy, sys; name = 'board.client.courier'; "
-    "runpy.run_path(sys.argv[1])['load'](name); sys.modules[name].main(*sys.argv[2:])"
-)
-_COURIERS_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
+_PROBE_INTERVAL_SECONDS = 10
+_COURIER_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "courier_main.py")
+_COURIER_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
 
 
 class Destination:
+    """One board's address and token, and the spool of the home that sends to it."""
+
     def __init__(self, home: str, url: str, token: str) -> None:
         self.home, self.url, self.token = os.path.abspath(home), url.strip().rstrip("/"), token.strip()
         self.spool = os.path.join(self.home, "spool")
         self.tag = _tag(self.url)
         self.record = os.path.join(self.spool, "boards", self.tag)
-        """Holds the address, and exists once that is known to be another board's. Its courier locks it."""
-        # The hook looks for these two by itself, to stay on its fast path.
-        self._known = os.path.join(self.home, "cache", "boards", os.fsencode(self.url).hex())
-        self._owed = self._known + ".owed"
+        """A file that holds the address, and exists once that is known to be another board's. The courier locks it."""
+        self._answered_marker, self._backlog_marker = marker_paths(self.home, self.url)
 
-    def is_own_daemons(self) -> bool:
-        """Whether this home's daemon listens there, or did until it was killed."""
+    def is_own_daemon(self) -> bool:
+        """Whether this home's daemon listens at the address, or did until it was killed."""
         address = _LOOPBACK.fullmatch(self.url)
         return address is not None and (address["port"] or "80") == own_port(self.home)
 
     def address_and_token(self) -> tuple[str, str]:
-        """This home's living daemon leaves a key for its senders. That never goes to `localhost`, which may be ::1."""
-        with contextlib.suppress(OSError, ValueError), open(os.path.join(self.home, "daemon.keys"), "rb") as keys:
-            url, pid, token = keys.read().decode().split()[:3]
-            if url in (self.url, self.url.replace("//localhost:", "//127.0.0.1:")):
-                os.kill(int(pid), 0)
-                return url, token
-        return self.url, self.token
+        """For this home's running daemon, the token is the one that the daemon left in the home."""
+        keys = own_daemon_keys(self.home, self.url)
+        return keys[:2] if keys else (self.url, self.token)
 
-    def is_elsewhere(self) -> bool:
+    def is_other_board(self) -> bool:
         if not _LOOPBACK.fullmatch(self.url):
             return bool(_ADDRESS.match(self.url))
-        if self.is_own_daemons():
+        if self.is_own_daemon():
             return False
         made_tokens = any(name.startswith("tokens") for name in _names(os.path.join(self.home, "state")))
         return os.path.exists(self.record) or (bool(self.token) and not made_tokens)
 
     def waiting(self) -> list[str]:
-        """The paths of what was spooled for this address, oldest first."""
+        """The paths of the files that were spooled for this address, oldest first."""
         names = (name for name in _names(self.spool) if f"-{self.tag}." in name and name.endswith(SUFFIXES))
         return [os.path.join(self.spool, name) for name in sorted(names) if not name.startswith(".")]
 
     def note_answer(self) -> None:
-        """A board has answered. If it is not this home's, what was kept for its address goes to it."""
-        self._mark(self._known)
-        if not self.is_own_daemons():
-            self._remember()
+        """Records that a board answered. If the board is another home's, the files spooled for it become a backlog."""
+        self._create_marker(self._answered_marker)
+        if not self.is_own_daemon():
+            self._record_as_other_board()
             if self.waiting():
-                self.note_owed()
+                self.note_backlog()
 
     def note_spooled(self, is_away: bool) -> None:
         if is_away:
-            self._remember()
-            self.note_owed()
+            self._record_as_other_board()
+            self.note_backlog()
         else:
-            _remove(self._known)  # so that whoever answers next is looked at again
+            _remove(self._answered_marker)  # the next board to answer there may be a different one
 
-    def note_owed(self) -> None:
-        """Hooks queue behind the spool from now on, which keeps their order and spares them the wait."""
-        self._mark(self._owed)
+    def note_backlog(self) -> None:
+        """From now on hooks spool without trying the board, which keeps their order and spares them the wait."""
+        self._create_marker(self._backlog_marker)
 
-    def note_settled(self) -> None:
-        _remove(self._owed)
+    def clear_backlog(self) -> None:
+        _remove(self._backlog_marker)
 
-    def is_owed(self) -> bool:
-        return os.path.exists(self._owed)
+    def has_backlog(self) -> bool:
+        return os.path.exists(self._backlog_marker)
 
     def lock(self) -> int | None:
-        """A descriptor that makes its holder the one courier until it is closed, or None if there is one."""
+        """Takes the courier's lock, and returns the descriptor that holds it. None if another courier has the lock."""
         import fcntl
 
         descriptor = os.open(self.record, os.O_RDONLY)
@@ -101,11 +96,11 @@ class Destination:
             return None
         return descriptor
 
-    def start_courier(self, hook_script: str) -> None:
-        """Starts one if it is needed and none runs. The token goes along in its environment, and is never stored."""
+    def start_courier(self) -> None:
+        """Starts a courier if needed. The token is passed in its environment, and is never stored."""
         try:
-            if self.is_owed():
-                self._remember()
+            if self.has_backlog():
+                self._record_as_other_board()
                 if (descriptor := self.lock()) is None:
                     return
                 os.close(descriptor)
@@ -113,8 +108,8 @@ class Destination:
                 return
             import subprocess
 
-            kept = {name: os.environ[name] for name in _COURIERS_VARIABLES if name in os.environ}
-            courier = [sys.executable, "-I", "-S", "-c", _COURIER, os.path.abspath(hook_script), self.home, self.url]
+            kept = {name: os.environ[name] for name in _COURIER_VARIABLES if name in os.environ}
+            courier = [sys.executable, "-I", "-S", _COURIER_SCRIPT, self.home, self.url]
             # The shell exits at once, so the agent is left with no child and no open pipe to wait for.
             subprocess.run(
                 ["/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *courier],
@@ -125,32 +120,32 @@ class Destination:
                 check=True,
             )
         except Exception:
-            self.note_settled()  # with nobody to carry the queue, hooks must not wait behind it
+            self.clear_backlog()  # with no courier, hooks must try the board themselves
 
     def _has_unknown_listener(self) -> bool:
-        """A board at the far end of a slow forward never answers in time. A courier can wait, and find out."""
-        address, asked = _LOOPBACK.fullmatch(self.url), self._known + ".asked"
-        if address is None or self.is_own_daemons() or os.path.exists(self._known):
+        """A board behind a slow SSH forward never answers a hook in time, but a courier can wait for its answer."""
+        address, probe_marker = _LOOPBACK.fullmatch(self.url), self._answered_marker + ".asked"
+        if address is None or self.is_own_daemon() or os.path.exists(self._answered_marker):
             return False
-        if os.path.exists(asked) and time.time() - os.path.getmtime(asked) < _ASK_AGAIN_SECONDS:
+        if os.path.exists(probe_marker) and time.time() - os.path.getmtime(probe_marker) < _PROBE_INTERVAL_SECONDS:
             return False
         probe = _socket.socket(_socket.AF_INET6 if address["host"] == "[::1]" else _socket.AF_INET)
         with contextlib.closing(probe):
             probe.settimeout(0.01)
             if probe.connect_ex((address["host"].strip("[]"), int(address["port"] or 80))) != 0:
                 return False
-        _remove(asked)
-        self._mark(asked)
+        _remove(probe_marker)
+        self._create_marker(probe_marker)
         return True
 
-    def _remember(self) -> None:
+    def _record_as_other_board(self) -> None:
         if not os.path.exists(self.record):
             make_folder(self.home, "spool", "boards")
             with open(self.record, "wb", opener=open_private) as record:
                 record.write(os.fsencode(self.url))
 
-    def _mark(self, path: str) -> None:
-        with contextlib.suppress(OSError):  # it is only a hint
+    def _create_marker(self, path: str) -> None:
+        with contextlib.suppress(OSError):  # a marker is only a hint
             make_folder(self.home, "cache", "boards")
             os.close(open_private(path, os.O_WRONLY | os.O_CREAT))
 
@@ -166,11 +161,11 @@ def other_boards(home: str) -> list[Destination]:
 
 
 def reclaim_own_address(home: str) -> None:
-    """For a daemon that starts where another board once answered. What waits for that board goes on waiting."""
+    """Called when the daemon starts, in case another board once had its address. That board's files stay spooled."""
     for board in other_boards(home):
-        if board.is_own_daemons():
+        if board.is_own_daemon():
             _remove(board.record)
-            board.note_settled()
+            board.clear_backlog()
             board.note_spooled(is_away=False)
 
 
@@ -184,7 +179,7 @@ def own_port(home: str) -> str | None:
 
 
 def make_folder(home: str, *names: str) -> None:
-    """Owner-only at every level, and without touching the umask, which belongs to the agent."""
+    """Makes every level owner-only without changing the umask, which belongs to the agent's process."""
     for depth in range(len(names) + 1):
         os.makedirs(os.path.join(home, *names[:depth]), mode=0o700, exist_ok=True)
 

@@ -1,55 +1,55 @@
-"""The hook's way to a board at any address but plain 127.0.0.1. The installed hook carries this source."""
+"""Connects the hook to a board that needs a name lookup or TLS. Part of the installed hook."""
 
 import _socket
 import _thread
 import time
 from collections.abc import Callable
 
-# Seconds on top of the hook's own. Loading the trusted certificates and a handshake would use those up.
-TLS_PATIENCE = 0.9
+# Added to the hook's timeout, which loading the trusted certificates and the handshake alone would use up.
+_TLS_EXTRA_SECONDS = 0.9
 
 
 def send(scheme: str, authority: str, deadline: float, exchange: Callable[[_socket.socket, float], bytes]) -> bytes:
-    """Connect and give what `exchange` gives, or b"" on any failure or at the deadline."""
+    """Connects and returns the result of `exchange`, or b"" on any failure or at the deadline."""
     secure = {"http": False, "": False, "https": True}[scheme.lower()]
     host, colon, port = authority.rpartition(":")
     if not colon or authority.endswith("]"):
         host, port = authority, "443" if secure else "80"
     if secure:
-        deadline += TLS_PATIENCE
+        deadline += _TLS_EXTRA_SECONDS
     status = b""
     finished = _thread.allocate_lock()
 
     def attempt() -> None:
         nonlocal status
         try:
-            link = connect(host.strip("[]"), int(port))
-            status = exchange(encrypt(link, host.strip("[]")) if secure else link, deadline)
+            connection = _connect(host.strip("[]"), int(port))
+            status = exchange(_start_tls(connection, host.strip("[]")) if secure else connection, deadline)
         except (OSError, ValueError):
             pass
         finally:
             finished.release()
 
-    # Looking a name up has no time limit, so it runs in a thread that the hook can leave behind.
+    # A name lookup has no timeout, so the attempt runs in a thread that the hook can abandon.
     finished.acquire()
     _thread.start_new_thread(attempt, ())
     finished.acquire(timeout=max(deadline - time.monotonic(), 0))
     return status
 
 
-def connect(host: str, port: int) -> _socket.socket:
+def _connect(host: str, port: int) -> _socket.socket:
     for family, kind, protocol, _, address in _socket.getaddrinfo(host.encode(), port, 0, _socket.SOCK_STREAM):
         try:
-            link = _socket.socket(family, kind, protocol)
-            link.connect(address)
+            connection = _socket.socket(family, kind, protocol)
+            connection.connect(address)
         except OSError:
             continue
-        return link
+        return connection
     raise ConnectionError(host)
 
 
-def encrypt(link: _socket.socket, host: str) -> _socket.socket:
+def _start_tls(connection: _socket.socket, host: str) -> _socket.socket:
     import socket
     import ssl
 
-    return ssl.create_default_context().wrap_socket(socket.socket(fileno=link.detach()), server_hostname=host)
+    return ssl.create_default_context().wrap_socket(socket.socket(fileno=connection.detach()), server_hostname=host)

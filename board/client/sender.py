@@ -1,4 +1,4 @@
-"""Sends events in batches from a thread of its own, and spools what the board does not take, in order."""
+"""Sends events in batches from a thread of its own, and spools in order those that the board does not accept."""
 
 import atexit
 import contextlib
@@ -12,47 +12,48 @@ import time
 from collections import deque
 from typing import NamedTuple
 
-from board.client import hook
 from board.client.destination import Destination
 
 logger = logging.getLogger("board.client")
 
 FLUSH_SECONDS = 2.0
-MOST_BYTES_HELD = 8 * 2**20
+MAX_QUEUED_BYTES = 8 * 2**20
 
 _THREAD_NAME = "board.client"
 _BATCH_BYTES, _BATCH_EVENTS = 2**20, 1000
 _GATHER_SECONDS = 0.02
 _RETRY_SECONDS = 1.0
 _IDLE_SECONDS = 5.0
-# The board keeps 64 KiB of a text's two ends, far from this cut and from any secret that the cut halves.
-_LONGEST_TEXT = 2**19
+# A longer text loses its middle. The board keeps only 64 KiB of the two ends, so never a secret that this cut halves.
+_MAX_TEXT_LENGTH = 2**19
 _IMPORTED_LATE = (
     *("board.client.courier", "board.client.spooling"),
     *("encodings.idna", "encodings.utf_8_sig", "fcntl", "hashlib", "subprocess"),
 )
-"""What sending and spooling load on first use, to keep the client light."""
+"""The modules that sending and spooling import on first use, which keeps `import board.client` fast."""
 
 
 class _Line(NamedTuple):
+    """One queued event, as JSON."""
+
     data: bytes
     is_live: bool
 
 
 class Sender:
-    """Belongs to the process that made it: a forked child needs its own."""
+    """A queue of events and the thread that sends them. A forked child needs a Sender of its own."""
 
     def __init__(self, to: Destination) -> None:
-        self._to = to
+        self._destination = to
         self._pid = os.getpid()
         self._changed = threading.Condition()
         self._queue: deque[_Line] = deque()
-        self._flying: list[_Line] = []
+        self._in_flight: list[_Line] = []
         self._bytes = 0
-        self._taken = self._settled = 0
+        self._queued_count = self._finished_count = 0
         self._worker: threading.Thread | None = None
-        self._may_owe = True
-        self._is_hurried = self._is_closed = False
+        self._may_have_backlog = True
+        self._flush_requested = self._is_closed = False
         self._has_finalizer = False
         self._waiting_since = 0.0
         self._warnings: deque[str] = deque(maxlen=4)
@@ -63,47 +64,47 @@ class Sender:
         except Exception as error:
             return self._warn(f"an event was left out, as it cannot be written as JSON: {error}")
         with self._changed:
-            if self._bytes > MOST_BYTES_HELD and not self._spill():
+            if self._bytes > MAX_QUEUED_BYTES and not self._spool_unsent():
                 return None
-            if self._settled == self._taken:
+            if self._finished_count == self._queued_count:
                 self._waiting_since = time.monotonic()
             self._queue.append(line)
             self._bytes += len(line.data)
-            self._taken += 1
+            self._queued_count += 1
             if self._worker is None:
                 self._start()
             elif len(self._queue) == 1:
                 self._changed.notify_all()
-        # Exit handlers run on a main thread that counts as ended, and ours may have run already.
+        # This call comes from an exit handler, and the Sender's own exit handler may have run already.
         if threading.get_ident() == (main := threading.main_thread()).ident and not main.is_alive():
             self.flush()
         return None
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
-        """Waits for what was sent so far, and at the time limit spools it. True if the board has it all."""
+        """Waits for the queued events to be sent, and spools those left at the timeout. True if the board has all."""
         if os.getpid() != self._pid:
             return True  # an exit handler that a forked child inherited: the events are the parent's to send
         with self._changed:
-            wanted, self._is_hurried = self._taken, True
+            wanted, self._flush_requested = self._queued_count, True
             self._changed.notify_all()
             try:
                 if self._worker:
-                    self._changed.wait_for(lambda: self._settled >= wanted, timeout)
+                    self._changed.wait_for(lambda: self._finished_count >= wanted, timeout)
             finally:  # also for Ctrl-C
-                is_settled = self._settled >= wanted
-                if not is_settled:
-                    self._spill()
-            return is_settled and not (self._may_owe and self._to.waiting())
+                is_finished = self._finished_count >= wanted
+                if not is_finished:
+                    self._spool_unsent()
+            return is_finished and not (self._may_have_backlog and self._destination.waiting())
 
     def close(self) -> None:
-        """Flushes, and lets the thread go. Another event starts another."""
+        """Flushes, and ends the thread. A later event starts a new thread."""
         self.flush()
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
 
     def _flush_at_exit(self) -> None:
-        """The time that the board has kept it waiting counts, so that a program's clients do not each wait in turn."""
+        """Time already spent waiting for the board counts, so that a program's clients do not each wait in turn."""
         self.flush(max(0, self._waiting_since + FLUSH_SECONDS - time.monotonic()))
 
     def _start(self) -> None:
@@ -112,7 +113,7 @@ class Sender:
         try:
             worker.start()
         except RuntimeError:  # Python is shutting down, or has no thread left
-            self._spill()
+            self._spool_unsent()
             return
         self._worker = worker
         atexit.register(self._flush_at_exit)
@@ -124,66 +125,68 @@ class Sender:
         while (batch := self._next_batch()) is not None:
             is_delivered = self._deliver(batch)
             with self._changed:
-                if self._flying is batch and is_delivered:
-                    self._settle(batch)
-                    self._flying = []
-                elif self._flying is batch:
-                    self._spill()
+                if self._in_flight is batch and is_delivered:
+                    self._mark_finished(batch)
+                    self._in_flight = []
+                elif self._in_flight is batch:
+                    self._spool_unsent()
             if not is_delivered:
                 self._pause_after_failure()
 
     def _next_batch(self) -> list[_Line] | None:
-        """Empty for a try at the spool alone, and None when the thread should end."""
+        """Returns an empty batch when only the spool needs sending, and None when the thread should end."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._is_closed, _IDLE_SECONDS)
-            if not self._queue and (self._is_closed or not self._may_owe):
+            if not self._queue and (self._is_closed or not self._may_have_backlog):
                 self._worker = None
                 atexit.unregister(self._flush_at_exit)
                 return None
             if len(self._queue) < _BATCH_EVENTS:
                 self._pause(_GATHER_SECONDS)
-            self._flying, size = [], 0
-            while self._queue and size < _BATCH_BYTES and len(self._flying) < _BATCH_EVENTS:
-                self._flying.append(self._queue.popleft())
-                size += len(self._flying[-1].data)
-            return self._flying
+            self._in_flight, size = [], 0
+            while self._queue and size < _BATCH_BYTES and len(self._in_flight) < _BATCH_EVENTS:
+                self._in_flight.append(self._queue.popleft())
+                size += len(self._in_flight[-1].data)
+            return self._in_flight
 
     def _pause(self, seconds: float) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._is_hurried or self._is_closed, seconds)
-            self._is_hurried = self._is_hurried and len(self._queue) > _BATCH_EVENTS
+            self._changed.wait_for(lambda: self._flush_requested or self._is_closed, seconds)
+            self._flush_requested = self._flush_requested and len(self._queue) > _BATCH_EVENTS
 
     def _pause_after_failure(self) -> None:
-        """Only a new flush cuts it short while events are held, or the thread would spin on what cannot be spooled."""
+        """While events are queued, only a new flush ends the pause. Otherwise a broken spool would make this spin."""
         with self._changed:
-            self._is_hurried = False
-            self._changed.wait_for(lambda: self._is_hurried or (self._is_closed and not self._queue), _RETRY_SECONDS)
+            self._flush_requested = False
+            self._changed.wait_for(
+                lambda: self._flush_requested or (self._is_closed and not self._queue), _RETRY_SECONDS
+            )
 
     def _deliver(self, batch: list[_Line]) -> bool:
         from board.client import courier  # http.client is slow to import
 
         try:
-            owed, self._may_owe = self._may_owe, False
-            if owed:
-                courier.forward(self._to)
+            had_backlog, self._may_have_backlog = self._may_have_backlog, False
+            if had_backlog:
+                courier.forward(self._destination)
             if batch:
-                for _, reason in courier.post_events(self._to, [line.data for line in batch]):
+                for _, reason in courier.post_events(self._destination, [line.data for line in batch]):
                     self._warn(f"the board refused an event: {reason}")
-                if owed:
+                if had_backlog:
                     with contextlib.suppress(OSError):
-                        self._to.note_answer()
+                        self._destination.note_answer()
         except Exception as error:
-            self._may_owe = True
-            # A board that is not running is nothing to print about. One that turns us away is.
+            self._may_have_backlog = True
+            # A board that is down is normal and gets no warning. A board that refuses the events gets one.
             if type(error) is not courier.Undelivered:
-                self._warn(f"events are kept in {self._to.spool}, since the board does not take them: {error}")
+                self._warn(f"events are kept in {self._destination.spool}, since the board does not take them: {error}")
             return False
         return True
 
-    def _spill(self) -> bool:
-        """Moves all that is held to the spool. Where the disk refuses too, it stays in memory."""
-        self._queue.extendleft(reversed(self._flying))
-        self._flying = []
+    def _spool_unsent(self) -> bool:
+        """Moves all unsent events to the spool. If that cannot be written, they stay in memory."""
+        self._queue.extendleft(reversed(self._in_flight))
+        self._in_flight = []
         try:
             from board.client.spooling import spool_events
 
@@ -191,20 +194,20 @@ class Sender:
                 part = [self._queue[index] for index in range(min(len(self._queue), _BATCH_EVENTS))]
                 # A live line would be stale by the time it arrived.
                 if kept := [line.data for line in part if not line.is_live]:
-                    self._may_owe = True
-                    if not spool_events(self._to, time.time_ns() // 1000, kept):
-                        self._warn(f"events are being dropped: {self._to.spool} is full")
-                self._settle([self._queue.popleft() for _ in part])
+                    self._may_have_backlog = True
+                    if not spool_events(self._destination, time.time_ns() // 1000, kept):
+                        self._warn(f"events are being dropped: {self._destination.spool} is full")
+                self._mark_finished([self._queue.popleft() for _ in part])
         except Exception as error:
             self._warn(f"events can be neither sent nor spooled, and are dropped once 8 MiB wait: {error}")
             return False
-        if not getattr(sys, "frozen", False):  # there, sys.executable is the agent itself
-            self._to.start_courier(hook.__file__)
+        if not getattr(sys, "frozen", False):  # in a frozen program, sys.executable is the program itself
+            self._destination.start_courier()
         return True
 
-    def _settle(self, lines: list[_Line]) -> None:
+    def _mark_finished(self, lines: list[_Line]) -> None:
         self._bytes -= sum(len(line.data) for line in lines)
-        self._settled += len(lines)
+        self._finished_count += len(lines)
         self._waiting_since = time.monotonic()
         self._changed.notify_all()
 
@@ -215,7 +218,7 @@ class Sender:
 
 
 def _finish_imports() -> None:
-    """A child that is forked while a sender's thread imports a module would have only half of it, for good."""
+    """A child that is forked while a sender's thread is importing a module would keep that module half loaded."""
     if any(thread.name == _THREAD_NAME for thread in threading.enumerate()):
         for name in _IMPORTED_LATE:
             with contextlib.suppress(ImportError):
@@ -232,8 +235,8 @@ def _encode(event: dict[str, object]) -> bytes:
 
 
 def _shortened(value: object) -> object:
-    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
-        return f"{value[: _LONGEST_TEXT // 2]}\n[…]\n{value[-_LONGEST_TEXT // 2 :]}"
+    if isinstance(value, str) and len(value) > _MAX_TEXT_LENGTH:
+        return f"{value[: _MAX_TEXT_LENGTH // 2]}\n[…]\n{value[-_MAX_TEXT_LENGTH // 2 :]}"
     return value
 
 

@@ -1,4 +1,4 @@
-"""Keeps a hook's payload or a batch of events for a board that is down. The installed hook carries this source."""
+"""Writes a hook's payload or a batch of events to the spool, for a board that is down. Part of the installed hook."""
 
 import json
 import os
@@ -8,34 +8,34 @@ from board.client.destination import AWAY, SUFFIXES, Destination, make_folder, o
 from board.model.masking import Masker
 
 # A file counts as at least one block, so one figure caps both the size (256 MiB) and the number of files.
-BLOCK = 16 * 1024
-CAPACITY = 16 * 1024
-LONGEST_STRING = 128 * 1024
-# The daemon matches these with the transcript by their text.
-NEVER_SHORTENED = ("prompt", "last_assistant_message")
-IDENTIFIERS = ("session", "parent", "id", "request")
-DEEPEST = 64
-STAMP_WIDTH = 24
+_BLOCK_BYTES = 16 * 1024
+_MAX_BLOCKS = 16 * 1024
+_MAX_STRING_LENGTH = 128 * 1024
+# The daemon matches these fields with the transcript by their whole text.
+_NEVER_SHORTENED = ("prompt", "last_assistant_message")
+_IDENTIFIERS = ("session", "parent", "id", "request")
+_MAX_DEPTH = 64
+_STAMP_WIDTH = 24
 
 
-def follow_up(hook_script: str, home: str, url: str, undelivered: tuple[int, str, str, bytes] | None) -> None:
-    """The hook's slow path: a board did not take the payload, or one that is new to this home did."""
+def follow_up(home: str, url: str, undelivered: tuple[int, str, str, bytes] | None) -> None:
+    """The hook's slow path: the payload was not delivered, or went to a board that is new to this home."""
     to = Destination(home, url, os.environ.get("BOARD_TOKEN", ""))
     if undelivered:
         spool_hook(to, *undelivered)
     else:
         to.note_answer()
-    to.start_courier(hook_script)
+    to.start_courier()
 
 
 def spool_hook(to: Destination, microseconds: int, cli: str, query: str, payload: bytes) -> bool:
     """Raises ValueError for a payload that is not JSON, which the daemon would refuse too."""
     masker = Masker()
-    header = re.sub(r"(?:%[0-9a-f]{2})+", lambda value: masked_label(value[0], masker), f"1 {cli} {query}\n")
-    return keep(to, microseconds, ".hook", header.encode() + encoded(masker.value(parsed(payload))))
+    header = re.sub(r"(?:%[0-9a-f]{2})+", lambda value: _masked_label(value[0], masker), f"1 {cli} {query}\n")
+    return _write_spool_file(to, microseconds, ".hook", header.encode() + _encoded(masker.value(_parsed(payload))))
 
 
-def masked_label(escaped: str, masker: Masker) -> str:
+def _masked_label(escaped: str, masker: Masker) -> str:
     """The hook escapes every byte of a value that is more than letters and digits."""
     text = bytes.fromhex(escaped.replace("%", "")).decode(errors="replace")
     return "%" + masker.text(text).encode().hex("%")
@@ -43,25 +43,25 @@ def masked_label(escaped: str, masker: Masker) -> str:
 
 def spool_events(to: Destination, microseconds: int, lines: list[bytes]) -> bool:
     masker = Masker()
-    masked = [encoded(with_identifiers(event, masker.value(event))) for event in map(parsed, lines)]
-    return keep(to, microseconds, ".events", b"\n".join([b"1 events", *masked]))
+    masked = [_encoded(_with_identifiers(event, masker.value(event))) for event in map(_parsed, lines)]
+    return _write_spool_file(to, microseconds, ".events", b"\n".join([b"1 events", *masked]))
 
 
-def keep(to: Destination, microseconds: int, suffix: str, content: bytes) -> bool:
-    """Write one delivery. False if the spool is full."""
+def _write_spool_file(to: Destination, microseconds: int, suffix: str, content: bytes) -> bool:
+    """Writes one delivery. Returns False if the spool is full."""
     for needed in ("spool", "cache"):
         make_folder(to.home, needed)
-    is_away = to.is_elsewhere()
-    has_room = reserve(to.spool, os.path.join(to.home, "cache", "spool-tally"), blocks(len(content)))
+    is_away = to.is_other_board()
+    has_room = _reserve(to.spool, os.path.join(to.home, "cache", "spool-tally"), _blocks(len(content)))
     if has_room:
         name = f"{microseconds:020}-{os.urandom(4).hex()}-{to.tag}{suffix}{AWAY * is_away}"
-        unfinished = os.path.join(to.spool, "." + name)
+        temporary = os.path.join(to.spool, "." + name)
         try:
-            with open(unfinished, "wb", opener=open_private) as file:
+            with open(temporary, "wb", opener=open_private) as file:
                 file.write(content)
-            os.replace(unfinished, os.path.join(to.spool, name))
+            os.replace(temporary, os.path.join(to.spool, name))
         except OSError:
-            os.unlink(unfinished)
+            os.unlink(temporary)
             raise
     else:
         with open(os.path.join(to.spool, "dropped"), "ab", opener=open_private) as dropped:
@@ -70,84 +70,85 @@ def keep(to: Destination, microseconds: int, suffix: str, content: bytes) -> boo
     return has_room
 
 
-def blocks(size: int) -> int:
-    return size // BLOCK + 1
+def _blocks(size: int) -> int:
+    return size // _BLOCK_BYTES + 1
 
 
-def reserve(folder: str, tally_path: str, wanted: int) -> bool:
-    """Claim room in the spool, mostly without listing it.
+def _reserve(folder: str, tally_path: str, wanted: int) -> bool:
+    """Claims blocks in the spool, usually without listing the folder. Returns False if there is no room.
 
-    The tally is the folder's time at the last count, then a byte for each block counted or claimed since. The daemon
-    drains without telling it, so it can only be too high: count again when it says "full" of a folder that has changed.
+    The tally file holds the folder's mtime at the last count, then one byte for each block counted or claimed since.
+    The daemon drains the spool without updating the tally, which can therefore only be too high. So the files are
+    counted again when the tally says "full" and the folder has changed.
     """
-    stamp = b"%*d" % (STAMP_WIDTH, os.stat(folder).st_mtime_ns)
+    stamp = b"%*d" % (_STAMP_WIDTH, os.stat(folder).st_mtime_ns)
     with open(tally_path, "a+b", opener=open_private) as tally:
-        used = tally.tell() - STAMP_WIDTH
+        used = tally.tell() - _STAMP_WIDTH
         tally.seek(0)
-        if used < 0 or (used + wanted > CAPACITY and tally.read(STAMP_WIDTH) != stamp):
-            used = count_blocks(folder)
+        if used < 0 or (used + wanted > _MAX_BLOCKS and tally.read(_STAMP_WIDTH) != stamp):
+            used = _count_blocks(folder)
             tally.truncate(0)
             tally.write(stamp + b"." * used)
-        if used + wanted > CAPACITY:
+        if used + wanted > _MAX_BLOCKS:
             return False
         tally.write(b"." * wanted)
         return True
 
 
-def count_blocks(folder: str) -> int:
+def _count_blocks(folder: str) -> int:
     total = 0
     for entry in os.scandir(folder):
         try:
-            total += blocks(entry.stat().st_size) if entry.name.endswith(SUFFIXES) else 0
+            total += _blocks(entry.stat().st_size) if entry.name.endswith(SUFFIXES) else 0
         except FileNotFoundError:
             continue  # drained meanwhile
     return total
 
 
-def parsed(payload: bytes) -> object:
-    return json.loads(without_deep_values(payload.decode("utf-8-sig", "replace")), strict=False)
+def _parsed(payload: bytes) -> object:
+    return json.loads(_without_deep_values(payload.decode("utf-8-sig", "replace")), strict=False)
 
 
-def with_identifiers(event: object, masked: object) -> object:
-    """Masking these would make two sessions, events or requests into one."""
+def _with_identifiers(event: object, masked: object) -> object:
+    """Restores the ids after masking, which could otherwise merge two sessions, events or requests."""
     if isinstance(event, dict) and isinstance(masked, dict):
-        masked |= {name: event[name] for name in IDENTIFIERS if isinstance(event.get(name), str)}
-        with_identifiers(event.get("usage"), masked.get("usage"))
+        masked |= {name: event[name] for name in _IDENTIFIERS if isinstance(event.get(name), str)}
+        _with_identifiers(event.get("usage"), masked.get("usage"))
     return masked
 
 
-def encoded(masked: object) -> bytes:
-    # Masking comes first: a cut could leave half a secret, which no pattern knows.
-    text = json.dumps(shortened(masked), ensure_ascii=False, separators=(",", ":"))
-    # The way through UTF-16 turns lone surrogates into U+FFFD.
+def _encoded(masked: object) -> bytes:
+    # Masking comes first: a cut could leave half a secret, which no pattern would match.
+    text = json.dumps(_shortened(masked), ensure_ascii=False, separators=(",", ":"))
+    # The round trip through UTF-16 turns lone surrogates into U+FFFD.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
 
 
-def without_deep_values(text: str) -> str:
-    """Cut what is nested too deeply while it is still text, since parsing it would exhaust the stack."""
-    if text.count("[") + text.count("{") <= DEEPEST:
+def _without_deep_values(text: str) -> str:
+    """Cuts deeply nested values out of the text, because parsing them would exhaust the stack."""
+    if text.count("[") + text.count("{") <= _MAX_DEPTH:
         return text
     kept, resume, depth = [], 0, 0
     for token in re.finditer(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', text):
         if token[1]:
             depth += 1
-            if depth == DEEPEST + 1:
+            if depth == _MAX_DEPTH + 1:
                 kept.append(text[resume : token.start()] + '"[nested too deeply]"')
         elif token[2]:
-            if depth == DEEPEST + 1:
+            if depth == _MAX_DEPTH + 1:
                 resume = token.end()
             depth -= 1
     return "".join(kept) + text[resume:]
 
 
-def shortened(value: object) -> object:
+def _shortened(value: object) -> object:
     if isinstance(value, dict):
-        return {key: item if key in NEVER_SHORTENED else shortened(item) for key, item in value.items()}
+        return {key: item if key in _NEVER_SHORTENED else _shortened(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [shortened(item) for item in value]
-    if isinstance(value, str) and len(value) > LONGEST_STRING:
-        half = LONGEST_STRING // 2
-        return f"{value[:half]}\n[… {len(value) - LONGEST_STRING} characters cut …]\n{value[-half:]}"
+        return [_shortened(item) for item in value]
+    if isinstance(value, str) and len(value) > _MAX_STRING_LENGTH:
+        half = _MAX_STRING_LENGTH // 2
+        return f"{value[:half]}\n[… {len(value) - _MAX_STRING_LENGTH} characters cut …]\n{value[-half:]}"
     if isinstance(value, float) and not abs(value) < float("inf"):
         return None  # Python reads NaN and 1e999, and would write them as words that are not JSON
     return value

@@ -8,35 +8,39 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from board.agents.catalog import AGENTS
 from board.system.home import Home
 
 NAME = "agent-activity-board"
-FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "HERMES_HOME", "HERMES_WEBUI_STATE_DIR")
 
 
 class Call(NamedTuple):
+    """One command to the service manager."""
+
     words: tuple[str, ...]
     may_fail: bool = False
 
 
 class Service(NamedTuple):
+    """A service's file, and the commands that start and stop the service."""
+
     path: Path
     content: bytes
     start: tuple[Call, ...]
-    """After the file is written."""
+    """Run after the file is written."""
     stop: tuple[Call, ...]
-    """Before the file is removed."""
-    tidy: tuple[Call, ...]
+    """Run before the file is removed."""
+    clean_up: tuple[Call, ...]
+    """Run after the file is removed."""
     logs: str
 
 
 def service_for(platform: str, home: Home, serve_flags: Sequence[str]) -> Service:
-    """Raises ValueError for a system that has neither, or a path that its service manager cannot hold."""
+    """Raises ValueError for a system with neither systemd nor launchd, or a path that a service file cannot hold."""
     # -P: a folder named `board` where the service starts must not take the package's place.
     command = [sys.executable, "-P", "-m", "board", "serve", "--no-open", "--home", str(home.root), *serve_flags]
-    variables = {
-        name: str(Path(value).expanduser().absolute()) for name in FOLDER_VARIABLES if (value := os.environ.get(name))
-    }
+    names = [name for agent in AGENTS for name in agent.folder_variables]
+    variables = {name: str(Path(value).expanduser().absolute()) for name in names if (value := os.environ.get(name))}
     # A login service starts with a bare PATH, on which the agents' programs would not be found.
     variables["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     for text in (*command, *variables.values()):
@@ -50,7 +54,7 @@ def service_for(platform: str, home: Home, serve_flags: Sequence[str]) -> Servic
 
 
 def _systemd(command: Sequence[str], variables: Mapping[str, str]) -> Service:
-    # systemd refuses a program whose path has a quote or a backslash, however escaped. As an argument it may.
+    # systemd refuses a program whose path has a quote or a backslash, however escaped. An argument may have them.
     words = ["/bin/sh", "-c", 'exec "$0" "$@"', *command]
     lines = [
         "[Unit]",
@@ -74,7 +78,7 @@ def _systemd(command: Sequence[str], variables: Mapping[str, str]) -> Service:
         content="\n".join([*lines, ""]).encode(),
         start=(reload, Call((*systemctl, "enable", unit)), Call((*systemctl, "restart", unit))),
         stop=(Call((*systemctl, "disable", "--now", unit)),),
-        tidy=(reload,),
+        clean_up=(reload,),
         logs=f"`journalctl --user -u {NAME}`",
     )
 
@@ -95,10 +99,10 @@ def _launchd(command: Sequence[str], variables: Mapping[str, str], home: Home) -
         "StandardErrorPath": log,
     }
     path, domain = Path.home() / "Library" / "LaunchAgents" / f"{NAME}.plist", f"gui/{os.getuid()}"
-    unload = Call(("launchctl", "bootout", f"{domain}/{NAME}"), may_fail=True)  # it fails where none is loaded
+    unload = Call(("launchctl", "bootout", f"{domain}/{NAME}"), may_fail=True)  # fails if no service is loaded
     start = (
         unload,
         Call(("launchctl", "enable", f"{domain}/{NAME}")),
         Call(("launchctl", "bootstrap", domain, str(path))),
     )
-    return Service(path, plistlib.dumps(agent), start, stop=(unload,), tidy=(), logs=log)
+    return Service(path, plistlib.dumps(agent), start, stop=(unload,), clean_up=(), logs=log)

@@ -143,7 +143,7 @@ def test_with_the_board_down_it_spools_masked_and_silently(daemon):
 
 
 def test_memory_is_bounded_while_a_board_never_answers(tmp_path, monkeypatch):
-    monkeypatch.setattr(sender, "MOST_BYTES_HELD", 10_000)
+    monkeypatch.setattr(sender, "MAX_QUEUED_BYTES", 10_000)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         client = Client(f"http://127.0.0.1:{silent.getsockname()[1]}", home=tmp_path)
         session = client.session()

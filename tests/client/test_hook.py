@@ -12,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from board.client import hook
 from board.client.destination import Destination
+from board.client.environment import locate
+from board.install.connect import hook_copy
+from board.install.connect.agent_cli import CLIS
 from board.install.connect.hook_copy import HookCopy
 from board.system.home import DEFAULT_PORT, Home
 from tests.install.connect.receiver import Receiver, spooled
@@ -116,9 +118,10 @@ def test_address_is_url_then_port_then_that_of_connect(copy):
         ]
 
 
-def test_defaults_agree_with_the_daemons():
-    assert f"http://127.0.0.1:{DEFAULT_PORT}" == hook.CONNECTED_URL
-    assert os.path.expanduser(hook.CONNECTED_HOME) == str(Home.locate().root)
+def test_the_clients_defaults_agree_with_the_daemons(monkeypatch):
+    monkeypatch.delenv("BOARD_URL")
+    destination = locate(None, None, None)
+    assert (destination.url, destination.home) == (f"http://127.0.0.1:{DEFAULT_PORT}", str(Home.locate().root))
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
@@ -232,20 +235,55 @@ def test_finishes_when_the_exiting_agent_tells_it_to_stop(copy):
     assert [each.payload for each in spooled(copy.home)] == [1]
 
 
-def test_the_packages_own_file_is_silent_alone_too(tmp_path):
-    command = [sys.executable, "-S", "-E", hook.__file__, "claude"]
+def test_the_script_is_silent_without_its_shell_too(copy, tmp_path):
+    command = [sys.executable, "-S", "-E", copy.script, "claude"]
     for home in (tmp_path, os.devnull):
         done = subprocess.run(command, input=b"1", env={"BOARD_URL": DOWN, "BOARD_HOME": home}, capture_output=True)
         assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert spooled(Home(tmp_path))[0].payload == 1
 
 
-def test_a_delivery_imports_nothing_costly(copy, receiver):
+@pytest.mark.parametrize("cli", CLIS)
+def test_a_delivery_imports_nothing_costly_for_any_agent(copy, receiver, cli):
+    markers = {each.hooks.marker_variable: "1" for each in CLIS.values() if each.hooks.marker_variable}
+    environment = markers | {"BOARD_URL": receiver.url, "BOARD_HOOK_PARENT": str(os.getpid())}
+
     def imports(*arguments):
         command = [copy.interpreter, "-S", "-E", "-X", "importtime", *arguments]
-        report = subprocess.run(command, input="1", env={"BOARD_URL": receiver.url}, capture_output=True, text=True)
+        report = subprocess.run(command, input="1", env=environment, capture_output=True, text=True)
         return {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()}
 
     Destination(str(copy.home.root), receiver.url, "").note_answer()  # as the first delivery to an address does
-    assert imports(copy.script, "claude") - imports("-c", "import os, time") == {"_socket"}
-    assert len(receiver.deliveries) == 1
+    added = imports(copy.script, cli) - imports("-c", "import os, time")
+    assert {name for name in added if name.partition(".")[0] != "board"} == {"_socket"}
+    assert [delivery.cli for delivery in receiver.deliveries] == [cli]
+
+
+def install_another_release(copy, monkeypatch, number):
+    """Its spooling module cannot work with any other release's hook module."""
+    sources = hook_copy._sources()
+    sources["board/client/hook.py"] += b"RELEASE_%d = 1\n" % number
+    sources["board/client/spooling.py"] += b"from board.client.hook import RELEASE_%d\n" % number
+    with monkeypatch.context() as patched:
+        patched.setattr(hook_copy, "_sources", lambda: sources)
+        copy.install(DOWN)
+
+
+def test_a_running_hook_keeps_its_own_modules_through_upgrades(copy, monkeypatch):
+    with subprocess.Popen(copy.command("claude"), shell=True, stdin=subprocess.PIPE) as shell:
+        shell.stdin.write(b" " * 2**20)  # more than a pipe holds, so the hook is running when this returns
+        install_another_release(copy, monkeypatch, 2)
+        install_another_release(copy, monkeypatch, 3)
+        shell.communicate(b"1")
+    run(copy, b"2")
+    assert [each.payload for each in spooled(copy.home)] == [1, 2]
+    assert copy.condition() == "other release"
+
+
+def test_modules_that_have_been_unused_for_a_day_are_removed(copy, monkeypatch):
+    [first] = copy.script.parent.glob("lib-*")
+    install_another_release(copy, monkeypatch, 2)
+    [second] = set(copy.script.parent.glob("lib-*")) - {first}
+    os.utime(copy.script, (0, time.time() - 25 * 60 * 60))
+    install_another_release(copy, monkeypatch, 3)
+    assert (first.exists(), second.exists()) == (False, True)

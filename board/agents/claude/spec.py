@@ -1,6 +1,7 @@
 """Describes Claude Code to the rest of the board."""
 
 from board.agents.claude import hooks, installation, transcript
+from board.agents.claude.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -13,4 +14,5 @@ SPEC = AgentSpec(
     acp_command=("claude-agent-acp",),
     hook_handler=hooks.ClaudeHookHandler,
     running_processes=installation.running_processes,
+    hook_settings=HOOK_SETTINGS,
 )

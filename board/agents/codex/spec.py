@@ -1,6 +1,7 @@
 """Describes Codex CLI to the rest of the board."""
 
-from board.agents.codex import hooks, installation, transcript
+from board.agents.codex import hooks, installation, running, transcript
+from board.agents.codex.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -18,4 +19,7 @@ SPEC = AgentSpec(
     resume_command="codex resume",
     acp_command=("codex-acp",),
     hook_handler=hooks.hook_handler,
+    hook_settings=HOOK_SETTINGS,
+    adjust_command=running.without_shared_server,
+    sessions_of_command=running.sessions_of_command,
 )

@@ -16,8 +16,12 @@ SOURCE_NAME = "gemini"
 _LATEST_BYTES = 64 * 1024
 
 
+def config_folder() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini"
+
+
 def transcript_folders() -> list[Path]:
-    return [Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini" / "tmp"]
+    return [config_folder() / "tmp"]
 
 
 def is_transcript(path: str) -> bool:

@@ -1,6 +1,7 @@
 """Describes Gemini CLI to the rest of the board."""
 
 from board.agents.gemini import hooks, installation, transcript
+from board.agents.gemini.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -14,4 +15,5 @@ SPEC = AgentSpec(
     resume_command="gemini --resume",
     acp_command=("gemini", "--acp"),
     hook_handler=hooks.hook_handler,
+    hook_settings=HOOK_SETTINGS,
 )

@@ -1,1 +1,1 @@
-"""Puts the board's hook into the agent CLIs' settings, takes it out again, and reports on it."""
+"""Puts the board's hook into the agent CLIs' settings, takes the hook out again, and reports on its health."""

@@ -1,4 +1,4 @@
-"""Works out what connecting or disconnecting does to a settings file, and does it with a backup."""
+"""Works out what connecting or disconnecting does to a settings file, and applies that with a backup."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -8,16 +8,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from board.install.connect import settings
-from board.install.connect.files import is_read_only, write_whole
+from board.install.files import is_read_only, write_whole
 from board.system.home import Home
 
 
 class SettingsError(Exception):
-    """A settings file cannot be used. The message names it and says why."""
+    """A settings file cannot be used. The message names the file and says why."""
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def _reporting_errors(path: Path) -> Iterator[None]:
+    """Turns an error in reading, parsing or writing the file into a SettingsError."""
     try:
         yield
     except UnicodeError:
@@ -46,8 +47,8 @@ class Change:
         return self.before != self.after
 
     def apply(self, home: Home) -> Path | None:
-        """Make the change, and give the backup of what was there."""
-        with blaming(self.path):
+        """Makes the change, and returns the path of the backup, if there was a file to back up."""
+        with _reporting_errors(self.path):
             if is_read_only(self.path):
                 raise ValueError("it is read-only. Make it writable, or edit its source as --dry-run shows")
             backup = None
@@ -65,30 +66,30 @@ class Change:
 
 
 def has_approvals(path: Path) -> bool:
-    with blaming(path):
+    with _reporting_errors(path):
         return settings.has_approvals(read(path) or "")
 
 
 def is_connected(path: Path) -> bool:
-    with blaming(path):
-        return bool(settings.ours(read(path) or ""))
+    with _reporting_errors(path):
+        return bool(settings.board_handlers(read(path) or ""))
 
 
 def adding(path: Path, handlers: Mapping[str, settings.Handler], *, comments: bool = False) -> Change:
-    with blaming(path):
+    with _reporting_errors(path):
         before = read(path)
         settings.parse(before or "", comments=comments)
         return Change(path, before, settings.with_handlers(before or "", handlers))
 
 
 def removing(path: Path, home: Home) -> Change:
-    with blaming(path):
+    with _reporting_errors(path):
         before = read(path)
-        handlers = {event: handler for (event, _, _), handler in settings.ours(before or "").items()}
+        handlers = {event: handler for (event, _, _), handler in settings.board_handlers(before or "").items()}
         if before is None or not handlers:
             return Change(path, before, before)
         after = settings.with_handlers(before, {})
-        # Removal cannot tell an empty list, object or file of the user's from one of ours. The backup can.
+        # Removing handlers also removes an empty list, object or file that the user had. The backup restores those.
         original = _original(home, path)
         if original is not None and settings.with_handlers(settings.with_handlers(original, handlers), {}) == after:
             return Change(path, before, original)
@@ -100,11 +101,11 @@ def _backups(home: Home, path: Path) -> Path:
 
 
 def _original(home: Home, path: Path) -> str | None:
-    """The file as it was when it was last without our hooks."""
+    """The text of the latest backup that has none of the board's hooks."""
     for backup in sorted(_backups(home, path).glob(f"[0-9]*-{path.name}"), reverse=True):
         try:
             text = backup.read_bytes().decode()
-            if not settings.ours(text):
+            if not settings.board_handlers(text):
                 return text
         except (ValueError, OSError):
             continue  # a damaged backup must not stand in the way of disconnecting

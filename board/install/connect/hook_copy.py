@@ -1,20 +1,46 @@
-"""The self-contained copy of the hook in the board's home, which outlives a moved or upgraded package."""
+"""Installs the hook in the board's home, where it keeps working after the package is moved, upgraded or removed.
 
+    hooks/python        a link to the interpreter
+    hooks/hook.py       the script that the agents' settings name; it imports the hook from:
+    hooks/lib-<hash>/   copies of the hook's modules, named by a hash of their content
+
+A new release gets a new folder, and then the script is replaced by a rename. So a hook that runs meanwhile imports
+either the old modules or the new ones, never a mixture.
+"""
+
+import hashlib
 import os
 import re
 import shlex
+import shutil
 import sys
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from importlib import resources
+from pathlib import Path, PurePosixPath
+from typing import Literal
 
-from board.client import hook
-from board.install.connect.clis import CLIS
-from board.install.connect.files import write_whole
+from board.install.connect.agent_cli import CLIS, AgentCli
+from board.install.connect.settings import APPROVAL_SUFFIX, SIGNATURE
+from board.install.files import write_whole
 from board.system.home import DEFAULT_PORT, Home
 
-# Ends each of our commands, and so tells them from the user's, whichever home or release wrote them.
-SIGNATURE = "# agent-activity-board"
-ASKING_END = f" ask || cat >/dev/null; exit 0 {SIGNATURE}"
+_CLIENT_MODULES = "asking courier courier_main destination hook processes remote spooling transport".split()
+_UNUSED_AFTER_SECONDS = 24 * 60 * 60  # the longest that a courier runs
+_SCRIPT = """\
+# The agent activity board's hook. `board connect` writes this file.
+import sys
+
+sys.path[0] += "/{library}"
+from board.client.hook import Agent, main
+
+URL = {url!a}
+HOME = {home!a}
+AGENTS = {{
+{agents}}}
+main(URL, HOME, AGENTS)
+"""
 
 
 def address_in_force() -> str:
@@ -23,6 +49,8 @@ def address_in_force() -> str:
 
 @dataclass(frozen=True)
 class HookCopy:
+    """The copy of the hook in one home, and the shell commands that run it."""
+
     home: Home
 
     @property
@@ -31,47 +59,100 @@ class HookCopy:
 
     @property
     def interpreter(self) -> Path:
-        """A link, so that the command never changes: a CLI runs equal commands of two scopes only once."""
+        """A link, so that the command stays the same when Python moves."""
         return self.script.with_name("python")
 
+    # These commands must not change between releases. A CLI may tie the user's trust to a command's text, and runs a
+    # hook that is in two scopes once only if both commands are equal.
+
     def command(self, cli: str) -> str:
-        """A shell line that is silent, takes all of stdin and exits 0, even when the script or Python has gone."""
-        # A CLI that exits sends TERM to its async hooks, and gives them over a second before KILL: enough to spool.
-        line = f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._run(cli)} || cat; exit 0"
-        return (
-            f"exec /bin/sh -c {shlex.quote(line)} {SIGNATURE}" if CLIS[cli].uses_login_shell else f"{line} {SIGNATURE}"
-        )
+        """A shell line that is silent, reads all of stdin and exits 0, even when the script or Python has gone."""
+        # A CLI that exits sends TERM to its async hooks, and KILL over a second later. That is enough time to spool.
+        line = f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._invocation(cli)} || cat; exit 0"
+        if CLIS[cli].hooks.uses_login_shell:
+            line = f"exec /bin/sh -c {shlex.quote(line)}"
+        return f"{line} {SIGNATURE}"
 
     def asking_command(self, cli: str) -> str:
-        """The same for a permission request, but that it prints the owner's answer, and ends when it is told to."""
-        return f"exec 2>/dev/null; {self._run(cli)}{ASKING_END}"
+        """The command for a permission request. It prints the owner's answer, and does not ignore TERM."""
+        return f"exec 2>/dev/null; {self._invocation(cli)}{APPROVAL_SUFFIX}"
 
-    def _run(self, cli: str) -> str:
+    def _invocation(self, cli: str) -> str:
         return "BOARD_HOOK_PARENT=$PPID " + shlex.join([str(self.interpreter), "-S", "-E", str(self.script), cli])
 
     def install(self, url: str) -> None:
         self.home.create()
         self.script.parent.mkdir(mode=0o700, exist_ok=True)
-        write_whole(self.script, self._source(url).encode())
+        sources = _sources()
+        library = self.script.with_name(_library_name(sources))
+        self._remove_unused_libraries(keep=library)
+        installed = _read_library(library)
+        for name, source in sources.items():
+            if installed.get(name) != source:
+                write_whole(library / name, source)
+        write_whole(self.script, self._script_text(url, library.name).encode())
         link = self.interpreter.with_name(f".python-{os.getpid()}")
-        # The Python behind a virtual environment outlasts it, and the hook needs no package.
+        # The Python behind a virtual environment outlasts that environment, and the hook needs no package.
         link.symlink_to(getattr(sys, "_base_executable", sys.executable))
         link.replace(self.interpreter)
 
-    def is_current(self) -> bool:
-        """Whether the script is what this release would install, whatever address it was given."""
-        address = re.compile(r"^CONNECTED_URL = .*", re.MULTILINE)
-        installed = self.script.read_text(encoding="utf-8", errors="replace")
-        return address.sub("", installed) == address.sub("", self._source(""))
+    def condition(self) -> Literal["current", "other release", "damaged"]:
+        """Compares the installed files with what this release would install, whatever address they were given."""
+        text = self.script.read_text(encoding="utf-8", errors="replace")
+        if "\nCARRIED_SOURCES = {'board." in text:
+            return "other release"  # the first release installed the hook as one file
+        library = re.search(r"/(lib-[0-9a-f]+)", text)
+        if not library or _library_name(_read_library(self.script.with_name(library[1]))) != library[1]:
+            return "damaged"
+        if library[1] != _library_name(_sources()):
+            return "other release"
+        url_line = re.compile(r"^URL = .*", re.MULTILINE)
+        return "current" if url_line.sub("", text) == url_line.sub("", self._script_text("", library[1])) else "damaged"
 
-    def _source(self, url: str) -> str:
-        original = Path(hook.__file__)
-        values = {
-            "CONNECTED_URL": url,
-            "CONNECTED_HOME": str(self.home.root),
-            "CARRIED_SOURCES": {
-                name: (original.parent / path).read_text(encoding="utf-8") for name, path in hook.SLOW_MODULES.items()
-            },
-        }
-        assignment = re.compile(rf"^({'|'.join(values)})\b.*", re.MULTILINE)
-        return assignment.sub(lambda line: f"{line[1]} = {values[line[1]]!a}", original.read_text(encoding="utf-8"))
+    def _script_text(self, url: str, library: str) -> str:
+        agents = "".join(f"    {name!a}: Agent({_agent_arguments(cli)}),\n" for name, cli in CLIS.items())
+        return _SCRIPT.format(library=library, url=url, home=str(self.home.root), agents=agents)
+
+    def _remove_unused_libraries(self, keep: Path) -> None:
+        """Once the script has been unchanged for a day, nothing can still be running from a folder it does not name."""
+        if self.script.is_file() and time.time() - self.script.stat().st_mtime > _UNUSED_AFTER_SECONDS:
+            script = self.script.read_bytes()
+            for library in self.script.parent.glob("lib-*"):
+                if library != keep and os.fsencode(library.name) not in script:
+                    shutil.rmtree(library, ignore_errors=True)
+
+
+def _agent_functions(cli: AgentCli) -> dict[str, Callable[..., object]]:
+    functions = {"describe_launch": cli.hooks.describe_launch, "drop_inherited": cli.hooks.drop_inherited}
+    return {name: function for name, function in functions.items() if function}
+
+
+def _agent_arguments(cli: AgentCli) -> str:
+    """The arguments of `hook.Agent`, as source text."""
+    arguments = {
+        "marker_variable": cli.hooks.marker_variable,
+        "dialog_entrypoint": cli.hooks.approval.entrypoint if cli.hooks.approval else None,
+    } | {name: f"{function.__module__}:{function.__name__}" for name, function in _agent_functions(cli).items()}
+    return ", ".join(f"{name}={value!a}" for name, value in arguments.items() if value)
+
+
+def _sources() -> dict[str, bytes]:
+    """The content of each file of the hook's library, by its relative path."""
+    modules = ["board.model.masking", *(f"board.client.{name}" for name in _CLIENT_MODULES)]
+    modules += [function.__module__ for cli in CLIS.values() for function in _agent_functions(cli).values()]
+    sources = {}
+    for module in modules:
+        package, _, name = module.rpartition(".")
+        path = PurePosixPath(*package.split("."), f"{name}.py")
+        sources[str(path)] = resources.files(package).joinpath(path.name).read_bytes()
+        # The packages are left empty, because `board.client` itself is too slow for the hook to import.
+        sources |= {str(folder / "__init__.py"): b"" for folder in path.parents[:-1]}
+    return sources
+
+
+def _read_library(folder: Path) -> dict[str, bytes]:
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.py")}
+
+
+def _library_name(sources: Mapping[str, bytes]) -> str:
+    return "lib-" + hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Adds and removes members of a JSON text in place. Parsing and writing it again would reformat the user's file."""
+"""Adds and removes members of a JSON text in place. Parsing and dumping would reformat the user's file."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+")|//[^\r\n]*|/\*.*?\*/', 
 
 @dataclass(frozen=True)
 class Member:
-    """Where an array's item, or an object's key and value, stands in the text."""
+    """The position in the text of an array's item, or of an object's key and value."""
 
     step: Step
     start: int
@@ -29,17 +29,17 @@ class Container:
     members: list[Member]
 
     def index(self, step: Step) -> int:
-        # Of two equal keys, every reader takes the last.
+        # Where a key is repeated, JSON parsers take the last value.
         return max(index for index, member in enumerate(self.members) if member.step == step)
 
 
 def without_comments(text: str) -> str:
-    """With spaces in their place, so that everything else keeps its position."""
+    """Replaces comments with spaces, so that everything else keeps its position."""
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
 
 
 def append(text: str, path: Sequence[Step], value: object, key: str | None = None) -> str:
-    """Add a last member to the container at `path`, laid out like the rest of the text."""
+    """Adds a last member to the container at `path`, laid out like the rest of the text."""
     container = _find(text, path)
     indented = re.search(r'\n([ \t]+)"', text)
     unit = indented[1] if indented else "  "
@@ -63,7 +63,7 @@ def append(text: str, path: Sequence[Step], value: object, key: str | None = Non
 
 
 def remove(text: str, path: Sequence[Step]) -> str:
-    """Take out the member at `path`, with the comma and space that came with it."""
+    """Removes the member at `path`, with its comma and the space before it."""
     container = _find(text, path[:-1])
     members, index = container.members, container.index(path[-1])
     if len(members) == 1:
@@ -98,7 +98,7 @@ def _read(text: str, opening: int) -> Container:
 
 
 def _skip(text: str, position: int) -> int:
-    """Past space, punctuation and a byte order mark. The text is known to be valid."""
+    """Skips space, punctuation and a byte order mark. The text is known to be valid."""
     while text[position] in " \t\r\n,:\ufeff":
         position += 1
     return position

@@ -1,21 +1,24 @@
-"""Our handlers in the text of a CLI's settings: {"hooks": {event: [{"hooks": [handler]}]}}."""
+"""Finds and edits the board's handlers in the text of a CLI's settings: {"hooks": {event: [{"hooks": [handler]}]}}."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
+from board.agents.shared.hook_settings import HandlerPosition
 from board.install.connect import json_text
-from board.install.connect.hook_copy import ASKING_END, SIGNATURE
 
-Handler = dict[str, Any]
-Place = tuple[str, int, int]  # event, group, handler
+# Ends each of the board's commands, which tells them from the user's, whichever home or release wrote them.
+SIGNATURE = "# agent-activity-board"
+APPROVAL_SUFFIX = f" ask || cat >/dev/null; exit 0 {SIGNATURE}"
 EMPTY = "{}\n"
+
+Handler = TypedDict("Handler", {"type": str, "command": str, "timeout": int, "async": NotRequired[bool]})
 
 _SPACE = " \t\r\n\ufeff"
 
 
 def parse(text: str, *, comments: bool = True) -> dict[str, Any]:
-    """The settings, or a ValueError that says what is wrong with them."""
+    """Raises a ValueError that says what is wrong with the settings."""
     try:
         settings = json.loads(_or_empty(json_text.without_comments(text) if comments else text).removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
@@ -29,9 +32,9 @@ def parse(text: str, *, comments: bool = True) -> dict[str, Any]:
     return settings
 
 
-def ours(text: str) -> dict[Place, Handler]:
+def board_handlers(text: str) -> dict[HandlerPosition, Handler]:
     return {
-        (event, group_index, index): handler
+        HandlerPosition(event, group_index, index): cast(Handler, handler)
         for event, groups in parse(text).get("hooks", {}).items()
         for group_index, group in enumerate(_items(groups))
         if isinstance(group, dict)
@@ -41,18 +44,18 @@ def ours(text: str) -> dict[Place, Handler]:
 
 
 def has_approvals(text: str) -> bool:
-    return any(handler["command"].endswith(ASKING_END) for handler in ours(text).values())
+    return any(handler["command"].endswith(APPROVAL_SUFFIX) for handler in board_handlers(text).values())
 
 
 def with_handlers(text: str, wanted: Mapping[str, Handler]) -> str:
-    """The text with just these handlers of ours, by event. One that is right stays put; a new one goes last."""
+    """Makes the board's handlers exactly those wanted. A correct handler stays where it is, and a new one goes last."""
     missing = dict(wanted)
-    # From the end, so that a removal moves nothing that is still to come.
-    for place, handler in reversed(ours(text).items()):
-        if missing.get(place[0]) == handler:
-            del missing[place[0]]
+    # Go backwards, so that a removal does not shift the positions that are still to be visited.
+    for position, handler in reversed(board_handlers(text).items()):
+        if missing.get(position.event) == handler:
+            del missing[position.event]
         else:
-            text = _remove(text, place)
+            text = _remove(text, position)
     for event, handler in missing.items():
         text = _add(text, event, handler)
     return text
@@ -70,9 +73,9 @@ def _add(text: str, event: str, handler: Handler) -> str:
     return json_text.append(text, ("hooks", event), group)
 
 
-def _remove(text: str, place: Place) -> str:
-    """Remove the handler, and with it whatever holds nothing else."""
-    event, group, index = place
+def _remove(text: str, position: HandlerPosition) -> str:
+    """Removes the handler, and any group, event or "hooks" object that this leaves empty."""
+    event, group, index = position
     hooks = parse(text)["hooks"]
     if len(hooks[event][group]["hooks"]) > 1:
         return json_text.remove(text, ("hooks", event, group, "hooks", index))
@@ -87,5 +90,5 @@ def _or_empty(text: str) -> str:
     return text if json_text.without_comments(text).strip(_SPACE) else f"{text}\n{EMPTY}"
 
 
-def _items(value: object) -> list[Any]:
+def _items(value: object) -> list[object]:
     return value if isinstance(value, list) else []

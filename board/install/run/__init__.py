@@ -1,1 +1,1 @@
-"""Starting things: a labelled command, for `board run`, and the daemon at login, for `board service`."""
+"""`board run`: runs a command with labels, and reports on it."""

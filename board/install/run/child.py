@@ -1,7 +1,7 @@
-"""Runs a command so that neither it nor its caller can tell that we stand between them.
+"""Runs a command so that neither the command nor the shell can tell that `board run` stands between them.
 
-It stays in our process group. So the terminal, Ctrl-C, Ctrl-Z, `fg` and pipelines work on it directly, and all that
-is left to us is to relay what is sent to our pid alone, and to stop and die as it does.
+The command stays in this process group, so the terminal, Ctrl-C, Ctrl-Z, `fg` and pipelines reach it directly. This
+process only has to relay the signals that are sent to its own pid, and to stop and die when the command does.
 """
 
 import contextlib
@@ -18,39 +18,41 @@ _AWAITED = _RELAYED | {signal.SIGCHLD}
 
 
 class Child:
+    """The running command."""
+
     def __init__(self, command: tuple[str, ...], environment: Mapping[str, str]) -> None:
-        """Raises OSError if it cannot start. Start no thread before this: each must inherit the blocked signals."""
+        """Raises OSError if the command cannot start. Threads must start later, to inherit the blocked signals."""
         signal.signal(signal.SIGCHLD, lambda *_: None)  # some systems discard a signal that has no handler
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         self.pid = os.posix_spawnp(command[0], command, environment, setsigmask=mask, setsigdef=ignored_by_python)
 
     def wait(self) -> int:
-        """Its exit code, or the negated number of the signal that ended it."""
+        """Returns the exit code, or the negated number of the signal that ended the command."""
         while True:
-            number, has_it_already = _next_signal()
+            number, is_from_terminal = _next_signal()
             if number != signal.SIGCHLD:
-                if not has_it_already:
-                    with contextlib.suppress(PermissionError):  # it may have become another user's
+                if not is_from_terminal:
+                    with contextlib.suppress(PermissionError):  # the command may have changed its user
                         os.kill(self.pid, number)
                 continue
-            status = self._news()
+            status = self._poll_status()
             while status is not None and os.WIFSTOPPED(status) and _stop_too(os.WSTOPSIG(status)):
                 # `fg` continues the whole group, and the command may even have stopped again since.
-                if (status := self._news()) is None:
+                if (status := self._poll_status()) is None:
                     os.kill(self.pid, signal.SIGCONT)
             if status is not None and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
                 return os.waitstatus_to_exitcode(status)
 
-    def _news(self) -> int | None:
+    def _poll_status(self) -> int | None:
         pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
         return status if pid else None
 
 
 def _stop_too(number: int) -> bool:
-    """The shell watches us, and takes the terminal back only once we stop. True once we are continued."""
+    """Stops this process, so that the shell takes the terminal back. Returns True once it is continued."""
     if number == signal.SIGSTOP and not _has_terminal():
-        return False  # whoever stopped it by its pid will continue it by its pid, and would leave us stopped
+        return False  # whoever stopped the command by its pid would not continue this process
     signal.raise_signal(number)
     # A TSTP from the terminal may be pending as well. Continuing discards it.
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTSTP}))
@@ -58,7 +60,7 @@ def _stop_too(number: int) -> bool:
 
 
 def exit_as(code: int) -> NoReturn:
-    """A shell leaves a loop on Ctrl-C only if its command died of the signal, so 130 would not do."""
+    """Exits as the command did. A shell leaves a loop on Ctrl-C only if its child died of the signal itself."""
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -code != signal.SIGKILL:
@@ -69,8 +71,8 @@ def exit_as(code: int) -> NoReturn:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """A signal, and whether it came from the terminal, which sends it to the whole group."""
-    if sys.platform == "darwin":  # it cannot say who sent one
+    """Waits for a signal. Also says whether the terminal sent it, in which case the command got it too."""
+    if sys.platform == "darwin":  # macOS does not say who sent a signal
         number = signal.sigwait(_AWAITED)
         return number, number in _FROM_TERMINAL and _has_terminal(in_foreground=True)
     sent = signal.sigwaitinfo(_AWAITED)

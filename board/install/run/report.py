@@ -1,4 +1,4 @@
-"""What `board run` tells the board: a row that stands in for its command, and the labels of sessions under it."""
+"""What `board run` tells the board: a placeholder row for its command, and labels for the sessions under it."""
 
 import contextlib
 import os
@@ -8,73 +8,96 @@ import threading
 import time
 from collections.abc import Sequence
 
-from board.client.environment import whereabouts
+from board.client.environment import process_fields
 from board.client.sender import Sender
 
-_FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.1, 1.0
-_REPEAT_SECONDS = 10.0
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.1, 1.0
+_LIVE_LINE_REPEAT_SECONDS = 10.0
 
 
-class Report:
+class RunReporter:
+    """Reports one command to the board, from its start to its exit."""
+
     def __init__(self, sender: Sender, command: Sequence[str], labels: dict[str, str]) -> None:
         self._sender, self._labels = sender, labels
         self._line = shlex.join(command)
         self._id = f"run-{os.urandom(6).hex()}"
-        self._since = time.time()
-        self._labelled: set[str] = set()
-        self._is_over = threading.Event()
-        self._sending = threading.Lock()
+        self._started = time.time()
+        self._labelled_sessions: set[str] = set()
+        self._finished = threading.Event()
+        self._lock = threading.Lock()
 
     def watch(self, pid: int) -> None:
         threading.Thread(target=self._watch, args=(pid,), daemon=True).start()
 
     def finish(self, code: int, problem: str | None = None) -> None:
-        with self._sending:
-            self._is_over.set()
+        with self._lock:
+            self._finished.set()
         until = time.time()
-        if not self._labelled:
-            place = whereabouts(os.getpid())
+        if not self._labelled_sessions:
             outcome = problem or _outcome(code)
-            span = {"since": self._since, "until": until}
-            command = {"summary": self._line, "cmd": self._line, "ok": code == 0, "duration": until - self._since}
-            self._offer(span, place | command | {"id": "command", "kind": "command", "title": self._line})
+            span = {"since": self._started, "until": until}
+            command = {"summary": self._line, "cmd": self._line, "ok": code == 0, "duration": until - self._started}
+            opening = {"id": "command", "kind": "command", "title": self._line}
+            self._send_placeholder(span, process_fields(os.getpid()) | command | opening)
             if code != 0:
-                self._offer(span, {"id": "error", "ts": until, "kind": "error", "summary": outcome})
-            self._offer(span, {"id": "end", "ts": until, "kind": "end", "summary": outcome})
+                self._send_placeholder(span, {"id": "error", "ts": until, "kind": "error", "summary": outcome})
+            self._send_placeholder(span, {"id": "end", "ts": until, "kind": "end", "summary": outcome})
         self._sender.close()
 
     def _watch(self, pid: int) -> None:
-        pause, offered = _FIRST_LOOK_SECONDS, 0.0
+        pause, last_sent = _FIRST_POLL_SECONDS, 0.0
         while True:
-            with self._sending:
-                if not self._is_over.is_set() and not self._labelled and time.time() - offered > _REPEAT_SECONDS:
-                    offered = time.time()
+            with self._lock:
+                is_due = time.time() - last_sent > _LIVE_LINE_REPEAT_SECONDS
+                if is_due and not self._finished.is_set() and not self._labelled_sessions:
+                    last_sent = time.time()
                     live = {"kind": "command", "summary": self._line, "running": True}
-                    # A row whose live line is a quarter of an hour old counts as quiet.
-                    self._offer({"since": self._since}, live | {"ts": offered - (offered - self._since) % 600})
-            if self._is_over.wait(pause):
+                    # The line's time moves on every 10 minutes, because after 15 the row would count as quiet.
+                    ts = last_sent - (last_sent - self._started) % 600
+                    self._send_placeholder({"since": self._started}, live | {"ts": ts})
+            if self._finished.wait(pause):
                 return
-            pause = min(pause * 1.05, _LONGEST_LOOK_SECONDS)
-            from board.install.run.descendants import sessions_under  # slow to import, and a brief command needs none
+            pause = min(pause * 1.05, _LONGEST_POLL_SECONDS)
+            for session_id, agent_pid in _sessions_under(pid).items():
+                with self._lock:
+                    if session_id not in self._labelled_sessions and not self._finished.is_set():
+                        self._label(session_id, agent_pid)
 
-            for session_id, its_pid in sessions_under(pid).items():
-                with self._sending:
-                    if session_id not in self._labelled and not self._is_over.is_set():
-                        self._label(session_id, its_pid)
-
-    def _offer(self, span: dict[str, float], event: dict[str, object]) -> None:
+    def _send_placeholder(self, span: dict[str, float], event: dict[str, object]) -> None:
+        """The board drops the event if the run's agent reported a session of its own during `span`."""
         facts = event.get("facts")
-        marked = (facts if isinstance(facts, dict) else {}) | {"standIn": span}
+        facts = (facts if isinstance(facts, dict) else {}) | {"standIn": span}
         self._sender.send(
-            {"session": self._id, "source": "run", "ts": self._since, **self._labels} | event | {"facts": marked}
+            {"session": self._id, "source": "run", "ts": self._started, **self._labels} | event | {"facts": facts}
         )
 
     def _label(self, session_id: str, pid: int) -> None:
-        """For an agent with no hooks, whose transcript knows nothing of the run. It does know the model."""
-        self._labelled.add(session_id)
+        """Labels a session whose agent may have no hooks. The model is left out, because the transcript names it."""
+        self._labelled_sessions.add(session_id)
         labels = {label: text for label, text in self._labels.items() if label != "model"}
-        event = {"session": session_id, "id": self._id, "ts": self._since, "kind": "session"}
-        self._sender.send(event | labels | {"summary": "Started by board run", "facts": whereabouts(pid)["facts"]})
+        event = {"session": session_id, "id": self._id, "ts": self._started, "kind": "session"}
+        self._sender.send(event | labels | {"summary": "Started by board run", "facts": process_fields(pid)["facts"]})
+
+
+def _sessions_under(pid: int) -> dict[str, int]:
+    """The sessions that the process or its descendants certainly run, each with the pid that runs it."""
+    # These are slow to import, and a brief command is over before they are needed.
+    import psutil
+
+    from board.agents.catalog import AGENTS
+
+    found = {}
+    for agent in AGENTS:
+        for agent_process in agent.running_processes():
+            with contextlib.suppress(psutil.Error):
+                process = agent_process.find()
+                if process and pid in (member.pid for member in (process, *process.parents())):
+                    found[agent_process.session_id] = agent_process.pid
+        if agent.sessions_of_command:
+            with contextlib.suppress(psutil.Error):
+                found |= agent.sessions_of_command(psutil.Process(pid))
+    return found
 
 
 def _outcome(code: int) -> str:

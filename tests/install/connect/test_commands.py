@@ -223,6 +223,6 @@ def test_approvals_are_opted_into_and_kept_until_turned_off(command, settings, i
     assert "board open" in command("connect", "claude", "--approvals")
     assert "async" not in handler() and handler()["timeout"] > 3600
     assert "already connected" in command("connect", "claude")
-    assert [connection.problems for connection in connections(Home.locate()) if connection.connected] == [()]
+    assert [connection.findings for connection in connections(Home.locate()) if connection.connected] == [()]
     command("connect", "claude", "--no-approvals")
     assert json.loads(settings.read_text()) == json.loads(ordinary)

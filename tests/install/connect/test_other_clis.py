@@ -16,7 +16,7 @@ def home(tmp_path):
 
 
 def problems(home, cli):
-    return [problem.what for each in connections(Home(home)) if each.cli == cli for problem in each.problems]
+    return [problem.text for each in connections(Home(home)) if each.cli == cli for problem in each.findings]
 
 
 def test_ours_goes_after_a_trusted_codex_hook_and_needs_its_own_trust(command, home, tmp_path, monkeypatch):

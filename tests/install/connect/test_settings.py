@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
-from board.install.connect.hook_copy import SIGNATURE
-from board.install.connect.settings import ours, with_handlers
+from board.install.connect.settings import SIGNATURE, board_handlers, with_handlers
 
 HANDLER = {"type": "command", "command": f"true {SIGNATURE}"}
 texts = st.text('"\\{}[],: \né', max_size=4)
@@ -27,7 +26,7 @@ events = st.sampled_from(["Stop", "PreToolUse", "Other"])
 def test_adding_then_removing_gives_the_same_text_with_no_backup(others, hooks, wanted, indent):
     original = json.dumps(({"hooks": hooks} if hooks else {}) | others, indent=indent)
     connected = with_handlers(original, dict.fromkeys(wanted, HANDLER))
-    assert ours(connected) == {(event, len(hooks.get(event, [])), 0): HANDLER for event in wanted}
+    assert board_handlers(connected) == {(event, len(hooks.get(event, [])), 0): HANDLER for event in wanted}
     assert with_handlers(connected, {}) == original
 
 
@@ -37,4 +36,6 @@ def test_a_doubled_handler_of_ours_becomes_one():
 
 
 def test_of_two_equal_keys_the_one_that_counts_is_edited():
-    assert ours(with_handlers('{"hooks": {}, "hooks": {"Stop": []}}', {"Stop": HANDLER})) == {("Stop", 0, 0): HANDLER}
+    assert board_handlers(with_handlers('{"hooks": {}, "hooks": {"Stop": []}}', {"Stop": HANDLER})) == {
+        ("Stop", 0, 0): HANDLER
+    }

@@ -30,7 +30,7 @@ def test_sessions_turns_runs_and_files(app, board, meanwhile, tmp_path):
         queued = []
         for number in range(3):
             queued.append(meanwhile(session.turn, f"turn {number}"))
-            eventually(lambda: len(session._line._waiting), number + 2)
+            eventually(lambda: len(session._turn_lock._waiting), number + 2)
         release(board, "go")
         assert [turn.result().turn_index for turn in (first, *queued)] == [3, 4, 5, 6]
         assert DrivenSession(client, session.id).turn("taken up").text == "taken up"

@@ -1,0 +1,26 @@
+"""Tells the hook how a Claude Code process was started. This module is part of the installed hook."""
+
+import os
+
+from board.client.hook import Context
+from board.client.processes import environment_of
+
+ENTRYPOINT_VARIABLE = "CLAUDE_CODE_ENTRYPOINT"
+TERMINAL_ENTRYPOINT = "cli"
+
+
+def describe(context: Context, marker_variables: list[str]) -> Context:
+    context = context | {"entrypoint": os.environ.get(ENTRYPOINT_VARIABLE, "")}
+    if not _is_claude_code(context["pid"]):
+        return context | {"pid": "", "tty": ""}
+    # Claude Code sets the variable after it starts. A process that started with it was run from inside another.
+    is_nested = environment_of(context["pid"]).get(ENTRYPOINT_VARIABLE) == TERMINAL_ENTRYPOINT
+    return context | {"nested": "1" if is_nested else ""}
+
+
+def _is_claude_code(pid: str) -> bool:
+    """With a shell prefix configured, the parent of the hook's shell may be a wrapper."""
+    if "CLAUDE_PID" in os.environ:
+        # CLAUDE_PID is only used as a check, because a release that does not set it inherits an outer session's.
+        return os.environ["CLAUDE_PID"] == pid
+    return not os.environ.get("CLAUDE_CODE_SHELL_PREFIX")
