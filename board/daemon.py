@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from dataclasses import astuple, dataclass
 
 from board.agents.catalog import AGENTS
 from board.agents.hermes.follower import HermesFollower
@@ -15,11 +15,12 @@ from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
 from board.model.text import counted
 from board.queries.warnings import Warnings
+from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
 from board.receivers.hooks import Hooks
 from board.receivers.processes import Processes
 from board.receivers.spool import Spool
-from board.receivers.tail.receiver import Follower, Progress
+from board.receivers.tail.receiver import TailReceiver
 from board.system.beat import next_beat
 from board.system.config import Config, Retention
 from board.system.home import Home
@@ -52,15 +53,17 @@ class Daemon:
         self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
         self.loader, self.index = engine.loader, engine.index
         Warnings(self.registry)
-        self.hooks = Hooks(AGENTS, self.registry, self.ingest)
-        self.spool = Spool(home.spool, self.hooks, self.ingest)
+        self.hooks = Hooks(AGENTS, engine)
+        self.spool = Spool(engine, self.hooks)
         followed = AGENTS if options.follow else ()
         max_age_days = options.max_age_days or config.follow.max_age_days
-        self.follower = Follower(followed, home, config, self.ingest, engine.workers, max_age_days)
+        self.receivers: list[FileReceiver] = [TailReceiver(spec, engine, max_age_days) for spec in followed]
         self.hermes = HermesFollower(engine, max_age_days, options.follow)
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(home, config, self.registry, self.ingest, self.approvals, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
+        self.job_failures: dict[str, str] = {}
+        """Why each background job failed the last time that it ran."""
 
     @property
     def caught_up(self) -> bool:
@@ -69,7 +72,9 @@ class Daemon:
     @property
     def has_all_history(self) -> bool:
         """Also true for a command, which has no spool or transcripts to wait for."""
-        return self.loader.caught_up and self.follower.caught_up and self.hermes.caught_up
+        return (
+            self.loader.caught_up and all(receiver.caught_up for receiver in self.receivers) and self.hermes.caught_up
+        )
 
     @property
     def is_all_searchable(self) -> bool:
@@ -81,15 +86,16 @@ class Daemon:
 
     @property
     def progress(self) -> Progress | None:
-        """Of the import, while one runs."""
-        return self.follower.progress or self.hermes.progress
+        """The sum of the imports that are running, if any is."""
+        running = [astuple(progress) for receiver in self.receivers if (progress := receiver.backlog.progress)]
+        return Progress(*map(sum, zip(*running, strict=True))) if running else self.hermes.progress
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
         self.forgetter.delete_unfinished()
         self.driven.take_up()
-        jobs: list[tuple[Callable[[], Awaitable[None]], float]] = [
+        jobs: list[tuple[Job, float]] = [
             (self.loader.run, 1.0),
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
             (self.registry.cache.write_back, 1.0),
@@ -99,15 +105,17 @@ class Daemon:
             (self.processes.look, 0.5),
             (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.5),
-            *((job, 1.0) for job in (*self.follower.jobs(), *self.hermes.jobs())),
+            *((job, 1.0) for receiver in self.receivers for job in receiver.jobs()),
+            *((job, 1.0) for job in self.hermes.jobs()),
             (self._retain, _RETENTION_SECONDS),
         ]
-        tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs]
+        tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
         try:
             yield
         finally:
-            self.loader.watch.stop()
-            self.follower.stop()
+            self.loader.stop()
+            for receiver in self.receivers:
+                receiver.stop()
             self.hermes.stop()
             for task in tasks:
                 task.cancel()
@@ -121,9 +129,8 @@ class Daemon:
 
     async def sync(self) -> None:
         """Returns once all that was written before the call is on the disk itself."""
-        cursors, hermes_cursors = self.follower.moved_cursors(), self.hermes.moved_cursors()
+        hermes_cursors = self.hermes.moved_cursors()
         await self.engine.syncer.sync()
-        self.follower.save_cursors(cursors)
         self.hermes.save_cursors(hermes_cursors)
 
     async def _retain(self) -> None:
@@ -141,22 +148,18 @@ class Daemon:
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
 
-
-async def _repeat(job: Callable[[], Awaitable[None]], pause: float) -> None:
-    """A job that fails is reported once for each kind of failure, and tried again. The others go on."""
-    await asyncio.sleep(_HEAD_START_SECONDS)
-    last_failure = None
-    while True:
-        try:
-            await job()
-            last_failure = None
-        except Exception as error:
-            if repr(error) != last_failure:
-                logger.error(
-                    "%s: %s",
-                    getattr(job, "__qualname__", "a background job"),
-                    error,
-                    exc_info=not isinstance(error, NotStored),
-                )
-            last_failure = repr(error)
-        await next_beat(pause)
+    async def _repeat(self, job: Job, pause: float) -> None:
+        """A job that fails is reported once for each kind of failure, and tried again. The others go on."""
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        name = getattr(job, "func", job).__qualname__
+        while True:
+            try:
+                await job()
+                self.job_failures.pop(name, None)
+            except Exception as error:
+                is_disk_fault = isinstance(error, NotStored)
+                failure = f"a write {error}" if is_disk_fault else self.registry.masker.text(repr(error))
+                if self.job_failures.get(name) != failure:
+                    logger.error("%s: %s", name, failure, exc_info=not is_disk_fault)
+                self.job_failures[name] = failure
+            await next_beat(pause)

@@ -143,14 +143,14 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
 def _import_file(
     api: Api, path: Path, source: AgentSpec, masking: Masking, totals: Counter[str], sessions: set[str]
 ) -> dict[str, int]:
-    cursor, bookmark, is_last = ReadOffset(), None, False
+    offset, state, is_last = ReadOffset(), None, False
     while not is_last:
-        events, cursor, bookmark, is_last = read_part(str(path), source.files.parser, cursor, bookmark, masking)
+        events, offset, state, is_last = read_part(str(path), source.files.parser, offset, state, masking)
         sessions.update(event["session"] for event in events)
         for batch in _batches(events):
             receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))
             totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
-    return cursor.skipped
+    return offset.skipped
 
 
 def _batches(events: list[Event]) -> Iterator[list[Event]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from board.engine.ingest import Ingest
 from board.engine.registry import Registry
 from board.model.cleaning import clean
-from board.model.event import Event
+from board.model.event import RawEvent
 from board.model.permission import Proposal, Question, as_shown
 
 _LOOK_SECONDS = 0.1
@@ -87,18 +87,18 @@ class Approvals:
         self._ingest.merge([clean(event, self._registry.masker) for event in self._record(held.question, answer)])
         held.answer.set_result(answer)
 
-    def _record(self, question: Question, answer: Answer) -> list[Event]:
+    def _record(self, question: Question, answer: Answer) -> list[RawEvent]:
         session, now = self._registry.open(question.session), self._registry.clock()
         call = (session.log.find(question.wait) or {}).get("facts", {}).get("call")
-        verb, decision = ("Allowed", "allow") if answer.is_allowed else ("Denied", "deny")
-        events: list[Event] = [
+        verb = "Allowed" if answer.is_allowed else "Denied"
+        events: list[RawEvent] = [
             {"id": question.wait, "duration": round(max(0, now - question.since), 3)},
             {
                 "id": f"answer-{question.id}",
                 "kind": "other",
                 "summary": f"{verb} from the board: {question.summary.removeprefix('wants to ')}",
                 "detail": answer.reason or None,
-                "facts": {"answer": {"decision": decision, "by": answer.by}},
+                "facts": {"answer": {"decision": "allow" if answer.is_allowed else "deny", "by": answer.by}},
             },
         ]
         if answer.is_allowed and call in session.state.open_calls:

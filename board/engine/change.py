@@ -1,17 +1,24 @@
-"""What one batch does to one session: planned first, then written, and only then shown."""
+"""What one batch of events does to one session. It is planned first, then written, and only then shown."""
 
 import enum
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from board.engine.registry import Registry
+from board.engine.copies import CopyFinder
 from board.engine.session import Session
 from board.model.cleaning import default_summary
-from board.model.event import Event
+from board.model.event import Event, without
 from board.model.identity import HEADLESS, Identity, named_by, reveals_identity
 from board.model.jsontext import encode
-from board.model.restatement import restated_revision
-from board.model.revision import Versions, first_version, posted_revision, translated_revision
+from board.model.masking import Masker
+from board.model.revision import (
+    Versions,
+    first_version,
+    merged_revision,
+    posted_revision,
+    reread_revision,
+    restated_revision,
+)
 from board.model.status import StatusInfo
 from board.store.logfile import Appended, append, take_back
 
@@ -19,35 +26,57 @@ _FURTHEST_AHEAD = 24 * 60 * 60
 
 
 class WriteMode(enum.Enum):
-    """Whose events they are, which decides what a second copy of one means."""
+    """Where a batch comes from, which decides what a second copy of an event means."""
 
     POSTED = enum.auto()
-    """A sender's, whose every change stands."""
+    """From a sender, whose every change stands."""
     MERGED = enum.auto()
-    """A source's, which may repeat itself, come late, or know less than the log does."""
+    """From a hook or transcript, which may repeat itself, come late, or know less than the log does."""
+    REREAD = enum.auto()
+    """From a whole transcript that a newer parser has read again."""
     RESTATED = enum.auto()
-    """Those of a source that holds the whole truth."""
+    """From a database or a rewritten file, which holds the whole truth."""
     RESTORED = enum.auto()
-    """Another board's, stored as they are. They say nothing of identity."""
+    """From another board's export. The events are stored as they are, and say nothing of identity."""
 
 
 # Reading an enum's member through its class costs as much as a call, and these are compared for every event.
-POSTED, MERGED, RESTATED, RESTORED = WriteMode
+POSTED, MERGED, REREAD, RESTATED, RESTORED = WriteMode
+
+_REVISERS = {
+    POSTED: posted_revision,
+    MERGED: merged_revision,
+    REREAD: reread_revision,
+    RESTATED: restated_revision,
+    RESTORED: posted_revision,
+}
 
 
 class Change:
-    def __init__(self, registry: Registry, session: Session, mode: WriteMode, launches: Mapping[str, Identity]) -> None:
+    """The lines, identity and live line that a batch gives a session. The daemon and the workers both use it."""
+
+    def __init__(
+        self,
+        session: Session,
+        mode: WriteMode,
+        masker: Masker,
+        launches: Mapping[str, Identity],
+        may_be_a_person: Callable[[str], bool] | None = None,
+    ) -> None:
+        """With `may_be_a_person`, a new session whose first event names no agent is the person's, if that says so."""
         self.session = session
         self.identity = session.identity
         self.live = session.live
-        self._registry = registry
+        self.events: list[Event] = []
+        """The lines to append."""
         self._mode = mode
+        self._masker = masker
         self._launches = launches
         self._was_stored = self._is_stored = session.is_stored
-        # A source never gets the default origin: it says `person` where it knows.
-        self._may_open = mode is POSTED and not self._is_stored and session.live is None
+        self._may_be_a_person = None if self._is_stored or session.live else may_be_a_person
+        self._is_from_agent = mode is MERGED or mode is REREAD
+        self._copies = None if mode is POSTED else CopyFinder(session.log)
         self._latest = session.state.last_at or 0.0
-        self._events: list[Event] = []
         self._versions: dict[str, Versions] = {}
         self._lines: list[bytes] = []
         self._appended: Appended | None = None
@@ -59,33 +88,20 @@ class Change:
         since = min(event.get("ts", now), now)
         # A sender's own clock may round down, so a live line is late only when it is clearly older.
         if since >= min(self._latest, now) - 1:
-            summary = event.get("summary") or default_summary({"kind": "other"} | event, self._registry.masker)
+            summary = event.get("summary") or default_summary({"kind": "other", **event}, self._masker)
             self.live = StatusInfo("working", since, summary)
             if not self._is_stored:
                 self._identify(event)
         return True
 
     def write(self, undo: list[Callable[[], None]], unsynced: set[str]) -> None:
-        """The sidecar and then the lines, so that no event is ever on disk under an outdated label."""
-        session, folder = self.session, self._registry.folder
-        if self._is_stored and not self._was_stored:
-            folder.mkdir(mode=0o700, exist_ok=True)
-            unsynced.add(str(folder))
-        if self._is_stored and self.identity != session.on_disk:
-            former = session.on_disk
-            session.store_identity(self.identity)
-            undo.append(partial(session.store_identity, former))
-            unsynced.update((str(session.sidecar_path), str(folder)))
-        if self._events:
-            log = session.log
-            self._lines = [encode(event) + b"\n" for event in self._events]
-            self._appended = append(log.path, b"\n" * log.is_torn + b"".join(self._lines))
-            undo.append(partial(take_back, log.path, self._appended.stamp.size, self._appended.length))
-            unsynced.add(log.path)
+        self._lines = [encode(event) + b"\n" for event in self.events]
+        if self._is_stored:
+            self._appended = write_session(self.session, self.identity, b"".join(self._lines), undo, unsynced)
 
     def show(self) -> None:
         if self._appended:
-            self.session.log.fold_written(self._events, self._lines, self._appended)
+            self.session.log.fold_written(self.events, self._lines, self._appended)
         self.session.announced = None if self._is_stored else self.identity
         self.session.live = self.live
 
@@ -93,66 +109,64 @@ class Change:
         mode = self._mode
         if event.get("ts", 0) > now + _FURTHEST_AHEAD and mode is not RESTORED:
             del event["ts"]
-        versions = self._versions_of(event["id"]) if "id" in event else None
-        line = self._line_for(event, versions, now)
+        versions = None
+        if "id" in event:
+            if self._copies and mode is not RESTATED:
+                event = self._copies.addressed_from_export(event) if mode is RESTORED else self._copies.addressed(event)
+            versions = self._versions.get(event["id"])
+            if versions is None:
+                versions = self._versions[event["id"]] = self.session.log.versions_of(event["id"])
+        if versions:
+            event = event | {"id": versions.current["id"]}  # it may have been found by its `facts.sourceId`
+            line = _REVISERS[mode](event, versions, self._masker)
+        elif "kind" in event or "ts" in event or mode is POSTED or mode is RESTORED:
+            line = first_version(event, max(self._latest, now), self._masker)
+        else:
+            line = None  # it only adds to an event, and that event is not there
         if line is None:
             return False
         if mode is not RESTORED:
-            self._identify(event if mode is POSTED else self._news_of_identity(event))
+            self._identify(event if mode is POSTED else self._without_outdated_identity(event))
             if "usage" in line:
                 self._name_model(line, versions)
         if versions is not None:
             versions.add(line)
-        self._events.append(line)
+        self.events.append(line)
         self._latest = max(self._latest, line["ts"])
         self._is_stored = True
         if self.live and line["kind"] != "usage":
-            # A transcript lags its hooks, so what it tells may be from before their live line.
-            is_older = mode is MERGED and line["kind"] != "wait" and line["ts"] < self.live.since
+            # A transcript lags its hooks, so its event may be from before the hooks' live line.
+            is_older = self._is_from_agent and line["kind"] != "wait" and line["ts"] < self.live.since
             self.live = self.live if is_older else None
         return True
 
-    def _versions_of(self, event_id: str) -> Versions:
-        if event_id not in self._versions:
-            self._versions[event_id] = self.session.log.versions_of(event_id)
-        return self._versions[event_id]
-
-    def _line_for(self, event: Event, versions: Versions | None, now: float) -> Event | None:
-        mode, masker = self._mode, self._registry.masker
-        if versions:
-            revise = {MERGED: translated_revision, RESTATED: restated_revision}.get(mode, posted_revision)
-            return revise(event, versions, masker)
-        if mode in (MERGED, RESTATED) and "kind" not in event and "ts" not in event:
-            return None  # it only adds to an event, and that is not there
-        return first_version(event, max(self._latest, now), masker)
-
     def _name_model(self, line: Event, versions: Versions | None) -> None:
         """The session may change its model later, and the request must keep its own price."""
-        is_named = any("model" in part for part in (line["usage"], line, versions.current if versions else ()))
+        is_named = "model" in line["usage"] or "model" in line or (versions and "model" in versions.current)
         if not is_named and (model := (self.identity or self._logged_identity()).model):
             line["usage"] = line["usage"] | {"model": model}
 
-    def _news_of_identity(self, event: Event) -> Event:
-        """The event, less what a source knows only by default or from before the session's present model."""
+    def _without_outdated_identity(self, event: Event) -> Event:
+        """Drops a default agent id once a real one is known, and a model that the session has since left."""
         outdated = []
         if event.get("agent") == HEADLESS and self.identity and self.identity.agent_id:
             outdated.append("agent")
-        may_be_late = "model" in event and self._mode is MERGED
+        may_be_late = "model" in event and self._is_from_agent
         if may_be_late and event.get("ts", self._latest) < (self.session.state.model_at or 0):
             outdated.append("model")
-        return {name: value for name, value in event.items() if name not in outdated} if outdated else event
+        return without(event, outdated) if outdated else event
 
     def _identify(self, event: Event) -> None:
         identity, named = self.identity, named_by(event)
         if identity is None:
-            opens_session = self._may_open and self._registry.marks.forgotten.may_be_a_person(self.session.id)
+            opens_session = self._may_be_a_person is not None and self._may_be_a_person(self.session.id)
             is_subagent = "parent" in event or self.session.parent is not None
             if reveals_identity(event, opens_session=opens_session, is_subagent=is_subagent):
                 identity = self._logged_identity()
-        self._may_open = False
+        self._may_be_a_person = None
         if identity is None:
             return
-        if named != identity:
+        if named != identity and any(named):
             identity = identity.updated(named)
         if identity.agent_id is None:
             self.identity = None if "parent" in event else identity  # a subagent is never the person
@@ -163,6 +177,27 @@ class Change:
     def _logged_identity(self) -> Identity:
         """The model and task that an unknown session's events have named."""
         identity = Identity(model=self.session.state.model, task=self.session.state.task)
-        for event in self._events:
+        for event in self.events:
             identity = identity.updated(Identity(model=event.get("model"), task=event.get("task")))
         return identity
+
+
+def write_session(
+    session: Session, identity: Identity | None, lines: bytes, undo: list[Callable[[], None]], unsynced: set[str]
+) -> Appended | None:
+    """Writes the sidecar and then the lines, so that no event is ever on disk under an outdated label."""
+    folder, log = session.folder, session.log
+    if not session.is_stored:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        unsynced.add(str(folder))
+    if identity != session.on_disk:
+        former = session.on_disk
+        session.store_identity(identity)
+        undo.append(partial(session.store_identity, former))
+        unsynced.update((str(session.sidecar_path), str(folder)))
+    if not lines:
+        return None
+    appended = append(log.path, b"\n" + lines if log.is_torn else lines)
+    undo.append(partial(take_back, log.path, appended.stamp.size, appended.length))
+    unsynced.add(log.path)
+    return appended

@@ -9,6 +9,7 @@ import msgspec
 
 from board import __version__
 from board.engine.approvals import Approvals
+from board.engine.feed import FeedReader
 from board.engine.ingest import Ingest
 from board.engine.loader import Loader
 from board.engine.registry import Registry
@@ -33,11 +34,15 @@ class Engine:
         prices = Prices(msgspec.to_builtins(config.prices))
         self.workers = Workers()
         self.registry = Registry(home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock)
-        self.ingest = Ingest(self.registry)
+        self.ingest = Ingest(self.registry, config)
         self.syncer = Syncer(home.state, self.ingest)
         self.approvals = Approvals(self.registry, self.ingest)
-        self.loader = Loader(self.registry)
+        self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
+
+    def feed_reader(self, name: str) -> FeedReader:
+        """A reader that is new to this home starts with every session."""
+        return FeedReader(name, self.home.state, self.registry, self.loader)
 
     def close(self) -> None:
         self.workers.close()

@@ -1,18 +1,22 @@
 """The one write path: decide what a batch adds, put it on disk, and only then let the rows show it."""
 
+import asyncio
 import contextlib
 import socket
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from board.engine.change import MERGED, POSTED, RESTATED, RESTORED, Change, WriteMode
+from board.engine.building import BuildSettings, BuiltSession
+from board.engine.change import MERGED, POSTED, RESTATED, RESTORED, Change, WriteMode, write_session
 from board.engine.placeholder_rows import PlaceholderRows
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.model.event import Event
+from board.model.event import Event, without
 from board.model.identity import Identity
-from board.model.restatement import steps_to
+from board.model.jsontext import encode
+from board.model.revision import latest_stored_id
 from board.store.log import SessionLog
+from board.system.config import Config
 
 
 class NotStored(Exception):
@@ -27,8 +31,9 @@ class Receipt(NamedTuple):
 class Ingest:
     """`post`, `merge`, `restate` and `restore` take clean events, each in the `WriteMode` of its name."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, config: Config) -> None:
         self._registry = registry
+        self._config = config
         self._masker = registry.masker
         self._forgotten = registry.marks.forgotten
         self._joins = registry.marks.joins
@@ -41,10 +46,46 @@ class Ingest:
     def post(self, events: Sequence[Event]) -> Receipt:
         return self._ingest(events, POSTED)
 
-    def merge(self, events: Sequence[Event]) -> Receipt:
+    def merge(self, events: Sequence[Event], mode: WriteMode = MERGED) -> Receipt:
+        """`mode` is MERGED or REREAD."""
         new = self._unforgotten(self._joined(events))
-        accepted = self._ingest(new, MERGED).accepted
+        accepted = self._ingest(new, mode).accepted
         return Receipt(accepted, len(events) - accepted)
+
+    def build_settings(self) -> BuildSettings:
+        registry, config = self._registry, self._config
+        return BuildSettings(
+            registry.folder, config.masking, encode(config.prices), dict(self._launches), registry.clock()
+        )
+
+    async def adopt(self, built: BuiltSession, settings: BuildSettings) -> bool:
+        """Stores what a worker built. False, with nothing stored, if the worker's plan may no longer hold."""
+        registry, ids = self._registry, {built.session_id, *built.parents}
+        is_special = any(session_id in self._forgotten or session_id in self._joins for session_id in ids)
+        if is_special or settings.launches != self._launches or built.session_id in registry.ledger.adopting:
+            return False
+        session = registry.open(built.session_id)
+        log = session.log
+        found = (log.path, log.summary.position.stamp, session.on_disk, session.live, log.is_torn, log.read_error)
+        if found != (built.path, built.stamp_before, built.identity_before, None, False, None):
+            registry.changed(session)  # drops a session that was opened only for this
+            return False
+        undo: list[Callable[[], None]] = []
+        try:
+            appended = write_session(session, built.identity, built.lines, undo, self.unsynced)
+        except OSError as error:
+            raise self._given_up([session], error, undo) from None
+        assert appended is not None
+        if appended.stamp.size != built.stamp_before.size + len(built.lines):
+            registry.open(session.id)  # another program appended at the same moment, so the file is read back
+            return True
+        log.restore(built.folded.snapshot)
+        log.summary.position.stamp = appended.stamp
+        self.placeholder_rows.make_way_for(session)
+        registry.changed(session)
+        await registry.ledger.adopt(session.id, built.folded.claims)
+        await asyncio.sleep(0)
+        return True
 
     def restore(self, session_id: str, identity: Identity | None, events: Sequence[Event]) -> Receipt:
         new = self._unforgotten(events)
@@ -54,9 +95,6 @@ class Ingest:
         if identity:
             change.identity = (change.identity or Identity()).updated(identity)
         return self._ingest(new, RESTORED, change)
-
-    def concerns_forgotten(self, events: Sequence[Event]) -> bool:
-        return bool(self._forgotten) and any(event["session"] in self._forgotten for event in events)
 
     def restate(self, events: Sequence[Event]) -> Receipt:
         """Clean events from a source that holds the whole truth, each id at most once.
@@ -68,7 +106,10 @@ class Ingest:
         try:
             for event in self._unforgotten(self._joined(events)):
                 session = self._registry.opened(event["session"])
-                steps += steps_to(event, session.log.find if session else lambda _: None)
+                if session and session.log.find(event["id"]):
+                    steps.append(event | {"id": latest_stored_id(event["id"], session.log.find)})
+                elif not event.get("removed"):
+                    steps.append(event)
         except OSError as error:
             raise refusal_of(error) from None
         return self._ingest(steps, RESTATED)
@@ -96,7 +137,7 @@ class Ingest:
             self._joins.add(own_id, row, agent_id)
             if early:
                 stored = early.log.page(early.state.count).events
-                self.merge([{name: event[name] for name in event if name != "seq"} for event in stored])
+                self.merge([without(event, ["seq"]) for event in stored])
                 self._registry.delete(own_id)
         except OSError as error:
             raise refusal_of(error) from None
@@ -121,7 +162,9 @@ class Ingest:
             raise refusal_of(error) from None
 
     def _change(self, session: Session, mode: WriteMode) -> Change:
-        return Change(self._registry, session, mode, self._launches)
+        # Only a sender gets the default origin. A parser says `person` where it knows.
+        may_be_a_person = self._forgotten.may_be_a_person if mode is POSTED else None
+        return Change(session, mode, self._masker, self._launches, may_be_a_person)
 
     def _ingest(self, events: Sequence[Event], mode: WriteMode, planned: Change | None = None) -> Receipt:
         now = round(self._registry.clock() * 1e6) / 1e6  # rounding to digits goes through text, and is slow
@@ -141,7 +184,7 @@ class Ingest:
                 else:
                     accepted += change.plan(event, now)
         except OSError as error:
-            raise self._given_up(changes.values(), error) from None
+            raise self._given_up([change.session for change in changes.values()], error, []) from None
         self._commit(changes.values())
         return Receipt(accepted, len(events) - accepted)
 
@@ -152,18 +195,18 @@ class Ingest:
             for change in changes:
                 change.write(undo, self.unsynced)
         except OSError as error:
-            for step in reversed(undo):
-                with contextlib.suppress(OSError):
-                    step()
-            raise self._given_up(changes, error) from None
+            raise self._given_up([change.session for change in changes], error, undo) from None
         for change in changes:
             change.show()
             self.placeholder_rows.make_way_for(change.session)
             self._registry.changed(change.session)
 
-    def _given_up(self, changes: Collection[Change], error: OSError) -> NotStored:
-        for change in changes:
-            self._registry.changed(change.session)  # drops one that was opened only for this batch
+    def _given_up(self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]]) -> NotStored:
+        for step in reversed(undo):
+            with contextlib.suppress(OSError):
+                step()
+        for session in sessions:
+            self._registry.changed(session)  # drops a session that was opened only for this batch
         return refusal_of(error)
 
 

@@ -1,24 +1,26 @@
-"""Keeps the registry level with `sessions/`, also while other programs write there, and the cache with it."""
+"""Keeps the registry up to date with `sessions/`, where other programs may write too, and saves it to the cache.
+
+A few new lines are read on the event loop. A long log, or many logs, are folded by workers.
+"""
 
 import asyncio
-import itertools
 import logging
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-import msgspec
-
+from board.engine.building import BuildSettings, FoldedLog, fold_logs
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
 from board.model.jsontext import decode, without_surrogates
 from board.store.lines import whole_lines
-from board.store.log import LogSummary
+from board.store.log import LogSnapshot, LogSummary, decode_summary
 from board.store.logfile import reading
 from board.store.names import LOG_SUFFIX, hashed_stem, id_in_stem, stem_of
 from board.system.files import FileStamp, stamp_of
 from board.system.watch import Watch
+from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
 
@@ -27,35 +29,72 @@ _KEEP_TIMELINE_SECONDS = 10
 _BURST_CHANGES_A_SECOND = 1000
 _SHORTEST_BURST_SECONDS = 0.25
 _REST_SECONDS = 5
-_SAVED_AT_ONCE = 8
-_SUMMARY = msgspec.msgpack.Decoder(LogSummary)
+_SAVED_LINES_AT_ONCE = 5000
+_INLINE_BYTES = 128 << 10
+_INLINE_TOTAL_BYTES = 4 << 20
+"""Up to this much in all is read sooner on the event loop than workers could start."""
+_BATCH_BYTES = 2 << 20
 
 
 class Loader:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, workers: Workers, build_settings: Callable[[], BuildSettings]) -> None:
         self._registry = registry
-        self._behind: dict[str, None] = {}
-        """Stems of the logs with unread lines, in the order to read them."""
+        self._workers = workers
+        self._build_settings = build_settings
+        self._behind: dict[Session, int] = {}
+        """About how many bytes of each log are unread, in the order in which to read them."""
+        self._in_workers: dict[Session, asyncio.Task[None]] = {}
         self.ignored: dict[str, str] = {}
         """Why each file that is no session's log was passed over."""
         self.watch = Watch(registry.folder, recursive=False, step_ms=200)
 
     @property
     def caught_up(self) -> bool:
-        return not self._behind
+        return not (self._behind or self._in_workers)
 
     def start(self, seconds: float | None) -> None:
-        """Reads the cache, then what is new in the logs, newest first. What is left after `seconds` waits for `run`."""
+        """Reads the cache, and for up to `seconds` the logs' new lines, newest first. Bulk is left to `run`.
+
+        With None it reads everything, for a command that has no event loop to keep free.
+        """
         cached = self._registry.cache.summaries()
         for stem in self._stems_on_disk():
             self._look_at(stem, cached.pop(stem + LOG_SUFFIX, None))
         for name in cached:
             self._registry.cache.drop(name)
         for session_id in self._registry.ledger.sessions():
-            if self._registry.get(session_id) is None:
+            if self._registry.known(session_id) is None:
                 self._registry.ledger.forget(session_id)
-        self._behind = dict.fromkeys(sorted(self._behind, key=self._modified, reverse=True))
-        self._read_until(None if seconds is None else time.monotonic() + seconds)
+        self._behind = dict(sorted(self._behind.items(), key=lambda item: _modified(item[0]), reverse=True))
+        deadline = None if seconds is None else time.monotonic() + seconds
+        is_bulk = deadline is not None and sum(self._behind.values()) > _INLINE_TOTAL_BYTES
+        for session, unread in list(self._behind.items()):
+            is_short_tail = unread <= _INLINE_BYTES and session.is_stored
+            if (is_short_tail or not is_bulk) and not self._read_inline(session, deadline):
+                break
+
+    def is_ready(self, session_id: str) -> bool:
+        """False if opening the session now would read a long stretch of its log on the event loop."""
+        session = self._registry.known(session_id)
+        if session is None:
+            self._look_at(self._registry.stem_for(session_id))  # its log may have been copied in a moment ago
+            session = self._registry.known(session_id)
+        if session is None or (session.log.is_loaded and session not in self._behind):
+            return True
+        self._registry.in_use.add(session)
+        return session.log.unread_bytes() <= _INLINE_BYTES
+
+    async def load(self, session_ids: Iterable[str]) -> None:
+        """Await it before opening these sessions. Their logs go ahead of all others that wait for a worker."""
+        for session_id in session_ids:
+            while not self.is_ready(session_id) and (session := self._registry.known(session_id)):
+                await asyncio.shield(self._in_workers.get(session) or self._send_to_worker([session]))
+                if session.log.read_error:
+                    break
+
+    def notice(self, session: Session) -> None:
+        """For a log that the board itself has replaced, and so need not wait for the folder's watch."""
+        self._look_at(session.stem)
 
     async def run(self) -> None:
         await self.read_all()
@@ -77,11 +116,16 @@ class Loader:
         """Saves what changed to the cache, and frees the timelines that are no longer in use."""
         if self._registry.cache.is_damaged:
             await self._rebuild_cache()
-        unsaved = (session for session in list(self._registry.in_use) if session.log.unsaved)
-        while batch := list(itertools.islice(unsaved, _SAVED_AT_ONCE)):
-            if not self._save(batch) or (deadline is not None and time.monotonic() > deadline):
-                break
-            await asyncio.sleep(0)
+        batch, lines = [], 0
+        for session in [session for session in self._registry.in_use if session.log.unsaved]:
+            batch.append(session)
+            lines += 500 + session.state.count
+            if lines >= _SAVED_LINES_AT_ONCE:
+                is_saved, batch, lines = self._save(batch), [], 0
+                if not is_saved or (deadline is not None and time.monotonic() > deadline):
+                    break
+                await asyncio.sleep(0)
+        self._save(batch)
         idle_since = time.monotonic() - _KEEP_TIMELINE_SECONDS
         for session in list(self._registry.in_use):
             if not session.log.unsaved and session.log.last_used < idle_since:
@@ -89,8 +133,9 @@ class Loader:
                 self._registry.in_use.remove(session)
 
     def _save(self, sessions: list[Session]) -> bool:
-        snapshots = [session.log.snapshot() for session in sessions if session.is_stored]
         # The ledger goes first: a summary in the cache promises that its lines need not be read again.
+        sessions = [session for session in sessions if session.id not in self._registry.ledger.adopting]
+        snapshots = [(session.log.path, *session.log.snapshot()) for session in sessions if session.is_stored]
         if not (self._registry.ledger.settle() and self._registry.cache.save(snapshots)):
             return False
         for session in sessions:
@@ -102,7 +147,7 @@ class Loader:
         self._registry.ledger.reload()
         for session in list(self._registry.newest_first()):
             session.log.distrust()
-            self._behind[session.stem] = None
+            self._behind[session] = session.log.summary.position.offset
         await self.read_all()
 
     def _stems_on_disk(self) -> list[str]:
@@ -113,9 +158,6 @@ class Loader:
             return []
         # Of two spellings of one id, the shorter name is the one that the board wrote or would write.
         return sorted((stem for name in names if name.endswith(LOG_SUFFIX) and (stem := stem_of(name))), key=len)
-
-    def _modified(self, stem: str) -> int:
-        return (stamp_of(self._path(stem)) or FileStamp()).mtime_ns
 
     def _path(self, stem: str) -> str:
         return f"{self._registry.folder}/{stem}{LOG_SUFFIX}"
@@ -130,20 +172,21 @@ class Loader:
         session = self._registry.at_stem(stem)
         if session is None:
             session = self._admit(stem, cached)
-            is_changed = session is not None and session.exists
+            is_changed = True
         else:
             is_changed = session.reload_identity(self._registry.masker)
-        if session and is_changed:
+        if session and session.exists and is_changed:
             self._registry.changed(session)
         if session and not session.log.is_current():
-            self._behind[stem] = None
+            self._registry.in_use.add(session)
+            self._behind[session] = session.log.unread_bytes()
 
     def _admit(self, stem: str, cached: bytes | None) -> Session | None:
         if not os.path.isfile(self._path(stem)):
             self.ignored.pop(stem, None)
             return None
         try:
-            summary = _SUMMARY.decode(cached) if cached else LogSummary(self._session_id(stem))
+            summary = decode_summary(cached) if cached else LogSummary(self._session_id(stem))
         except (OSError, ValueError) as error:
             return self._ignore(stem, f"its name is no session id: it {error}")
         session = self._registry.add(stem, summary)
@@ -174,15 +217,76 @@ class Loader:
         return None
 
     async def read_all(self) -> None:
-        while self._behind:
-            self._read_until(time.monotonic() + _SLICE_SECONDS)
-            await asyncio.sleep(0)
+        is_bulk = sum(self._behind.values()) > _INLINE_TOTAL_BYTES
+        while not self.caught_up:
+            waiting = (session for session in self._behind if session not in self._in_workers)
+            session, busy = next(waiting, None), set(self._in_workers.values())
+            if session and not is_bulk and self._behind[session] <= _INLINE_BYTES:
+                self._read_inline(session, time.monotonic() + _SLICE_SECONDS)
+                await asyncio.sleep(0)
+            elif session and len(busy) <= self._workers.count:
+                batch, size = [session], self._behind[session]
+                while size < _BATCH_BYTES and (session := next(waiting, None)):
+                    batch.append(session)
+                    size += self._behind[session] + 10_000
+                self._send_to_worker(batch)
+            else:
+                for task in (await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED))[0]:
+                    task.result()
 
-    def _read_until(self, deadline: float | None) -> None:
-        while self._behind and (deadline is None or time.monotonic() < deadline):
-            stem = next(iter(self._behind))
-            session = self._registry.at_stem(stem)
-            if session is None or session.log.is_current() or self._registry.read_log(session, deadline):
-                del self._behind[stem]
-            if session is not None:
-                self._registry.changed(session)
+    def stop(self) -> None:
+        self.watch.stop()
+        for task in self._in_workers.values():
+            task.cancel()
+
+    def _read_inline(self, session: Session, deadline: float | None) -> bool:
+        """False if the deadline came first."""
+        is_done = True
+        if self._registry.known(session.id) is session:
+            is_done = session.log.is_current() or self._registry.read_log(session, deadline)
+            self._registry.changed(session)
+        if is_done:
+            self._behind.pop(session, None)
+        return is_done
+
+    def _send_to_worker(self, sessions: list[Session]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._fold_in_worker(sessions))
+        self._in_workers |= dict.fromkeys(sessions, task)
+        self._behind |= {session: self._behind.get(session, 0) for session in sessions}
+        return task
+
+    async def _fold_in_worker(self, sessions: list[Session]) -> None:
+        try:
+            logs = [(one.id, one.log.path, self._starting_point(one)) for one in sessions]
+            offsets = [session.log.summary.position.offset for session in sessions]
+            try:
+                results = await self._workers.run(fold_logs, logs, self._build_settings())
+            except (WorkerDied, OSError) as error:
+                logger.warning("no worker could read the logs (%s), so the daemon reads them itself", error)
+                results = [None] * len(sessions)
+            for session, offset, folded in zip(sessions, offsets, results, strict=True):
+                # A caller that did not wait for `load` has read the log itself, and may have written to it.
+                if folded and session.log.summary.position.offset == offset:
+                    await self._adopt(session, folded)
+                while not self._read_inline(session, time.monotonic() + _SLICE_SECONDS):
+                    await asyncio.sleep(0)
+        finally:
+            for session in sessions:
+                del self._in_workers[session]
+
+    def _starting_point(self, session: Session) -> LogSnapshot | None:
+        is_usable = session.log.is_loaded and session.id not in self._registry.ledger.adopting
+        return session.log.snapshot() if is_usable else None
+
+    async def _adopt(self, session: Session, folded: FoldedLog) -> None:
+        if self._registry.known(session.id) is session:
+            session.log.restore(folded.snapshot)
+            session.reload_identity(self._registry.masker)
+            session.live = None
+            self._registry.in_use.add(session)
+            self._registry.changed(session)
+            await self._registry.ledger.adopt(session.id, folded.claims)
+
+
+def _modified(session: Session) -> int:
+    return (stamp_of(session.log.path) or FileStamp()).mtime_ns

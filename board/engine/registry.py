@@ -84,6 +84,10 @@ class Registry:
         session = self._sessions.get(session_id)
         return session if session and session.exists else None
 
+    def known(self, session_id: str) -> Session | None:
+        """Unlike `get`, this also gives a session whose log has been found and not read yet."""
+        return self._sessions.get(session_id)
+
     def at_stem(self, stem: str) -> Session | None:
         return self._by_stem.get(stem)
 
@@ -105,7 +109,7 @@ class Registry:
         """The session, level with its log, and made if need be. Call `changed` when done with a new one."""
         session = self._sessions.get(session_id)
         if session is None:
-            session = self.add(self._new_stem(session_id), LogSummary(session_id))
+            session = self.add(self.stem_for(session_id), LogSummary(session_id))
             assert session is not None
         self.in_use.add(session)
         if not session.log.is_current():
@@ -150,7 +154,7 @@ class Registry:
     def delete(self, session_id: str) -> None:
         """Its files too. The log goes first, so that it is never seen without its sidecar."""
         session = self._sessions.get(session_id)
-        stem = session.stem if session else self._new_stem(session_id)
+        stem = session.stem if session else self.stem_for(session_id)
         for suffix in (LOG_SUFFIX, SIDECAR_SUFFIX):
             (self.folder / (stem + suffix)).unlink(missing_ok=True)
         if session:
@@ -233,7 +237,7 @@ class Registry:
             session.live = None
             self.changed(session)
 
-    def _new_stem(self, session_id: str) -> str:
+    def stem_for(self, session_id: str) -> str:
         stem = plain_stem(session_id)
         return hashed_stem(session_id) if stem is None or self._folded_stems[stem.casefold()] else stem
 

@@ -8,6 +8,7 @@ from board.model.masking import Masker
 from board.model.permission import Question
 from board.model.state import SessionState
 from board.model.status import Presence, StatusInfo
+from board.model.text import counted
 from board.store.log import SessionLog
 from board.store.names import SIDECAR_SUFFIX
 from board.store.sidecar import read_sidecar, write_sidecar
@@ -28,7 +29,7 @@ class Session:
         self.presence: Presence | None = None
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
-        self._folder = folder
+        self.folder = folder
         self._sidecar_stamp: FileStamp | None = None
 
     @property
@@ -78,15 +79,30 @@ class Session:
 
     @property
     def sidecar_path(self) -> Path:
-        return self._folder / (self.stem + SIDECAR_SUFFIX)
+        return self.folder / (self.stem + SIDECAR_SUFFIX)
 
     @property
     def has_unusable_sidecar(self) -> bool:
         return self._sidecar_stamp is not None and self.on_disk is None
 
+    def damage(self) -> list[str]:
+        """What is wrong with the session's files, in sentences."""
+        log, summary = self.log, self.log.summary
+        texts = []
+        if log.read_error:
+            texts.append(f"The log cannot be read: {log.read_error}.")
+        if summary.damaged_lines:
+            lines = counted(summary.damaged_lines, "damaged line")
+            texts.append(f"Skipped {lines} in the log ({'; '.join(summary.damage_notes)}).")
+        if summary.position.stamp.size > summary.position.offset:
+            texts.append("The log ends in half a line.")
+        if self.has_unusable_sidecar:
+            texts.append("The .who.json sidecar is damaged, so who this was is unknown.")
+        return texts
+
     def reload_identity(self, masker: Masker) -> bool:
         """True if the sidecar was touched since it was last read or written."""
-        path = f"{self._folder}/{self.stem}{SIDECAR_SUFFIX}"  # a Path would cost more than the reading
+        path = f"{self.folder}/{self.stem}{SIDECAR_SUFFIX}"  # a Path would cost more than the reading
         stamp = stamp_of(path)
         if stamp == self._sidecar_stamp:
             return False

@@ -4,9 +4,9 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 """
 
 import functools
-from typing import Any
+from typing import Any, cast
 
-from board.model.event import Event
+from board.model.event import Event, JSONObject
 from board.model.fields import READERS, USAGE_READERS, word
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.model.masking import Masker
@@ -23,7 +23,7 @@ from board.model.text import (
 MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
-IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child"})
+IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId"})
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
 _WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
 _SHORT_TEXT_CHARS = 40
@@ -74,7 +74,7 @@ def clean_batch(values: list[Any], masker: Masker) -> list[Event]:
 def clean(raw: Any, masker: Masker) -> Event:
     if type(raw) is not dict:
         raise BadEvent("an event must be a JSON object")
-    event: Event = {}
+    event: JSONObject = {}
     usage = raw.get("usage")
     has_extra_usage = type(usage) is dict and not _USAGE_NAMES.issuperset(usage)
     extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
@@ -106,7 +106,7 @@ def clean(raw: Any, masker: Masker) -> Event:
         _fit_facts(event["facts"], masker)
     if extra:
         event["extra"] = _fit_extra(extra, masker)
-    return event
+    return cast(Event, event)
 
 
 def fit(text: str, masker: Masker) -> str:

@@ -132,6 +132,14 @@ def _list_of(reader: Reader) -> Reader:
     return read
 
 
+def _field_to_unset(value: Any) -> str:
+    if type(value) is str and value not in ("session", "id", "ts", "kind", "summary", "facts"):
+        group, dot, name = value.rpartition(".")
+        if (group == "facts" and name in FACT_READERS) or (not dot and (name in READERS or name == "extra")):
+            return value
+    raise ValueError("must name optional fields, such as ok or facts.outcome")
+
+
 USAGE_READERS: Mapping[str, Reader] = {
     **dict.fromkeys((*TOKEN_FIELDS, "cacheWrite1h"), _count),
     "model": word,
@@ -160,6 +168,8 @@ FACT_READERS: Mapping[str, Reader] = {
     "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
     "rank": _count,
     "requests": _count,
+    "sourceId": word,
+    "unset": _list_of(_field_to_unset),
 }
 
 READERS: Mapping[str, Reader] = {

@@ -2,21 +2,22 @@
 
 import enum
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from board.model.cleaning import default_summary
-from board.model.event import Event, RawEvent
+from board.model.event import Event, RawEvent, only, without
 from board.model.fields import TOKEN_FIELDS
-from board.model.masking import Masker
+from board.model.masking import MASK, Masker
 
 AnyEvent = TypeVar("AnyEvent", Event, RawEvent)
 
 _RECENT = 16
 _ON_EVERY_LINE = ("ts", "session", "kind", "summary")
+_SUCCESSOR = "~"
 
 
 class Rank(enum.IntEnum):
@@ -29,25 +30,60 @@ class Rank(enum.IntEnum):
     TRANSCRIPT_RESULT = 4
 
 
+def rank_of(event: Event) -> int:
+    return event["facts"].get("rank", 0) if "facts" in event else 0
+
+
+def token_count(usage: Mapping[str, Any]) -> int:
+    return sum(usage.get(name, 0) for name in TOKEN_FIELDS)
+
+
 def merge(old: AnyEvent, new: AnyEvent) -> AnyEvent:
-    """The fields that a revision gives replace the old ones; the rest stay."""
-    merged: Any = {**old, **new}
-    if "facts" in old and "facts" in new:
-        merged["facts"] = {**old["facts"], **new["facts"]}
-    if "extra" in old and "extra" in new:
-        merged["extra"] = cast(Event, old)["extra"] | cast(Event, new)["extra"]
+    """The fields that `new` gives replace the old ones, and the rest stay. `facts` and `extra` merge key by key."""
+    before: Mapping[str, Any] = old
+    after: Mapping[str, Any] = new
+    merged = {**before, **after}
+    for name in ("facts", "extra"):
+        if name in before and name in after:
+            merged[name] = before[name] | after[name]
     return cast(AnyEvent, merged)
 
 
+def revised(old: Event, line: Event) -> Event:
+    """The whole event once a line has revised it."""
+    return _with_unset_applied(merge(old, line))
+
+
+def _with_unset_applied(event: Event) -> Event:
+    if "facts" not in event or "unset" not in event["facts"]:
+        return event
+    names = event["facts"]["unset"]
+    facts = without(event["facts"], ["unset", *(name[6:] for name in names if name.startswith("facts."))])
+    return without(event, names) | {"facts": facts} if facts else without(event, [*names, "facts"])
+
+
+def best_of(old: Event, new: Event) -> Event:
+    """Two copies of one event as one. The copy of lower rank only fills gaps."""
+    merged = merge(new, old) if rank_of(new) < rank_of(old) else merge(old, new)
+    if "duration" in old:
+        # A hook measures the duration. A transcript only has two timestamps, which may span a permission dialog.
+        merged["duration"] = old["duration"]
+    if "usage" in old and "usage" in new:
+        merged["usage"] = max(old["usage"], new["usage"], key=token_count)
+    return merged
+
+
 class Versions:
-    """One event's versions, in a form that costs the same to ask of after the ten-thousandth as after the second."""
+    """The versions of one event. Asking about the ten-thousandth costs the same as asking about the second."""
+
+    __slots__ = ("_earlier", "_fingerprints", "_not_fingerprinted", "recent_states")
 
     def __init__(self, earlier: "Versions | None" = None) -> None:
-        """Going on from `earlier` leaves that as it is."""
+        """Versions that are added here do not change `earlier`."""
         self.recent_states: deque[Event] = deque(earlier.recent_states if earlier else (), _RECENT)
         """The whole event after each of the latest versions."""
         self._earlier = earlier
-        self._unprinted: list[Event] = []
+        self._not_fingerprinted: list[Event] = []
         self._fingerprints: set[int] = set()
 
     def __bool__(self) -> bool:
@@ -58,9 +94,10 @@ class Versions:
         return self.recent_states[-1]
 
     def add(self, line: Event) -> None:
-        self.recent_states.append(merge(self.current, line) if self else line)
-        self._unprinted.append(line)
-        if len(self._unprinted) > _RECENT:
+        states = self.recent_states
+        states.append(revised(states[-1], line) if states else line)
+        self._not_fingerprinted.append(line)
+        if len(self._not_fingerprinted) > _RECENT:
             self._take_fingerprints()
 
     def holds(self, given: Event) -> bool:
@@ -69,30 +106,31 @@ class Versions:
         return hash(_parts(given)) in self._fingerprints or bool(self._earlier and self._earlier.holds(given))
 
     def _take_fingerprints(self) -> None:
-        for line in self._unprinted:
+        for line in self._not_fingerprinted:
             rest, *supplied = _parts(line)
             self._fingerprints.update(map(hash, product([rest], *({part, None} for part in supplied))))
-        self._unprinted.clear()
+        self._not_fingerprinted.clear()
 
 
 def _parts(event: Event) -> tuple[object, ...]:
-    rest = {name: value for name, value in event.items() if name not in _ON_EVERY_LINE}
+    rest = without(event, _ON_EVERY_LINE)
     if "usage" in rest:
-        rest["usage"] = rest["usage"] | {"model": None}
+        rest["usage"] = without(rest["usage"], ["model"])
     supplied = (event.get("ts"), event.get("kind"), event.get("summary"), event.get("usage", {}).get("model"))
     return msgspec.json.encode(rest, order="sorted"), *supplied
 
 
 def first_version(given: Event, arrival: float, masker: Masker) -> Event:
-    line = {"ts": arrival, "session": None, "kind": "other", "summary": None, **given}
-    if line["summary"] is None:
+    """The given fields, after the four that every line starts with."""
+    line: Event = {"ts": arrival, "session": "", "kind": "other", "summary": "", **given}
+    if "summary" not in given:
         line["summary"] = default_summary(line, masker)
-    return line
+    return _with_unset_applied(line)
 
 
 def next_version(given: Event, old: Event, masker: Masker) -> Event:
     """The given fields, and the old event's values for those that every line carries."""
-    line = {name: old[name] for name in _ON_EVERY_LINE} | given
+    line: Event = {"ts": old["ts"], "session": old["session"], "kind": old["kind"], "summary": old["summary"], **given}
     gives_new_default = "summary" not in given and ("detail" in given or "kind" in given)
     if gives_new_default and old["summary"] == default_summary(old, masker):
         line["summary"] = default_summary(old | given, masker)
@@ -102,44 +140,86 @@ def next_version(given: Event, old: Event, masker: Masker) -> Event:
     return line
 
 
+# Each of the next four functions gives the line to append, or None where the event would not change.
+
+
 def posted_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
-    """None for a duplicate: it was sent like this before, or it would change nothing."""
+    """A sender's every change stands, unless the event was sent just like this before."""
     if versions.holds(given):
         return None
     old = versions.current
     line = next_version(given, old, masker)
-    return None if merge(old, line) == old else line
+    return None if revised(old, line) == old else line
 
 
-def translated_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
-    """For sources, where copies of one event arrive in any order. A copy of lower rank only fills gaps."""
+def merged_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
+    """For hooks and transcripts, whose copies of one event arrive in any order and any number of times."""
     if any(merge(state, given) == state for state in versions.recent_states):
         return None
+    return _line_for(best_of(versions.current, given), versions.current, masker, "summary" in given)
+
+
+def reread_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
+    """For a whole event from a newer parser, which may lower a count or go back to an earlier value.
+
+    A field that `given` lacks stays, because a hook or a line that the file has lost may have given it.
+    """
     old = versions.current
-    merged = best_of(old, given)
-    changed = {name: value for name, value in merged.items() if old.get(name) != value}
+    given = without(given, [name for name, text in given.items() if _is_more_masked(old.get(name), text)])
+    new = best_of(old, given) | only(given, ["usage"])
+    first_timed = next((state for state in versions.recent_states if "duration" in state), None)
+    if first_timed and rank_of(first_timed) == Rank.TRANSCRIPT_RESULT:
+        new |= only(given, ["duration"])
+    if old.get("removed") and rank_of(old) == Rank.HOOK and "removed" not in given:
+        new["removed"] = False  # see `withdrawal`
+    return _line_for(new, old, masker, "summary" in given)
+
+
+def restated_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
+    """For a store that holds the whole truth: the event becomes exactly `given`."""
+    old = versions.current
+    if given.get("removed"):
+        return _line_for(old | {"removed": True}, old, masker, has_summary=True)
+    new = next_version(given, old, masker)
+    if "removed" in old:
+        new["removed"] = False
+    return _line_for(new, old, masker, has_summary=True)
+
+
+def withdrawal(event: Event) -> Event:
+    """Removes an event that a newer parser no longer gives. The lowest rank lets a later parser bring it back."""
+    return {"session": event["session"], "id": event["id"], "removed": True, "facts": {"rank": int(Rank.HOOK)}}
+
+
+def _line_for(new: Event, old: Event, masker: Masker, has_summary: bool) -> Event | None:
+    """The revision that turns `old` into `new`. A summary that no copy has given is a default, and follows `detail`."""
+    new = _with_unset_applied(new)
+    changed = only(new, [name for name, value in new.items() if old.get(name) != value])
+    lost = [name for name in old if name not in new and name != "facts"]
+    lost += [f"facts.{name}" for name in old.get("facts", ()) if name not in new.get("facts", ())]
+    if lost:
+        changed["facts"] = {**changed.get("facts", {}), "unset": lost}
     if not changed:
         return None
-    # A summary that no copy has given is a default, and follows the detail.
-    kept = {"summary": merged["summary"]} if "summary" in given else {}
-    return next_version({"id": old["id"], **kept, **changed}, old, masker)
+    return next_version(only(new, ["id", "summary"] if has_summary else ["id"]) | changed, old, masker)
 
 
-def best_of(old: Event, new: Event) -> Event:
-    """Two copies of one event from sources, as one."""
-    merged = merge(new, old) if _rank(new) < _rank(old) else merge(old, new)
-    if "duration" in old:
-        # A hook measures it. A transcript only has two timestamps, which may span a permission dialog.
-        merged["duration"] = old["duration"]
-    if "usage" in old and "usage" in new:
-        merged["usage"] = max(old["usage"], new["usage"], key=token_count)
-    return merged
+def _is_more_masked(old: object, new: object) -> bool:
+    """Reading a file again must not bring back a secret that `board scrub` masked with a pattern since deleted."""
+    if type(old) is not str or type(new) is not str or old.count(MASK) <= new.count(MASK):
+        return False
+    pieces = old.split(MASK)
+    return new.startswith(pieces[0]) and new.endswith(pieces[-1])
 
 
-def token_count(usage: Mapping[str, Any]) -> int:
-    return sum(usage.get(name, 0) for name in TOKEN_FIELDS)
+def stated_id(stored_id: str) -> str:
+    """The id by which its store knows an event. Release 0.1.0 stored one that lost a field anew, as `<id>~2`."""
+    return stored_id.partition(_SUCCESSOR)[0]
 
 
-def _rank(event: Event) -> int:
-    rank: int = event.get("facts", {}).get("rank", 0)
-    return rank
+def latest_stored_id(event_id: str, find: Callable[[str], Event | None]) -> str:
+    """The inverse of `stated_id`."""
+    stored_id, generation = event_id, 2
+    while (find(stored_id) or {}).get("removed") and find(successor := f"{event_id}{_SUCCESSOR}{generation}"):
+        stored_id, generation = successor, generation + 1
+    return stored_id

@@ -199,7 +199,7 @@ def _values_of(event: Event) -> dict[str, object]:
     for name in _SESSION_FIELDS.intersection(fields):
         values[name] = fields[name]
     if facts:
-        fields = facts
-        for name in _SESSION_FACTS.intersection(fields):
-            values[name] = fields[name]
+        fact_values: Mapping[str, object] = facts
+        for name in _SESSION_FACTS.intersection(fact_values):
+            values[name] = fact_values[name]
     return values

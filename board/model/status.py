@@ -59,7 +59,7 @@ def _logged_status(state: SessionState, now: float) -> StatusInfo:
     wait = state.wait
     if wait and wait.is_after(state.turn):
         # A wait for one call lasts until that call runs or ends, whatever else the model streams meanwhile.
-        call = state.open_calls.get(wait.value["call"])
+        call = state.open_calls.get(wait.value["call"] or "")
         if (call is not None and call.started is None) if wait.value["call"] else wait.seq == activity.seq:
             return StatusInfo("waiting", wait.ts, wait.value["summary"])
     if activity.value == "end":

@@ -9,7 +9,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from board.client.destination import open_private, reclaim_own_address
-from board.engine.ingest import Ingest, NotStored
+from board.engine.engine import Engine
+from board.engine.ingest import NotStored
+from board.model.finding import Finding, first_few
 from board.model.jsontext import decode, encode
 from board.receivers.hooks import Hooks
 
@@ -22,15 +24,33 @@ _MOST_HELD_BACK = 200
 
 
 class Spool:
-    def __init__(self, folder: Path, hooks: Hooks, ingest: Ingest) -> None:
-        self.folder = folder
+    """The files in `spool/`. A delivery that fails never holds up the later ones."""
+
+    def __init__(self, engine: Engine, hooks: Hooks) -> None:
+        self.folder = engine.home.spool
         self.caught_up = False
         self._hooks = hooks
-        self._ingest = ingest
+        self._engine = engine
+        self._draining = asyncio.Lock()
+        self._faults: dict[str, str] = {}
+        """The files on which the board itself failed. They stay, and are tried again at the next start."""
         self._has_reclaimed = False
 
     async def drain(self) -> None:
         """Oldest first. A file goes only once its events are stored, and a second delivery stores nothing."""
+        async with self._draining:
+            await self._drain()
+
+    def findings(self) -> list[Finding]:
+        mend = "It is kept, and tried again when the board next starts. The board's terminal shows the fault."
+        problems = [
+            Finding("problem", f"{self.folder / name} could not be delivered: the board has a fault ({fault}).", mend)
+            for name, fault in self._faults.items()
+            if (self.folder / name).exists()
+        ]
+        return first_few(problems, "spooled deliveries that failed")
+
+    async def _drain(self) -> None:
         if not self._has_reclaimed:
             reclaim_own_address(str(self.folder.parent))
             self._has_reclaimed = True
@@ -40,9 +60,9 @@ class Spool:
             try:
                 if name.startswith("."):
                     self._drop_if_abandoned(self.folder / name)
-                elif name.endswith((".hook", ".events")):
+                elif name.endswith((".hook", ".events")) and name not in self._faults:
                     self.caught_up = False
-                    self._deliver(self.folder / name)
+                    await self._deliver(self.folder / name)
                     await asyncio.sleep(0)
             except FileNotFoundError:
                 continue
@@ -51,37 +71,40 @@ class Spool:
                 held_back.append(error)
                 if len(held_back) > _MOST_HELD_BACK:
                     raise
+            except Exception as error:
+                logger.exception("%s could not be delivered", self.folder / name)
+                self._faults[name] = type(error).__name__
         self.caught_up = True
         if held_back:
             raise held_back[0]
 
     def drop_refused(self, session_ids: Collection[str]) -> None:
-        """What was set aside or left half written, and names one of these sessions."""
+        """Deletes the refused, failed and half-written files that name one of these sessions."""
         names = [encode(session_id) for session_id in session_ids]
-        for path in (*self.folder.glob("*.refused"), *self.folder.glob(".*")):
+        for path in (*self.folder.glob("*.refused"), *self.folder.glob(".*"), *map(self.folder.joinpath, self._faults)):
             with contextlib.suppress(FileNotFoundError, IsADirectoryError, PermissionError):
                 content = path.read_bytes()
                 if any(name in content for name in names):
                     path.unlink()
 
-    def _deliver(self, path: Path) -> None:
+    async def _deliver(self, path: Path) -> None:
         try:
             header, _, body = path.read_bytes().partition(b"\n")
             version, _, rest = header.decode(errors="replace").partition(" ")
             cli, _, context = rest.partition(" ")
-            if version != SPOOL_VERSION or cli not in (*self._hooks.clis, "events"):
+            if version != SPOOL_VERSION or cli not in (*self._hooks.handlers, "events"):
                 raise ValueError("its first line is not one that this version writes")
             if cli == "events":
-                self._post(path, body)
+                await self._post(path, body)
             else:
-                self._hooks.receive(cli, body, context)
+                await self._hooks.deliver(cli, body, context)
         except (ValueError, IsADirectoryError, PermissionError) as error:
             logger.warning("%s is set aside: %s", path, error)
             path.rename(path.with_suffix(".refused"))
         else:
             path.unlink()
 
-    def _post(self, path: Path, body: bytes) -> None:
+    async def _post(self, path: Path, body: bytes) -> None:
         """Nobody is there to send it again, so a bad event does not cost its batch."""
         events, refused = [], []
         for line in filter(None, body.split(b"\n")):
@@ -90,7 +113,8 @@ class Spool:
             except ValueError as error:
                 logger.warning("an event in %s is set aside: %s", path, error)
                 refused.append(line)
-        self._ingest.post(events)
+        await self._engine.loader.load({event["session"] for event in events})
+        self._engine.ingest.post(events)
         if refused:
             with open(path.with_suffix(".refused"), "wb", opener=open_private) as aside:
                 aside.write(b"\n".join([b"1 events", *refused]))

@@ -12,8 +12,8 @@ from zlib import crc32
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 5
-"""Raise it with any change to the schema, the digest or how a line is read."""
+CACHE_VERSION = 6
+"""Raise it with any change to the schema, the fold or how a line is read."""
 
 T = TypeVar("T")
 

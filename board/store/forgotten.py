@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from board.model.event import Event
+from board.model.event import Event, only, without
 from board.model.identity import HEADLESS, Identity
 from board.store.log import SessionLog
 from board.store.state_table import StateTable
@@ -50,7 +50,7 @@ class Forgotten(StateTable):
                 continue
             key = session_id, event.get("id")
             if "ts" in event and self._is_past(session_id, event["ts"]):
-                said.setdefault(session_id, {}).update((name, event[name]) for name in _SAID_ONCE if name in event)
+                said[session_id] = said.get(session_id, {}) | only(event, _SAID_ONCE)
             # One with no kind only adds to an event, which may be a forgotten one.
             elif (
                 event.keys() & {"kind", "running"}
@@ -58,7 +58,7 @@ class Forgotten(StateTable):
                 or ((log := log_of(session_id)) and log.find(event.get("id", "")))
             ):
                 # An agent makes its title from the forgotten part, and repeats it with every prompt.
-                event = {name: value for name, value in event.items() if name != "title"}
+                event = without(event, ["title"])
                 if session_id not in opened and not log_of(session_id):
                     event = self._introduced(said.get(session_id, {}) | event)
                 kept.append(event)
@@ -74,10 +74,12 @@ class Forgotten(StateTable):
         """How a session is resumed says nothing of who first opened it."""
         known = self.record(event["session"])
         if type(known.get("parent")) is str:
-            event = {"parent": known["parent"]} | event
+            event = {"parent": known["parent"], **event}
         if "agent" in event or "name" in event:
             return event
-        return event | {"agent": {"agent": HEADLESS}, "person": {"origin": "person"}}.get(str(known.get("who")), {})
+        if known.get("who") == "agent":
+            return event | {"agent": HEADLESS}
+        return event | {"origin": "person"} if known.get("who") == "person" else event
 
     def _adopt_subagents(self, events: Iterable[Event], log_of: LogOf) -> None:
         """For a subagent that had not been read yet when its parent was forgotten."""

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from board.model.event import Event
+from board.model.event import Event, only, without
 from board.store.forgotten import LogOf
 from board.store.log import SessionLog
 from board.store.state_table import StateTable
@@ -57,7 +57,7 @@ class Joins(StateTable):
             key = row, event.get("id")
             if event.get("removed") or key in unheard or _is_unheard(event, until, log_of(row)):
                 unheard.add(key)
-                kept.append({name: event[name] for name in event if name not in _OF_THE_OPENER} | {"session": row})
+                kept.append(without(event, _OF_THE_OPENER) | {"session": row})
             elif "usage" in event:
                 kept.append(_tokens_of(event) | {"session": row})
                 counted.add(row)
@@ -107,9 +107,9 @@ def _is_unheard(event: Event, until: object, log: SessionLog | None) -> bool:
 
 def _tokens_of(event: Event) -> Event:
     if event.get("kind") == "usage":
-        return {name: event[name] for name in event if name not in _OF_THE_OPENER}
-    tokens = {name: event[name] for name in ("id", "ts", "usage") if name in event} | {"kind": "usage"}
+        return without(event, _OF_THE_OPENER)
+    tokens = only(event, ("id", "ts", "usage")) | {"kind": "usage"}
     if event.get("facts", {}).get("copied"):
         tokens["facts"] = {"copied": True}
     # It rode on a part of the conversation, so its model is the one that is really answering.
-    return tokens | ({"model": event["usage"]["model"]} if "model" in event["usage"] else {})
+    return tokens | {"model": event["usage"]["model"]} if "model" in event["usage"] else tokens

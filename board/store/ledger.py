@@ -1,11 +1,14 @@
 """Tokens and cost. Every event's usage is a claim; of the claims to one request, only the largest is counted."""
 
+import asyncio
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import repeat
 from operator import add, neg
 from typing import Any, NamedTuple
+
+import msgspec
 
 from board.model.event import Event
 from board.model.fields import TOKEN_FIELDS
@@ -19,6 +22,7 @@ SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 _NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
 _DEAREST_REQUEST = 10**6
 _MOST_PENDING = 256
+_LINES_A_SLICE = 512
 _TOKEN_COUNTS = (*TOKEN_FIELDS, "cacheWrite1h")
 _CONTESTED = """
 SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
@@ -75,6 +79,7 @@ class _Claim(NamedTuple):
     copied: bool
     cost: int | None = None
     counted: bool = False
+    """False until it is priced. In the cache, false for a smaller claim to the same request."""
 
     @property
     def size(self) -> int:
@@ -90,7 +95,56 @@ _Changes = defaultdict[tuple[str, str, int], list[Iterable[int]]]
 """What to add to the tally of a session, a model and a slot."""
 
 
+class _Slice(NamedTuple):
+    """Some of a log's claims. They replace all that the ledger holds for the seqs past `after` and up to `last`."""
+
+    after: int
+    last: int
+    claims: dict[int, _Claim | None]
+
+
+_SLICE = msgspec.msgpack.Decoder(_Slice)
+
+
+class PricedClaims(NamedTuple):
+    """A whole log's claims as a worker hands them over. The slices stay encoded until the ledger gets to each."""
+
+    lines: int
+    slices: list[bytes]
+
+
+class ClaimCollector:
+    """Takes the ledger's place while a worker folds one log."""
+
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+        self._claims: dict[int, _Claim | None] = {}
+        self._kept_lines = 0
+
+    def keep_up_to(self, line: int) -> None:
+        """The ledger already holds the claims of the lines up to this one."""
+        self._kept_lines = line
+
+    def note(self, session: str, seq: int, event: Event | None) -> None:
+        self._claims[seq] = _priced(_claim(session, seq, event), _requests_in(event), self._prices) if event else None
+
+    def forget(self, session: str, after: int = 0) -> None:
+        self._claims = {seq: claim for seq, claim in self._claims.items() if seq <= after}
+        self._kept_lines = min(self._kept_lines, after)
+
+    def priced(self, lines: int) -> PricedClaims:
+        starts = range(0, lines, _LINES_A_SLICE)
+        slices = [_Slice(max(start, self._kept_lines), min(start + _LINES_A_SLICE, lines), {}) for start in starts]
+        for seq, claim in self._claims.items():
+            slices[(seq - 1) // _LINES_A_SLICE].claims[seq] = claim
+        return PricedClaims(
+            lines, [msgspec.msgpack.encode(part) for part in slices if part.claims or part.after < part.last]
+        )
+
+
 class Ledger:
+    """Keeps the claims and their totals in the cache, and each session's totals by model in memory."""
+
     def __init__(self, cache: Cache, prices: Prices, on_change: Callable[[str], None]) -> None:
         self._cache = cache
         self._prices = prices
@@ -99,9 +153,12 @@ class Ledger:
         """Each claim, and how many requests it sums up."""
         self._forgotten: dict[str, int] = {}
         self._tallies: dict[str, dict[str, Tally]] = {}
+        self.adopting: dict[str, set[int]] = {}
+        """The sessions whose claims `adopt` is still writing, each with the seqs that were noted anew meanwhile."""
         self.reload()
 
     def reload(self) -> None:
+        self.adopting = {}
         self._tallies = {}
         for session, model, *sums in self._cache.select(f"SELECT session, model, {_SUMS} FROM tallies GROUP BY 1, 2"):
             self._tallies.setdefault(session, {})[model] = Tally(*sums)
@@ -109,6 +166,8 @@ class Ledger:
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting the same again is harmless, so the ledger may run ahead of the cache."""
         self._pending[session, seq] = None if event is None else (_claim(session, seq, event), _requests_in(event))
+        if session in self.adopting:
+            self.adopting[session].add(seq)
         if len(self._pending) % (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING) == 0:
             self.settle()
 
@@ -116,6 +175,27 @@ class Ledger:
         """Withdraws the session's claims from the line past `after` on."""
         self._pending = {key: claim for key, claim in self._pending.items() if key[0] != session or key[1] <= after}
         self._forgotten[session] = min(after, self._forgotten.get(session, after))
+        if not after:
+            self.adopting.pop(session, None)
+
+    async def adopt(self, session: str, claims: PricedClaims) -> None:
+        """Writes a worker's claims a slice at a time. Await it straight after restoring the log that they are from."""
+        self.forget(session, after=claims.lines)
+        self.adopting[session] = noted_since = set[int]()
+        for encoded in claims.slices:
+            after, last, given = _SLICE.decode(encoded)
+            query = "SELECT seq FROM claims WHERE session = ? AND seq > ? AND seq <= ?"
+            outdated = [seq for (seq,) in self._cache.select(query, session, after, last)]
+            outdated += [seq for owner, seq in self._pending if owner == session and after < seq <= last]
+            for seq, claim in (dict.fromkeys(outdated) | given).items():
+                if seq not in noted_since:
+                    self._pending[session, seq] = (claim, 1) if claim else None
+            if len(self._pending) >= (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING):
+                self.settle()
+                await asyncio.sleep(0)
+                if self.adopting.get(session) is not noted_since:
+                    return  # the session was forgotten, or its log is being read anew
+        del self.adopting[session]
 
     def sessions(self) -> list[str]:
         return list(self._tallies)
@@ -170,7 +250,8 @@ class Ledger:
             withdrawn.update(db.execute(query, (session, str(noted_seqs))))
         old = [_Claim(*row) for row in withdrawn]
         db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
-        new = [self._priced(*noted) for noted in self._pending.values() if noted]
+        noted = filter(None, self._pending.values())
+        new = [claim if claim.counted else _priced(claim, requests, self._prices) for claim, requests in noted]
         db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(_Claim._fields))})", new)
         for claim in old:
             if claim.counted:
@@ -179,12 +260,6 @@ class Ledger:
             _change(changes, claim, counted=True)
         requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
         return {request for (request,) in db.execute(_CONTESTED, (requests,))}
-
-    def _priced(self, claim: _Claim, requests: int) -> _Claim:
-        cost = claim.stated_cost
-        if cost is None:
-            cost = self._prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts, requests)
-        return _Claim(*claim[:-2], None if cost is None else round(min(cost, _DEAREST_REQUEST) * _NANO), True)
 
     def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
         claims = [_Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
@@ -203,6 +278,13 @@ def _claim(session: str, seq: int, event: Event) -> _Claim:
     tokens = Tokens._make(map(usage.get, _TOKEN_COUNTS, repeat(0)))
     copied = event.get("facts", {}).get("copied", False)
     return _Claim(session, seq, usage.get("request"), model, event["ts"], *tokens, usage.get("cost"), copied)
+
+
+def _priced(claim: _Claim, requests: int, prices: Prices) -> _Claim:
+    cost = claim.stated_cost
+    if cost is None:
+        cost = prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts, requests)
+    return _Claim(*claim[:-2], None if cost is None else round(min(cost, _DEAREST_REQUEST) * _NANO), True)
 
 
 def _requests_in(event: Event) -> int:

@@ -1,5 +1,6 @@
 """One session's log, folded. Lines just written and lines read from disk go through the same `_fold`."""
 
+import contextlib
 import logging
 import os
 import time
@@ -11,16 +12,16 @@ import msgspec
 
 from board.model.event import Event
 from board.model.masking import Masker
-from board.model.revision import Versions, first_version, merge, next_version
+from board.model.revision import Versions, first_version, next_version, revised
 from board.model.state import SessionState
 from board.store.cache import Cache
-from board.store.ledger import Ledger
+from board.store.ledger import ClaimCollector, Ledger
 from board.store.lines import Line, whole_lines
 from board.store.log_lines import parse_line, read_versions
 from board.store.logfile import Appended, FilePosition, LogChanged, read_line, reading
 from board.store.stats import SessionStats, compute_stats
 from board.store.timeline import Timeline
-from board.system.files import FileStamp
+from board.system.files import FileStamp, stamp_of
 
 logger = logging.getLogger(__name__)
 
@@ -55,20 +56,32 @@ class _Chain(NamedTuple):
     versions: Versions
 
 
+class LogSnapshot(NamedTuple):
+    """A folded log, encoded as the cache keeps it and as workers exchange it."""
+
+    summary: bytes
+    timeline: bytes
+
+
 class LogContext(NamedTuple):
+    """What every log shares. In a worker there is no cache, and the claims are only collected."""
+
     masker: Masker
-    cache: Cache
-    ledger: Ledger
+    cache: Cache | None
+    ledger: Ledger | ClaimCollector
+
+
+decode_summary = msgspec.msgpack.Decoder(LogSummary).decode
 
 
 class SessionLog:
-    def __init__(self, path: str, summary: LogSummary, stores: LogContext) -> None:
+    def __init__(self, path: str, summary: LogSummary, context: LogContext) -> None:
         self.path = path
         self.summary = summary
         self.unsaved = False
         self.last_used = 0.0
         self.read_error: str | None = None
-        self._stores = stores
+        self._context = context
         self._timeline: Timeline | None = None
         self._long_chains: dict[tuple[int, bool], _Chain] = {}
 
@@ -83,6 +96,10 @@ class SessionLog:
             self.summary.stats = compute_stats(self.timeline())
         return self.summary.stats
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._timeline is not None
+
     def is_current(self) -> bool:
         try:
             status = os.stat(self.path)
@@ -92,12 +109,23 @@ class SessionLog:
             return False
         return self.summary.position.stamp == (status.st_ino, status.st_size, status.st_mtime_ns)
 
+    def unread_bytes(self) -> int:
+        """About how much `catch_up` would have to read."""
+        # Loading an empty timeline would withdraw all of the session's claims at once, which is slow for a long log.
+        if self._timeline is None and self.summary.position.offset and not self._load_timeline():
+            self.distrust()
+        now, position = stamp_of(self.path), self.summary.position
+        if now is None or now == position.stamp:
+            return 0
+        has_grown = now.inode == position.stamp.inode and now.size > max(position.stamp.size, position.offset - 1)
+        return now.size - position.offset if has_grown else now.size
+
     def catch_up(self, deadline: float | None = None) -> bool:
         """Folds what is new on disk. False if the monotonic deadline came first."""
         self.unsaved = True
         self.read_error = None
         try:
-            with reading(self.path) as (file, stamp):
+            with self._open() as (file, stamp):
                 return self._fold_file(file, stamp, deadline)
         except OSError as error:
             self.reset()
@@ -105,7 +133,7 @@ class SessionLog:
             return True
 
     def reset(self) -> None:
-        self._stores.ledger.forget(self.summary.session_id)
+        self._context.ledger.forget(self.summary.session_id)
         self.summary = LogSummary(self.summary.session_id)
         self._timeline = Timeline()
         self._long_chains = {}
@@ -118,15 +146,23 @@ class SessionLog:
     def timeline(self) -> Timeline:
         """Reads the log again if the cache has lost it."""
         if self._timeline is None and not self._load_timeline():
+            self.reset()
             self.catch_up()
         assert self._timeline is not None
         self.last_used = time.monotonic()
         return self._timeline
 
-    def snapshot(self) -> tuple[str, bytes, bytes]:
+    def snapshot(self) -> LogSnapshot:
         timeline = self.timeline().to_bytes()
         self.summary.stats = self.stats
-        return self.path, msgspec.msgpack.encode(self.summary), timeline
+        return LogSnapshot(msgspec.msgpack.encode(self.summary), timeline)
+
+    def restore(self, snapshot: LogSnapshot) -> None:
+        """Takes over what another process has folded. The caller passes the claims to the ledger."""
+        self.summary = decode_summary(snapshot.summary)
+        self._timeline = Timeline.from_bytes(snapshot.timeline)
+        self._long_chains = {}
+        self.last_used, self.unsaved, self.read_error = time.monotonic(), True, None
 
     def unload(self) -> None:
         self._timeline = None
@@ -158,13 +194,17 @@ class SessionLog:
         versions = self.versions_of(event_id)
         return versions.current if versions else None
 
+    def with_stem(self, stem: str) -> list[Event]:
+        """The events whose ids have this stem, in the order in which they were stored. Removed ones are left out."""
+        return self.read(self.timeline().with_stem(stem))
+
     def read(self, seqs: Sequence[int]) -> list[Event]:
         """Whole events, revisions applied, each with its `seq`."""
         timeline = self.timeline()
         if not seqs:
             return []
-        with reading(self.path) as (file, _):
-            return [{"seq": seq} | self._read_versions(file, timeline, seq).versions.current for seq in seqs]
+        with self._open() as (file, _):
+            return [{"seq": seq, **self._read_versions(file, timeline, seq).versions.current} for seq in seqs]
 
     def page(self, limit: int, before: int | None = None, around: int | None = None) -> Page:
         """Raises KeyError if no event has the seq `around`."""
@@ -191,33 +231,37 @@ class SessionLog:
         if cursor == self.cursor():
             return []
         stored: list[tuple[str, Event | None]] = []
-        with reading(self.path) as (file, _):
+        with self._open() as (file, _):
             if _checksum(file, timeline, int(number)) != checksum:
                 return None
             for line in range(int(number) + 1, min(int(number) + limit, timeline.lines) + 1):
                 seq = timeline.seqs[line]
-                event = {"seq": seq} | self._read_versions(file, timeline, seq, line).versions.current if seq else None
+                event: Event | None = None
+                if seq:
+                    event = {"seq": seq, **self._read_versions(file, timeline, seq, line).versions.current}
                 stored.append((f"{line}-{_checksum(file, timeline, line)}", event))
                 if timeline.ends[line] - timeline.ends[int(number)] > _MOST_BYTES_AT_ONCE:
                     break  # a reader that has stalled keeps all of this in memory
         return stored
 
+    def _open(self) -> contextlib.AbstractContextManager[tuple[IO[bytes], FileStamp]]:
+        return reading(self.path)
+
     def _load_timeline(self) -> bool:
-        position = self.summary.position
-        saved = self._stores.cache.timeline(self.path) if position.offset else None
-        self._timeline = Timeline.from_bytes(saved) if saved else None
-        if self._timeline is not None and self._timeline.ends[-1] == position.offset:
-            # The ledger may have seen lines that a power cut then took from the log.
-            self._stores.ledger.forget(self.summary.session_id, after=self._timeline.lines)
-            return True
-        self.reset()
-        return position.offset == 0
+        """False if the cache has no timeline that fits the summary."""
+        cache, offset = self._context.cache, self.summary.position.offset
+        saved = cache.timeline(self.path) if cache and offset else None
+        timeline = Timeline.from_bytes(saved) if saved else Timeline()
+        if timeline.ends[-1] != offset:
+            return False
+        self._timeline = timeline
+        # The ledger may have seen lines that a power cut then took from the log.
+        self._context.ledger.forget(self.summary.session_id, after=timeline.lines)
+        return True
 
     def _fold_file(self, file: IO[bytes], stamp: FileStamp, deadline: float | None) -> bool:
-        if not self.summary.position.fits(file, stamp):
+        if not self.summary.position.fits(file, stamp) or (self._timeline is None and not self._load_timeline()):
             self.reset()
-        elif self._timeline is None:
-            self._load_timeline()
         timeline, position = self.timeline(), self.summary.position
         file.seek(position.offset)
         for line in whole_lines(file):
@@ -231,7 +275,7 @@ class SessionLog:
         return True
 
     def _fold_line(self, timeline: Timeline, line: Line) -> None:
-        event, problem = parse_line(line.data, self.summary.session_id, self._stores.masker)
+        event, problem = parse_line(line.data, self.summary.session_id, self._context.masker)
         if event is not None and "ts" not in event and not ("id" in event and timeline.seq_of(event["id"])):
             event, problem = None, "'ts' is missing"
         if problem:
@@ -245,7 +289,7 @@ class SessionLog:
             self._fold(timeline, event, line.length)
 
     def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
-        state, masker = self.summary.state, self._stores.masker
+        state, masker = self.summary.state, self._context.masker
         seq = timeline.seq_of(line["id"]) if "id" in line else None
         if seq is None:
             old = None
@@ -254,29 +298,33 @@ class SessionLog:
         else:
             last_line, versions = self._versions(timeline, seq)
             old = versions.current
-            timeline.add_revision(length, last_line)
-            new = merge(old, next_version(line, old, masker))
+            timeline.add_revision(length, last_line, line["facts"].get("sourceId") if "facts" in line else None)
+            new = revised(old, next_version(line, old, masker))
         shown = None if new.get("removed") else new
         was_shown = None if old is None or old.get("removed") else old
         if was_shown:
             timeline.hide(seq, was_shown)
         if shown:
             timeline.show(seq, shown)
+        if "id" in new:
+            timeline.note_stem(seq, new)
         self.summary.stats = None
         if was_shown:
             state.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))
         elif shown:
             state.add(seq, shown)
         if "usage" in new:
-            self._stores.ledger.note(self.summary.session_id, seq, shown)
+            self._context.ledger.note(self.summary.session_id, seq, shown)
+        elif old and "usage" in old:
+            self._context.ledger.note(self.summary.session_id, seq, None)
 
     def _walk(self, timeline: Timeline, newest_first: bool) -> Iterator[tuple[int, Event]]:
-        with reading(self.path) as (file, _):
+        with self._open() as (file, _):
             for seq in reversed(timeline.order) if newest_first else timeline.order:
                 yield seq, self._read_versions(file, timeline, seq).versions.current
 
     def _versions(self, timeline: Timeline, seq: int) -> _Chain:
-        with reading(self.path) as (file, _):
+        with self._open() as (file, _):
             return self._read_versions(file, timeline, seq)
 
     def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> _Chain:
@@ -288,7 +336,7 @@ class SessionLog:
         while 0 < (following := timeline.next_versions[line] if line else seq) <= up_to:
             spans.append(timeline.span(line := following))
         try:
-            chain = _Chain(line, read_versions(file, spans, self.summary.session_id, self._stores.masker, versions))
+            chain = _Chain(line, read_versions(file, spans, self.summary.session_id, self._context.masker, versions))
         except LogChanged:
             self.reset()
             raise

@@ -26,6 +26,10 @@ class Home:
         return self.root / "cache"
 
     @property
+    def parser_states(self) -> Path:
+        return self.cache / "translators"
+
+    @property
     def state(self) -> Path:
         return self.root / "state"
 

@@ -11,6 +11,7 @@ from anyio import to_thread
 from watchfiles import Change
 from watchfiles._rust_notify import RustNotify
 
+from board.model.finding import Finding
 from board.system.beat import next_beat
 from board.system.files import stamp_of
 
@@ -46,6 +47,12 @@ class Watch:
     def rest(self, seconds: float) -> None:
         """Takes no notices for a while, and then sweeps. A notice of one's own write costs a third of that write."""
         self._resting_until = time.monotonic() + seconds
+
+    def findings(self) -> list[Finding]:
+        if self.polling_because is None:
+            return []
+        mend = "On Linux, raise fs.inotify.max_user_watches and max_user_instances, then restart the board."
+        return [Finding("problem", f"{self.folder} is polled, so updates lag: {self.polling_because}", mend)]
 
     def stop(self) -> None:
         self._stop.set()

@@ -52,7 +52,7 @@ async def ask_for_claude(request: Request) -> Response:
     payload = await read_body(request.scope, request.receive)
     if caller_of(request).name != OWNER:
         return Response(status_code=204)
-    delivery, events = daemon.hooks.receive("claude", payload, request.headers.get("board-hook", ""))
+    delivery, events = await daemon.hooks.deliver("claude", payload, request.headers.get("board-hook", ""))
     wait = next((event for event in events if event.get("kind") == "wait"), None)
     if wait is None or delivery.payload["hook_event_name"] != "PermissionRequest":
         return Response(status_code=204)

@@ -26,6 +26,7 @@ class PostEvents:
         try:
             events = events_in(await read_body(scope, receive), daemon.registry.masker)
             store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
+            await daemon.loader.load({event["session"] for event in events})
             if host := other_machine(scope):
                 name_host(events, host, daemon.registry)
             receipt = store(events)
@@ -44,10 +45,10 @@ class PostEvents:
 async def post_hook(request: Request) -> Response:
     daemon = daemon_of(request)
     cli = request.path_params["cli"]
-    if cli not in daemon.hooks.clis:
-        raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.clis)} only")
+    if cli not in daemon.hooks.handlers:
+        raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.handlers)} only")
     body = await read_body(request.scope, request.receive)
-    daemon.hooks.receive(cli, body, request.headers.get("board-hook", ""))
+    await daemon.hooks.deliver(cli, body, request.headers.get("board-hook", ""))
     if daemon.options.fsync_always:
         await daemon.sync()
     return Response(status_code=204)

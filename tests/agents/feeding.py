@@ -25,7 +25,7 @@ def install_transcripts(name, user_home):
 
 def send_hooks(engine, *payloads, **context):
     """With `context`, as the board's own hook sends them."""
-    hooks = Hooks(AGENTS, engine.registry, engine.ingest)
+    hooks = Hooks(AGENTS, engine.parts)
     for payload in payloads:
         engine.now += 1
         header = urlencode({"at": engine.now} | context) if context else ""

@@ -37,7 +37,7 @@ class Recording:
 
 def deliver(engine, cli, payload, **context):
     header = urlencode({"at": payload.get("at", engine.now)} | context)
-    Hooks(AGENTS, engine.registry, engine.ingest).receive(cli, json.dumps(payload).encode(), header)
+    Hooks(AGENTS, engine.parts).receive(cli, json.dumps(payload).encode(), header)
 
 
 def read_lines(engine, cli, path, *lines):

@@ -70,10 +70,8 @@ def play_live(recording, engine, folder):
             str(path), recording.source.files.parser, *positions.get(path, (ReadOffset(), None)), Masking()
         )
         # As the cache keeps it between reads.
-        translator = msgspec.json.decode(
-            msgspec.json.encode(part.bookmark.translator), type=recording.source.files.parser
-        )
-        positions[path] = part.cursor, part.bookmark._replace(translator=translator)
+        translator = msgspec.json.decode(msgspec.json.encode(part.state.parser), type=recording.source.files.parser)
+        positions[path] = part.offset, part.state._replace(parser=translator)
         engine.ingest.merge(part.events)
 
 

@@ -29,13 +29,23 @@ def test_time_usage_and_model_may_go_back(engine):
         assert (row["count"], row["last"], row["usage"]["input"], row["chip"]) == (1, ts, tokens, model)
 
 
-@pytest.mark.parametrize("more", [{"ok": True}, {"facts": {"pending": True, "outcome": "done"}}])
+@pytest.mark.parametrize(
+    "more", [{"ok": True}, {"usage": {"input": 5, "model": "m"}}, {"facts": {"pending": True, "outcome": "done"}}]
+)
 def test_a_field_can_be_taken_away(engine, more):
     call = {"ts": 10, "kind": "tool", "summary": "call", "facts": {"pending": True}}
-    for successor in ("a~2", "a~3"):
+    for how in RESTARTS:
         restate(engine, call | more)
-        assert [restate(engine, call), restate(engine, call)] == [2, 0]
-        (shown,) = engine.restart().events()
-        assert shown == call | {"session": "s", "id": successor, "seq": shown["seq"]}
+        assert [restate(engine, call), restate(engine, call)] == [1, 0]
+        (shown,) = engine.restart(how).events()
+        assert shown == call | {"session": "s", "id": "a", "seq": 1}
+        assert engine.row()["usage"]["input"] == 0
     restate(engine, {"removed": True})
     assert engine.events() == []
+
+
+def test_an_event_that_the_first_release_stored_anew_is_revised_under_its_latest_id(engine):
+    call = {"session": "s", "ts": 10, "kind": "tool", "summary": "call"}
+    engine.send(call | {"id": "a", "removed": True}, call | {"id": "a~2", "removed": True}, call | {"id": "a~3"})
+    assert [restate(engine, call), restate(engine, call | {"ok": True})] == [0, 1]
+    assert [(event["id"], event["ok"]) for event in engine.events()] == [("a~3", True)]

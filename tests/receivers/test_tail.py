@@ -9,12 +9,10 @@ import time
 import psutil
 import pytest
 
-from board.model.masking import Masker
 from board.receivers.tail.parser_states import ParserStates
 from board.receivers.tail.reader import ReadOffset, read_part
 from board.system import watch
 from board.system.config import Masking
-from board.system.home import Home
 from tests.agents.feeding import CLAUDE, RECORDINGS, install_transcripts, line, tool_use
 from tests.benchmarks.corpus import make_corpus
 from tests.support import eventually, json_lines
@@ -102,20 +100,21 @@ def test_following_can_be_limited_by_age_or_turned_off(daemon):
         daemon.stop()
 
 
-def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path):
+def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path, engine):
     path = make_corpus(tmp_path, sessions=1, lines=3000)[0]
     with path.open("a") as file:
         task = tool_use("t", "Agent", prompt="use postgres://demo:fakepass1@db.test/x")
         file.write(json_lines(line("assistant", task, 1, sessionId=path.stem)))
-    cursor, bookmark, is_last = ReadOffset(), None, False
-    while not is_last:
-        _, cursor, bookmark, is_last = read_part(str(path), CLAUDE.files.parser, cursor, bookmark, Masking())
-    ParserStates(Home(tmp_path), Masker()).put(str(path), bookmark, may_save=True)
-    assert [b"fakepass1" in saved.read_bytes() for saved in (tmp_path / "cache/translators").iterdir()] == [False]
+    whole = read_part(str(path), CLAUDE.files.parser, ReadOffset(), None, Masking(), most_bytes=10**9)
+    states = ParserStates(engine.parts, CLAUDE.files.parser, 1)
+    states.put(str(path), whole.state, [path.stem])
+    engine.run(states.save())
+    assert [b"fakepass1" in saved.read_bytes() for saved in engine.home.parser_states.iterdir()] == [False]
     with path.open("a") as file:
         file.write(prompts("new", session=path.stem))
-    saved = ParserStates(Home(tmp_path), Masker()).take(str(path), CLAUDE.files.parser)
-    part = read_part(str(path), CLAUDE.files.parser, cursor, saved, Masking())
+    assert ParserStates(engine.parts, CLAUDE.files.parser, 2).take(str(path)) is None
+    saved = ParserStates(engine.parts, CLAUDE.files.parser, 1).take(str(path))
+    part = read_part(str(path), CLAUDE.files.parser, whole.offset, saved, Masking())
     assert (part.is_last, part.events[-1]["detail"]) == (True, "new")
 
 

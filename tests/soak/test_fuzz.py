@@ -65,7 +65,7 @@ def translated(cli, path, lines):
     while not is_last:
         part, *place, is_last = read_part(str(path), kind, *place, Masking())
         events += part
-    msgspec.json.decode(msgspec.json.encode(place[1].translator), type=kind)  # as the cache keeps it
+    msgspec.json.decode(msgspec.json.encode(place[1].parser), type=kind)  # as the cache keeps it
     return events
 
 

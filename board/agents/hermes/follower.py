@@ -18,7 +18,7 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.model.jsontext import without_surrogates
 from board.model.text import counted
-from board.receivers.tail.receiver import Progress
+from board.receivers.backlog import Progress
 from board.store.state_table import StateTable
 from board.system.beat import next_beat
 from board.system.watch import Watch

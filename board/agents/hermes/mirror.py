@@ -7,7 +7,7 @@ from board.agents.hermes.timeline import ID_PREFIX, Shown
 from board.engine.ingest import Ingest
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.model.restatement import stated_id
+from board.model.revision import stated_id
 from board.store.logfile import LogChanged
 
 _MOST_HELD = 32

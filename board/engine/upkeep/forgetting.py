@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Collection, Iterable, Sequence, Set
+from typing import Protocol
 
 from board.engine.ingest import NotStored
 from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex
 from board.engine.session import Session
 from board.engine.upkeep.pruning import Prunable, choose
-from board.receivers.driven.sessions import DrivenSessions
-from board.receivers.spool import Spool
-from board.receivers.tail.parser_states import drop_saved_bookmarks
 from board.store.forgotten import entry
 from board.system.config import Retention
 from board.system.files import sync_to_disk
@@ -22,6 +21,26 @@ SCRUB_DRAFT = ".scrub-draft"
 
 _PRUNED_SECONDS = 3600
 """Past a pruned session's last event. What its agent recorded later is work that the board has not read yet."""
+
+
+class Spool(Protocol):
+    """What forgetting needs of `receivers/spool.py`."""
+
+    async def drain(self) -> None: ...
+
+    def drop_refused(self, session_ids: Collection[str]) -> None: ...
+
+
+class DrivenSessions(Protocol):
+    """What forgetting needs of `receivers/driven`."""
+
+    def open_ids(self) -> Set[str]: ...
+
+    async def close_among(self, session_ids: Collection[str]) -> None: ...
+
+    def drop(self, session_ids: Collection[str]) -> None: ...
+
+    async def delete_folders(self, session_ids: Collection[str]) -> None: ...
 
 
 class Forgetter:
@@ -78,7 +97,8 @@ class Forgetter:
 
     async def wipe_caches(self) -> None:
         """Of what is no longer in the logs."""
-        drop_saved_bookmarks(self._home)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            shutil.rmtree(self._home.parser_states)  # a parser remembers titles and the input of open calls
         self._registry.ledger.settle()
         await self._registry.cache.wipe_free_space()
 

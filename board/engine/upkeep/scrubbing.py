@@ -113,11 +113,11 @@ class Scrubber:
                 self._carry_over(old, str(self._draft))
                 os.replace(self._draft, path)
                 self._carry_over(old, path)
+                self._loader.notice(session)
                 await asyncio.sleep(_GRACE_SECONDS)
                 self._carry_over(old, path)
-            while not self._registry.read_log(session, time.monotonic() + 0.01):
-                await asyncio.sleep(0)
-            self._registry.changed(session)
+            await self._loader.load([session.id])
+            self._registry.open(session.id)
         return lines
 
     def _carry_over(self, old: IO[bytes], path: str) -> None:

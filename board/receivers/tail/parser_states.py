@@ -1,65 +1,79 @@
-"""Keeps translators between reads, so that a few bytes appended to a long transcript cost a few bytes' work."""
+"""Keeps parsers between reads, so that a few bytes appended to a long transcript cost a few bytes' work."""
 
 import contextlib
 import hashlib
 import os
-import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 
 from board import __version__
 from board.agents.shared.transcripts import LineParser
-from board.model.masking import Masker
+from board.engine.building import masker_for
+from board.engine.engine import Engine
 from board.receivers.tail.reader import ParserState
 from board.store.logfile import FilePosition
+from board.system.config import Masking
 from board.system.files import write_whole
-from board.system.home import Home
+from board.system.workers import WorkerDied
 
-_FOLDER = "translators"
 _MOST_IN_MEMORY = 64
 _SAVED_EVERY_BYTES = 2 << 20
 
 
-def drop_saved_bookmarks(home: Home) -> None:
-    """A translator remembers titles and the input of open calls."""
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        shutil.rmtree(home.cache / _FOLDER)
-
-
 class ParserStates:
-    """A lost one costs only time: the translator reads the stored part of its file again, and gives nothing."""
+    """One agent's parsers: the latest in memory, and those of long transcripts in `cache/`. Losing one costs time."""
 
-    def __init__(self, home: Home, masker: Masker) -> None:
-        self._folder = home.cache / _FOLDER
-        self._masker = masker
-        self._held: dict[str, ParserState] = {}
+    def __init__(self, engine: Engine, parser: type[LineParser], parser_version: int) -> None:
+        self._engine = engine
+        self._parser = parser
+        self._parser_version = parser_version
+        self._in_memory: dict[str, ParserState] = {}
         self._saved_at: dict[str, int] = {}
+        self._to_save: dict[str, tuple[bytes, Collection[str]]] = {}
 
     def offset(self, path: str) -> int:
-        return self._held[path].position.offset if path in self._held else 0
+        return self._in_memory[path].position.offset if path in self._in_memory else 0
 
-    def take(self, path: str, kind: type[LineParser]) -> ParserState | None:
-        """It is handed over, since reading moves it on: put it back only once its events are stored."""
-        if path in self._held:
-            return self._held.pop(path)
+    def take(self, path: str) -> ParserState | None:
+        """Reading changes the state, so the caller puts it back only once the events are stored."""
+        if path in self._in_memory:
+            return self._in_memory.pop(path)
         try:
-            translator, position = msgspec.msgpack.decode(self._file(path).read_bytes())
-            return ParserState(msgspec.convert(translator, kind), msgspec.convert(position, FilePosition))
+            parser, position = msgspec.msgpack.decode(self._file(path).read_bytes())
+            return ParserState(msgspec.convert(parser, self._parser), msgspec.convert(position, FilePosition))
         except (OSError, ValueError, TypeError):
             return None
 
-    def put(self, path: str, bookmark: ParserState, *, may_save: bool) -> None:
-        self._held[path] = bookmark
-        if len(self._held) > _MOST_IN_MEMORY:
-            del self._held[next(iter(self._held))]
-        offset = bookmark.position.offset
-        if may_save and abs(offset - self._saved_at.get(path, 0)) >= _SAVED_EVERY_BYTES:
+    def put(self, path: str, state: ParserState, session_ids: Collection[str]) -> None:
+        """`session_ids` are those that the last read gave events for. With none, the state is not saved."""
+        self._in_memory[path] = state
+        if len(self._in_memory) > _MOST_IN_MEMORY:
+            del self._in_memory[next(iter(self._in_memory))]
+        offset = state.position.offset
+        if session_ids and abs(offset - self._saved_at.get(path, 0)) >= _SAVED_EVERY_BYTES:
             self._saved_at[path] = offset
-            with contextlib.suppress(OSError, ValueError, OverflowError, RecursionError):
-                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                masked = self._masker.value(msgspec.json.decode(msgspec.json.encode(bookmark.translator)))
-                write_whole(self._file(path), msgspec.msgpack.encode((masked, bookmark.position)))
+            with contextlib.suppress(ValueError, OverflowError, RecursionError):
+                self._to_save[path] = msgspec.json.encode(state), session_ids
+
+    async def save(self) -> None:
+        """A parser remembers titles and the input of open calls. Masking those takes long, so a worker does it."""
+        engine = self._engine
+        while self._to_save:
+            path, (encoded, session_ids) = self._to_save.popitem()
+            with contextlib.suppress(OSError, WorkerDied, ValueError, OverflowError, RecursionError):
+                masked = await engine.workers.run(_masked, encoded, engine.config.masking)
+                # The parser of a session that was forgotten and resumed still knows some of its past.
+                if not any(session_id in engine.registry.marks.forgotten for session_id in session_ids):
+                    engine.home.parser_states.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    write_whole(self._file(path), masked)
 
     def _file(self, path: str) -> Path:
-        return self._folder / hashlib.sha256(os.fsencode(f"{__version__} {path}")).hexdigest()[:32]
+        name = hashlib.sha256(os.fsencode(f"{__version__} {self._parser_version} {path}")).hexdigest()[:32]
+        return self._engine.home.parser_states / name
+
+
+def _masked(state: bytes, masking: Masking) -> bytes:
+    parser, position = msgspec.json.decode(state)
+    return msgspec.msgpack.encode((masker_for(masking).value(parser), position))

@@ -1,26 +1,33 @@
-"""Reads a part of one transcript into clean events. It touches nothing of the board's, so a worker can run it."""
+"""Reads a transcript into clean events, or into finished sessions. It writes nothing, so a worker can run it."""
 
-import functools
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from typing import IO, NamedTuple
 
 import msgspec
 
 from board.agents.shared.transcripts import LineParser, NotUnderstood
+from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path, masker_for
+from board.engine.change import MERGED, REREAD
 from board.model.cleaning import clean
 from board.model.event import Event
 from board.model.jsontext import NotJSON, decode
 from board.model.masking import Masker
 from board.model.revision import best_of
 from board.receivers.tail.packing import is_packed, unpacked
+from board.receivers.tail.reread import reconciled
 from board.store.lines import salvage, whole_lines
 from board.store.logfile import FilePosition
 from board.system.config import Masking
-from board.system.files import FileStamp
+from board.system.files import FileStamp, stamp_of
 
 _PART_BYTES = 1 << 20
 _PACKED_PART_BYTES = 16 << 20  # each part unpacks all that lies before it
+_FIRST_PART_BYTES = 128 << 20
 _MOST_REASONS = 20
+_FEW_EVENTS = 16
+_LOG_BYTES_AN_EVENT = 8192
+"""Folding this much of an existing log costs a worker about what storing one event costs the daemon, several times."""
 
 
 class ReadOffset(msgspec.Struct, array_like=True):
@@ -29,41 +36,85 @@ class ReadOffset(msgspec.Struct, array_like=True):
     position: FilePosition = msgspec.field(default_factory=FilePosition)
     skipped: dict[str, int] = {}
     """How many lines were passed over, by reason."""
+    parser_version: int = 1
 
 
 class ParserState(NamedTuple):
-    """A translator, and how far it has read. It is behind the cursor while it regains what it knew."""
+    """A parser, and how far it has read.
 
-    translator: LineParser
+    If the saved state is lost, a new parser replays the file up to the read offset, and emits nothing until then.
+    """
+
+    parser: LineParser
     position: FilePosition
 
 
 class Part(NamedTuple):
     events: list[Event]
-    cursor: ReadOffset
-    bookmark: ParserState
+    offset: ReadOffset
+    state: ParserState
     is_last: bool
 
 
 def read_part(
-    path: str, kind: type[LineParser], cursor: ReadOffset, bookmark: ParserState | None, masking: Masking
+    path: str,
+    parser: type[LineParser],
+    offset: ReadOffset,
+    state: ParserState | None,
+    masking: Masking,
+    most_bytes: float | None = None,
 ) -> Part:
     """A file that was cut or replaced is read from its start, which stable ids make harmless."""
     with unpacked(path) as (file, stamp):
-        if not _fits(cursor.position, path, file, stamp):
-            cursor, bookmark = ReadOffset(), None
+        if not _fits(offset.position, path, file, stamp):
+            offset, state = ReadOffset(), None
         if (
-            bookmark is None
-            or bookmark.position.offset > cursor.position.offset
-            or not _fits(bookmark.position, path, file, stamp)
+            state is None
+            or state.position.offset > offset.position.offset
+            or not _fits(state.position, path, file, stamp)
         ):
-            bookmark = ParserState(kind(path), FilePosition())
-        translation = _Translation(bookmark.translator, _masker(masking), cursor)
-        is_last = translation.read(file, bookmark.position, _PACKED_PART_BYTES if is_packed(path) else _PART_BYTES)
-    bookmark.position.stamp = stamp if is_last else stamp._replace(size=-1)
-    if bookmark.position.offset >= cursor.position.offset:
-        cursor = ReadOffset(msgspec.structs.replace(bookmark.position), dict(translation.skipped))
-    return Part(list(translation.events.values()), cursor, bookmark, is_last)
+            state = ParserState(parser(path), FilePosition())
+        reading = _Reading(state.parser, masker_for(masking), offset)
+        most_bytes = most_bytes or (_PACKED_PART_BYTES if is_packed(path) else _PART_BYTES)
+        is_last = reading.read(file, state.position, most_bytes)
+    state.position.stamp = stamp if is_last else stamp._replace(size=-1)
+    if state.position.offset >= offset.position.offset:
+        offset = ReadOffset(msgspec.structs.replace(state.position), dict(reading.skipped))
+    return Part(list(reading.events.values()), offset, state, is_last)
+
+
+def read_from_start(
+    path: str, parser: type[LineParser], settings: BuildSettings, is_reread: bool, may_build: bool
+) -> tuple[Part, list[BuiltSession]]:
+    """The sessions that were worth building, and a part that holds the other sessions' events.
+
+    A file that is read again is read whole, because a part of it could undo what a later line has said.
+    """
+    part = read_part(path, parser, ReadOffset(), None, settings.masking, math.inf if is_reread else _FIRST_PART_BYTES)
+    by_session: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in part.events:
+        by_session[event["session"]].append(event)
+    mode, built, rest = REREAD if is_reread else MERGED, [], []
+    for place, (session_id, events) in enumerate(by_session.items()):
+        # A transcript starts with its own session. Of a subagent it may say no more than that it began and ended.
+        is_own = place == 0
+        size = (stamp_of(log_path(session_id, settings)) or FileStamp()).size
+        is_worth_it = (is_own or len(events) > _FEW_EVENTS) and size <= len(events) * _LOG_BYTES_AN_EVENT
+        if not (is_worth_it or (is_own and is_reread)):
+            rest += events
+            continue
+        try:
+            builder = SessionBuilder(session_id, settings)
+        except OSError:
+            rest += events  # the daemon meets the same fault, and reports it
+            continue
+        if is_own and is_reread:
+            events = reconciled(events, builder.log, path)
+        if not may_build:
+            rest += builder.news_in(events, mode)
+        elif session := builder.build(events, mode):
+            built.append(session)
+    return part._replace(events=rest), built
 
 
 def _fits(position: FilePosition, path: str, file: IO[bytes], now: FileStamp) -> bool:
@@ -72,27 +123,30 @@ def _fits(position: FilePosition, path: str, file: IO[bytes], now: FileStamp) ->
     return position.fits(file, now)
 
 
-class _Translation:
-    def __init__(self, translator: LineParser, masker: Masker, cursor: ReadOffset) -> None:
-        self._translator = translator
+class _Reading:
+    """One run of a parser over some lines."""
+
+    def __init__(self, parser: LineParser, masker: Masker, offset: ReadOffset) -> None:
+        self._parser = parser
         self._masker = masker
-        self._stored_up_to = cursor.position.offset
-        self.skipped = Counter(cursor.skipped)
+        self._stored_up_to = offset.position.offset
+        self.skipped = Counter(offset.skipped)
         self.events: dict[tuple[str, str], Event] = {}
 
-    def read(self, file: IO[bytes], position: FilePosition, most_bytes: int) -> bool:
+    def read(self, file: IO[bytes], position: FilePosition, most_bytes: float) -> bool:
+        """False if it stopped before the end of the file."""
         end = position.offset + most_bytes
         file.seek(position.offset)
         for line in whole_lines(file):
             is_new = position.offset >= self._stored_up_to
-            if (reason := self._translate(line.data, is_new)) and is_new:
+            if (reason := self._parse(line.data, is_new)) and is_new:
                 self.skipped[reason if reason in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
             position.advance(*line)
             if position.offset >= end:
                 return False
         return True
 
-    def _translate(self, data: bytes | None, is_new: bool) -> str | None:
+    def _parse(self, data: bytes | None, is_new: bool) -> str | None:
         """Returns what was wrong with the line, if anything."""
         if data is None:
             return "longer than 128 MiB"
@@ -106,7 +160,7 @@ class _Translation:
         if type(line) is not dict:
             return problem or "not a JSON object"
         try:
-            for raw in list(self._translator.feed(line)):
+            for raw in list(self._parser.feed(line)):
                 if is_new:
                     self._keep(clean(raw, self._masker))
         except NotUnderstood as unknown:
@@ -119,8 +173,3 @@ class _Translation:
         """A call and its result, read together, are stored as one line."""
         key = event["session"], event["id"]
         self.events[key] = best_of(self.events[key], event) if key in self.events else event
-
-
-@functools.lru_cache(maxsize=1)
-def _masker(masking: Masking) -> Masker:
-    return masking.masker()

@@ -42,7 +42,9 @@ def test_forgetting_from_every_file_and_resuming(daemon):
     ]
     transcript.write_text(json_lines(*past))
     (folder / "fork.jsonl").write_text(json_lines(line("fork", "assistant", "shared", 1001, forkedFrom={})))
-    board = daemon.start().restart()
+    daemon.start()
+    eventually(lambda: bool(files_holding(daemon.home / "cache/translators", WORD[2:])))
+    board = daemon.restart()
     assert board.http.patch("/api/sessions/gone", json={"title": WORD}, headers=board.owner()).status_code == 200
     (board.home / "spool/1.refused").write_text(json.dumps({"session_id": "gone", "prompt": WORD}))
     held = {path.parent.name for path in files_holding(board.home, WORD[2:])}

@@ -1,0 +1,141 @@
+"""The durable feed: every session that changed since a reader last looked, with the part of its log that is new.
+
+The logs themselves are the queue. A reader keeps one position for each session in `state/feed-<name>.jsonl`, so it
+goes on after a restart, and however far behind it is, ingest does no more for it than add a session to a set.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.event import Event
+from board.model.jsontext import encode
+from board.store.logfile import FilePosition, LogChanged, read_line, reading
+from board.store.state_table import StateTable
+
+_CHECKED_AT_ONCE = 200
+
+
+class FeedPosition(msgspec.Struct, array_like=True):
+    """How much of one session a reader has dealt with. This is the stored form."""
+
+    lines: int = 0
+    log: FilePosition = msgspec.field(default_factory=FilePosition)
+    """Where those lines end, and how to know the file again."""
+    labels: int = 0
+    """A checksum of the identity and the owner's title, which can change with no new line."""
+
+
+class FeedEntry(NamedTuple):
+    """One session's news. With no new lines, its identity or title has changed."""
+
+    session_id: str
+    lines: range
+    """The numbers of the log's new lines."""
+    is_replaced: bool
+    """The lines that the reader had before are void, as after `board scrub`. `lines` then starts at 1."""
+    position: FeedPosition | None
+    """None for a session that is gone."""
+
+
+class FeedReader:
+    """One named reader's view of the feed. An entry comes again until it is acknowledged."""
+
+    def __init__(self, name: str, state_folder: Path, registry: Registry, loader: Loader) -> None:
+        self._registry = registry
+        self._loader = loader
+        self._positions = StateTable(state_folder, f"feed-{name}")
+        self._changed = registry.track_changes()
+        self._to_check = dict.fromkeys(self._positions)
+        """Session ids in the order of their turns, so that a busy session starves no other."""
+
+    async def next_entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
+        """Waits until there is any. Each entry has at most `most_lines` lines, and the rest follow in later ones."""
+        with self._registry.subscribe() as subscription:
+            while not (entries := await self.entries(most, most_lines)):
+                await subscription.changes()
+        return entries
+
+    async def entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
+        """Empty if the reader is up to date."""
+        latest_first = sorted(self._changed, key=lambda session: session.last_active, reverse=True)
+        self._to_check |= dict.fromkeys(session.id for session in latest_first)
+        self._changed.clear()
+        entries: list[FeedEntry] = []
+        for session_id, count in zip(list(self._to_check), itertools.count(1), strict=False):
+            if len(entries) == most:
+                break
+            if self._may_have_news(session_id):
+                await self._loader.load([session_id])
+                with contextlib.suppress(OSError):  # the registry announces the log again once it can be read
+                    if entry := self._entry(session_id, most_lines):
+                        entries.append(entry)
+                        continue
+            self._to_check.pop(session_id, None)
+            if count % _CHECKED_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        return entries
+
+    async def events(self, entry: FeedEntry) -> list[Event]:
+        """The events that the new lines add or revise, each whole as it is now, with its `seq`. Removed ones too.
+
+        Raises OSError if the log has since been replaced or deleted. The next entry for the session then says so.
+        """
+        if entry.position is None or not entry.lines:
+            return []
+        await self._loader.load([entry.session_id])
+        session = self._registry.opened(entry.session_id)
+        if session is None or not _still_fits(entry.position.log, session):
+            raise LogChanged
+        seqs = session.log.timeline().seqs[entry.lines.start : entry.lines.stop]
+        return session.log.read(list(dict.fromkeys(filter(None, seqs))))
+
+    def acknowledge(self, entries: Iterable[FeedEntry]) -> None:
+        """Call it once the entries are dealt with. After a power cut the last few may come again. Raises OSError."""
+        positions = {entry.session_id: msgspec.to_builtins(entry.position) for entry in entries}
+        self._positions.update(positions, sync=False)
+        for session_id in positions:
+            self._to_check[session_id] = self._to_check.pop(session_id, None)
+
+    def _position(self, session_id: str) -> FeedPosition:
+        with contextlib.suppress(ValueError):
+            return msgspec.convert(self._positions.get(session_id), FeedPosition)
+        return FeedPosition()
+
+    def _may_have_news(self, session_id: str) -> bool:
+        """Reads no file, which makes a restart with a long history cheap."""
+        session, held = self._registry.get(session_id), self._position(session_id)
+        return session is None or (held.log, held.labels) != (session.log.summary.position, self._labels(session))
+
+    def _entry(self, session_id: str, most_lines: int) -> FeedEntry | None:
+        session, held = self._registry.opened(session_id), self._position(session_id)
+        if session is None or not session.is_stored:
+            return FeedEntry(session_id, range(0), False, None) if session_id in self._positions else None
+        is_replaced = not _still_fits(held.log, session)
+        timeline, after = session.log.timeline(), 0 if is_replaced else held.lines
+        last = min(timeline.lines, after + most_lines)
+        log = msgspec.structs.replace(session.log.summary.position)
+        if last < timeline.lines:
+            start, log.offset = timeline.span(last)
+            with reading(session.log.path) as (file, _):
+                log.last_line = log.offset - start, crc32(read_line(file, start, log.offset - start))
+        position = FeedPosition(last, log, self._labels(session))
+        is_news = last > after or is_replaced or position.labels != held.labels
+        return FeedEntry(session_id, range(after + 1, last + 1), is_replaced, position) if is_news else None
+
+    def _labels(self, session: Session) -> int:
+        return crc32(encode((session.identity, self._registry.marks.titles.get(session.id))))
+
+
+def _still_fits(position: FilePosition, session: Session) -> bool:
+    with reading(session.log.path) as (file, stamp):
+        return position.fits(file, stamp)

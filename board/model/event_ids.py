@@ -1,0 +1,55 @@
+"""Ids for the events that an agent gives no id of its own, such as a prompt or an interruption.
+
+Such an id has a stem, which says what the event is (`prompt-<hash of its text>`), and a part that tells it from other
+events with that stem. A transcript and a hook know the same event by different ids, so `engine/copies.py` pairs them
+by stem and time. Logs from release 0.1.0 hold a third form, `<stem>-<count>`, which is paired in the same way.
+"""
+
+from typing import NamedTuple
+
+from board.model.event import Event
+from board.model.revision import Rank, rank_of
+
+
+class TranscriptId(NamedTuple):
+    stem: str
+    millisecond: int
+    nth: int
+
+
+def transcript_id(stem: str, ts: float, nth: int = 1) -> str:
+    """`ts` must be the event's own time. `nth` counts the events that have this stem within one millisecond."""
+    return f"{stem}@{millisecond_of(ts)}" + (f".{nth}" if nth > 1 else "")
+
+
+def hook_id(stem: str, key: str) -> str:
+    """`key` is the same for a payload that is delivered twice."""
+    return f"{stem}@hook-{key}"
+
+
+def millisecond_of(ts: float) -> int:
+    return round(ts * 1000)
+
+
+def parse_transcript_id(event_id: str) -> TranscriptId | None:
+    stem, _, rest = event_id.partition("@")
+    time, _, nth = rest.partition(".")
+    if time.isdecimal() and (not nth or nth.isdecimal()) and len(rest) < 30:
+        return TranscriptId(stem, int(time), int(nth or 1))
+    return None
+
+
+def stem_of(event_id: str) -> str | None:
+    """None for an id in none of the three forms."""
+    if "@" in event_id:
+        return event_id.partition("@")[0]
+    stem, _, count = event_id.rpartition("-")
+    return stem if count.isdecimal() else None
+
+
+def is_from_hook_only(event: Event) -> bool:
+    """Whether an event with a stem still waits for the transcript's copy."""
+    facts, rank = event.get("facts", {}), rank_of(event)
+    if "sourceId" in facts or rank in (Rank.TRANSCRIPT, Rank.TRANSCRIPT_RESULT):
+        return False
+    return "@hook-" in event["id"] or ("@" not in event["id"] and (rank == Rank.HOOK or "hook" in facts))
