@@ -20,7 +20,7 @@ def recorded_hooks(name):
 
 
 def install_transcripts(name, user_home):
-    shutil.copytree(RECORDINGS / name / "projects", user_home / ".claude/projects", dirs_exist_ok=True)
+    shutil.copytree(RECORDINGS / name / "home", user_home, dirs_exist_ok=True)
 
 
 def send_hooks(engine, *payloads, **context):

@@ -23,7 +23,7 @@ class Recording:
         self.session = next(hook["session_id"] for hook in self.hooks if "prompt" in hook)
 
     def install(self, folder):
-        shutil.copytree(self.folder / "folder", folder, dirs_exist_ok=True)
+        shutil.copytree(self.folder / f"home/.{self.source.name}", folder, dirs_exist_ok=True)
         return sorted(path for path in folder.rglob("*.jsonl") if path.name != "session_index.jsonl")
 
     def send_hooks(self, engine, **context):
@@ -31,7 +31,7 @@ class Recording:
             deliver(engine, self.source.name, payload, **context)
 
     def read(self, engine):
-        for path in sorted((self.folder / "folder").rglob("*.jsonl")):
+        for path in sorted((self.folder / "home").rglob("*.jsonl")):
             assert read_transcript(engine, path, self.source) == {}
 
 

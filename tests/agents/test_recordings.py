@@ -18,7 +18,6 @@ from tests.inprocess import Engine
 CODEX = [f"codex/{name}" for name in ("direct-tools", "headless-basic", "interactive", "resume-fork")]
 GEMINI = [f"gemini/{name}" for name in ("headless-basic", "interactive", "resume")]
 PROMPT_HOOKS = ("UserPromptSubmit", "BeforeAgent")
-RENAMED = {"exec_command": "Bash"}
 
 
 def history(engine):
@@ -36,7 +35,7 @@ def calls_made(engine):
 
 
 def calls_served(recording):
-    return {RENAMED.get(name, name.rpartition(".")[2]): n for name, n in recording.expected["tool_calls"].items()}
+    return recording.expected["tool_calls"]
 
 
 def play_live(recording, engine, folder):

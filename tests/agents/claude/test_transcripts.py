@@ -20,12 +20,12 @@ from tests.agents.feeding import (
 )
 from tests.support import json_lines
 
-WITH_TRANSCRIPTS = sorted(path.parent.name for path in RECORDINGS.glob("*/projects"))
+WITH_TRANSCRIPTS = sorted(path.parent.name for path in RECORDINGS.glob("*/home"))
 FORK = "503e75bb-3d39-4531-94be-1fbb9d682d3b"
 
 
 def read_recording(engine, name, reverse=False):
-    for path in sorted((RECORDINGS / name / "projects").rglob("*.jsonl"), reverse=reverse):
+    for path in sorted((RECORDINGS / name / "home").rglob("*.jsonl"), reverse=reverse):
         assert read_transcript(engine, path) == {}
 
 
@@ -93,7 +93,7 @@ def test_hooks_alone_and_transcripts_alone_agree(engine, other_engine, name):
 
 @pytest.mark.parametrize("name", ["interactive", "headless-basic", "resume-fork-compact"])
 def test_reading_line_by_line_ends_where_reading_at_once_does(engine, other_engine, tmp_path, name):
-    path = max((RECORDINGS / name / "projects").rglob("*.jsonl"), key=lambda path: path.stat().st_size)
+    path = max((RECORDINGS / name / "home").rglob("*.jsonl"), key=lambda path: path.stat().st_size)
     lines = path.read_bytes().splitlines(keepends=True)
     for count in range(len(lines) + 1):
         (tmp_path / path.name).write_bytes(b"".join(lines[:count]))

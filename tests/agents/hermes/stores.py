@@ -9,7 +9,7 @@ from contextlib import closing
 from board.agents.hermes.follower import HermesFollower
 from tests.support import FIXTURES
 
-SAMPLE = FIXTURES / "hermes/home"
+SAMPLE = FIXTURES / "hermes/sample/home/.hermes"
 CASES = json.loads((FIXTURES / "hermes/cases.json").read_text())
 
 

@@ -86,7 +86,7 @@ def test_an_id_that_was_never_prompted_makes_no_row_and_takes_nothing_away(engin
 
 
 def test_a_recorded_claude_run_joins_the_row_by_hooks_and_transcripts(daemon, meanwhile):
-    recording = FIXTURES / "claude/headless-basic/projects"
+    recording = FIXTURES / "claude/headless-basic/home/.claude/projects"
     own_id = next(recording.glob("*/*.jsonl")).stem
     board = configure(daemon, agent_table("recorded", [*AGENT, f"--id={own_id}", "--gated"])).start()
     app = App(board)
