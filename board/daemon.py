@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from dataclasses import astuple, dataclass
 
 from board.agents.catalog import AGENTS
-from board.agents.hermes.follower import HermesFollower
+from board.agents.shared.snapshots import Snapshots
 from board.engine.access import Access
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
@@ -19,6 +19,7 @@ from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
 from board.receivers.hooks import Hooks
 from board.receivers.processes import Processes
+from board.receivers.snapshot.receiver import SnapshotReceiver
 from board.receivers.spool import Spool
 from board.receivers.tail.receiver import TailReceiver
 from board.system.beat import next_beat
@@ -57,8 +58,10 @@ class Daemon:
         self.spool = Spool(engine, self.hooks)
         followed = AGENTS if options.follow else ()
         max_age_days = options.max_age_days or config.follow.max_age_days
-        self.receivers: list[FileReceiver] = [TailReceiver(spec, engine, max_age_days) for spec in followed]
-        self.hermes = HermesFollower(engine, max_age_days, options.follow)
+        self.receivers: list[FileReceiver] = [
+            (SnapshotReceiver if isinstance(spec.files, Snapshots) else TailReceiver)(spec, engine, max_age_days)
+            for spec in followed
+        ]
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(home, config, self.registry, self.ingest, self.approvals, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
@@ -72,9 +75,7 @@ class Daemon:
     @property
     def has_all_history(self) -> bool:
         """Also true for a command, which has no spool or transcripts to wait for."""
-        return (
-            self.loader.caught_up and all(receiver.caught_up for receiver in self.receivers) and self.hermes.caught_up
-        )
+        return self.loader.caught_up and all(receiver.caught_up for receiver in self.receivers)
 
     @property
     def is_all_searchable(self) -> bool:
@@ -88,7 +89,7 @@ class Daemon:
     def progress(self) -> Progress | None:
         """The sum of the imports that are running, if any is."""
         running = [astuple(progress) for receiver in self.receivers if (progress := receiver.backlog.progress)]
-        return Progress(*map(sum, zip(*running, strict=True))) if running else self.hermes.progress
+        return Progress(*map(sum, zip(*running, strict=True))) if running else None
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -106,7 +107,6 @@ class Daemon:
             (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.5),
             *((job, 1.0) for receiver in self.receivers for job in receiver.jobs()),
-            *((job, 1.0) for job in self.hermes.jobs()),
             (self._retain, _RETENTION_SECONDS),
         ]
         tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
@@ -116,7 +116,6 @@ class Daemon:
             self.loader.stop()
             for receiver in self.receivers:
                 receiver.stop()
-            self.hermes.stop()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -129,9 +128,7 @@ class Daemon:
 
     async def sync(self) -> None:
         """Returns once all that was written before the call is on the disk itself."""
-        hermes_cursors = self.hermes.moved_cursors()
         await self.engine.syncer.sync()
-        self.hermes.save_cursors(hermes_cursors)
 
     async def _retain(self) -> None:
         await self.forgetter.finish()

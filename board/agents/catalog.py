@@ -3,5 +3,6 @@
 from board.agents.claude.spec import SPEC as CLAUDE
 from board.agents.codex.spec import SPEC as CODEX
 from board.agents.gemini.spec import SPEC as GEMINI
+from board.agents.hermes.spec import SPEC as HERMES
 
-AGENTS = (CLAUDE, CODEX, GEMINI)
+AGENTS = (CLAUDE, CODEX, GEMINI, HERMES)

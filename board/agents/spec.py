@@ -7,6 +7,7 @@ import psutil
 
 from board.agents.shared.hook_payloads import HookHandler, SessionLookup
 from board.agents.shared.hook_settings import HookSettings
+from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.transcripts import Transcripts
 from board.model.status import StatusInfo
 
@@ -37,7 +38,7 @@ class AgentSpec(NamedTuple):
     name: str
     """The `source` of its events, and its name in commands, routes and settings."""
     title: str
-    files: Transcripts
+    files: Transcripts | Snapshots
     parser_version: int = 1
     """Raise it when the parser would read a stored file differently. The board then reads every file again."""
     folder_variables: tuple[str, ...] = ()

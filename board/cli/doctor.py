@@ -6,7 +6,6 @@ import click
 
 from board import __version__
 from board.agents.catalog import AGENTS
-from board.agents.hermes import installation as hermes
 from board.cli.api import Unreachable, board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
@@ -55,7 +54,6 @@ def _daemon(home: Home) -> Iterator[Finding]:
         for source in AGENTS:
             for folder in source.files.folders():
                 yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
-        yield Finding("note", f"Once started, it follows {hermes.TITLE} in {hermes.root_folder()}.")
     except click.ClickException as error:
         yield Finding("problem", error.message)
     else:

@@ -12,7 +12,7 @@ import click
 
 from board.agents.catalog import AGENTS
 from board.agents.shared.json_values import as_object
-from board.agents.spec import AgentSpec
+from board.agents.shared.transcripts import Transcripts
 from board.cli.api import Api, board_or_files
 from board.cli.options import home_option
 from board.cli.terminal import plain_line
@@ -73,7 +73,7 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
     for note in notes:
         click.echo(plain_line(note), err=True)
     if not totals["files"]:
-        formats = ", ".join(source.title for source in AGENTS)
+        formats = ", ".join(agent.title for agent in AGENTS if isinstance(agent.files, Transcripts))
         raise click.ClickException(
             f"found no transcript in {counted(len(files), 'file')}; it reads those of {formats} and `board export`"
         )
@@ -92,16 +92,16 @@ def _files_in(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
 
-def _source_of(path: Path) -> AgentSpec | None:
+def _source_of(path: Path) -> Transcripts | None:
     with unpacked(str(path)) as (file, _):
         for line in itertools.islice(whole_lines(file), _LINES_TO_TELL_BY):
             try:
                 value = as_object(decode(line.data or b""))
             except NotJSON:
                 continue
-            for source in AGENTS:
-                if source.files.recognises(value):
-                    return source
+            for agent in AGENTS:
+                if isinstance(agent.files, Transcripts) and agent.files.recognises(value):
+                    return agent.files
     return None
 
 
@@ -141,11 +141,11 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
 
 
 def _import_file(
-    api: Api, path: Path, source: AgentSpec, masking: Masking, totals: Counter[str], sessions: set[str]
+    api: Api, path: Path, source: Transcripts, masking: Masking, totals: Counter[str], sessions: set[str]
 ) -> dict[str, int]:
     offset, state, is_last = ReadOffset(), None, False
     while not is_last:
-        events, offset, state, is_last = read_part(str(path), source.files.parser, offset, state, masking)
+        events, offset, state, is_last = read_part(str(path), source.parser, offset, state, masking)
         sessions.update(event["session"] for event in events)
         for batch in _batches(events):
             receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from board.agents.catalog import AGENTS
+from board.agents.shared.transcripts import Transcripts
 from board.receivers.hooks import Hooks
 from tests.agents.feeding import read_transcript
 from tests.support import FIXTURES, json_lines
 
-BY_NAME = {source.name: source for source in AGENTS}
+BY_NAME = {source.name: source for source in AGENTS if isinstance(source.files, Transcripts)}
 
 
 class Recording:

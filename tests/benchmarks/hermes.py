@@ -1,6 +1,6 @@
 """What following Hermes costs beside 2,000 sessions, and beside 20.
 
-Each session has 30 messages and a system prompt of 12 kB, and every other one also has a sidecar. Both boards run
+Each session has 30 messages and a system prompt of 12 kB, and every other one also has a web UI file. Both boards run
 at once and get the same messages in turns, so that a busy moment of the machine falls on both alike.
 """
 
@@ -30,7 +30,9 @@ def conversation(start):
         yield assistant(f"Bed {turn} has herbs. " * 10, ts + 4, finish_reason="stop")
 
 
-class Site:
+class Setup:
+    """A board that follows a Hermes home of `size` sessions."""
+
     def __init__(self, stack, size):
         self.board = stack.enter_context(scratch_board())
         self.hermes = stack.enter_context(contextlib.closing(HermesHome(self.board.user_home / ".hermes")))
@@ -47,7 +49,7 @@ class Site:
         return cpu_seconds(self.board.process.pid)
 
     def grow(self, session, text, frames):
-        """In the sidecar where there is one, and else in the database."""
+        """Adds a prompt to the session's web UI file, or to the database if it has none, and waits for the board."""
         began = time.perf_counter()
         if session in self.saved:
             self.saved[session].append(user(text, time.time()))
@@ -59,12 +61,12 @@ class Site:
 
 
 def main(stack, report):
-    small, large = sites = [Site(stack, size) for size in SIZES]
-    for site, size in zip(sites, SIZES, strict=True):
+    small, large = setups = [Setup(stack, size) for size in SIZES]
+    for setup, size in zip(setups, SIZES, strict=True):
         began = time.perf_counter()
-        site.board.start(caught_up=False)
-        eventually(lambda site=site: time.sleep(0.2) or site.board.get("/healthz")["caughtUp"], seconds=600)
-        assert site.board.get("/api/sessions", limit=1)["total"] == size
+        setup.board.start(caught_up=False)
+        eventually(lambda setup=setup: time.sleep(0.2) or setup.board.get("/healthz")["caughtUp"], seconds=600)
+        assert setup.board.get("/api/sessions", limit=1)["total"] == size
         report.figure(f"start, import and indexing of {size:,} sessions", time.perf_counter() - began, "s")
     eventually(lambda: psutil.Process(large.board.process.pid).children(), [], seconds=120)
     time.sleep(10)  # the last checkpoint of the import
@@ -73,14 +75,14 @@ def main(stack, report):
     time.sleep(IDLE_SECONDS)
     report.figure("idle beside 2,000 sessions, of a core", 100 * (large.cpu() - before) / IDLE_SECONDS, "%", at_most=1)
 
-    streams = [stack.enter_context(site.board.stream("/api/stream")) for site in sites]
-    costs = [-site.cpu() for site in sites]
+    streams = [stack.enter_context(setup.board.stream("/api/stream")) for setup in setups]
+    costs = [-setup.cpu() for setup in setups]
     for number, session in zip(range(MESSAGES), itertools.cycle(range(20))):
         if number % 50 == 49:  # a test stream lasts a minute
-            streams = [stack.enter_context(site.board.stream("/api/stream")) for site in sites]
-        for site, frames in zip(sites, streams, strict=True):
-            site.grow(f"s{session}", f"message {number}", frames)
-    costs = [1000 * (cost + site.cpu()) / MESSAGES for cost, site in zip(costs, sites, strict=True)]
+            streams = [stack.enter_context(setup.board.stream("/api/stream")) for setup in setups]
+        for setup, frames in zip(setups, streams, strict=True):
+            setup.grow(f"s{session}", f"message {number}", frames)
+    costs = [1000 * (cost + setup.cpu()) / MESSAGES for cost, setup in zip(costs, setups, strict=True)]
     for size, cost in zip(SIZES, costs, strict=True):
         report.figure(f"CPU for one new message beside {size:,} sessions", cost, "ms")
     report.figure("  the second over the first", costs[1] / costs[0], "x", at_most=NOISE)

@@ -12,14 +12,16 @@ import msgspec
 import pytest
 
 from board.agents.hermes.merge import merge
+from board.agents.hermes.spec import SPEC as HERMES
 from board.model.jsontext import decode
 from board.receivers.hooks import Hooks
 from board.receivers.tail.reader import ReadOffset, read_part
 from board.system.config import Masking
 from board.web.replies import REFUSALS
-from tests.agents.hermes.stores import CASES, Following, HermesHome, assistant, call, result, said, user
+from tests.agents.hermes.stores import CASES, HermesHome, assistant, call, result, said, user
 from tests.agents.replaying import BY_NAME
 from tests.inprocess import RESTARTS, Engine
+from tests.receivers.snapshot.following import Following
 from tests.soak.mutating import mutated, mutated_line
 from tests.support import FIXTURES
 
@@ -135,7 +137,7 @@ def test_a_bad_hook_payload_costs_no_neighbour(cli, tmp_path, length):
             assert_survives_a_restart(engine, seed)
 
 
-def test_hermes_s_merge_keeps_the_sidecar_whole_whatever_the_rows_hold(length):
+def test_hermes_s_merge_keeps_the_web_file_whole_whatever_the_rows_hold(length):
     for seed in range(length(100, 5000)):
         chance, case = random.Random(seed), CASES[seed % len(CASES)]
         given = [
@@ -167,14 +169,14 @@ def write_hermes_session(hermes, session, chance):
 
 
 def test_a_bad_hermes_message_costs_no_neighbour(engine, user_home, length):
-    with closing(HermesHome(user_home / ".hermes")) as hermes, closing(Following(engine)) as following:
+    with closing(HermesHome(user_home / ".hermes")) as hermes, closing(Following(HERMES, engine)) as following:
         for seed in range(length(10, 300)):
             prompts = write_hermes_session(hermes, f"s{seed}", random.Random(seed))
-            assert following.look().row(f"s{seed}"), f"seed {seed}: {following.follower.failures}"
+            assert following.catch_up().row(f"s{seed}"), f"seed {seed}: {following.failure_reasons()}"
             assert [text for text in said(engine.events(f"s{seed}")) if text in prompts] == prompts, f"seed {seed}"
         before = stored(engine)
         for how in RESTARTS:
-            assert stored(following.restart(how).look()) == before, how
+            assert stored(following.restart(how).catch_up()) == before, how
 
 
 def test_no_page_or_search_fails_on_what_was_stored(daemon, tmp_path, length):

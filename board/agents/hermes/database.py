@@ -1,155 +1,160 @@
-"""Reads `state.db` in short visits that write nothing and never make Hermes wait."""
+"""The queries on Hermes's `state.db`. Columns that an older or newer Hermes lacks are left out of the results."""
 
-import contextlib
-import os
+import hashlib
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
-from board.agents.hermes.messages import ROW_ID, Message, parsed
+from board.agents.hermes.messages import ROW_ID, Message, as_time, parse_json
 from board.agents.shared.json_values import as_text
+from board.agents.shared.snapshots import DatabaseStore, ListedSession, PartialListing
 from board.model.event import JSONObject
-from board.system.files import stamp_of
+from board.model.finding import Finding
 
-T = TypeVar("T")
+_KNOWN_SCHEMA = 22
 
-KNOWN_SCHEMA = 22
-
-_USAGE = (
+_USAGE_COLUMNS = (
     "input_tokens output_tokens cache_read_tokens cache_write_tokens api_call_count "
     "estimated_cost_usd actual_cost_usd cost_status"
 )
-# No other column is ever read, the system prompt least of all.
-_WANTED = {
+# No other column is read. In particular, the system prompt never reaches the board.
+_READ_COLUMNS = {
     "sessions": "id source model model_config title cwd git_branch parent_session_id started_at ended_at end_reason "
-    + _USAGE,
+    + _USAGE_COLUMNS,
     "messages": "role content timestamp tool_calls tool_call_id tool_name finish_reason reasoning reasoning_content",
-    "session_model_usage": "model task last_seen " + _USAGE,
+    "session_model_usage": "model task last_seen " + _USAGE_COLUMNS,
 }
-_REQUIRED = {"sessions": ("id",), "messages": ("session_id", "role", "content", "timestamp")}
-_STRUCTURED = "\x00json:"
-_PATIENCE_SECONDS = 0.05
-_ATTEMPTS = 3
+_REQUIRED_COLUMNS = {"sessions": ("id",), "messages": ("session_id", "role", "content", "timestamp")}
+_INHERITED_COLUMNS = ("id", "cwd", "end_reason")
+_JSON_CONTENT_PREFIX = "\x00json:"
 
 
-class Unreadable(Exception):
-    def __init__(self, path: str, reason: str, is_passing: bool = False) -> None:
-        super().__init__(path, reason, is_passing)
-        self.path, self.reason = path, reason
-        self.is_passing = is_passing
-        """A lock can end with no change to any file."""
+class ChildSession(NamedTuple):
+    id: str
+    first_prompt: str
 
 
-class Stored(NamedTuple):
-    """What a database holds of one session."""
+class SessionRows(NamedTuple):
+    """All that a database holds of one session."""
 
     session: JSONObject
     messages: list[Message]
     usage: list[JSONObject]
     parent: JSONObject
-    errands: list[tuple[str, str]]
-    """Each child session's id and first prompt, oldest first."""
+    children: list[ChildSession]
+    """Oldest first."""
 
 
-class Database:
-    """One consistent view. Columns that an older or newer Hermes lacks are simply absent from the rows."""
+def database_store(path: str) -> DatabaseStore:
+    partial_listing = PartialListing({"sessions": "id", "messages": "session_id"}, _list_sessions)
+    return DatabaseStore(path, _list_sessions, partial_listing, _schema_findings)
+
+
+def read_rows(connection: sqlite3.Connection, session_id: str) -> SessionRows | None:
+    tables = _Tables(connection)
+    session = tables.session(session_id)
+    if not session:
+        return None
+    rows = tables.rows("messages", f"session_id = ? AND {tables.is_active}", session_id)
+    messages = [row | {"content": _decode_content(row.get("content"))} for row in rows]
+    has_usage = "session_id" in tables.columns["session_model_usage"]
+    usage = tables.rows("session_model_usage", "session_id = ?", session_id) if has_usage else []
+    parent = tables.session(as_text(session.get("parent_session_id")))
+    return SessionRows(session, messages, usage, parent, tables.children(session_id))
+
+
+def _list_sessions(connection: sqlite3.Connection, only: Collection[str] | None = None) -> Iterator[ListedSession]:
+    query = _Tables(connection).fingerprint_query()
+    if only is None:
+        rows = connection.execute(query).fetchall()
+    else:
+        rows = [row for session_id in only for row in connection.execute(f"{query} WHERE s.id = ?", (session_id,))]
+    for row in rows:
+        session_id, last_message_at, started_at = row[:3]
+        if type(session_id) is str:
+            fingerprint = hashlib.blake2b(repr(row).encode(), digest_size=8).hexdigest()
+            yield ListedSession(session_id, fingerprint, as_time(last_message_at) or as_time(started_at) or 0)
+
+
+def _schema_findings(connection: sqlite3.Connection, path: str) -> Iterator[Finding]:
+    has_version = "version" in _column_names(connection, "schema_version")
+    version = connection.execute("SELECT max(version) FROM schema_version").fetchone()[0] if has_version else None
+    if version != _KNOWN_SCHEMA:
+        shown = version if version and type(version) is int else "unknown"
+        text = f"{path} has schema version {shown}, and this board knows {_KNOWN_SCHEMA}."
+        yield Finding("note", text, "The columns that it knows are read. Upgrade whichever is the older.")
+
+
+class _Tables:
+    """Builds and runs queries for the columns that this database has."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self.execute = connection.execute
-
-    @cached_property
-    def columns(self) -> dict[str, set[str]]:
-        tables = (*_WANTED, "schema_version")
-        found = {table: {row[1] for row in self.execute(f"PRAGMA table_info({table})")} for table in tables}
-        for table, names in _REQUIRED.items():
-            if missing := [name for name in names if name not in found[table]]:
+        self._execute = connection.execute
+        self.columns = {table: _column_names(connection, table) for table in _READ_COLUMNS}
+        for table, names in _REQUIRED_COLUMNS.items():
+            if missing := [name for name in names if name not in self.columns[table]]:
                 raise sqlite3.DatabaseError(f"its schema is not one that this board knows: no {table}.{missing[0]}")
-        return found
-
-    @property
-    def is_active(self) -> str:
+        self.is_active = "active IS NOT 0" if "active" in self.columns["messages"] else "1"
         """The SQL condition for a message that was neither compacted away nor undone."""
-        return "active IS NOT 0" if "active" in self.columns["messages"] else "1"
 
-    def wanted(self, table: str) -> list[str]:
-        return [name for name in _WANTED[table].split() if name in self.columns[table]]
+    def session(self, session_id: str) -> JSONObject:
+        return next(iter(self.rows("sessions", "id = ?", session_id)), {})
 
-    def schema_version(self) -> int | None:
-        if "version" not in self.columns["schema_version"]:
-            return None
-        version = self.execute("SELECT max(version) FROM schema_version").fetchone()[0]
-        return version if type(version) is int else None
-
-    def stored(self, session_id: str, weigh: Callable[[int], None]) -> Stored | None:
-        """`weigh` is told the size of each message, and may raise to stop the reading."""
-        session = self._session(session_id)
-        if not session:
-            return None
-        messages = []
-        for row in self._rows("messages", f"session_id = ? AND {self.is_active}", session_id):
-            weigh(sum(len(value) for value in row.values() if type(value) is str))
-            messages.append(row | {"content": _content(row.get("content"))})
-        has_usage = "session_id" in self.columns["session_model_usage"]
-        usage = list(self._rows("session_model_usage", "session_id = ?", session_id)) if has_usage else []
-        parent = self._session(as_text(session.get("parent_session_id")))
-        return Stored(session, messages, usage, parent, self._errands(session_id))
-
-    def _session(self, session_id: str) -> JSONObject:
-        return next(iter(list(self._rows("sessions", "id = ?", session_id))), {})
-
-    def _rows(self, table: str, where: str, *values: Any) -> Iterator[JSONObject]:
-        names = self.wanted(table)
+    def rows(self, table: str, where: str, session_id: str) -> list[JSONObject]:
+        """Each row as an object without its NULL columns."""
+        names = self._readable(table)
         query = f"SELECT {', '.join(['rowid', *names])} FROM {table} WHERE {where} ORDER BY rowid"
-        return (_present(zip((ROW_ID, *names), row, strict=True)) for row in self.execute(query, values))
+        return [
+            {
+                name: value.decode(errors="replace") if type(value) is bytes else value
+                for name, value in zip((ROW_ID, *names), row, strict=True)
+                if value is not None
+            }
+            for row in self._execute(query, (session_id,))
+        ]
 
-    def _errands(self, session_id: str) -> list[tuple[str, str]]:
+    def children(self, session_id: str) -> list[ChildSession]:
         if "parent_session_id" not in self.columns["sessions"]:
             return []
         prompt = "SELECT content FROM messages WHERE session_id = s.id AND role = 'user' ORDER BY rowid LIMIT 1"
         query = f"SELECT id, ({prompt}) FROM sessions s WHERE parent_session_id = ? ORDER BY rowid"
-        return [(as_text(child), as_text(asked)) for child, asked in self.execute(query, (session_id,))]
+        return [ChildSession(as_text(child), as_text(text)) for child, text in self._execute(query, (session_id,))]
+
+    def fingerprint_query(self) -> str:
+        """Selects each session's id, last message time and start time, and then all else that its events depend on.
+
+        Hermes never edits a message's text in place, so counts and sums from an index stand for all the messages.
+        """
+        columns = self._readable("sessions")
+        parts = [
+            "s.id",
+            "(SELECT max(timestamp) FROM messages WHERE session_id = s.id)",
+            "s.started_at" if "started_at" in columns else "NULL",
+            "(SELECT count(*) || ' ' || total(rowid) || ' ' || total(timestamp) FROM messages"
+            f" WHERE session_id = s.id AND {self.is_active})",
+            *(f"s.{name}" for name in columns),
+        ]
+        if "parent_session_id" in columns:
+            inherited = " || ".join(f"quote({name})" for name in columns if name in _INHERITED_COLUMNS)
+            parts += [
+                f"(SELECT {inherited} FROM sessions WHERE id = s.parent_session_id)",
+                "(SELECT count(*) FROM sessions child WHERE parent_session_id = s.id"
+                " AND EXISTS (SELECT 1 FROM messages WHERE session_id = child.id))",
+            ]
+        if {"session_id", "input_tokens", "output_tokens"} <= self.columns["session_model_usage"]:
+            parts.append(
+                "(SELECT total(input_tokens + output_tokens) FROM session_model_usage WHERE session_id = s.id)"
+            )
+        return f"SELECT {', '.join(parts)} FROM sessions s"
+
+    def _readable(self, table: str) -> list[str]:
+        return [name for name in _READ_COLUMNS[table].split() if name in self.columns[table]]
 
 
-def visit(path: str, read: Callable[[Database], T]) -> T:
-    """Raises Unreadable. No connection is kept, since one would stop Hermes from tidying up its write-ahead log."""
-    real = os.path.realpath(path)
-    if not os.path.isfile(real):
-        raise Unreadable(path, "it is not there")
-    for _ in range(_ATTEMPTS):
-        before = stamp_of(real)
-        # Even a read-only connection leaves -wal and -shm files beside a database that nobody has open.
-        # An immutable one makes no file and takes no lock, but is void if Hermes wrote meanwhile.
-        is_closed = not (os.path.exists(real + "-wal") or os.path.exists(real + "-journal"))
-        try:
-            with _connection(real, is_closed) as connection:
-                result = read(Database(connection))
-            if not is_closed or stamp_of(real) == before:
-                return result
-        except sqlite3.Error as error:
-            if not is_closed or stamp_of(real) == before:
-                code = getattr(error, "sqlite_errorname", "")
-                raise Unreadable(path, str(error), code.startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))) from None
-    raise Unreadable(path, "it kept changing while it was read", is_passing=True)
+def _column_names(connection: sqlite3.Connection, table: str) -> set[str]:
+    return {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
 
 
-@contextlib.contextmanager
-def _connection(path: str, is_immutable: bool) -> Iterator[sqlite3.Connection]:
-    uri = f"{Path(path).as_uri()}?mode=ro&immutable={is_immutable:d}"
-    with contextlib.closing(sqlite3.connect(uri, _PATIENCE_SECONDS, uri=True)) as connection:
-        connection.text_factory = _text
-        connection.execute("BEGIN")
-        yield connection
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="replace")
-
-
-def _present(fields: Iterable[tuple[str, Any]]) -> JSONObject:
-    return {name: _text(value) if type(value) is bytes else value for name, value in fields if value is not None}
-
-
-def _content(stored: Any) -> Any:
-    return parsed(stored.removeprefix(_STRUCTURED)) if as_text(stored).startswith(_STRUCTURED) else stored
+def _decode_content(stored: Any) -> Any:
+    is_json = as_text(stored).startswith(_JSON_CONTENT_PREFIX)
+    return parse_json(stored.removeprefix(_JSON_CONTENT_PREFIX)) if is_json else stored

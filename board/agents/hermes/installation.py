@@ -1,19 +1,21 @@
-"""Where Hermes keeps its files: one home for each profile, and the web UI's folders."""
+"""Where Hermes keeps its files: a database for each profile, and the web UI's JSON file for each session."""
 
 import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from board.agents.hermes.database import database_store
 from board.agents.shared.json_values import as_object, as_text
+from board.agents.shared.snapshots import DatabaseStore, FolderStore
 from board.store.logfile import reading
 
 SOURCE_NAME = "hermes"
-TITLE = "Hermes"
-DEFAULT_PROFILE = "default"
 
 
 class Profile(NamedTuple):
+    """A complete Hermes home, with its own settings and database."""
+
     name: str
     home: str
 
@@ -23,7 +25,7 @@ class Profile(NamedTuple):
 
 
 def root_folder() -> Path:
-    """The default profile's home, also when HERMES_HOME names another profile's."""
+    """The default profile's home, even if HERMES_HOME is the home of a named profile."""
     usual = "~/.hermes"
     if sys.platform == "win32":
         usual = os.path.join(os.environ.get("LOCALAPPDATA") or "~/AppData/Local", "hermes")
@@ -38,25 +40,29 @@ def profiles_in(root: Path) -> list[Profile]:
             named = sorted(Profile(entry.name, entry.path) for entry in entries if entry.is_dir())
     except OSError:
         named = []
-    return [Profile(DEFAULT_PROFILE, str(root)), *named]
+    return [Profile("default", str(root)), *named]
 
 
-def sidecar_folders(profiles: list[Profile]) -> list[str]:
-    states = [os.path.join(profile.home, "webui") for profile in profiles]
+def stores_in(root: Path) -> list[DatabaseStore | FolderStore]:
+    profiles = profiles_in(root)
+    web_folders = [os.path.join(profile.home, "webui", "sessions") for profile in profiles]
     if chosen := os.environ.get("HERMES_WEBUI_STATE_DIR"):
-        states = [os.path.abspath(os.path.expanduser(chosen))]
-    return [os.path.join(state, "sessions") for state in states]
+        web_folders = [os.path.join(os.path.abspath(os.path.expanduser(chosen)), "sessions")]
+    return [
+        *(database_store(profile.database) for profile in profiles),
+        *(FolderStore(folder, _session_of_file, title="Hermes's web UI") for folder in web_folders),
+    ]
 
 
-def session_of_sidecar(path: str) -> str | None:
+def _session_of_file(path: str) -> str | None:
     """None for the index, backups and temporary files."""
     name = os.path.basename(path)
-    is_sidecar = name.endswith(".json") and not name.startswith(("_", ".")) and ".tmp" not in name
-    return name.removesuffix(".json") if is_sidecar else None
+    is_session = name.endswith(".json") and not name.startswith(("_", ".")) and ".tmp" not in name
+    return name.removesuffix(".json") if is_session else None
 
 
 def default_model(profile: Profile) -> str:
-    import yaml  # few sessions lack a model of their own
+    import yaml  # imported late, because few sessions lack a model of their own
 
     try:
         with reading(os.path.join(profile.home, "config.yaml")) as (file, _):

@@ -1,4 +1,4 @@
-"""Reads the parts of one Hermes message, which the two stores spell in several ways."""
+"""Reads the parts of one Hermes message, in any of the forms that the database and the web UI use."""
 
 import re
 from typing import Any, NamedTuple
@@ -12,26 +12,28 @@ from board.model.text import base64_note
 Message = JSONObject
 
 ROW_ID = "_rowid"
-"""Held only by a message that comes from the database."""
+"""A key that only messages from the database have."""
 
 _WORKSPACE_TAG = re.compile(r"\s*\[Workspace(?:::v1:(?:\\.|[^\]\\])*+|:[^\]]*+)\]\s*")
 
 
 class Call(NamedTuple):
+    """One tool call in an assistant message."""
+
     id: str
     name: str
     arguments: Any
 
 
-def parsed(value: Any) -> Any:
-    """The value that JSON text holds. Anything else is returned as it is."""
+def parse_json(value: Any) -> Any:
+    """Decodes a string of JSON. Any other value is returned unchanged."""
     try:
         return decode(value.encode()) if type(value) is str else value
     except NotJSON:
         return value
 
 
-def moment(value: Any) -> float | None:
+def as_time(value: Any) -> float | None:
     try:
         return float(timestamp(value))
     except ValueError:
@@ -39,32 +41,32 @@ def moment(value: Any) -> float | None:
 
 
 def time_of(message: Message) -> float | None:
-    return moment(message.get("timestamp"))
+    return as_time(message.get("timestamp"))
 
 
-def words_of(message: Message) -> str:
-    """The text alone, since the stores do not keep the same copy of an image."""
-    return "\n".join(filter(None, map(_words_of_part, _parts(message))))
+def text_of(message: Message) -> str:
+    """The text without attachments, because the database and the web UI keep different copies of an image."""
+    return "\n".join(filter(None, map(_text_of_part, _parts(message))))
 
 
 def body_of(message: Message) -> str:
     """The text, with a note for each attachment."""
-    return "\n".join(filter(None, (_words_of_part(part) or _note_for(part) for part in _parts(message))))
+    return "\n".join(filter(None, (_text_of_part(part) or _attachment_note(part) for part in _parts(message))))
 
 
 def calls_of(message: Message) -> list[Call]:
     calls = []
-    for call in as_objects(parsed(message.get("tool_calls"))):
+    for call in as_objects(parse_json(message.get("tool_calls"))):
         function = as_object(call.get("function")) or call
         call_id = as_text(call.get("id") or call.get("call_id"))
-        calls.append(Call(call_id, as_text(function.get("name")) or "tool", parsed(function.get("arguments"))))
+        calls.append(Call(call_id, as_text(function.get("name")) or "tool", parse_json(function.get("arguments"))))
     return calls
 
 
-def as_typed(row: Message) -> Message:
-    """A database row as the sidecar would hold it: no tag before a prompt, and its tool calls as a list."""
+def in_web_format(row: Message) -> Message:
+    """A database row as the web UI would store it: with no workspace tag, and with its tool calls as a list."""
     if type(row.get("tool_calls")) is str:
-        row = row | {"tool_calls": parsed(row["tool_calls"])}
+        row = row | {"tool_calls": parse_json(row["tool_calls"])}
     if row.get("role") != "user":
         return row
     content = row.get("content")
@@ -84,11 +86,11 @@ def _parts(message: Message) -> list[Any]:
     return content if type(content) is list else [content]
 
 
-def _words_of_part(part: Any) -> str:
+def _text_of_part(part: Any) -> str:
     return str(part) if type(part) in (str, int, float) else as_text(as_object(part).get("text"))
 
 
-def _note_for(part: Any) -> str:
+def _attachment_note(part: Any) -> str:
     if type(part) is not dict or "text" in part:
         return ""
     url = as_text(part.get("image_url")) or as_text(as_object(part.get("image_url")).get("url"))

@@ -2,7 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.agents.hermes.stores import Following, HermesHome
+from board.agents.hermes.spec import SPEC
+from tests.agents.hermes.stores import HermesHome
+from tests.receivers.snapshot.following import Following
 
 
 @pytest.fixture
@@ -13,5 +15,5 @@ def hermes(user_home):
 
 @pytest.fixture
 def following(engine):
-    with closing(Following(engine)) as following:
+    with closing(Following(SPEC, engine)) as following:
         yield following

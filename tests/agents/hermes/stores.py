@@ -1,12 +1,10 @@
-"""Writes a Hermes home as Hermes and its web UI do, on the real schema, and follows one without a server."""
+"""Writes a Hermes home as Hermes and its web UI do, on the real schema."""
 
-import asyncio
 import json
 import shutil
 import sqlite3
 from contextlib import closing
 
-from board.agents.hermes.follower import HermesFollower
 from tests.support import FIXTURES
 
 SAMPLE = FIXTURES / "hermes/sample/home/.hermes"
@@ -34,8 +32,8 @@ class HermesHome:
     def __init__(self, folder):
         self.folder = folder
         self.database = folder / "state.db"
-        self.sidecars = folder / "webui/sessions"
-        self.sidecars.mkdir(parents=True)
+        self.web_folder = folder / "webui/sessions"
+        self.web_folder.mkdir(parents=True)
         draft = shutil.copyfile(SAMPLE / "state.db", folder / "draft.db")
         with closing(sqlite3.connect(draft)) as db:
             db.executescript("DELETE FROM messages; DELETE FROM session_model_usage; DELETE FROM sessions;")
@@ -83,40 +81,11 @@ class HermesHome:
         self.sql(f"UPDATE messages SET active = 0 WHERE id IN ({newest})", session, count)
 
     def save(self, session, *messages, **fields):
-        draft = self.sidecars / f"{session}.tmp.1"
+        draft = self.web_folder / f"{session}.tmp.1"
         draft.write_text(json.dumps({"session_id": session, **fields, "messages": messages}, indent=2))
-        return draft.replace(self.sidecars / f"{session}.json")
-
-
-class Following:
-    """The real follower on an `engine`, taking one look when the test says so."""
-
-    def __init__(self, engine):
-        self.engine = engine
-        self._runner = asyncio.Runner()
-        self._start()
-
-    def _start(self):
-        engine = self.engine
-        self.follower = HermesFollower(engine.parts, None, True)
-
-    def look(self):
-        self._runner.run(self.follower.look())
-        for folder in self.follower.stores.sidecars:
-            self._runner.run(self.follower.look_at_sidecars(folder))
-        assert self.follower.caught_up
-        return self.engine
-
-    def restart(self, how="cleanly"):
-        if how != "killed":
-            self.follower.save_cursors(self.follower.moved_cursors())
-        self.engine.restart(how)
-        self._start()
-        return self
-
-    def close(self):
-        self._runner.close()
+        return draft.replace(self.web_folder / f"{session}.json")
 
 
 def said(events):
+    """The texts of the prompts and replies."""
     return [event.get("detail", "") for event in events if event["kind"] in ("prompt", "message")]

@@ -1,4 +1,4 @@
-"""However the two stores get to a state, and whenever the board looks or restarts, it shows that state's merge."""
+"""The board shows the merge of the two stores, whatever the order of their writes and of its own reads and restarts."""
 
 import random
 from contextlib import closing
@@ -6,8 +6,10 @@ from contextlib import closing
 import pytest
 
 from board.agents.hermes.merge import merge
-from tests.agents.hermes.stores import Following, assistant, call, result, said, user
+from board.agents.hermes.spec import SPEC
+from tests.agents.hermes.stores import assistant, call, result, said, user
 from tests.inprocess import RESTARTS, Engine
+from tests.receivers.snapshot.following import Following
 
 WORDS = ("ok", "look", "go on", "done", "why?")
 
@@ -32,7 +34,7 @@ def conversation(rng):
 
 
 class History:
-    """Each store takes in the conversation at its own pace. `rows` and `saved` are what they should now hold."""
+    """Writes a conversation to each store at its own pace. `rows` is the database's copy, and `saved` the web UI's."""
 
     def __init__(self, rng, hermes):
         self.rng, self.hermes = rng, hermes
@@ -47,12 +49,12 @@ class History:
         self.hermes.sql("UPDATE sessions SET output_tokens = output_tokens + 7, title = ?", self.rng.choice(WORDS))
         self.hermes.append("s", *new)
 
-    def grow_sidecar(self):
+    def grow_web_file(self):
         count = self.rng.randint(1, 4)
         new, self.to_save = self.to_save[:count], self.to_save[count:]
         self._save(self.saved + [row | {"timestamp": int(row["timestamp"])} for row in new if self.rng.random() < 0.8])
 
-    def halt(self):
+    def stop_reply(self):
         ts = self.saved[-1]["timestamp"] if self.saved else 1000
         self._save([*self.saved, assistant("half", ts, _partial=True), assistant("stopped", ts, _error=True)])
 
@@ -65,7 +67,7 @@ class History:
         self.hermes.rewind("s", count := self.rng.randint(1, 3))
         self.rows = self.rows[:-count]
 
-    def restamp(self):
+    def rewrite_with_later_times(self):
         self.rows = [row | {"timestamp": row["timestamp"] + 3} for row in self.rows]
         self.hermes.replace("s", *self.rows)
 
@@ -84,7 +86,7 @@ class History:
 
 def comparable(engine, left_out):
     events = engine.events() if engine.row() else []
-    # Where the usage stands follows from the times.
+    # A usage event's position depends on the times, so it is ignored when they are.
     events.sort(key=lambda event: event["kind"] == "usage" and "ts" in left_out)
     return [{name: value for name, value in event.items() if name not in left_out} for event in events]
 
@@ -93,21 +95,27 @@ def comparable(engine, left_out):
 def test_any_order_ends_in_one_fresh_merge(seed, hermes, following, tmp_path):
     rng = random.Random(seed)
     history = History(rng, hermes)
-    steps = [history.grow_database, history.grow_sidecar] * 4
+    steps = [history.grow_database, history.grow_web_file] * 4
     left_out = {"seq", "id", "removed"}
     if seed % 2:
-        steps += [history.halt, history.truncate, history.rewind, history.restamp, history.compact]
+        steps += [
+            history.stop_reply,
+            history.truncate,
+            history.rewind,
+            history.rewrite_with_later_times,
+            history.compact,
+        ]
         left_out |= {"ts", "duration"}  # a row that is written again keeps the time that the board first saw
     for _ in range(14):
         rng.choice(steps)()
         if rng.random() < 0.2:
             following.restart(rng.choice(RESTARTS))
         if rng.random() < 0.7:
-            assert said(comparable(following.look(), ())) == history.spoken()
+            assert said(comparable(following.catch_up(), ())) == history.spoken()
 
-    engine = following.look()
-    with closing(Engine(tmp_path / "fresh")) as fresh, closing(Following(fresh)) as once:
-        assert comparable(engine, left_out) == comparable(once.look(), left_out)
+    engine = following.catch_up()
+    with closing(Engine(tmp_path / "fresh")) as fresh, closing(Following(SPEC, fresh)) as once:
+        assert comparable(engine, left_out) == comparable(once.catch_up(), left_out)
         if events := comparable(engine, ()):
             row, fresh_row = engine.row(), fresh.row()
             assert (row["count"], row["last"]) == (len(events), events[-1]["ts"])
@@ -115,5 +123,5 @@ def test_any_order_ends_in_one_fresh_merge(seed, hermes, following, tmp_path):
 
     logs = {path: path.read_bytes() for path in engine.home.sessions.iterdir()}
     (engine.home.state / "hermes.jsonl").unlink(missing_ok=True)
-    following.restart("killed").look()
+    following.restart("killed").catch_up()
     assert {path: path.read_bytes() for path in engine.home.sessions.iterdir()} == logs

@@ -41,7 +41,7 @@ def test_every_case_that_the_schema_can_hold(hermes, daemon):
     for case in cases:
         hermes.start(case["name"], *case["state_db"], source="webui")
         hermes.save(case["name"], *case["sidecar"], **case.get("sidecar_meta", {}))
-    (hermes.sidecars / "_index.json").write_text(json.dumps([{"session_id": cases[0]["name"], "message_count": 1}]))
+    (hermes.web_folder / "_index.json").write_text(json.dumps([{"session_id": cases[0]["name"], "message_count": 1}]))
     daemon.start()
     assert f"Following Hermes in {hermes.folder}\n" in daemon.output()
     for case in cases:
@@ -63,7 +63,7 @@ def test_following_a_hermes_that_is_installed_later(board, user_home):
     with closing(HermesHome(user_home / ".hermes")) as hermes:
         hermes.start("s", user("stored", 1))
         eventually(lambda: said(board.events("s")), ["stored"])
-        sidecar = hermes.save("s", user("stored", 1), assistant("saved", 2))
+        web_file = hermes.save("s", user("stored", 1), assistant("saved", 2))
         eventually(lambda: said(board.events("s")), ["stored", "saved"])
 
         hermes.start("long", *(user(f"{number} " + "word " * 2000, number) for number in range(80)))
@@ -77,13 +77,13 @@ def test_following_a_hermes_that_is_installed_later(board, user_home):
         hermes.sql("UPDATE sessions SET title = 'Renamed' WHERE id = 's'")
         eventually(lambda: board.row("s")["title"], "Renamed")
 
-        sidecar.write_text("{")
+        web_file.write_text("{")
         hermes.sql("UPDATE schema_version SET version = 23")
         newer = ("note", f"{hermes.database} has schema version 23, and this board knows 22.")
         eventually(lambda: newer in (found := doctor(board)) and any(level == "problem" for level, _ in found))
         report = board.cli("doctor")
         assert report.returncode == 1
-        assert f"{str(sidecar)!r} could not be read: it is half written or damaged" in report.stdout
+        assert f"{str(web_file)!r} could not be read: it is half written or damaged" in report.stdout
 
 
 def test_no_follow_and_max_age(hermes, daemon):

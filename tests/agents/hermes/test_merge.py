@@ -7,8 +7,8 @@ from board.agents.hermes.merge import merge
 from tests.agents.hermes.stores import CASES, assistant, call, result, user
 
 
-def contents(sidecar, database, watermark=None):
-    return [message["content"] for message in merge(sidecar, database, watermark)]
+def contents(web, database, watermark=None):
+    return [message["content"] for message in merge(web, database, watermark)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -60,20 +60,20 @@ def test_an_exact_repeat_is_dropped_also_when_its_original_was_absorbed():
 
 
 @pytest.mark.parametrize(("watermark", "expected"), [(0, ["a", "new"]), (5, ["a"]), (9, ["a"])])
-def test_a_watermark_keeps_out_all_until_the_sidecar_has_passed_it(watermark, expected):
+def test_a_watermark_keeps_out_all_until_the_web_file_has_passed_it(watermark, expected):
     assert contents([user("a", 5)], [user("cut", 5), user("undated", None), user("new", 10)], watermark) == expected
 
 
-def test_a_cleared_sidecar_stays_empty():
+def test_a_cleared_web_file_stays_empty():
     assert contents([], [user("old", 1)], 0) == []
 
 
 def test_where_a_missed_prompt_goes():
-    sidecar = [user("a", 1), call("c", "t", 2, "calling"), result("c", 4), assistant("b", 5)]
+    web = [user("a", 1), call("c", "t", 2, "calling"), result("c", 4), assistant("b", 5)]
     rows = [user("too early", 0.5), user("during", 3), user("tied", 5), user("a", 1), user("a", 4.5)]
-    assert contents(sidecar, rows) == ["a", "calling", "{}", "during", "tied", "b"]
+    assert contents(web, rows) == ["a", "calling", "{}", "during", "tied", "b"]
 
 
 def test_an_error_with_no_partial_reply_in_its_turn_freezes_nothing():
-    sidecar = [assistant("half", 1, _partial=True), user("a", 2), assistant("failed", 3, _error=True)]
-    assert contents(sidecar, [user("later", 4)])[-1] == "later"
+    web = [assistant("half", 1, _partial=True), user("a", 2), assistant("failed", 3, _error=True)]
+    assert contents(web, [user("later", 4)])[-1] == "later"

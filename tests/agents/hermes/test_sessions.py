@@ -1,4 +1,4 @@
-"""What the board makes of a Hermes session."""
+"""The rows and events that the board shows for Hermes sessions."""
 
 import json
 import shutil
@@ -23,7 +23,7 @@ def files_in(folder):
 def test_a_home_that_hermes_wrote(user_home, following):
     home = shutil.copytree(SAMPLE, user_home / ".hermes")
     before = files_in(home)
-    board = following.look()
+    board = following.catch_up()
     assert files_in(home) == before
     assert {
         session: pick(row, "label", "chip", "title", "parent", "cost") for session, row in board.rows().items()
@@ -48,6 +48,15 @@ def test_a_home_that_hermes_wrote(user_home, following):
     ]
 
 
+def test_event_ids_are_those_that_existing_logs_hold(user_home, following):
+    shutil.copytree(SAMPLE, user_home / ".hermes")
+    ids = (
+        "prompt-2d6da5b9e365-1 thinking-a89268eb5e7f-1 call-f4b1a759dfd5-1 reply-73c28ef33699-1 call-d8551e1a3d36-1 "
+        "call-e58f9d65261f-1 reply-9f8215817db7-1 idle-9f8215817db7-1 end-1 usage-c78ca3aae5d9"
+    )
+    assert {event["id"] for event in following.catch_up().events(CLI)} == {f"hermes-{each}" for each in ids.split()}
+
+
 @pytest.mark.parametrize(
     ("parent", "child", "expected"),
     [
@@ -66,7 +75,7 @@ def test_a_home_that_hermes_wrote(user_home, following):
 def test_who_opened_it_and_what_a_parent_means(hermes, following, parent, child, expected):
     hermes.start("p", **parent)
     hermes.start("s", user("hi", 2), **{"parent_session_id": "p"} | child)
-    board = following.look()
+    board = following.catch_up()
     assert (*pick(board.row(), "label", "parent"), board.summaries()[0]) == expected
 
 
@@ -74,8 +83,8 @@ def test_profiles_and_their_default_models(hermes, following, monkeypatch, tmp_p
     with closing(HermesHome(hermes.folder / "profiles/work")) as work:
         monkeypatch.setenv("HERMES_HOME", str(work.folder))
         monkeypatch.setenv("HERMES_WEBUI_STATE_DIR", str(tmp_path / "web"))
-        hermes.sidecars = tmp_path / "web/sessions"
-        hermes.sidecars.mkdir(parents=True)
+        hermes.web_folder = tmp_path / "web/sessions"
+        hermes.web_folder.mkdir(parents=True)
         (work.folder / "config.yaml").write_text("model:\n  default: 'acme/worker'\n")
         (hermes.folder / "config.yaml").write_text("model: [broken")
         hermes.start("s", user("hi", 2), assistant("from the wrong database", 9))
@@ -85,7 +94,7 @@ def test_profiles_and_their_default_models(hermes, following, monkeypatch, tmp_p
         hermes.start("none", user("hi", 2))
         hermes.start("cloned", user("hi", 2))
         work.start("cloned", user("hi", 2), assistant("went on here", 3))
-        board = following.restart().look()
+        board = following.restart().catch_up()
     chips = {session: row["chip"] for session, row in board.rows().items()}
     assert chips == {"s": "worker", "own": "own", "none": None, "cloned": "worker"}
     assert (said(board.events()), said(board.events("cloned"))) == (["hi", "from work"], ["hi", "went on here"])
@@ -98,8 +107,8 @@ def test_a_session_that_is_only_json_and_what_is_never_stored(hermes, following)
     hermes.save("s", *messages, share_token="hush-2", title="Untitled", model="m", output_tokens=9, estimated_cost=0.5)
     hermes.start("d", {"role": "system", "content": "hush-3", "timestamp": 1}, user("hi", 2), system_prompt="hush-4")
     for name in ("_index.json", "s.json.bak", "s.tmp.1.json", ".s.json"):
-        (hermes.sidecars / name).write_text(json.dumps({"messages": [user("stray", 1)]}))
-    board = following.look()
+        (hermes.web_folder / name).write_text(json.dumps({"messages": [user("stray", 1)]}))
+    board = following.catch_up()
     assert set(board.rows()) == {"s", "d"}
     assert pick(board.row(), "label", "chip", "cost") == ("You · s", "m", 0.5)
     assert board.row()["title"].endswith("[image/png, 300 bytes, not stored]")
@@ -107,29 +116,29 @@ def test_a_session_that_is_only_json_and_what_is_never_stored(hermes, following)
     assert not [word for word in (b"hush", key.encode(), b"QUJD") if word in stored]
 
 
-def test_a_restamped_rewrite_writes_nothing(hermes, following):
+def test_a_rewrite_with_later_times_writes_nothing(hermes, following):
     def rows(*times):
         asked, called, answered, done = times
         return user("go", asked), call("c", "todo", called), result("c", answered), assistant("done", done)
 
     hermes.start("s", *rows(10, 11, 15, 16), output_tokens=5)
-    board = following.look()
+    board = following.catch_up()
     log = board.log().read_bytes()
     for now in (50, 60):
         hermes.replace("s", *rows(now, now, now, now))
-        assert following.look().log().read_bytes() == log
+        assert following.catch_up().log().read_bytes() == log
         following.restart()
     hermes.append("s", user("more", 60))
-    assert [event["ts"] for event in following.look().events() if event["kind"] != "usage"] == [10, 11, 16, 60]
+    assert [event["ts"] for event in following.catch_up().events() if event["kind"] != "usage"] == [10, 11, 16, 60]
 
 
 def test_what_is_compacted_or_undone_leaves_the_timeline_and_stays_in_the_log(hermes, following):
     hermes.start("s", user("first", 1), assistant("one", 2), user("second", 3), assistant("two", 4), title="T")
-    following.look()
+    following.catch_up()
     hermes.compact("s", user("[CONTEXT COMPACTION — REFERENCE ONLY] So far", 9), user("second", 9), assistant("two", 9))
-    assert following.look().summaries() == ["Compacted the conversation", "second", "two"]
+    assert following.catch_up().summaries() == ["Compacted the conversation", "second", "two"]
     hermes.rewind("s", 2)
-    board = following.look()
+    board = following.catch_up()
     assert pick(board.row(), "count", "last", "title", "label") == (1, 9, "T", "You · s")
     assert all(word in board.log().read_text() for word in ('"first"', '"one"', '"two"'))
 
@@ -137,7 +146,7 @@ def test_what_is_compacted_or_undone_leaves_the_timeline_and_stays_in_the_log(he
 def test_hermes_speaking_as_the_user_is_no_prompt(hermes, following):
     hermes.start("s", user("go", 1), user("[ASYNC DELEGATION COMPLETE — d1] One file.", 2), cwd="/p/shop")
     hermes.start("child", user("look", 1), source="subagent", parent_session_id="s")
-    board = following.look()
+    board = following.catch_up()
     assert [event["kind"] for event in board.events()] == ["prompt", "other"]
     assert board.row("child")["project"] == "shop"
 
@@ -146,7 +155,7 @@ def test_status_through_a_turn(hermes, following):
     following.engine.now = now = time.time()
 
     def status():
-        return pick(following.look().row(), "status", "running", "waitingFor")
+        return pick(following.catch_up().row(), "status", "running", "waitingFor")
 
     hermes.save("s", active_stream_id="x", pending_user_message="Fix it", pending_started_at=now - 9)
     assert status() == ("working", "Fix it", None)
@@ -180,7 +189,7 @@ def test_edits_plans_and_refusals(hermes, following):
         user("never mind", 6),
         cwd="/p",
     )
-    write, patch, plan, refused, search, _ = following.look().events()
+    write, patch, plan, refused, search, _ = following.catch_up().events()
     assert pick(write, "kind", "summary", "diff") == ("edit", "Write a.py", "@@ -0,0 +1,1 @@\n+x = 1")
     assert pick(patch, "file", "diff") == ("b.py", "@@ -1 +1 @@\n-a\n+b")
     assert (plan["summary"], plan["facts"]["plan"]) == ("Plan: Test", [{"text": "Test", "state": "active"}])
@@ -193,7 +202,7 @@ def test_tokens_by_model_with_side_tasks_and_what_only_the_totals_hold(hermes, f
         row = {"model": model, "task": task, "output_tokens": tokens, "estimated_cost_usd": cost}
         hermes.insert("session_model_usage", session_id="s", **row)
     hermes.start("s", user("hi", 2), model="new", output_tokens=35, estimated_cost_usd=0.35)
-    by_model = following.look().registry.ledger.by_model("s")
+    by_model = following.catch_up().registry.ledger.by_model("s")
     spent = {model: (tally.output, tally.cost) for model, tally in by_model.items()}
     assert spent == {"old": (10, 0.1), "new": (25, 0.25), "small": (4, None)}
 
@@ -202,15 +211,15 @@ def test_values_of_the_wrong_type_cost_nothing_else(hermes, following):
     odd = [7, {"role": ["x"]}, assistant({"a": 1}, "soon", tool_calls=[3, {"function": {"arguments": "{"}}])]
     hermes.save("s", user("first", None), *odd, assistant("\ud800last", 1e14), title=[], model={}, input_tokens="x")
     hermes.start("s", assistant(b"\xffbytes", 5), model_config="{", started_at="never")
-    board = following.look()
-    assert following.follower.failures == []
+    board = following.catch_up()
+    assert following.failure_reasons() == []
     assert said(board.events()) == ["first", "[attachment]", "\ufffdlast"]
 
 
 def test_a_kanban_worker_is_an_agent_though_its_source_is_the_cli(hermes, following):
     hermes.start("worker", user("work kanban task t_1a2b", 2))
     hermes.start("s", user("work kanban task t_1a2b with me", 2), user("work kanban task t_1a2b", 3))
-    assert {session: row["label"] for session, row in following.look().rows().items()} == {
+    assert {session: row["label"] for session, row in following.catch_up().rows().items()} == {
         "worker": "Agent",
         "s": "You · s",
     }
@@ -219,7 +228,7 @@ def test_a_kanban_worker_is_an_agent_though_its_source_is_the_cli(hermes, follow
 def test_a_prompt_in_flight_does_not_make_a_session_of_unknown_origin_yours(hermes, following):
     now = following.engine.now = time.time()
     hermes.save("s", source_tag="acp", active_stream_id="a", pending_user_message="go", pending_started_at=now)
-    assert pick(following.look().row(), "running", "label") == ("go", "Session · s")
+    assert pick(following.catch_up().row(), "running", "label") == ("go", "Session · s")
 
 
 def test_a_turn_that_hermes_closes_itself_ends_and_its_words_are_not_prompts(hermes, following):
@@ -230,5 +239,5 @@ def test_a_turn_that_hermes_closes_itself_ends_and_its_words_are_not_prompts(her
     hermes.append("s", user("[Continuing toward your standing goal]\nGoal: go", 5), *worked(6))
     hermes.append("s", user("You've reached the maximum number of tool-calling iterations allowed. Please", 8))
     hermes.append("s", assistant("So far, this.", 9))
-    kinds = [event["kind"] for event in following.look().events()]
+    kinds = [event["kind"] for event in following.catch_up().events()]
     assert kinds == "prompt plan message idle other plan other message idle".split()

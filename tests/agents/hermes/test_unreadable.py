@@ -12,11 +12,11 @@ WHOLE = ["only saved", "both", "only stored"]
 
 
 @pytest.fixture
-def shown(hermes, following):
+def timeline_and_failures(hermes, following):
     hermes.save("s", user("only saved", 1), user("both", 2))
     hermes.start("s", user("both", 2), assistant("only stored", 3))
-    assert said(following.look().events()) == WHOLE
-    return lambda: (said(following.look().events()), [failure.reason for failure in following.follower.failures])
+    assert said(following.catch_up().events()) == WHOLE
+    return lambda: (said(following.catch_up().events()), following.failure_reasons())
 
 
 @pytest.mark.parametrize("restarts", [False, True])
@@ -29,33 +29,33 @@ def shown(hermes, following):
         (lambda path: path.unlink(), "it is not there"),
     ],
 )
-def test_a_damaged_database(hermes, following, shown, damage, reason, restarts):
+def test_a_damaged_database(hermes, following, timeline_and_failures, damage, reason, restarts):
     hermes.append("s", assistant("stored meanwhile", 4))
     hermes.close()
     intact = hermes.database.read_bytes()
     damage(hermes.database)
     if restarts:
         following.restart()
-    assert shown() == (WHOLE, [reason])
+    assert timeline_and_failures() == (WHOLE, [reason])
     hermes.save("json", user("needs no database", 5))
-    assert said(following.look().events("json")) == ["needs no database"]
+    assert said(following.catch_up().events("json")) == ["needs no database"]
     hermes.database.write_bytes(intact)
-    assert shown() == ([*WHOLE, "stored meanwhile"], [])
+    assert timeline_and_failures() == ([*WHOLE, "stored meanwhile"], [])
 
 
-def test_a_locked_database(hermes, following, shown):
+def test_a_locked_database(hermes, following, timeline_and_failures):
     hermes.sql("PRAGMA locking_mode = EXCLUSIVE")
     hermes.append("s", assistant("behind the lock", 4))
-    assert shown() == (WHOLE, ["database is locked"])
+    assert timeline_and_failures() == (WHOLE, ["database is locked"])
     hermes.sql("PRAGMA locking_mode = NORMAL")
     hermes.sql("SELECT count(*) FROM sessions")
-    eventually(shown, ([*WHOLE, "behind the lock"], []))
+    eventually(timeline_and_failures, ([*WHOLE, "behind the lock"], []))
 
 
-def test_it_reads_beside_a_writer_and_leaves_no_lock(hermes, shown):
+def test_it_reads_beside_a_writer_and_leaves_no_lock(hermes, timeline_and_failures):
     hermes.append("s", assistant("committed", 4))
     hermes.insert("messages", session_id="s", **assistant("not yet", 5))
-    assert shown() == ([*WHOLE, "committed"], [])
+    assert timeline_and_failures() == ([*WHOLE, "committed"], [])
     hermes.close()
     assert sorted(path.name for path in hermes.folder.iterdir()) == ["state.db", "webui"]
     with closing(sqlite3.connect(hermes.database, timeout=0)) as alone:
@@ -63,21 +63,21 @@ def test_it_reads_beside_a_writer_and_leaves_no_lock(hermes, shown):
 
 
 @pytest.mark.parametrize("text", ['{"session_id": "s", "messages": [{"ro', "", "[]", '{"messages": 3}'])
-def test_a_half_written_sidecar(hermes, following, shown, text):
-    (hermes.sidecars / "s.json").write_text(text)
-    timeline, (reason,) = shown()
+def test_a_half_written_web_file(hermes, following, timeline_and_failures, text):
+    (hermes.web_folder / "s.json").write_text(text)
+    timeline, (reason,) = timeline_and_failures()
     assert timeline == WHOLE
     hermes.append("s", assistant("stored meanwhile", 4))
     following.restart()
-    assert shown() == ([*WHOLE, "stored meanwhile"], [reason])
+    assert timeline_and_failures() == ([*WHOLE, "stored meanwhile"], [reason])
     hermes.save("s", user("both", 2))
-    assert shown() == (["both", "only stored", "stored meanwhile"], [])
+    assert timeline_and_failures() == (["both", "only stored", "stored meanwhile"], [])
 
 
-def test_a_session_that_hermes_deletes_stays(hermes, shown):
+def test_a_session_that_hermes_deletes_stays(hermes, timeline_and_failures):
     hermes.db.executescript("DELETE FROM messages; DELETE FROM sessions")
-    (hermes.sidecars / "s.json").unlink()
-    assert shown() == (WHOLE, [])
+    (hermes.web_folder / "s.json").unlink()
+    assert timeline_and_failures() == (WHOLE, [])
 
 
 def test_an_old_schema_is_read_as_far_as_it_goes(user_home, following):
@@ -88,8 +88,6 @@ def test_an_old_schema_is_read_as_far_as_it_goes(user_home, following):
             INSERT INTO sessions VALUES ('s', 'cli'), ('../up', 'cli'), (NULL, 'cli');
             INSERT INTO messages VALUES ('s', 'user', 'hi', 5), ('../up', 'user', 'hi', 5);
         """)
-    board = following.look()
+    board = following.catch_up()
     assert {session: row["label"] for session, row in board.rows().items()} == {"s": "You · s"}
-    assert [failure.reason for failure in following.follower.failures] == [
-        "'../up' cannot be a session's id on the board"
-    ]
+    assert following.failure_reasons() == ["'../up' cannot be a session's id on the board"]

@@ -1,0 +1,14 @@
+"""What the rest of the board knows of Hermes."""
+
+from board.agents.hermes import installation, session
+from board.agents.shared.snapshots import Snapshots
+from board.agents.spec import AgentSpec
+
+SPEC = AgentSpec(
+    name=installation.SOURCE_NAME,
+    title="Hermes",
+    files=Snapshots(lambda: [installation.root_folder()], installation.stores_in, session.read_session),
+    folder_variables=("HERMES_HOME", "HERMES_WEBUI_STATE_DIR"),
+    resume_command="hermes --resume",
+    acp_command=("hermes-acp",),
+)

@@ -1,0 +1,1 @@
+"""Follows agents that keep their sessions in databases, or in files that they rewrite."""
