@@ -13,6 +13,7 @@ from board.agents.shared.conversation import JUST_AFTER, with_facts
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.transcripts import EventBuilder
 from board.model.event import JSONObject, Outcome, RawEvent, RawFacts, only
+from board.model.identity import HEADLESS
 from board.model.revision import Rank, merge, token_count
 
 _TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
@@ -42,10 +43,14 @@ class ClaudeEventBuilder(EventBuilder):
     plan: Plan = []
     request: RawEvent = {}
     """The event that carries the usage of the latest model request."""
-    last_reply: str = ""
-    """The id of the model's last block, if that block is a reply and its turn has not ended."""
+    last_reply_stem: str = ""
+    """The stem of the model's last block, if that block is a reply and its turn has not ended."""
     last_compaction: str = ""
     has_task: bool = False
+    """For a subagent, whether its first prompt has passed."""
+    has_first_line: bool = False
+    is_continuation: bool = False
+    """Whether the conversation began before this file does, as happens when the file was cut."""
     is_in_turn: bool = False
     expects_local_command: bool = False
     """Whether the previous line announced a command that the terminal runs without the model."""
@@ -58,6 +63,8 @@ class ClaudeEventBuilder(EventBuilder):
     def read(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
         uuid = as_text(line.get("uuid"))
+        if uuid and not self.has_first_line:
+            self.has_first_line, self.is_continuation = True, bool(line.get("parentUuid"))
         if uuid in self.seen_uuids or (line["type"] == "attachment" and not messages.queued_prompt(line)):
             return
         if uuid:
@@ -72,6 +79,8 @@ class ClaudeEventBuilder(EventBuilder):
             identity: RawEvent = (
                 {"agent": self.agent_id} if self.agent_id else messages.opener(messages.entrypoint(line))
             )
+            if self.is_continuation and identity.get("agent") == HEADLESS:
+                identity = {}  # a person may have opened the session, in the part that is gone
             self.update_context(identity | {"source": SOURCE_NAME})
         if (branch := as_text(line.get("gitBranch"))) != self.context.get("branch") and branch != "HEAD":
             self.update_context({"branch": branch})
@@ -117,16 +126,15 @@ class ClaudeEventBuilder(EventBuilder):
         yield from events
         if line.get("isApiErrorMessage"):
             self.is_in_turn = False
-        elif self.last_reply and message.get("stop_reason") in _TURN_ENDS:
+        elif self.last_reply_stem and message.get("stop_reason") in _TURN_ENDS:
             yield from self._end_turn(ts)
 
     def _block(self, block: JSONObject, line: JSONObject, index: int, ts: float) -> Iterator[RawEvent]:
-        self.last_reply = ""
+        self.last_reply_stem = ""
         if block.get("type") == "text" and as_text(block.get("text")).strip():
             kind = "error" if line.get("isApiErrorMessage") else "message"
-            reply = self.with_id(conversation.reply_stem(block["text"]), ts, {"kind": kind, "detail": block["text"]})
-            self.last_reply = reply["id"]
-            yield reply
+            self.last_reply_stem = conversation.reply_stem(block["text"])
+            yield self.with_id(self.last_reply_stem, ts, {"kind": kind, "detail": block["text"]})
         elif block.get("type") == "thinking" and as_text(block.get("thinking")).strip():
             yield {"id": f"{messages.line_id(line)}-{index}", "kind": "thinking", "detail": block["thinking"]}
         elif block.get("type") == "tool_use" and (call_id := as_text(block.get("id"))):
@@ -170,9 +178,11 @@ class ClaudeEventBuilder(EventBuilder):
         self.is_in_turn = False
         if self.agent_id:
             yield conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
+        elif self.last_reply_stem:
+            yield self.with_id(f"idle-{self.last_reply_stem}", ts + JUST_AFTER, conversation.turn_finished())
         else:
-            yield conversation.turn_finished(self.last_reply or f"{ts:.3f}") | {"ts": ts + JUST_AFTER}
-        self.last_reply = ""
+            yield conversation.turn_finished(f"{ts:.3f}") | {"ts": ts + JUST_AFTER}
+        self.last_reply_stem = ""
 
     def _from_user(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         blocks = messages.message_blocks(line)
@@ -204,7 +214,7 @@ class ClaudeEventBuilder(EventBuilder):
         text = messages.slash_command(text) or text
         shown = "\n".join([text, *(tools.text_of([block]) for block in blocks if block.get("type") != "text")]).strip()
         self.is_in_turn, self.expects_local_command = True, False
-        if self.agent_id and not self.has_task:
+        if self.agent_id and not self.has_task and not self.is_continuation:
             self.has_task = True
             rank = Rank.TRANSCRIPT_RESULT if self.subagent_call else Rank.TRANSCRIPT
             start = messages.subagent_started(

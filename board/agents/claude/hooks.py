@@ -6,7 +6,7 @@ from board.agents.claude import messages, tools
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.shared import conversation
 from board.agents.shared.call_hooks import CallHooks
-from board.agents.shared.conversation import ranked, wait_id
+from board.agents.shared.conversation import ranked, wait_id, with_facts
 from board.agents.shared.hook_payloads import Delivery, SessionLookup
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
 from board.agents.shared.session_hooks import handler_for
@@ -118,10 +118,12 @@ class _Hook(CallHooks):
         finished = self.new_event("idle", "Finished its turn")
         for reply in self.last_reply():
             yield reply
-            finished = conversation.turn_finished(reply["id"])
+            stem = f"idle-{conversation.reply_stem(self.text('last_assistant_message'))}"
+            replied_at = reply.get("ts") or self.at
+            finished = self.with_id(stem, conversation.turn_finished(), self.text(self.turn_field), replied_at)
         tasks = as_objects(self.payload.get("background_tasks"))
         running = sum(task.get("status") in (None, "running", "pending") for task in tasks)
-        yield finished | {"facts": {"background": running or None}}
+        yield with_facts(finished, {"background": running or None})
         yield from self.close_calls("unfinished")
 
     def on_failure(self) -> Iterator[RawEvent]:

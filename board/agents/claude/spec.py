@@ -9,6 +9,7 @@ SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
     title="Claude Code",
     files=Transcripts(installation.transcript_folders, transcript.recognises, transcript.ClaudeParser),
+    parser_version=2,
     folder_variables=("CLAUDE_CONFIG_DIR",),
     resume_command="claude --resume",
     acp_command=("claude-agent-acp",),

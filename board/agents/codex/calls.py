@@ -85,8 +85,10 @@ class CallBuilder(EventBuilder):
     def read_item(self, item: JSONObject, turn: str, began: float, ts: float) -> Iterator[RawEvent]:
         event, item_id = self._describe_item(item), as_text(item.get("id"))
         stem = tools.script_stem(event, turn or self.turn) if item_id.startswith(NESTED_ID_PREFIX) else ""
+        # In a file that was cut in the middle of a turn, the script was read without the turn's id.
+        stems = (stem, stem if self.turn else tools.script_stem(event, ""))
         call = next(
-            (call for call in self.awaited.values() if (call.stem == stem if stem else call.id == item_id)), None
+            (call for call in self.awaited.values() if (call.stem in stems if stem else call.id == item_id)), None
         )
         for script in self.scripts.values():
             script.has_calls = True

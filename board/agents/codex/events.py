@@ -9,7 +9,7 @@ from board.agents.codex.calls import CallBuilder
 from board.agents.codex.installation import SOURCE_NAME
 from board.agents.codex.tokens import TokenCounter
 from board.agents.shared import conversation
-from board.agents.shared.conversation import JUST_AFTER
+from board.agents.shared.conversation import JUST_AFTER, ranked
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.model.event import JSONObject, RawEvent, RawUsage
@@ -92,6 +92,13 @@ class CodexEventBuilder(CallBuilder):
             summary = "Session forked" if meta.get("forked_from_id") else "Session started"
             self.opening = {"id": OPENING_ID, "ts": ts, "kind": "session", "summary": summary}
 
+    def mark_as_continuation(self) -> None:
+        """For a file that lacks the session's start. Nothing in it may replace what the start has stored."""
+        self.tokens.is_continuation = self.has_task = True
+        self.opening |= ranked(Rank.HOOK)
+        if self.context.get("agent") == HEADLESS:
+            del self.context["agent"], self.unsent_context["agent"]
+
     def read(self, kind: str, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
         events = list(self._events(kind, payload, ts))
         self.turn_has_calls |= any("tool" in event for event in events)
@@ -132,7 +139,7 @@ class CodexEventBuilder(CallBuilder):
             case "item_completed":
                 return self._completed_item(payload, ts)
             case "token_count":
-                return self._usage(self.tokens.from_running_total(as_object(payload.get("info"))), ts)
+                return self._usage(self.tokens.from_running_total(as_object(payload.get("info")), ts), ts)
             case "user_message":
                 images = [*(payload.get("images") or ()), *(f"[image: {p}]" for p in payload.get("local_images") or ())]
                 return self._prompt(as_text(payload.get("message")), ts, map(as_text, images))
@@ -229,8 +236,12 @@ class CodexEventBuilder(CallBuilder):
         if usage:
             usage["model"] = usage.get("model") or self.context.get("model")
             event: RawEvent = {"id": self.usage_target}
-            if not self.usage_target:
+            if not self.usage_target and self.tokens.has_records:
                 event = conversation.model_request() | {"id": f"request-{usage['request'] or ts}"}
+            elif not self.usage_target:
+                # The last number is dropped, so that the stem matches the ids in logs from release 0.1.0.
+                stem = f"request-{self.tokens.total_key.rpartition('-')[0]}"
+                event = self.with_id(stem, ts, conversation.model_request())
             yield event | {"usage": usage, "facts": {"copied": self.is_copy or None}}
             self.usage_target = ""
 
@@ -246,4 +257,6 @@ class CodexEventBuilder(CallBuilder):
         elif not self.agent_id and (was_in_turn or self.turn_has_calls or payload.get("last_agent_message")):
             yield conversation.turn_finished(as_text(payload.get("turn_id")) or f"{ts:.3f}")
         if self.agent_id:
-            yield conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
+            end = conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
+            # The session's files may be read in any order, so a later file must not share the first file's `end`.
+            yield self.with_id("end", ts + JUST_AFTER, end) if self.tokens.is_continuation else end

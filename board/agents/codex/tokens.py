@@ -4,6 +4,7 @@ import msgspec
 
 from board.agents.shared.json_values import as_count, as_object, as_text
 from board.model.event import JSONObject, RawUsage
+from board.model.event_ids import millisecond_of
 
 _FIELDS = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
 
@@ -17,18 +18,25 @@ class TokenCounter(msgspec.Struct):
     """Whether the rollout has a record for each request, which makes the running totals needless."""
     is_inherited: bool = False
     """Whether the running total is still the parent's, in a fork that has no copy of the parent's requests."""
+    is_continuation: bool = False
+    """Whether the session has earlier requests that this file lacks, because it was cut or is a second rollout."""
+    has_output: bool = False
     total: list[int] = msgspec.field(default_factory=lambda: [0] * len(_FIELDS))
     restarts: int = 0
 
+    @property
+    def total_key(self) -> str:
+        return "-".join(map(str, (self.origin, self.restarts, *self.total)))
+
     def note_model_output(self) -> None:
-        self.is_inherited = False
+        self.is_inherited, self.has_output = False, True
 
     def from_record(self, record: JSONObject) -> RawUsage:
         self.has_records = True
         usage = _usage(_counts(record.get("usage")))
         return usage and usage | {"request": as_text(record.get("response_id")), "model": as_text(record.get("model"))}
 
-    def from_running_total(self, info: JSONObject) -> RawUsage:
+    def from_running_total(self, info: JSONObject, ts: float) -> RawUsage:
         """Older releases repeat their running total, and may restart it on a resume. Empty if nothing is new."""
         before, total = self.total, _counts(info.get("total_token_usage"))
         if self.has_records or total == before or not any(total):
@@ -36,12 +44,20 @@ class TokenCounter(msgspec.Struct):
         self.total = total
         has_restarted = total[0] + total[-1] < before[0] + before[-1]
         self.restarts += has_restarted
-        if self.is_inherited:
+        is_growth_unknown = self.is_continuation and not any(before) and not info.get("last_token_usage")
+        if self.is_inherited or is_growth_unknown:
             return {}
         growth = total if has_restarted else [max(0, now - then) for now, then in zip(total, before, strict=True)]
         usage = _usage(_counts(info["last_token_usage"]) if info.get("last_token_usage") else growth)
         # A fork's copy of a request has another time but the same total, so the request's id is made of the total.
-        return usage and usage | {"request": "-".join(map(str, (self.origin, self.restarts, *total)))}
+        return usage and usage | {"request": self.total_key + self._time_suffix(ts)}
+
+    def _time_suffix(self, ts: float) -> str:
+        """Keeps a continuation's requests apart from earlier requests that happened to reach the same total.
+
+        Before the model's first output in the file, a total can only repeat an earlier request, and keeps that id.
+        """
+        return f"@{millisecond_of(ts)}" if self.is_continuation and self.has_output else ""
 
 
 def _counts(usage: object) -> list[int]:

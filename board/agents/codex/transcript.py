@@ -16,7 +16,7 @@ from board.model.revision import Rank
 _KNOWN_TYPES = ("event_msg", "response_item", "turn_context", "token_usage_record", "compacted")
 _IGNORED_TYPES = ("world_state", "inter_agent_communication_metadata")
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
-_ID_IN_FILE_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.jsonl)")
+_ID_IN_FILE_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=(?:_[0-9a-f-]{36})?\.jsonl)")
 _COPYING_PAUSE_SECONDS = 1
 
 
@@ -56,11 +56,11 @@ class CodexParser(LineParser):
             return []
         if kind not in _KNOWN_TYPES:
             raise NotUnderstood(f"line type {kind[:40]!r}")
-        builder = self.builder or self._begin({"id": self._id_in_name()}, ts)
+        builder = self.builder or self._begin_without_header(ts)
         self.ancestor = ""
         if self._is_inherited(builder, line, payload, pause) and builder.agent_id:
             # A subagent's row shows only its own work, but its running total continues its parent's.
-            builder.tokens.from_running_total(as_object(payload.get("info")))
+            builder.tokens.from_running_total(as_object(payload.get("info")), ts)
             return []
         if builder.opening and not builder.agent_id and kind == "event_msg":
             builder.opening["title"] = title_of(builder.session, self.path) or None
@@ -83,6 +83,8 @@ class CodexParser(LineParser):
         builder.read_header(spawn, as_text(name), min(ts, fields.timestamp(meta.get("timestamp") or ts)))
         builder.tokens.origin = forked_from or session
         builder.tokens.is_inherited = "history_base" in meta
+        if as_object(meta.get("history_base")).get("thread_id") == session:
+            builder.mark_as_continuation()
         self.ancestor = forked_from or parent
         self.own_from_ordinal = as_number(meta.get("subagent_history_start_ordinal")) or 0
         return builder
@@ -97,10 +99,14 @@ class CodexParser(LineParser):
             builder.is_copy = not (is_newer and turn > builder.session) and pause < _COPYING_PAUSE_SECONDS
         return builder.is_copy
 
-    def _id_in_name(self) -> str:
-        if found := _ID_IN_FILE_NAME.search(self.path):
-            return found[0]
-        raise NotUnderstood("line before the session's header")
+    def _begin_without_header(self, ts: float) -> CodexEventBuilder:
+        """The file was cut, so only its name says which session it belongs to."""
+        found = _ID_IN_FILE_NAME.search(self.path)
+        if found is None:
+            raise NotUnderstood("line before the session's header")
+        builder = self._begin({"id": found[0]}, ts)
+        builder.mark_as_continuation()
+        return builder
 
 
 def _modernised(item: JSONObject) -> tuple[str, JSONObject]:

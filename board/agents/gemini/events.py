@@ -15,6 +15,7 @@ from board.model.revision import Rank, merge
 _FINAL = ("success", "error", "cancelled")
 _SHELL_ESCAPE = "I ran the following shell command:\n```sh\n"
 _MOST_MESSAGES_TRACKED = 20
+_TASK_WITHIN_SECONDS = 10
 
 
 def turn_end_stem(prompt: str) -> str:
@@ -30,6 +31,7 @@ class GeminiEventBuilder(EventBuilder):
     """For each of the latest messages, the ids of its text events and finished calls."""
     open_calls: dict[str, str] = {}
     """Maps each call with no result to the id of its wait if the call asks a question."""
+    started_at: float = 0
     turn_end_stem: str = "idle"
     is_in_turn: bool = False
     cancelled_at: float = 0
@@ -74,7 +76,8 @@ class GeminiEventBuilder(EventBuilder):
         yield from self._close_calls("unfinished")
         self.turn_end_stem, self.is_in_turn, self.ending, self.cancelled_at = turn_end_stem(text), True, None, 0
         event: RawEvent = {"kind": "prompt", "detail": shown.strip()}
-        is_task = self.agent_id and not self.last_id
+        # A subagent gets its task at once. A later prompt is the file's first only because the file was cut.
+        is_task = self.agent_id and not self.last_id and not 0 < self.started_at < ts - _TASK_WITHIN_SECONDS
         yield event | {"id": "start"} if is_task else self.with_id(conversation.prompt_stem(text), ts, event)
 
     def _notice(self, message_id: str, message: JSONObject, ts: float) -> Iterator[RawEvent]:
@@ -111,7 +114,7 @@ class GeminiEventBuilder(EventBuilder):
             # later version of the message has calls.
             self.ending = message_id, self.with_id(self.turn_end_stem, ts + JUST_AFTER, {})["id"]
         if self.ending and self.ending[0] == message_id and (has_reply or tool_calls):
-            finished = conversation.turn_finished("") | {"session": self.session, "id": self.ending[1]}
+            finished = conversation.turn_finished() | {"session": self.session, "id": self.ending[1]}
             yield finished | {"ts": ts + JUST_AFTER, "removed": bool(tool_calls) or None} | ranked(Rank.TRANSCRIPT)
             self.is_in_turn, self.ending = bool(tool_calls), None if tool_calls else self.ending
 

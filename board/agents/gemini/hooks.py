@@ -39,7 +39,7 @@ class _Hook(SessionHooks):
     def on_stop(self) -> Iterator[RawEvent]:
         before = self._event_before() or {}
         if before.get("kind") != "error" and before.get("facts", {}).get("outcome") != "interrupted":
-            yield self.with_id(turn_end_stem(tools.typed_text(self.text("prompt"))), conversation.turn_finished(""))
+            yield self.with_id(turn_end_stem(tools.typed_text(self.text("prompt"))), conversation.turn_finished())
 
     def on_call(self) -> Iterable[RawEvent]:
         """Sets the live line, because older releases record a call only after it has ended."""

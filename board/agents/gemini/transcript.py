@@ -43,7 +43,7 @@ class GeminiParser(LineParser):
             return []
         if "$rewindTo" in line:
             # The CLI also rewinds by itself, to remove a cancelled prompt.
-            is_asked_for = builder.last_id and not builder.last_id.startswith("interrupt-")
+            is_asked_for = builder.last_id and not builder.last_id.startswith("interrupt@")
             at = builder.last_ts + 2 * conversation.JUST_AFTER
             return (
                 builder.single_event("rewind", conversation.rewound(), at)
@@ -67,7 +67,7 @@ class GeminiParser(LineParser):
             is_subagent = header.get("kind") == "subagent"
             parent = installation.parent_of(self.path) if is_subagent else ""
             self.builder = GeminiEventBuilder(session, session if is_subagent else "", parent)
-            self.builder.last_ts = fields.timestamp(header.get("startTime") or 0)
+            self.builder.started_at = self.builder.last_ts = fields.timestamp(header.get("startTime") or 0)
             self.builder.update_context(
                 {"source": installation.SOURCE_NAME, "agent": self.builder.agent_id, "parent": parent}
             )

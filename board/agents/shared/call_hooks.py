@@ -78,7 +78,7 @@ class CallHooks(SessionHooks):
             yield from self.wait_answered(call_id, self.at)
         yield from self.close_calls("denied" if self.text("reason") == "permission_denied" else "interrupted")
         for child in self._foreground_subagents():
-            match = matching_id(self.lookup, child.id, "interrupt", self.delivery.key)
+            match = matching_id(child, "interrupt", self.delivery.key, self.at)
             yield merge(conversation.interrupted(), match) | {"session": child.id}
             yield from calls.calls_left_open([child], "interrupted", self.at)
 

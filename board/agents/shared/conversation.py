@@ -25,7 +25,8 @@ def reply_stem(text: str) -> str:
     return f"reply-{text_key(text)}"
 
 
-def turn_finished(turn: str) -> RawEvent:
+def turn_finished(turn: str = "") -> RawEvent:
+    """`turn` is the agent's id for the turn. Without it, the caller must replace the event's id."""
     return {"id": f"idle-{turn}", "kind": "idle", "summary": "Finished its turn"}
 
 

@@ -4,7 +4,6 @@ A handler reads earlier events back from the log and keeps no state of its own, 
 """
 
 import functools
-import itertools
 import socket
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -16,9 +15,11 @@ from board.agents.shared.hook_payloads import Delivery, HookHandler, SessionLook
 from board.agents.shared.json_values import as_text
 from board.agents.shared.project import project_of
 from board.agents.shared.transcripts import NotUnderstood
+from board.engine.session import Session
 from board.model import fields
 from board.model.cleaning import BadEvent
 from board.model.event import Event, Outcome, RawEvent, RawFacts, only
+from board.model.event_ids import hook_id
 from board.model.identity import HEADLESS
 from board.model.revision import Rank, merge
 
@@ -27,6 +28,7 @@ Hook = TypeVar("Hook", bound="SessionHooks")
 
 _START_SUMMARIES = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
+_SAME_MOMENT_SECONDS = 60
 
 
 def handler_for(delivery: Delivery, handlers: Mapping[str, Handler], ignored: Collection[str]) -> Handler | None:
@@ -54,14 +56,23 @@ def make_hook_handler(
     return lambda lookup: functools.partial(handle, lookup)
 
 
-def matching_id(lookup: SessionLookup, session_id: str, stem: str, key: str) -> RawEvent:
-    """Returns the id of the first event with this stem that no other hook has reported, and the hook's key."""
-    for number in itertools.count(1):
-        stored = lookup.event(session_id, f"{stem}-{number}")
-        if stored is None or (stored.get("facts", {}).get("hook") in (None, key) and not stored.get("removed")):
-            break
-    match: RawEvent = {"id": f"{stem}-{number}", "facts": {"hook": key}}
-    return match | {"ts": stored["ts"]} if stored else match
+def matching_id(session: Session | None, stem: str, key: str, at: float, not_before: float = 0) -> RawEvent:
+    """Returns the id, the hook's key and any stored time for an event that the transcript reports too.
+
+    The event is the stored copy that already has this key, or else a copy that no other hook has taken. If hooks were
+    connected late, that copy may be an earlier event in the same words, and the transcript then supplies this event.
+    """
+    stored = session.log.with_stem(stem) if session else []
+    match = next((event for event in stored if event.get("facts", {}).get("hook") == key), None)
+    untaken = [event for event in stored if "hook" not in event.get("facts", {}) and event["ts"] >= not_before]
+    if match is None and untaken:
+        nearest = min(untaken, key=lambda event: abs(event["ts"] - at))
+        # A payload that was posted long afterwards has no useful time, but such payloads come in order.
+        is_near = abs(nearest["ts"] - at) <= _SAME_MOMENT_SECONDS
+        match = nearest if is_near else min(untaken, key=lambda event: event["ts"])
+    if match is None:
+        return {"id": hook_id(stem, key), "facts": {"hook": key}}
+    return {"id": match["id"], "ts": match["ts"], "facts": {"hook": key}}
 
 
 class SessionHooks:
@@ -163,16 +174,16 @@ class SessionHooks:
 
     def _opener(self) -> RawEvent:
         """The identity fields that follow from who opened the session. A resumed session gives no evidence of that."""
-        if self.text("source") == "resume" or self.lookup.event(self.session_id, "resume-1"):
+        if self.text("source") == "resume" or (self.session and self.session.log.with_stem("resume")):
             return {}
         if "nested" in self.delivery.context:
             return {"agent": HEADLESS}  # another agent opened this terminal
         is_known = self.session is not None and self.session.identity is not None
         return {} if is_known else self.opened_by(self.delivery.context.get("entrypoint", ""))
 
-    def with_id(self, stem: str, event: RawEvent, key: str | None = None) -> RawEvent:
+    def with_id(self, stem: str, event: RawEvent, key: str = "", not_before: float = 0) -> RawEvent:
         """For an event that has no id of its own, and that the transcript reports too."""
-        return merge(event, matching_id(self.lookup, self.session_id, stem, key or self.delivery.key))
+        return merge(event, matching_id(self.session, stem, key or self.delivery.key, self.at, not_before))
 
     def new_event(self, kind: str, summary: str) -> RawEvent:
         """For an event that only a hook reports."""

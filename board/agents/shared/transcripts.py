@@ -12,7 +12,10 @@ import msgspec
 from board.agents.shared.conversation import ranked
 from board.agents.shared.project import project_of
 from board.model.event import JSONObject, RawEvent, only
+from board.model.event_ids import millisecond_of, transcript_id
 from board.model.revision import Rank, merge
+
+_MOST_MILLISECONDS_COUNTED = 16
 
 
 class NotUnderstood(Exception):
@@ -58,7 +61,8 @@ class EventBuilder(msgspec.Struct):
     last_ts: float = 0
     last_id: str = ""
     last_rank: int = 0
-    occurrences: dict[str, int] = {}
+    stem_counts: dict[int, dict[str, int]] = {}
+    """How often each stem was used in each of the last few milliseconds seen. Lines are not always in time order."""
 
     @property
     def cwd(self) -> str:
@@ -85,9 +89,15 @@ class EventBuilder(msgspec.Struct):
             yield revision | {"title": self.unsent_context.pop("title")}
 
     def with_id(self, stem: str, ts: float, event: RawEvent) -> RawEvent:
-        """For an event to which the agent gives no id."""
-        self.occurrences[stem] = self.occurrences.get(stem, 0) + 1
-        return event | {"id": f"{stem}-{self.occurrences[stem]}", "ts": ts}
+        """Sets the id and time of an event to which the agent gives no id. `stem` says what the event is.
+
+        The id does not depend on earlier lines, so it stays the same when the file is cut or the session has two files.
+        """
+        counts = self.stem_counts.setdefault(millisecond_of(ts), {})
+        counts[stem] = counts.get(stem, 0) + 1
+        if len(self.stem_counts) > _MOST_MILLISECONDS_COUNTED:
+            del self.stem_counts[next(iter(self.stem_counts))]
+        return event | {"id": transcript_id(stem, ts, counts[stem]), "ts": ts}
 
     def complete(self, events: Iterable[RawEvent], ts: float) -> Iterator[RawEvent]:
         """Completes the events of one line. An event that names its session is passed on unchanged."""
