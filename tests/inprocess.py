@@ -23,10 +23,13 @@ class Engine:
         self._start()
 
     def _start(self):
-        self.parts = parts = engine.Engine(self.home, self.config, lambda: self.now)
+        self.use(engine.Engine(self.home, self.config, lambda: self.now))
+        self.loader.start(None)
+
+    def use(self, parts):
+        self.parts = parts
         self.registry, self.ingest, self.loader, self.index = parts.registry, parts.ingest, parts.loader, parts.index
         Warnings(self.registry)
-        self.loader.start(None)
 
     def checkpoint(self):
         asyncio.run(self.loader.checkpoint())

@@ -48,7 +48,8 @@ def test_a_full_or_read_only_disk_is_a_507(daemon, broken, mended):
         subprocess.run(["umount", daemon.sessions], check=True)
 
 
-def test_fsync_always_acknowledges_too(daemon):
+def test_the_fsync_flag_is_taken(daemon):
+    """tests/engine/test_syncing.py checks what is synced."""
     assert daemon.start("--fsync", "always").post("s", name="Nell")["accepted"] == 1
     assert daemon.restart(kill=True).row("s")["count"] == 1
 

@@ -55,7 +55,7 @@ class FeedReader:
         self._loader = loader
         self._positions = StateTable(state_folder, f"feed-{name}")
         self._changed = registry.track_changes()
-        self._to_check = dict.fromkeys(self._positions)
+        self._to_check = dict.fromkeys([*(session.id for session in registry.newest_first()), *self._positions])
         """Session ids in the order of their turns, so that a busy session starves no other."""
 
     async def next_entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:

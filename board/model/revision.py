@@ -165,13 +165,17 @@ def reread_revision(given: Event, versions: Versions, masker: Masker) -> Event |
     A field that `given` lacks stays, because a hook or a line that the file has lost may have given it.
     """
     old = versions.current
+    if given.get("removed") and "kind" not in given:
+        # The lowest rank tells this removal from the owner's, so that a later parser can undo it.
+        removed: Event = {"removed": True, "facts": {"rank": int(Rank.HOOK)}}
+        return None if old.get("removed") else _line_for(merge(old, removed), old, masker, has_summary=True)
     given = without(given, [name for name, text in given.items() if _is_more_masked(old.get(name), text)])
     new = best_of(old, given) | only(given, ["usage"])
     first_timed = next((state for state in versions.recent_states if "duration" in state), None)
     if first_timed and rank_of(first_timed) == Rank.TRANSCRIPT_RESULT:
         new |= only(given, ["duration"])
     if old.get("removed") and rank_of(old) == Rank.HOOK and "removed" not in given:
-        new["removed"] = False  # see `withdrawal`
+        new["removed"] = False
     return _line_for(new, old, masker, "summary" in given)
 
 
@@ -184,11 +188,6 @@ def restated_revision(given: Event, versions: Versions, masker: Masker) -> Event
     if "removed" in old:
         new["removed"] = False
     return _line_for(new, old, masker, has_summary=True)
-
-
-def withdrawal(event: Event) -> Event:
-    """Removes an event that a newer parser no longer gives. The lowest rank lets a later parser bring it back."""
-    return {"session": event["session"], "id": event["id"], "removed": True, "facts": {"rank": int(Rank.HOOK)}}
 
 
 def _line_for(new: Event, old: Event, masker: Masker, has_summary: bool) -> Event | None:

@@ -2,9 +2,10 @@ import asyncio
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
-from board.system.workers import Workers
+from board.system.workers import WorkerDied, Workers
 
 AUTOGROUP = Path("/proc/self/autogroup")
 
@@ -23,3 +24,28 @@ def test_a_worker_yields_the_processor_to_other_sessions_too():
     own_group = AUTOGROUP.read_text()
     assert asyncio.run(asyncio.wait_for(priorities(), 30)) == min(19, os.nice(0) + 10)
     assert AUTOGROUP.read_text() == own_group
+
+
+def test_a_job_that_kills_its_worker_fails_alone():
+    async def run():
+        workers = Workers()
+        try:
+            with pytest.raises(WorkerDied):
+                await workers.run(os._exit, 1)
+            return await workers.run(abs, -1)
+        finally:
+            workers.close()
+
+    assert asyncio.run(run()) == 1
+
+
+def test_idle_workers_exit(monkeypatch):
+    monkeypatch.setattr("board.system.workers._IDLE_SECONDS", 0)
+
+    async def run():
+        pid = await Workers().run(os.getpid)
+        while psutil.pid_exists(pid):
+            await asyncio.sleep(0.02)
+        return pid
+
+    assert asyncio.run(asyncio.wait_for(run(), 30)) != os.getpid()

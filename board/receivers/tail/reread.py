@@ -14,7 +14,7 @@ from board.model import fields
 from board.model.event import Event
 from board.model.event_ids import millisecond_of
 from board.model.jsontext import NotJSON, decode
-from board.model.revision import Rank, merge, rank_of, withdrawal
+from board.model.revision import Rank, merge, rank_of
 from board.receivers.tail.packing import unpacked
 from board.store.lines import whole_lines
 from board.store.log import SessionLog
@@ -43,7 +43,9 @@ def reconciled(events: list[Event], log: SessionLog, transcript: str) -> list[Ev
         result.append(event)
     # A hook is a second witness that the event happened.
     dropped = [event for same in leftovers.values() for event in same if "hook" not in event["facts"]]
-    return result + [withdrawal(event) for event in _still_in_file(dropped, transcript)]
+    for event in _still_in_file(dropped, transcript):
+        result.append({"session": event["session"], "id": event["id"], "removed": True})
+    return result
 
 
 def _still_in_file(events: list[Event], transcript: str) -> Iterator[Event]:

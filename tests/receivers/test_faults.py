@@ -1,0 +1,68 @@
+"""A fault of the board's own in one file or delivery costs no other, loses nothing, and shows in `board doctor`."""
+
+import asyncio
+import json
+
+from board.daemon import Daemon, Options
+from board.daemon_health import daemon_findings
+from board.receivers.hooks import Hooks
+from board.receivers.spool import Spool
+from board.system.config import Config
+from board.system.home import Home
+from tests.receivers.notes_agent import catch_up, follow, note, receiver_for, write_notes
+
+
+def problems(findings):
+    return [finding.text for finding in findings if finding.level == "problem"]
+
+
+def test_a_transcript_that_trips_the_board(engine, monkeypatch):
+    bad = write_notes(note("one", 10, session="bad"), name="bad")
+    write_notes(note("two", 10, session="good"), name="good")
+    adopt = engine.ingest.adopt
+    monkeypatch.setattr(
+        engine.ingest, "adopt", lambda built, settings: {"good": adopt}[built.session_id](built, settings)
+    )
+    receiver = receiver_for(engine)
+    engine.run(catch_up(receiver))
+    asyncio.run(engine.parts.syncer.sync())
+    assert list(engine.rows()) == ["good"]
+    [problem] = problems(receiver.findings())
+    assert str(bad) in problem and "KeyError" in problem
+    assert problems(follow(engine).findings()) == []
+    assert engine.summaries("bad") == ["one"]
+
+
+def test_a_spooled_delivery_that_trips_the_board(engine, monkeypatch):
+    for number, session in enumerate(["bad", "good"]):
+        (engine.home.spool / f"{number}.events").write_text("1 events\n" + json.dumps({"session": session}))
+    post, spool = engine.ingest.post, Spool(engine.parts, Hooks([], engine.parts))
+    monkeypatch.setattr(engine.ingest, "post", lambda events: {"good": post}[events[0]["session"]](events))
+    asyncio.run(spool.drain())
+    assert (list(engine.rows()), spool.caught_up) == (["good"], True)
+    [problem] = problems(spool.findings())
+    assert "0.events" in problem and "KeyError" in problem
+    engine.restart()
+    asyncio.run(Spool(engine.parts, Hooks([], engine.parts)).drain())
+    assert (sorted(engine.rows()), list(engine.home.spool.glob("*.events"))) == (["bad", "good"], [])
+
+
+def test_a_background_job_that_fails_is_reported_until_it_works_again(tmp_path, monkeypatch):
+    (home := Home(tmp_path / "board")).create()
+    daemon = Daemon(home, Config(), Options(follow=False))
+    monkeypatch.setattr(daemon.registry, "tick", lambda: 1 / 0)
+
+    async def until(has_problem):
+        while bool(found := problems(daemon_findings(daemon))) != has_problem:
+            await asyncio.sleep(0.02)
+        return found
+
+    async def run():
+        async with daemon.running(), asyncio.timeout(30):
+            found = await until(has_problem=True)
+            monkeypatch.setattr(daemon.registry, "tick", lambda: None)
+            await until(has_problem=False)
+        return found
+
+    [problem] = asyncio.run(run())
+    assert "ZeroDivisionError" in problem
