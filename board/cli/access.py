@@ -8,7 +8,7 @@ from datetime import datetime
 
 import click
 
-from board.cli.api import board_api
+from board.cli.locating import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, has_screen
 from board.store.tokens import BROWSER, SCOPES, TokenError, Tokens
@@ -41,7 +41,7 @@ def create(home: Home, name: str, scopes: tuple[str, ...]) -> None:
 @json_option
 @home_option
 def list_tokens(home: Home, as_json: bool) -> None:
-    """Name the tokens. `browser` stands for every browser that is signed in."""
+    """List the tokens. `browser` stands for every browser that is signed in."""
     latest = {token.name: token for token in Tokens(home.state).all()}
     scopes = {name: ("admin",) if name == BROWSER else token.scopes for name, token in latest.items()}
     if as_json:
@@ -62,7 +62,7 @@ def list_tokens(home: Home, as_json: bool) -> None:
 @click.argument("name")
 @home_option
 def revoke(home: Home, name: str) -> None:
-    """End a token at once, with its open streams. `browser` signs every browser out."""
+    """Revoke a token at once, and close its open streams. `browser` signs every browser out."""
     with _tokens(home) as tokens:
         tokens.revoke(name)
     click.echo("Every browser is signed out." if name == BROWSER else f"The token {name} is revoked.")

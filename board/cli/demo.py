@@ -1,32 +1,31 @@
-"""`board demo`: the sample history, posted to a board of its own as if it were happening now."""
+"""`board demo`: posts the sample history to a scratch board, as if it were happening now."""
 
 import asyncio
-import contextlib
-import http.client
 import shlex
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import click
 
-from board.cli.demo_approval import ask_the_owner
+from board.cli.api import Api, Unreachable
 from board.cli.serve import no_open_option, run_board
 from board.daemon import Daemon, Options
+from board.model.cleaning import clean
 from board.model.event import Event
 from board.model.jsontext import decode, encode
+from board.model.permission import Proposal
 from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX
 from board.store.owner_marks import OwnerMarks
 from board.system.assets import asset_folder
 from board.system.home import Home
 
 LIVE_SECONDS = 150
-"""The end of the sample plays at its own pace. All before it is posted at once."""
+"""The last seconds of the sample play in real time. Everything earlier is posted at once."""
 
-_WATCHED_FOR = 45 * 60
-_SIDECAR_FIELDS = {"agentId": "agent", "name": "name", "model": "model", "task": "task"}
+_PRETENDED_UPTIME_SECONDS = 45 * 60
 
 Script = list[tuple[float, Event]]
 """Events, each with the time at which to post it."""
@@ -43,16 +42,16 @@ def demo(port: int, no_open: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="board-demo-") as folder:
         home = Home(Path(folder))
         home.create()
-        OwnerMarks(home.state).first_start(time.time() - _WATCHED_FOR)
-        tasks: list[asyncio.Task[None]] = []  # the event loop alone would not keep one alive
+        OwnerMarks(home.state).first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
+        tasks: list[asyncio.Task[None]] = []  # the event loop keeps only a weak reference to a task
 
         def start(url: str, daemon: Daemon) -> None:
             click.echo("This is a sample. It reads none of your sessions, and its files go when it stops.")
-            threading.Thread(target=play, args=(script, url), daemon=True).start()
-            tasks.append(asyncio.create_task(ask_the_owner(daemon, [event for _, event in script])))
+            threading.Thread(target=_play, args=(script, url), daemon=True).start()
+            tasks.append(asyncio.create_task(_ask_the_owner(daemon, [event for _, event in script])))
             click.echo(f"To answer its permission request, sign in: board open --home {shlex.quote(folder)}")
 
-        run_board(home, "127.0.0.1", port, Options(follow=False), not no_open, then=start)
+        run_board(home, "127.0.0.1", port, Options(follow=False), not no_open, on_ready=start)
 
 
 def script_ending_at(end: float) -> Script:
@@ -66,27 +65,28 @@ def script_ending_at(end: float) -> Script:
     return [(due + shift, event) for due, event in script]
 
 
-def play(script: Script, url: str) -> None:
-    """Ends quietly when the board stops."""
-    with contextlib.suppress(OSError, http.client.HTTPException):
-        while script:
-            time.sleep(max(0, script[0][0] - time.time()))
-            now = time.time()
-            with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-                connection.request("POST", "/api/events", encode([event for due, event in script if due <= now]))
-                reply = connection.getresponse()
-                if reply.status != 200:
-                    click.echo(f"The sample stops here: {reply.read().decode()}", err=True)
-                    return
-            script = [step for step in script if step[0] > now]
+def _play(script: Script, url: str) -> None:
+    while script:
+        time.sleep(max(0, script[0][0] - time.time()))
+        now = time.time()
+        try:
+            Api(url).call("POST", "/api/events", body=encode([event for due, event in script if due <= now]))
+        except Unreachable:
+            return  # the board has stopped
+        except click.ClickException as error:
+            click.echo(f"The sample stops here: {error.message}", err=True)
+            return
+        script = [step for step in script if step[0] > now]
 
 
 def _steps(log: Path) -> Script:
-    """A line with a result is due when its call ends."""
+    """Schedules one log's events. An event that has a result is due when its call ends."""
     events: list[Event] = [decode(line) for line in log.read_bytes().splitlines()]
     sidecar = log.with_name(log.name.removesuffix(LOG_SUFFIX) + SIDECAR_SUFFIX)
     if sidecar.exists():
-        events[0] |= {_SIDECAR_FIELDS[name]: value for name, value in decode(sidecar.read_bytes()).items()}
+        identity = decode(sidecar.read_bytes())
+        events[0] |= {"agent": identity["agentId"], "name": identity["name"]}
+        events[0] |= {"model": identity["model"], "task": identity["task"]}
     else:
         events[0]["origin"] = "unknown"
     steps: Script = []
@@ -94,3 +94,23 @@ def _steps(log: Path) -> Script:
         due = event.get("facts", {}).get("started", event["ts"]) + event.get("duration", 0)
         steps.append((max(due, steps[-1][0]) if steps else due, event))
     return steps
+
+
+async def _ask_the_owner(daemon: Daemon, sample: Sequence[Event]) -> None:
+    """Turns the sample's open permission request into one that the owner can answer. No agent is behind it."""
+    answered = {(event["session"], event.get("id")) for event in sample if "duration" in event}
+    waits = (event for event in sample if event["kind"] == "wait" and event.get("tool") == "Bash")
+    wait = next(event for event in waits if (event["session"], event["id"]) not in answered)
+    while not ((session := daemon.registry.opened(wait["session"])) and session.log.find(wait["id"])):
+        await asyncio.sleep(0.1)
+    proposal = Proposal("Bash", {}, command=wait["cmd"], folder=session.state.cwd or "")
+    answer = await daemon.approvals.ask(session.id, wait["id"], proposal)
+    if answer is None:
+        return
+    sequel = "run the command" if answer.is_allowed else "read your reason, and go on without it"
+    ending: list[Event] = [
+        {"id": wait["facts"]["call"], "facts": {"outcome": "unfinished" if answer.is_allowed else "denied"}},
+        {"kind": "message", "detail": f"This is a sample, so nothing ran. A real agent would now {sequel}."},
+        {"kind": "idle", "summary": "Finished its turn"},
+    ]
+    daemon.ingest.post([clean(event | {"session": session.id}, daemon.registry.masker) for event in ending])

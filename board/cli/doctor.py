@@ -6,7 +6,8 @@ import click
 
 from board import __version__
 from board.agents.catalog import AGENTS
-from board.cli.api import Unreachable, board_api
+from board.cli.api import Unreachable
+from board.cli.locating import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
 from board.client.destination import other_boards

@@ -1,4 +1,4 @@
-"""Takes a home for this process alone, as the daemon does, and as a command does while the daemon is down."""
+"""Locks a home and loads its settings, for the daemon or for a command that works while the daemon is down."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from board.system.lock import HomeInUse, own_home
 
 
 @contextlib.contextmanager
-def holding(home: Home) -> Iterator[Config]:
+def locked_home(home: Home) -> Iterator[Config]:
     with contextlib.ExitStack() as held:
         try:
             config = load_config(home.config)

@@ -1,4 +1,4 @@
-"""`board import`. It translates here and posts the events, so the daemon never opens a path that a request names."""
+"""`board import`. The command parses the files and posts the events, so the daemon never opens a requested path."""
 
 import contextlib
 import itertools
@@ -13,7 +13,8 @@ import click
 from board.agents.catalog import AGENTS
 from board.agents.shared.json_values import as_object
 from board.agents.shared.transcripts import Transcripts
-from board.cli.api import Api, board_or_files
+from board.cli.api import Api
+from board.cli.locating import board_or_files
 from board.cli.options import home_option
 from board.cli.terminal import plain_line
 from board.model.event import Event
@@ -27,8 +28,8 @@ from board.store.logfile import reading
 from board.system.config import ConfigError, Masking, load_config
 from board.system.home import Home
 
-_LINES_TO_TELL_BY = 500
-_EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is full
+_LINES_TO_DETECT_FORMAT = 500
+_EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is full
 
 
 @click.command("import")
@@ -41,7 +42,7 @@ _EVENTS_A_REQUEST = 100  # stays under the body limit even if every field is ful
 )
 @home_option
 def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
-    """Copy transcripts or exports from files or folders into the board. Importing one again stores nothing twice."""
+    """Copy transcripts or exports from files or folders into the board. Importing a file again stores nothing twice."""
     try:
         masking = load_config(home.config).masking
     except ConfigError as error:
@@ -87,14 +88,14 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
 
 
 def _files_in(path: Path) -> list[Path]:
-    """Newest first."""
+    """The files at or under the path, newest first."""
     files = [file for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
 
 def _source_of(path: Path) -> Transcripts | None:
     with unpacked(str(path)) as (file, _):
-        for line in itertools.islice(whole_lines(file), _LINES_TO_TELL_BY):
+        for line in itertools.islice(whole_lines(file), _LINES_TO_DETECT_FORMAT):
             try:
                 value = as_object(decode(line.data or b""))
             except NotJSON:
@@ -131,7 +132,7 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
             except NotJSON:
                 skipped["not JSON"] += 1
                 continue
-            if batch and (is_header(line) or len(batch) > _EVENTS_A_REQUEST):
+            if batch and (is_header(line) or len(batch) > _EVENTS_PER_REQUEST):
                 send()
                 batch = [] if is_header(line) else batch[:1]  # each request starts with its session's header
             batch.append(line)
@@ -154,4 +155,4 @@ def _import_file(
 
 
 def _batches(events: list[Event]) -> Iterator[list[Event]]:
-    return (events[start : start + _EVENTS_A_REQUEST] for start in range(0, len(events), _EVENTS_A_REQUEST))
+    return (events[start : start + _EVENTS_PER_REQUEST] for start in range(0, len(events), _EVENTS_PER_REQUEST))

@@ -1,4 +1,4 @@
-"""Names the commands. Each is imported only when it runs, so that none pays for another's libraries."""
+"""Lists the commands. A command's module is imported only when the command runs, which keeps start-up short."""
 
 import gc
 import importlib
@@ -22,24 +22,26 @@ COMMANDS = {
     "token": "access",
     "search": "search",
     "usage": "usage",
-    "export": "export",
+    "export": "read",
     "forget": "upkeep",
     "prune": "upkeep",
     "scrub": "upkeep",
     "service": "service",
     "doctor": "doctor",
 }
-"""Each command, and the module beside this one that holds it."""
+"""Each command, and the module in this package that defines it."""
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """A group that imports its commands lazily, and runs `serve` when no command is named."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        gc.set_threshold(50_000)  # at Python's 700, a tenth of a start goes on looking for cycles in what it loads
+        gc.set_threshold(50_000)  # with the default of 700, garbage collection takes a tenth of the start-up time
         members = vars(importlib.import_module(f"board.cli.{COMMANDS[cmd_name]}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
@@ -48,7 +50,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, ["serve", *args] if is_bare else args)
 
 
-@click.group("board", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("board", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def main() -> None:
-    """A local board for several coding agents at once. With no command, it serves."""
+    """A local board for several coding agents at once. With no command, runs `serve`."""

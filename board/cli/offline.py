@@ -1,4 +1,4 @@
-"""The board's own routes, answered inside a command's process while the daemon is down."""
+"""Answers the board's routes inside a command's process while the daemon is down."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from starlette.types import Message
 
 from board.cli.api import Api
-from board.cli.home_lock import holding
+from board.cli.home_lock import locked_home
 from board.daemon import Daemon, Options
 from board.engine.access import THE_OWNER
 from board.engine.ingest import NotStored
@@ -17,7 +17,9 @@ from board.web.app import create_unguarded_app
 from board.web.needs import CALLER
 
 
-class _InProcess(Api):
+class _InProcessApi(Api):
+    """An Api that calls the ASGI application directly, as the owner."""
+
     def __init__(self, daemon: Daemon, runner: asyncio.Runner) -> None:
         super().__init__(str(daemon.home.root))
         self._app = create_unguarded_app(daemon)
@@ -43,16 +45,16 @@ class _InProcess(Api):
 
 @contextlib.contextmanager
 def offline_board(home: Home) -> Iterator[Api]:
-    """It holds the home as a daemon would, and follows no transcripts."""
+    """Locks the home as a daemon would, but follows no transcripts."""
     with contextlib.ExitStack() as held:
-        config = held.enter_context(holding(home))
+        config = held.enter_context(locked_home(home))
         runner = held.enter_context(asyncio.Runner())
         daemon = Daemon(home, config, Options(follow=False))
         held.callback(daemon.engine.close)
         daemon.loader.start(None)
         daemon.forgetter.delete_unfinished()
         try:
-            yield _InProcess(daemon, runner)
+            yield _InProcessApi(daemon, runner)
         finally:
             runner.run(daemon.loader.checkpoint())
             with contextlib.suppress(NotStored):

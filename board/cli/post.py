@@ -3,11 +3,10 @@
 import json
 import os
 import sys
-from typing import Any
 
 import click
 
-from board.cli.api import board_api
+from board.cli.locating import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json
 from board.client.hook import LABEL_VARIABLES
@@ -19,17 +18,17 @@ from board.system.home import Home
 @click.option("-s", "--session", help="The session's id. Without it, events are read as JSON from standard input.")
 @click.option("-k", "--kind", help="Such as message, edit, test, wait, idle or end.  [default: other]")
 @click.option("--detail", help="The body; - reads it from standard input.")
-@click.option("--id", help="Makes a repeat harmless, and a change a revision.")
+@click.option("--id", help="The event's id. Sending it again stores a revision if the event changed, else nothing.")
 @click.option("--agent", help="The agent's id.  [default: $BOARD_AGENT_ID]")
 @click.option("--name", help="The agent's name.  [default: $BOARD_AGENT_NAME]")
 @click.option("--model", help="[default: $BOARD_MODEL]")
 @click.option("--task", help="[default: $BOARD_TASK]")
 @click.option("--title", help="The session's title.")
 @click.option("--running", is_flag=True, default=None, help="Show it as the live line, and store nothing.")
-@click.option("--ok/--failed", default=None, help="How a call went.")
+@click.option("--ok/--failed", default=None, help="Whether a tool call succeeded.")
 @json_option
 @home_option
-def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: Any) -> None:
+def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: str | bool | None) -> None:
     """Send one event, or those on standard input (an object, an array or JSON Lines).
 
     \b

@@ -1,22 +1,24 @@
-"""`board ls`, `board show` and `board tail`."""
+"""`board ls`, `board show`, `board tail` and `board export`."""
 
 import contextlib
+import os
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
 
 from board.cli import terminal
-from board.cli.api import Api, Unreachable, board_api, board_or_files, session_path
+from board.cli.api import MAX_PAGE, Api, Unreachable, find_session, session_path
+from board.cli.locating import board_api, board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.system.home import Home
 
-_PAGE = 5000
-_SHORT_ID = 13
+_SHORT_ID_LENGTH = 13
 
 
 @click.command()
@@ -24,12 +26,12 @@ _SHORT_ID = 13
 @click.option("-n", "--limit", type=click.IntRange(1), default=30, show_default=True, help="At most this many.")
 @json_option
 @home_option
-def ls(home: Home, limit: int, as_json: bool, **filters: Any) -> None:
+def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
     """List sessions, latest activity first."""
     with board_or_files(home) as api:
-        listing = api.get("/api/sessions", limit=min(limit, _PAGE), **filters)
+        listing = api.get("/api/sessions", limit=min(limit, MAX_PAGE), **filters)
         while listing["next"] and (wanted := limit - len(listing["sessions"])):
-            more = api.get("/api/sessions", limit=min(wanted, _PAGE), cursor=listing["next"], **filters)
+            more = api.get("/api/sessions", limit=min(wanted, MAX_PAGE), cursor=listing["next"], **filters)
             listing = more | {"sessions": listing["sessions"] + more["sessions"]}
     if as_json:
         terminal.echo_json(listing)
@@ -48,11 +50,11 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
     console = Console(width=None if sys.stdout.isatty() else 1000)
     table = Table(box=None, pad_edge=False, header_style="dim")
-    starts = Counter(row["id"][:_SHORT_ID] for row in rows)
-    cells = [_cells(row, starts[row["id"][:_SHORT_ID]] == 1) for row in rows]
+    prefixes = Counter(row["id"][:_SHORT_ID_LENGTH] for row in rows)
+    cells = [_cells(row, prefixes[row["id"][:_SHORT_ID_LENGTH]] == 1) for row in rows]
     for heading in cells[0]:
         table.add_column(heading, no_wrap=True)
-    # All but the last column keep their width, and the last takes what the terminal has left.
+    # All but the last column keep their width, and the last gets the rest of the terminal's width.
     fixed = sum(max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1])
     table.columns[-1].max_width = max(10, console.width - fixed)
     for row in cells:
@@ -63,10 +65,10 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def _cells(row: dict[str, Any], has_own_start: bool) -> dict[str, str]:
+def _cells(row: dict[str, Any], is_prefix_unique: bool) -> dict[str, str]:
     now = row["waitingFor"] or row["running"]
     return {
-        "ID": plain_line(row["id"][:_SHORT_ID] if has_own_start and len(row["id"]) > 16 else row["id"]),
+        "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
         "WHO": plain_line(row["label"])[:24],
         "MODEL": plain_line(row["chip"])[:20],
@@ -89,9 +91,9 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
     with board_or_files(home) as api:
         row = find_session(api, session)
         path = f"{session_path(row['id'])}/events"
-        page = api.get(path, limit=min(limit, _PAGE))
+        page = api.get(path, limit=min(limit, MAX_PAGE))
         while page["offset"] and (wanted := limit - len(page["events"])):
-            earlier = api.get(path, limit=min(wanted, _PAGE), before=page["offset"])
+            earlier = api.get(path, limit=min(wanted, MAX_PAGE), before=page["offset"])
             page |= {"events": earlier["events"] + page["events"], "offset": earlier["offset"]}
     if as_json:
         terminal.echo_json({"session": row, **page})
@@ -108,35 +110,16 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
         click.echo(terminal.event_lines(event, with_body=full))
 
 
-def find_session(api: Api, start_of_id: str) -> dict[str, Any]:
-    with contextlib.suppress(click.ClickException):
-        row: dict[str, Any] = api.get(session_path(start_of_id))
-        if "label" in row:
-            return row
-    matches: list[dict[str, Any]] = []
-    cursor = ""
-    while cursor is not None:
-        listing = api.get("/api/sessions", limit=_PAGE, cursor=cursor)
-        matches += [row for row in listing["sessions"] if row["id"].startswith(start_of_id)]
-        cursor = listing["next"]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        some = ", ".join(plain_line(row["id"]) for row in matches[:5])
-        raise click.ClickException(f"{len(matches)} sessions start with {start_of_id!r}, such as {some}")
-    raise click.ClickException(f"no session's id starts with {start_of_id!r}; `board ls` lists them")
-
-
 @click.command()
 @click.argument("session", required=False)
 @click.option(
-    "-n", "--limit", type=click.IntRange(0, _PAGE), default=10, show_default=True, help="Earlier events first."
+    "-n", "--limit", type=click.IntRange(0, MAX_PAGE), default=10, show_default=True, help="Earlier events first."
 )
 @click.option("--full", is_flag=True, help="Also print each event's text, diff and output.")
 @json_option
 @home_option
 def tail(home: Home, session: str | None, limit: int, full: bool, as_json: bool) -> None:
-    """Follow one session's events, or with no SESSION, every row as it changes. It outlasts a restart."""
+    """Follow one session's events, or with no SESSION, every row as it changes. Carries on after a restart."""
     api = board_api(home)
     api.get("/healthz")
     with contextlib.suppress(KeyboardInterrupt):
@@ -151,7 +134,7 @@ def tail(home: Home, session: str | None, limit: int, full: bool, as_json: bool)
 
 def _follow_rows(api: Api, as_json: bool) -> None:
     shown: dict[str, str] = {}
-    for name, _, row in _frames_for_ever(api, dict):
+    for name, _, row in _frames_with_reconnect(api, dict):
         if name == "session" and as_json:
             terminal.echo_json(row, indent=None)
         elif name == "session" and shown.get(row["id"]) != (line := terminal.row_line(row)):
@@ -163,7 +146,7 @@ def _follow_events(api: Api, session_id: str, earlier: int) -> Iterator[dict[str
     page = api.get(f"{session_path(session_id)}/events", limit=max(1, earlier))
     yield from page["events"] if earlier else ()
     query = {"session": session_id, "after": page["cursor"]}
-    for name, cursor, event in _frames_for_ever(api, lambda: query):
+    for name, cursor, event in _frames_with_reconnect(api, lambda: query):
         query["after"] = cursor
         if name == "event":
             yield event
@@ -171,7 +154,7 @@ def _follow_events(api: Api, session_id: str, earlier: int) -> Iterator[dict[str
             click.echo("The log was replaced. Following it from its end.", err=True)
 
 
-def _frames_for_ever(api: Api, query: Callable[[], dict[str, Any]]) -> Iterator[tuple[str, str | None, Any]]:
+def _frames_with_reconnect(api: Api, query: Callable[[], dict[str, Any]]) -> Iterator[tuple[str, str | None, Any]]:
     is_connected = True
     while True:
         with contextlib.suppress(Unreachable):
@@ -182,3 +165,29 @@ def _frames_for_ever(api: Api, query: Callable[[], dict[str, Any]]) -> Iterator[
             click.echo("The board is down. Waiting for it.", err=True)
         is_connected = False
         time.sleep(0.5)
+
+
+@click.command()
+@click.argument("session")
+@click.option(
+    "-f",
+    "--format",
+    "form",
+    type=click.Choice(["md", "jsonl"]),
+    help="Markdown to read, or JSON Lines for `board import`.  [default: as FILE ends, else md]",
+)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it here.")
+@home_option
+def export(home: Home, session: str, form: str | None, output: Path | None) -> None:
+    """Print a session with its subagents. The start of its id is enough."""
+    form = form or ("jsonl" if output and output.suffix == ".jsonl" else "md")
+    with board_or_files(home) as api:
+        content = api.download(f"{session_path(find_session(api, session)['id'])}/export", format=form)
+    if output is None:
+        return click.echo(content, nl=False)
+    try:
+        with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(content)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {output}: {error.strerror}") from None
+    return None

@@ -1,12 +1,11 @@
 """`board search`."""
 
 from datetime import datetime
-from typing import Any
 
 import click
 
 from board.cli import terminal
-from board.cli.api import board_or_files
+from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.model.text import plain
@@ -20,7 +19,7 @@ from board.system.home import Home
 @click.option("-n", "--limit", type=click.IntRange(1), default=30, show_default=True, help="At most this many.")
 @json_option
 @home_option
-def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filters: Any) -> None:
+def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filters: object) -> None:
     """Find events that hold all the WORDS, newest first.
 
     \b

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import click
 
-from board.cli.home_lock import holding
+from board.cli.home_lock import locked_home
 from board.cli.options import home_option
 from board.cli.terminal import has_screen
 from board.daemon import Daemon, Options
@@ -78,16 +78,16 @@ def run_board(
     port: int,
     options: Options,
     opens_page: bool,
-    then: Callable[[str, Daemon], None] | None = None,
+    on_ready: Callable[[str, Daemon], None] | None = None,
 ) -> None:
-    """Serves until Ctrl-C. `then` is called in the event loop, with the URL, once the board answers."""
+    """Serves until Ctrl-C. `on_ready` is called on the event loop, with the URL, once the board answers."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("board").setLevel(logging.INFO)
-    logging.getLogger("uvicorn.error").addFilter(_is_no_shutdown_noise)
-    # uvicorn raises the signal again once it has stopped. As an exception, it lets the clean-up below run.
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
+    # uvicorn raises the signal again once it has stopped. Turning that into an exception lets the clean-up run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
-        config = held.enter_context(holding(home))
+        config = held.enter_context(locked_home(home))
         try:
             listener = held.enter_context(server.listen(host, port))
         except server.CannotListen as error:
@@ -107,14 +107,14 @@ def run_board(
             if opens_page and has_screen():
                 link = url + new_link_path(daemon.access)
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
-            if then:
-                then(url, daemon)
+            if on_ready:
+                on_ready(url, daemon)
 
         server.run(create_app(daemon, exposed_as=host if is_exposed else None), listener, announce)
 
 
-def _is_no_shutdown_noise(record: logging.LogRecord) -> bool:
-    """Cutting a stream short is how the board stops, and how it drops a reader that has stalled."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Hides uvicorn's complaints about cut streams. The board cuts them on purpose, to stop or to drop a reader."""
     cause = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
     is_cut = "without completing response" in record.getMessage() or "graceful shutdown" in record.getMessage()
     return not is_cut and cause not in ("CancelledError", "SendTimeoutError")

@@ -1,4 +1,4 @@
-"""Rows and events as terminal text. What agents wrote never reaches the terminal as a control sequence."""
+"""Formats rows and events for the terminal. Control sequences in text from agents are always escaped."""
 
 import json
 import os
@@ -16,7 +16,7 @@ STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
 
 
 def has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in this terminal."""
+    """Without a graphical display, `webbrowser` would start a text browser in this terminal."""
     has_display = sys.platform in ("darwin", "win32") or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
     return has_display and sys.stdout.isatty()
 
@@ -25,7 +25,7 @@ def plain_line(text: str | None) -> str:
     return " ".join(plain(text).split())
 
 
-def echo_json(value: Any, *, indent: int | None = 2) -> None:
+def echo_json(value: object, *, indent: int | None = 2) -> None:
     click.echo(json.dumps(value, indent=indent))
 
 
@@ -43,14 +43,14 @@ def cost_of(spending: dict[str, Any]) -> str:
     return ", plus ".join(filter(None, (dollars, f"{unpriced:,} unpriced tokens" if unpriced else "")))
 
 
-def doing(row: dict[str, Any]) -> str:
+def _current_activity(row: dict[str, Any]) -> str:
     return plain_line(row["waitingFor"] or row["running"] or row["lastSummary"])
 
 
 def row_line(row: dict[str, Any]) -> str:
     status = click.style(f"{row['status']:8}", fg=STATUS_COLOURS.get(row["status"]))
     chip = f" [{plain_line(row['chip'])}]" if row["chip"] else ""
-    return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {doing(row)}"
+    return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {_current_activity(row)}"
 
 
 def event_lines(event: dict[str, Any], *, with_body: bool) -> str:

@@ -6,9 +6,9 @@ from datetime import datetime
 import click
 
 from board.cli import terminal
-from board.cli.api import board_or_files, session_path
+from board.cli.api import find_session, session_path
+from board.cli.locating import board_or_files
 from board.cli.options import home_option, json_option
-from board.cli.read import find_session
 from board.cli.terminal import plain_line
 from board.model.jsontext import encode
 from board.model.text import byte_size, counted
@@ -16,7 +16,7 @@ from board.system.home import Home
 
 _POSITIVE = click.FloatRange(0, 1e12, min_open=True)
 
-yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. With no terminal, it never asks.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Without a terminal, nothing is asked.")
 
 
 def _confirm(question: str, yes: bool) -> None:
@@ -29,12 +29,12 @@ def _confirm(question: str, yes: bool) -> None:
 @yes_option
 @home_option
 def forget(home: Home, sessions: tuple[str, ...], yes: bool) -> None:
-    """Delete sessions and their subagents for good. Where it asks first, an id's start is enough."""
+    """Delete sessions and their subagents for good. The start of an id is enough if you are asked first."""
     with board_or_files(home, timeout=None) as api:
         rows = {row["id"]: row for row in (find_session(api, session) for session in sessions)}
-        # Run twice, `forget job-1` must not go on to job-12.
+        # Without a confirmation, a repeated `forget job-1` must not match job-12.
         if (yes or not sys.stdin.isatty()) and (guessed := sorted(rows.keys() - set(sessions))):
-            raise click.ClickException(f"no session has that very id; did you mean {plain_line(guessed[0])}?")
+            raise click.ClickException(f"no session has exactly that id; did you mean {plain_line(guessed[0])}?")
         gone: set[str] = set()
         for row in (row for row in rows.values() if row["id"] not in gone):
             _confirm(f"Forget {plain_line(row['label'])}, {plain_line(row['title'] or row['id'])[:60]!r}?", yes)
@@ -46,15 +46,21 @@ def forget(home: Home, sessions: tuple[str, ...], yes: bool) -> None:
 
 @click.command()
 @click.option(
-    "--max-age", "--older-than", type=_POSITIVE, metavar="DAYS", help="Forget what has been silent for longer."
+    "--max-age",
+    "--older-than",
+    type=_POSITIVE,
+    metavar="DAYS",
+    help="Forget sessions that have been silent for longer.",
 )
-@click.option("--max-size", type=_POSITIVE, metavar="MB", help="Forget the oldest until the logs take no more.")
-@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@click.option(
+    "--max-size", type=_POSITIVE, metavar="MB", help="Forget the oldest sessions until the logs fit in this size."
+)
+@click.option("--dry-run", is_flag=True, help="Only list the sessions that would be forgotten.")
 @yes_option
 @json_option
 @home_option
 def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bool, yes: bool, as_json: bool) -> None:
-    """Forget old sessions, with their subagents. Live ones always stay."""
+    """Forget old sessions, with their subagents. Live sessions always stay."""
     if max_age is None and max_size is None:
         raise click.ClickException("give --max-age DAYS, --max-size MB or both")
     limits = {"maxAgeDays": max_age, "maxSizeMb": max_size}
@@ -65,9 +71,9 @@ def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bo
             reply = api.call("POST", "/api/prune", body=encode(limits))
     if as_json:
         return terminal.echo_json(reply)
-    for one in reply["sessions"]:
-        about = plain_line(f"{one['id']}  {one['label']}  {(one['title'] or '')[:60]}")
-        click.echo(f"{datetime.fromtimestamp(one['last']):%Y-%m-%d}  {byte_size(one['bytes']):>9}  {about}")
+    for session in reply["sessions"]:
+        about = plain_line(f"{session['id']}  {session['label']}  {(session['title'] or '')[:60]}")
+        click.echo(f"{datetime.fromtimestamp(session['last']):%Y-%m-%d}  {byte_size(session['bytes']):>9}  {about}")
     verb = "Would forget" if dry_run else "Forgot"
     return click.echo(f"{verb} {counted(len(reply['sessions']), 'session')}, {byte_size(reply['bytes'])}.")
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from board.cli import terminal
-from board.cli.api import board_or_files
+from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.model.fields import TOKEN_FIELDS
 from board.system.home import Home
@@ -19,7 +19,7 @@ _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")
 @json_option
 @home_option
-def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: Any) -> None:
+def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -> None:
     """Sum up tokens, cost, and how long agents waited on you."""
     if as_csv and as_json:
         raise click.ClickException("give --csv or --json, not both")

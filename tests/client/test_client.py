@@ -213,7 +213,7 @@ def test_ids_of_ones_own_end_and_revive_a_session_as_others_do(board):
 
 
 def test_at_exit_many_clients_share_one_wait_for_a_board_that_never_answers(daemon):
-    # With a wait for each, the program would outlast its time limit.
+    # If each client waited in turn, the program would outlast its time limit.
     with socket.create_server(("127.0.0.1", 0)) as silent:
         source = """
             from board.client import courier
@@ -224,7 +224,7 @@ def test_at_exit_many_clients_share_one_wait_for_a_board_that_never_answers(daem
     assert len(spooled(daemon.home)) == 40
 
 
-def test_with_neither_board_nor_spool_a_closed_client_rests_and_tells_each_trouble_once(daemon):
+def test_with_neither_board_nor_spool_a_closed_client_does_not_spin_and_warns_once_of_each_problem(daemon):
     source = """
         import time
         from board.client import courier

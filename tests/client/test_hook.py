@@ -134,7 +134,7 @@ def test_https_delivers_only_to_a_trusted_server(copy, tmp_path):
     with Receiver(tls) as receiver:
         url = f"https://localhost:{receiver.server_port}"
         run(copy, b"1", BOARD_URL=url, SSL_CERT_FILE=str(certificate))
-        # On a busy machine it goes by courier, which must have gone before a sender comes that trusts nothing.
+        # On a busy machine a courier delivers the first payload. That courier trusts the server, so wait for its end.
         eventually(lambda: [*copy.home.spool.glob("*.away"), *copy.home.cache.glob("boards/*.owed")], [])
         run(copy, b"2", BOARD_URL=url)
     assert [each.body for each in receiver.deliveries] == [b"1"]
@@ -208,7 +208,7 @@ def test_hooks_at_once_each_get_their_file(copy):
 def test_full_spool_counts_what_it_drops_and_takes_more_once_drained(copy):
     backlog = copy.home.spool / "backlog.hook"
     backlog.touch()
-    os.truncate(backlog, 256 * 2**20 - 20_000)  # sparse; it leaves room for one
+    os.truncate(backlog, 256 * 2**20 - 20_000)  # a sparse file that leaves room for one payload
     for payload in (b"1", b"2", b"3"):
         run(copy, payload)
     backlog.unlink()

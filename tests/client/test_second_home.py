@@ -34,7 +34,7 @@ def waiting(second):
 
 
 def logged(board, session):
-    """In the order of arrival, which the API would sort."""
+    """The summaries in order of arrival. The API would sort them by time."""
     return [json.loads(line)["summary"] for line in (board.sessions / f"{session}.jsonl").read_text().splitlines()]
 
 
@@ -91,7 +91,7 @@ def test_a_forwarded_port_with_no_token_is_known_by_its_answer(daemon, second, i
     daemon.stop()
     prompt(second, "forward is down", BOARD_URL=daemon.url)
 
-    # This home's own board takes over the very port.
+    # This home's own board takes over the same port.
     second.port, second.http.base_url, second.env["BOARD_URL"] = daemon.port, daemon.url, daemon.url
     second.start().stop()
     prompt(second, "own board is down")

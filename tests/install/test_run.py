@@ -26,7 +26,7 @@ def shown(board):
     return [(row["label"], row["status"], row["running"] or row["lastSummary"]) for row in board.rows().values()]
 
 
-def test_a_silent_command_is_a_row_and_one_that_reports_is_not_two(board):
+def test_a_silent_command_gets_a_row_and_a_reporting_command_gets_no_extra_row(board):
     with start(board, "sh", "-c", f"read x; {POST}; read x") as run:
         eventually(lambda: [row[:2] for row in shown(board)], [("Nell · #45", "working")])
         print(file=run.stdin, flush=True)
@@ -101,7 +101,7 @@ def test_job_control_in_a_real_shell(daemon):
         try:
             expect(shlex.join([*BOARD, *NELL, sys.executable, "agent.py"]) + "\n", "<terminal>")
             expect("\x03", "^C")
-            expect("alive\n", "ALIVE")  # Python holds a signal that comes just before a read until that returns
+            expect("alive\n", "ALIVE")  # Python delays a signal that comes just before a read until the read returns
             for stop in ("\x1a", "halt\n", "\x1a"):
                 expect(stop, "prompt>")
                 expect("fg\n", "agent.py")
@@ -122,15 +122,15 @@ def test_codex_is_kept_out_of_its_shared_daemon_where_it_can_be(daemon, usage, e
     assert daemon.cli(*NELL, str(codex), "resume").stdout == expected
 
 
-def test_stand_ins_of_one_agent_keep_apart_and_a_killed_runs_goes(engine):
-    def offer(session, **fields):
+def test_placeholder_rows_of_one_agent_stay_separate_and_a_killed_runs_expires(engine):
+    def post_placeholder(session, **fields):
         engine.post(session, agent="a", source="run", facts={"standIn": {"since": engine.now}}, **fields)
 
     engine.post("earlier", agent="a", ts=engine.now - 5)
-    offer("one", running=True)
-    offer("two", running=True)
-    offer("two", kind="end")
-    offer("one", running=True)
+    post_placeholder("one", running=True)
+    post_placeholder("two", running=True)
+    post_placeholder("two", kind="end")
+    post_placeholder("one", running=True)
     assert engine.rows().keys() == {"earlier", "one", "two"}
     engine.now += 61
     engine.ingest.placeholder_rows.expire()

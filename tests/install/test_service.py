@@ -1,4 +1,4 @@
-"""`board service`, with stand-ins for the service managers. Nothing is ever installed on the machine."""
+"""`board service`, with fake service managers. Nothing is ever installed on the machine."""
 
 import plistlib
 import shlex
@@ -62,7 +62,7 @@ def test_systemd_reads_awkward_paths_as_they_are(calls, user_home, tmp_path, mon
     assert (quiet.returncode, UNIT in quiet.stderr) == (0, False), quiet.stderr
     dump = subprocess.run(verify, env={"SYSTEMD_LOG_LEVEL": "debug"}, capture_output=True, text=True).stdout
     assert f"Environment: CODEX_HOME={tmp_path / AWKWARD}\n" in dump
-    # The dump quotes as a shell does, and shows a dollar still doubled: that is undone at the start.
+    # The dump quotes as a shell does. It shows `$` still doubled, which systemd undoes only when it starts the service.
     words = shlex.split(dump.partition("Command Line: ")[2].partition("\n")[0].replace("\\$", "$").replace("$$", "$"))
     assert (words[3], words[-1]) == (sys.executable, str(tmp_path / AWKWARD))
 

@@ -8,7 +8,7 @@ from board.cli.connect import connect, disconnect
 
 @pytest.fixture(autouse=True)
 def programs(tmp_path, monkeypatch, user_home):
-    """A PATH with no agent CLI on it, and a project folder to stand in."""
+    """A PATH with no agent CLI on it, and a project folder as the working folder."""
     folder = tmp_path / "bin"
     folder.mkdir()
     if git := shutil.which("git"):

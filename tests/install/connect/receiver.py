@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl
 
 @dataclass
 class Delivery:
+    """One payload, as it was posted or spooled."""
+
     cli: str
     query: str
     body: bytes
@@ -40,7 +42,7 @@ def spooled(home):
 
 
 class Receiver(ThreadingHTTPServer):
-    """Answers each post with `status` and `reply`, or never if that is None."""
+    """A server that records each post and answers with `status` and `reply`. If `status` is None, it never answers."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -10,8 +10,8 @@ from board.install.connect.health import connections
 from board.system.home import Home
 from tests.install.connect.receiver import Receiver, spooled
 
-THEIR_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint é"}]}
-THEIRS = {"model": "opus", "hooks": {"PreToolUse": [THEIR_HOOK]}, "env": {"A": "1"}}
+USER_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint é"}]}
+USER_SETTINGS = {"model": "opus", "hooks": {"PreToolUse": [USER_HOOK]}, "env": {"A": "1"}}
 OLD_EVENTS = {
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PostToolUse"),
     *("Notification", "Stop", "SubagentStop"),
@@ -30,9 +30,9 @@ def hooks(path):
 @pytest.mark.parametrize(
     "original",
     [
-        json.dumps(THEIRS, indent=2) + "\n",
-        json.dumps(THEIRS, indent="\t", ensure_ascii=False).replace("\n", "\r\n"),
-        json.dumps(THEIRS),
+        json.dumps(USER_SETTINGS, indent=2) + "\n",
+        json.dumps(USER_SETTINGS, indent="\t", ensure_ascii=False).replace("\n", "\r\n"),
+        json.dumps(USER_SETTINGS),
         '\ufeff{ "n" : 1.50, "allow": ["a",\n   "b"] }',
         '{"hooks": {"Stop": [ ]}}',
         '{"hooks": {}}',
@@ -56,26 +56,26 @@ def test_connect_twice_then_disconnect_restores_the_bytes(command, settings, ins
     assert settings.read_bytes() == original.encode()
 
 
-def test_ours_go_last_in_the_files_own_layout(command, settings):
-    settings.write_text(json.dumps(THEIRS, indent=4))
+def test_the_boards_hooks_go_last_in_the_files_own_layout(command, settings):
+    settings.write_text(json.dumps(USER_SETTINGS, indent=4))
     command("connect")
     now = json.loads(settings.read_text())
     assert settings.read_text() == json.dumps(now, indent=4)
-    assert (list(now), now["hooks"]["PreToolUse"][0]) == (list(THEIRS), THEIR_HOOK)
+    assert (list(now), now["hooks"]["PreToolUse"][0]) == (list(USER_SETTINGS), USER_HOOK)
 
 
 def test_disconnect_keeps_what_the_user_changed_since(command, settings):
-    settings.write_text(json.dumps(THEIRS))
+    settings.write_text(json.dumps(USER_SETTINGS))
     command("connect")
     edited = json.loads(settings.read_text()) | {"theme": "dark"}
     edited["hooks"]["Stop"][0]["hooks"].append({"type": "command", "command": "say done"})
     settings.write_text(json.dumps(edited, indent=2))
     command("disconnect")
-    kept = THEIRS["hooks"] | {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}
-    assert settings.read_text() == json.dumps(THEIRS | {"hooks": kept, "theme": "dark"}, indent=2)
+    kept = USER_SETTINGS["hooks"] | {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}
+    assert settings.read_text() == json.dumps(USER_SETTINGS | {"hooks": kept, "theme": "dark"}, indent=2)
 
 
-def test_a_file_that_connect_made_goes_again(command, user_home):
+def test_a_file_that_connect_made_is_removed_by_disconnect(command, user_home):
     assert "No agent CLI was found" in command("connect", exit_code=1)
     command("connect", "claude")
     assert hooks(user_home / ".claude/settings.json")
@@ -104,7 +104,9 @@ def test_only_events_that_the_release_knows_also_after_a_downgrade(command, sett
 
 
 @pytest.mark.parametrize(("version", "entrypoint"), [("1.0.62", None), ("2.0.0", "cli")])
-def test_entrypoint_is_sent_only_where_it_is_true(command, settings, install_claude, version, entrypoint):
+def test_entrypoint_is_sent_only_by_releases_that_set_it_correctly(
+    command, settings, install_claude, version, entrypoint
+):
     install_claude(version)
     command("connect")
     line = hooks(settings)["Stop"][0]["hooks"][0]["command"]

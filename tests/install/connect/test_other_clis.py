@@ -7,7 +7,7 @@ import pytest
 from board.install.connect.health import connections
 from board.system.home import Home
 
-THEIRS = {"hooks": [{"type": "command", "command": "say done"}]}
+USER_HOOK = {"hooks": [{"type": "command", "command": "say done"}]}
 
 
 @pytest.fixture
@@ -19,14 +19,14 @@ def problems(home, cli):
     return [problem.text for each in connections(Home(home)) if each.cli == cli for problem in each.findings]
 
 
-def test_ours_goes_after_a_trusted_codex_hook_and_needs_its_own_trust(command, home, tmp_path, monkeypatch):
+def test_the_boards_hook_goes_after_a_trusted_codex_hook_and_needs_its_own_trust(command, home, tmp_path, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
     hooks, config = tmp_path / "hooks.json", tmp_path / "config.toml"
-    hooks.write_text(before := json.dumps({"hooks": {"Stop": [THEIRS]}}))
+    hooks.write_text(before := json.dumps({"hooks": {"Stop": [USER_HOOK]}}))
     config.write_text(trusted := f'[hooks.state."{hooks}:stop:0:0"]\ntrusted_hash = "sha256:0"\n')
 
     assert "Hooks need review" in command("connect", "codex", "--home", home)
-    assert json.loads(hooks.read_text())["hooks"]["Stop"][0] == THEIRS
+    assert json.loads(hooks.read_text())["hooks"]["Stop"][0] == USER_HOOK
     assert config.read_text() == trusted
     assert problems(home, "codex") == ["Codex does not trust the board's hooks for 7 of 7 events yet."]
 

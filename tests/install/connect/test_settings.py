@@ -30,12 +30,12 @@ def test_adding_then_removing_gives_the_same_text_with_no_backup(others, hooks, 
     assert with_handlers(connected, {}) == original
 
 
-def test_a_doubled_handler_of_ours_becomes_one():
+def test_a_doubled_handler_of_the_boards_becomes_one():
     doubled = json.dumps({"hooks": {"Stop": [{"hooks": [HANDLER, HANDLER]}, {"hooks": [HANDLER]}]}})
     assert json.loads(with_handlers(doubled, {"Stop": HANDLER})) == {"hooks": {"Stop": [{"hooks": [HANDLER]}]}}
 
 
-def test_of_two_equal_keys_the_one_that_counts_is_edited():
+def test_of_two_equal_keys_the_last_is_edited():
     assert board_handlers(with_handlers('{"hooks": {}, "hooks": {"Stop": []}}', {"Stop": HANDLER})) == {
         ("Stop", 0, 0): HANDLER
     }

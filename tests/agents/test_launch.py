@@ -1,4 +1,4 @@
-"""What the installed hook tells of the process that ran it, with a script standing in for the agent."""
+"""Each agent's `launch.py`: what the installed hook reports about the process that ran it, here a shell script."""
 
 import os
 import pty
@@ -18,14 +18,14 @@ SERVER = ("app-server", "--listen", "unix://")
 
 
 @pytest.fixture
-def seen(tmp_path):
+def context_of(tmp_path):
     copy = HookCopy(Home(tmp_path / "board"))
     copy.install("http://127.0.0.1:0")
 
     def run(cli, *arguments, terminal=False, through="", **variables):
-        """`through` is a line of the agent's that starts `inner`, another agent."""
+        """Returns the hook's context. `through` is a shell line by which the agent starts a second agent, `inner`."""
         (tmp_path / "inner").write_text('echo {} | /bin/sh -c "$HOOK"\ntrue\n')
-        # The arguments are what the hook finds after the program's name, so the script takes the first one's.
+        # The hook reads the words after the program's name, so the script is named after the first argument.
         script, *rest = arguments if cli != "gemini" else ("gemini.js", *arguments)
         (tmp_path / script).write_text(f"{through}\ntrue\n" if through else (tmp_path / "inner").read_text())
         ours, theirs = pty.openpty()
@@ -42,18 +42,18 @@ def seen(tmp_path):
     return run
 
 
-def test_codex_s_shared_server_lends_nothing(seen):
-    assert seen("codex", *SERVER, terminal=True, **NELL).keys() == {"at", "host"}
+def test_codex_s_shared_server_passes_on_no_label(context_of):
+    assert context_of("codex", *SERVER, terminal=True, **NELL).keys() == {"at", "host"}
 
 
 @pytest.mark.parametrize(("command", "entrypoint"), [("exec", "headless"), ("app-server", None), ("resume", None)])
-def test_a_codex_process_of_the_runs_own_keeps_its_labels(seen, command, entrypoint):
-    context = seen("codex", command, **NELL, CLAUDE_CODE_ENTRYPOINT="cli")
+def test_a_codex_process_of_the_runs_own_keeps_its_labels(context_of, command, entrypoint):
+    context = context_of("codex", command, **NELL, CLAUDE_CODE_ENTRYPOINT="cli")
     assert (context["name"], context.get("entrypoint"), "pid" in context) == ("Nell", entrypoint, True)
 
 
-def test_an_agent_started_through_the_shared_server_keeps_only_labels_of_its_own(seen):
-    context = seen("claude", *SERVER, through="CODEX_THREAD_ID=1 BOARD_TASK=7-own.md /bin/sh inner", **NELL)
+def test_an_agent_started_through_the_shared_server_keeps_only_labels_of_its_own(context_of):
+    context = context_of("claude", *SERVER, through="CODEX_THREAD_ID=1 BOARD_TASK=7-own.md /bin/sh inner", **NELL)
     assert (context.get("name"), context.get("pane"), context["task"]) == (None, None, "7-own.md")
 
 
@@ -67,9 +67,9 @@ def test_an_agent_started_through_the_shared_server_keeps_only_labels_of_its_own
         ((), False, "headless"),
     ],
 )
-def test_how_gemini_was_opened(seen, arguments, terminal, entrypoint):
-    assert seen("gemini", *arguments, terminal=terminal).get("entrypoint") == entrypoint
+def test_how_gemini_was_opened(context_of, arguments, terminal, entrypoint):
+    assert context_of("gemini", *arguments, terminal=terminal).get("entrypoint") == entrypoint
 
 
-def test_a_terminal_that_another_agent_opened_is_nested(seen):
-    assert seen("gemini", terminal=True, CLAUDECODE="1")["nested"] == "1"
+def test_a_terminal_that_another_agent_opened_is_nested(context_of):
+    assert context_of("gemini", terminal=True, CLAUDECODE="1")["nested"] == "1"
