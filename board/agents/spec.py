@@ -52,6 +52,9 @@ class AgentSpec(NamedTuple):
     hook_settings: HookSettings | None = None
     """How `board connect` adds the board's hook to the agent's settings."""
     adjust_command: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
-    """Changes the command line of `board run -- <name> ...`, so that the run's labels reach the agent's hooks."""
+    """Changes the command line of `board run -- <name> ...`, so that the run's labels reach the agent's hooks.
+
+    Define the function in the folder's `running.py`. To start fast, `board run` looks for that file first.
+    """
     sessions_of_command: Callable[[psutil.Process], dict[str, int]] | None = None
     """For `board run`: if the process is this agent, the ids of its sessions, each with the pid that runs it."""

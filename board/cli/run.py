@@ -1,8 +1,8 @@
 """`board run`."""
 
 import errno
-import importlib.util
 import os
+from importlib.util import find_spec
 
 import click
 
@@ -55,8 +55,9 @@ def run(
 def _adjusted(command: tuple[str, ...]) -> tuple[str, ...]:
     """Lets an agent change its own command line."""
     program = os.path.basename(command[0])
-    # The catalog takes longer to import than all the rest of `board run`, so first look for a folder of that name.
-    if not (program.isidentifier() and importlib.util.find_spec(f"board.agents.{program}")):
+    # Importing the catalog would double the start-up time, so first check that the agent has a `running.py`.
+    folder = f"board.agents.{program}"
+    if not (program.isidentifier() and find_spec(folder) and find_spec(f"{folder}.running")):
         return command
     from board.agents.catalog import AGENTS
 

@@ -4,10 +4,9 @@ import hashlib
 import hmac
 import os
 
+from board.client.hook import ANSWER_TIMEOUT_SECONDS
 from board.client.transport import request
 
-# The agent CLI's own timeout for the hook is set a little longer, so that the hook gives up first.
-ANSWER_TIMEOUT_SECONDS = 60 * 60
 _MAX_REPLY_BYTES = 64 * 1024
 
 

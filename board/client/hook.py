@@ -17,6 +17,8 @@ Context = dict[str, str]
 
 # Starting up and spooling have to fit in the rest of 200 ms.
 TIMEOUT_SECONDS = 0.11
+# The wait for the owner's answer. The agent CLI's own timeout is set a little longer, so that the hook gives up first.
+ANSWER_TIMEOUT_SECONDS = 60 * 60
 # The payload was delivered, or refused for a reason that a second try would not change.
 FINAL_STATUSES = (b"204", b"400", b"413", b"422")
 LABEL_VARIABLES = {"agent": "BOARD_AGENT_ID", "name": "BOARD_AGENT_NAME", "model": "BOARD_MODEL", "task": "BOARD_TASK"}

@@ -1,8 +1,8 @@
 """The one HTTP client, for the commands, the Python client and the courier.
 
-It is built on `http.client`, because the last two may use only the standard library. The commands could use httpx2
-or urllib3, but `board post` runs once for each event of a script, and importing either was measured to make it
-half as slow again, or worse.
+It is built on `http.client`, because the last two may use only the standard library. The commands could use a library,
+but scripts run `board post` once for each event, and it was measured to start 60% slower with httpx2 and 27% slower
+with urllib3.
 """
 
 import contextlib

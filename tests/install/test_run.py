@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from board.agents.catalog import AGENTS
 from tests.support import BOARD, eventually
 
 NELL = ("run", "--name", "Nell", "--task", "45-fix-cart.md", "--")
@@ -135,3 +136,16 @@ def test_placeholder_rows_of_one_agent_stay_separate_and_a_killed_runs_expires(e
     engine.now += 61
     engine.ingest.placeholder_rows.expire()
     assert engine.rows().keys() == {"earlier", "two"}
+
+
+def test_an_agent_that_adjusts_its_command_does_so_where_run_looks():
+    modules = {agent.name: agent.adjust_command.__module__ for agent in AGENTS if agent.adjust_command}
+    assert modules
+    assert modules == {name: f"board.agents.{name}.running" for name in modules}
+
+
+@pytest.mark.parametrize("module", ["run", "post"])
+def test_the_commands_that_scripts_repeat_import_no_parser(module):
+    source = f"import sys, board.cli.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", source], text=True).split()
+    assert not {"board.agents.catalog", "msgspec", "psutil", "starlette", "httpx2"} & set(loaded)

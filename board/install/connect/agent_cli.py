@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from board.agents.catalog import AGENTS
 from board.agents.shared.hook_settings import HookEvent, HookSettings, Version
-from board.client.asking import ANSWER_TIMEOUT_SECONDS
+from board.client.hook import ANSWER_TIMEOUT_SECONDS
 from board.install.connect.settings import Handler
 
 Scope = Literal["user", "project"]
