@@ -84,7 +84,7 @@ class DatabaseChangeDetector:
         store, started = self.store, time.thread_time()
 
         def read(connection: Connection) -> tuple[dict[str, ListedSession], dict[str, int], list[Finding]]:
-            listed = {session.id: session for session in store.list_sessions(connection)}
+            listed = {session.id: session for session in _checked(store.list_sessions(connection))}
             findings = list(store.findings(connection, store.path)) if store.findings else []
             return listed, _last_rowids(connection, store.partial_listing), findings
 
@@ -101,7 +101,7 @@ class DatabaseChangeDetector:
             for table, column in listing.session_columns.items():
                 rows = connection.execute(f"SELECT {column} FROM {table} WHERE rowid > ?", (self._last_rowids[table],))
                 wanted.update(session_id for (session_id,) in rows)
-            return list(listing.list_sessions(connection, wanted)), _last_rowids(connection, listing)
+            return _checked(listing.list_sessions(connection, wanted)), _last_rowids(connection, listing)
 
         try:
             listed, self._last_rowids = StoreReader().database(self.store.path, read)
@@ -120,6 +120,11 @@ class DatabaseChangeDetector:
         ids = [session.id for session in changed]
         self._recent = list(dict.fromkeys([*ids[:_RECENT_SESSIONS], *self._recent]))[:_RECENT_SESSIONS]
         return set(ids)
+
+
+def _checked(listed: Iterable[ListedSession]) -> list[ListedSession]:
+    """An SQLite column can hold any type. A bad value must fail here, where it is reported for its database."""
+    return [ListedSession(str(each.id), str(each.fingerprint), float(each.active_at)) for each in listed]
 
 
 def _last_rowids(connection: Connection, listing: PartialListing | None) -> dict[str, int]:

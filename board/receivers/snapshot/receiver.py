@@ -127,7 +127,7 @@ class SnapshotReceiver:
 
     async def catch_up(self) -> None:
         """Reads all that has changed, without the watches and background jobs of a running daemon."""
-        await self._poll(rescan_folders=True)
+        await self._poll(compare_all=True)
         while self.backlog:
             await self._read_batch()
 
@@ -135,14 +135,16 @@ class SnapshotReceiver:
         if not self._has_polled:
             for root in self._roots:
                 logger.info("Following %s in %s%s", self._spec.title, root, "" if root.is_dir() else " (not there yet)")
-        self._watches = {}  # if this job has failed before, that stopped the watches
+        # If this job has failed before, that stopped the watches and may have dropped changes that were already found.
+        self._watches = {}
+        await self._poll(compare_all=True)
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._poll()
                 for path in self._folders.keys() - self._watches.keys():
                     tasks.create_task(self._watch(self._folders[path], self._new_watch(self._folders[path].store)))
                 is_installed = any(root.is_dir() for root in self._roots)
                 await next_beat(_POLL_SECONDS if is_installed else _POLL_MISSING_FOLDER_SECONDS)
+                await self._poll()
 
     def _new_watch(self, store: FolderStore) -> Watch:
         self._watches[store.path] = Watch(Path(store.path), recursive=store.recursive, step_ms=200, busy_step_ms=25)
@@ -152,17 +154,24 @@ class SnapshotReceiver:
         async for hints in watch:
             await self._schedule(await folder.changed_sessions(None if hints.sweep or watch.polling_because else hints))
 
-    async def _poll(self, rescan_folders: bool = False) -> None:
-        """Checks the databases, any new folder, and the sessions that are due for a retry."""
+    async def _poll(self, compare_all: bool = False) -> None:
+        """Checks the databases, any new folder, and the sessions that are due for a retry.
+
+        With `compare_all`, every folder is listed again, and every session is compared with its stored offset.
+        """
         changed: set[str] = set()
         new_folders = self._find_stores()
-        for folder in list(self._folders.values()) if rescan_folders else new_folders:
+        for folder in list(self._folders.values()) if compare_all else new_folders:
             changed |= await folder.changed_sessions()
         for path, database in self._databases.items():
             if database.is_due():
                 changed |= await asyncio.to_thread(database.changed_sessions)
                 if not database.failure:
                     changed |= {key for key, retry in self._retries.items() if retry.failure.path == path}
+        if compare_all:
+            known = [key for database in self._databases.values() for key in database.sessions]
+            known += [key for folder in self._folders.values() for key in folder.sessions]
+            changed |= set(known) - self._retries.keys()
         now, failing = time.monotonic(), self._store_failures()
         due = [key for key, (why, due_at) in self._retries.items() if due_at <= now and why.path not in failing]
         await self._schedule(changed.union(key for key in due if key not in self.backlog))

@@ -196,6 +196,12 @@ def test_an_unexpected_exception_is_reported_and_retried_though_no_file_changes(
     assert (problems(following), summaries(engine)) == ([], ["hi"])
 
 
+def test_a_listing_with_a_bad_time_is_reported(database, following):
+    database.execute("INSERT INTO message VALUES (1, 's', 1, 'soon', 'message', 'hi')")
+    (problem,) = problems(following)
+    assert "listing its sessions failed unexpectedly (ValueError" in problem
+
+
 def test_an_event_id_without_the_agent_s_name_is_reported(database, following):
     put(database, 1, "hi")
     following.spec = with_files(ROWS, read_session=lambda *_: Snapshot([{"id": "1", "ts": 1}]))
