@@ -1,8 +1,14 @@
 """The agents that the board understands. A new agent is one folder beside this file, and one line here."""
 
-from board.agents.claude.spec import SPEC as CLAUDE
-from board.agents.codex.spec import SPEC as CODEX
-from board.agents.gemini.spec import SPEC as GEMINI
-from board.agents.hermes.spec import SPEC as HERMES
+from importlib import import_module
 
-AGENTS = (CLAUDE, CODEX, GEMINI, HERMES)
+from board.agents.spec import AgentSpec
+
+_FOLDERS = [
+    "claude",
+    "codex",
+    "gemini",
+    "hermes",
+]
+
+AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)

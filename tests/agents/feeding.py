@@ -1,4 +1,4 @@
-"""Feeds hook payloads and transcripts to an in-process engine, by the same code as the daemon."""
+"""Feeds single hook payloads and transcripts to an in-process engine, and builds them in Claude Code's format."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from board.receivers.tail.reader import ReadOffset, read_part
 from board.system.config import Masking
 from tests.support import FIXTURES
 
-CLAUDE = next(source for source in AGENTS if source.name == "claude")
+CLAUDE = next(spec for spec in AGENTS if spec.name == "claude")
 RECORDINGS = FIXTURES / "claude"
 
 
@@ -24,7 +24,7 @@ def install_transcripts(name, user_home):
 
 
 def send_hooks(engine, *payloads, **context):
-    """With `context`, as the board's own hook sends them."""
+    """With `context`, the payloads are sent as the board's own hook sends them. Without it, they are bare."""
     hooks = Hooks(AGENTS, engine.parts)
     for payload in payloads:
         engine.now += 1
@@ -32,13 +32,13 @@ def send_hooks(engine, *payloads, **context):
         hooks.receive("claude", json.dumps({"session_id": "s"} | payload).encode(), header)
 
 
-def read_transcript(engine, path, source=CLAUDE):
+def read_transcript(engine, path, spec=CLAUDE):
     """Returns the lines that were skipped, by reason."""
-    cursor, bookmark, is_last = ReadOffset(), None, False
+    offset, state, is_last = ReadOffset(), None, False
     while not is_last:
-        events, cursor, bookmark, is_last = read_part(str(path), source.files.parser, cursor, bookmark, Masking())
+        events, offset, state, is_last = read_part(str(path), spec.files.parser, offset, state, Masking())
         engine.ingest.merge(events)
-    return cursor.skipped
+    return offset.skipped
 
 
 def hook(name, **fields):
@@ -51,8 +51,8 @@ def line(role, content, ts, **fields):
     return {"type": role, "sessionId": "s", "uuid": f"u{ts}", "timestamp": stamp, "message": message} | fields
 
 
-def tool_use(call_id, name="Bash", **given):
-    return [{"type": "tool_use", "id": call_id, "name": name, "input": given}]
+def tool_use(call_id, name="Bash", **arguments):
+    return [{"type": "tool_use", "id": call_id, "name": name, "input": arguments}]
 
 
 def tool_result(call_id, content="", **fields):
@@ -60,7 +60,7 @@ def tool_result(call_id, content="", **fields):
 
 
 def story(events):
-    """Each event's kind and summary, and how it went where that was not well."""
+    """One line for each event: its kind and summary, and its outcome unless it succeeded."""
 
     def remark(event):
         outcome = event.get("facts", {}).get("outcome", "done")

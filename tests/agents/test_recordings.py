@@ -1,115 +1,24 @@
-"""Real runs of Codex and Gemini CLI, through hooks, transcripts, and both in any order."""
+"""What the recorded runs of Codex and Gemini CLI show, beyond what the conformance suite checks."""
 
-import json
 import random
-from collections import Counter
+from contextlib import closing
 
-import msgspec
 import pytest
 
 from board.model.cleaning import BadEvent
-from board.model.fields import timestamp
-from board.receivers.tail.reader import ReadOffset, read_part
-from board.system.config import Masking
 from tests.agents.feeding import story
-from tests.agents.replaying import Recording, deliver, shown, usage_by_model
-from tests.inprocess import Engine
+from tests.agents.replaying import Follower, Recording, calls_made, deliver, shown
 
 CODEX = [f"codex/{name}" for name in ("direct-tools", "headless-basic", "interactive", "resume-fork")]
 GEMINI = [f"gemini/{name}" for name in ("headless-basic", "interactive", "resume")]
 PROMPT_HOOKS = ("UserPromptSubmit", "BeforeAgent")
 
 
-def history(engine):
-    """By session, all but what only a hook can tell."""
-    told = {session: story(shown(engine, session)) for session in engine.rows()}
-    return {
-        session: [line for line in lines if not line.startswith(("wait:", "end:", "session: Session", "other: Ans"))]
-        for session, lines in told.items()
-    }
-
-
-def calls_made(engine):
-    events = [event for session in engine.rows() for event in engine.events(session)]
-    return Counter(event["tool"] for event in events if "tool" in event and event["kind"] != "wait")
-
-
-def calls_served(recording):
-    return recording.expected["tool_calls"]
-
-
-def play_live(recording, engine, folder):
-    """Each line and payload in the order of their times. Yields each payload once it has been delivered."""
-    steps = [(payload["at"], None, payload) for payload in recording.hooks]
-    for path in recording.install(folder):
-        at = 0
-        for text in path.read_text().splitlines(keepends=True):
-            line = json.loads(text)
-            at = max(
-                [
-                    at,
-                    *(
-                        timestamp(part["timestamp"])
-                        for part in [line, *line.get("toolCalls", ())]
-                        if "timestamp" in part
-                    ),
-                ]
-            )
-            steps.append((at, path, text))
-        path.write_text("")
-    positions = {}
-    for engine.now, path, step in sorted(steps, key=lambda step: step[0]):
-        if path is None:
-            deliver(engine, recording.source.name, step)
-            yield step
-            continue
-        with path.open("a") as file:
-            file.write(step)
-        part = read_part(
-            str(path), recording.source.files.parser, *positions.get(path, (ReadOffset(), None)), Masking()
-        )
-        # As the cache keeps it between reads.
-        translator = msgspec.json.decode(msgspec.json.encode(part.state.parser), type=recording.source.files.parser)
-        positions[path] = part.offset, part.state._replace(parser=translator)
-        engine.ingest.merge(part.events)
-
-
 @pytest.mark.parametrize("name", CODEX + GEMINI)
-def test_every_order_gives_the_served_tokens_and_calls_once(name, engine, tmp_path):
-    recording = Recording(name)
-    recording.read(engine)
-    alone = history(engine)
-    orders = {
-        "hooks first": lambda engine: (recording.send_hooks(engine), recording.read(engine)),
-        "transcripts first": lambda engine: (recording.read(engine), recording.send_hooks(engine)),
-        "live": lambda engine: list(play_live(recording, engine, tmp_path / "live")),
-    }
-    assert usage_by_model(engine) == recording.expected["usage"]
-    assert calls_made(engine) == calls_served(recording)
-    for order, play in orders.items():
-        other = Engine(tmp_path / order)
-        play(other)
-        assert history(other) == alone, order
-        assert usage_by_model(other) == recording.expected["usage"], order
-
-        logs = {session: other.log(session).read_bytes() for session in alone}
-        recording.read(other.restart("without cache"))
-        assert {session: other.log(session).read_bytes() for session in alone} == logs, f"{order}, read again"
-        counts = {session: row["count"] for session, row in other.rows().items()}
-        recording.send_hooks(other)
-        assert {session: row["count"] for session, row in other.rows().items()} == counts, f"{order}, sent again"
-        assert {row["status"] for row in other.rows().values()} <= {"ended", "idle", "quiet"}
-        other.close()
-
-
-@pytest.mark.parametrize("name", CODEX + GEMINI)
-def test_hooks_alone_give_each_prompt_once_and_codex_s_calls(name, engine):
+def test_hooks_alone_give_codex_s_calls_and_no_label(name, engine):
     recording = Recording(name)
     recording.send_hooks(engine)
-    events = sorted((event for row in engine.rows() for event in engine.events(row)), key=lambda event: event["ts"])
-    prompts = [event["summary"] for event in events if event["kind"] == "prompt" and event["id"] != "start"]
-    assert prompts == [hook["prompt"] for hook in recording.hooks if hook["hook_event_name"] in PROMPT_HOOKS]
-    assert calls_made(engine) == (calls_served(recording) if name in CODEX else {})
+    assert calls_made(engine) == (recording.expected["tool_calls"] if name in CODEX else {})
     assert engine.row(recording.session)["label"].startswith("Session · ")
 
 
@@ -122,10 +31,13 @@ STATUS_AFTER = {
 
 
 @pytest.mark.parametrize("name", CODEX + GEMINI)
-def test_the_status_is_true_at_every_hook(name, engine, tmp_path):
-    for payload in play_live(Recording(name), engine, tmp_path / "live"):
-        if (expected := STATUS_AFTER.get(payload["hook_event_name"])) and (row := engine.row(payload["session_id"])):
-            assert row["status"] == expected, payload
+def test_the_status_is_true_at_every_hook(name, engine, user_home):
+    recording = Recording(name)
+    with closing(Follower(recording.spec, engine, user_home)) as follower:
+        for payload in follower.play(recording):
+            expected, row = STATUS_AFTER.get(payload["hook_event_name"]), engine.row(payload["session_id"])
+            if expected and row:
+                assert row["status"] == expected, payload
 
 
 def test_codex_s_terminal_session(engine):
@@ -206,7 +118,7 @@ def test_a_payload_of_any_shape_is_taken_or_refused_by_name(name, engine):
     for payload in recording.hooks * 8:
         kept = {key: payload[key] for key in ("at", "hook_event_name", "session_id")}
         try:
-            deliver(engine, recording.source.name, {key: damaged(item) for key, item in payload.items()} | kept)
+            deliver(engine, recording.spec.name, {key: damaged(item) for key, item in payload.items()} | kept)
         except BadEvent as refusal:
             assert "'agent_id'" in str(refusal)
-    assert engine.row(recording.session)["source"] == recording.source.name
+    assert engine.row(recording.session)["source"] == recording.spec.name

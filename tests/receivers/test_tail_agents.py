@@ -77,8 +77,8 @@ def test_a_long_compressed_rollout_is_read_in_parts(tmp_path, monkeypatch):
     [rollout] = recording.install(tmp_path / "codex")
     path = str(compress(rollout, tmp_path / "a.jsonl.zst"))
     monkeypatch.setattr(reader, "_PACKED_PART_BYTES", 5000)
-    parts = [reader.read_part(path, recording.source.files.parser, reader.ReadOffset(), None, Masking())]
+    parts = [reader.read_part(path, recording.spec.files.parser, reader.ReadOffset(), None, Masking())]
     while not parts[-1].is_last and len(parts) < 50:
-        parts.append(reader.read_part(path, recording.source.files.parser, *parts[-1][1:3], Masking()))
+        parts.append(reader.read_part(path, recording.spec.files.parser, *parts[-1][1:3], Masking()))
     assert len(parts) > 3
     assert [event.get("kind") for part in parts for event in part.events].count("prompt") == 6

@@ -104,6 +104,16 @@ class TailReceiver:
                 "note", f"Importing: {progress.files_done:,} of {progress.files_total:,} transcripts are done."
             )
 
+    async def catch_up(self) -> None:
+        """Reads all that has changed, without the watches and background jobs of a running daemon."""
+        for watch in self._watches:
+            await self._sweep(watch)
+        self._unswept.clear()
+        await self._poll_side_files()
+        while self.backlog:
+            [path] = await self.backlog.take()
+            await self._read(path, in_worker=True)
+
     def _offset(self, path: str) -> ReadOffset:
         with contextlib.suppress(ValueError):
             return msgspec.convert(self._offsets.get(without_surrogates(path)), ReadOffset)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from board.agents.shared.conversation import reply_stem
 from board.model.cleaning import BadEvent
 from tests.agents.feeding import RECORDINGS, hook, recorded_hooks, send_hooks, story
 
@@ -98,8 +99,8 @@ def test_calls_carry_their_results(engine):
 )
 def test_rarer_payloads(engine, name, parts):
     send_hooks(engine, *recorded_hooks(name))
-    told = [part for session in engine.rows() for part in story(engine.events(session))]
-    assert [told.count(part) for part in parts] == [1] * len(parts)
+    stories = [part for session in engine.rows() for part in story(engine.events(session))]
+    assert [stories.count(part) for part in parts] == [1] * len(parts)
     assert {(row["status"], row["cwd"], row["parent"]) for row in engine.rows().values()} == {
         ("ended", "/srv/demo/shop", None)
     }
@@ -107,7 +108,7 @@ def test_rarer_payloads(engine, name, parts):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in RECORDINGS.iterdir() if path.is_dir()))
 def test_a_restart_or_a_second_delivery_at_any_point_changes_nothing(engine, other_engine, name):
-    def held(engine):
+    def contents(engine):
         return {session: (row, engine.events(session)) for session, row in engine.rows().items()}
 
     payloads = [payload for payload in recorded_hooks(name) if payload["hook_event_name"] != "MessageDisplay"]
@@ -115,11 +116,11 @@ def test_a_restart_or_a_second_delivery_at_any_point_changes_nothing(engine, oth
     for payload in payloads:
         send_hooks(engine.restart("killed"), payload, entrypoint="cli")
     send_hooks(other_engine, *payloads, entrypoint="cli")
-    assert held(engine) == held(other_engine)
+    assert contents(engine) == contents(other_engine)
     engine.now = began
     send_hooks(engine, *payloads, entrypoint="cli")
-    assert [story(events) for _, events in held(engine).values()] == [
-        story(events) for _, events in held(other_engine).values()
+    assert [story(events) for _, events in contents(engine).values()] == [
+        story(events) for _, events in contents(other_engine).values()
     ]
 
 
@@ -219,8 +220,8 @@ def test_the_route_answers_204_and_keeps_it_all_through_a_kill(board):
 
 def test_parallel_subagents_get_their_tasks_and_stop_with_an_interrupt(engine):
     def call(name, agent, **fields):
-        given = {"subagent_type": "Explore", "prompt": f"Job {agent}"}
-        return hook(name, tool_name="Agent", tool_use_id=agent, tool_input=given, **fields)
+        arguments = {"subagent_type": "Explore", "prompt": f"Job {agent}"}
+        return hook(name, tool_name="Agent", tool_use_id=agent, tool_input=arguments, **fields)
 
     send_hooks(
         engine,
@@ -231,3 +232,11 @@ def test_parallel_subagents_get_their_tasks_and_stop_with_an_interrupt(engine):
     )
     assert engine.summaries("agent-x") == ["Job x"]
     assert [engine.row(f"agent-{agent}")["status"] for agent in "xyz"] == ["working", "idle", "idle"]
+
+
+def test_a_turn_ends_although_an_older_log_has_an_end_after_the_same_words(engine):
+    """Release 0.1.0 stored no hook key with the end of a turn."""
+    old = {"id": f"idle-{reply_stem('Done.')}-1", "kind": "idle", "ts": engine.now - 30, "origin": "unknown"}
+    engine.post(**old)
+    send_hooks(engine, hook("UserPromptSubmit", prompt="Go"), hook("Stop", last_assistant_message="Done."))
+    assert [event["kind"] for event in engine.events()] == ["idle", "prompt", "message", "idle"]

@@ -1,10 +1,5 @@
-import json
-from collections import Counter
-
 import pytest
 
-from board.agents.shared.commands import command_kind
-from board.agents.shared.project import project_of
 from board.queries.rows import Filters
 from board.queries.usage import usage_report
 from tests.agents.feeding import (
@@ -18,9 +13,9 @@ from tests.agents.feeding import (
     tool_result,
     tool_use,
 )
+from tests.agents.replaying import is_call
 from tests.support import json_lines
 
-WITH_TRANSCRIPTS = sorted(path.parent.name for path in RECORDINGS.glob("*/home"))
 FORK = "503e75bb-3d39-4531-94be-1fbb9d682d3b"
 
 
@@ -31,7 +26,7 @@ def read_recording(engine, name, reverse=False):
 
 @pytest.fixture
 def read(engine, tmp_path):
-    """Reads lines as a transcript. The clock stands at 60."""
+    """Reads lines as a transcript. The clock is at 60 seconds."""
 
     def read(*lines):
         path = tmp_path / "s.jsonl"
@@ -47,41 +42,8 @@ def usage(engine, by="model"):
     return {row["key"]: {name: row[name] for name in ("input", "output", "cacheRead", "cacheWrite")} for row in rows}
 
 
-def is_call(event):
-    return "tool" in event and event["kind"] != "wait"
-
-
-def conversation(engine, kinds=("prompt",)):
-    return {s: story(e for e in engine.events(s) if e["kind"] in kinds or is_call(e)) for s in engine.rows()}
-
-
-@pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("name", WITH_TRANSCRIPTS)
-def test_recordings_give_their_true_totals(engine, name, reverse):
-    expected = json.loads((RECORDINGS / name / "expected.json").read_text())
-    read_recording(engine, name, reverse)
-    stored = {path.name: path.read_bytes() for path in engine.home.sessions.iterdir()}
-    assert usage(engine) == usage(engine.restart("without cache")) == expected["usage"]
-    calls = {
-        event["id"]: event["tool"] for session in engine.rows() for event in engine.events(session) if is_call(event)
-    }
-    assert Counter(calls.values()) == expected["tool_calls"]
-    read_recording(engine, name)
-    assert {path.name: path.read_bytes() for path in engine.home.sessions.iterdir()} == stored
-
-
-@pytest.mark.parametrize("hooks_first", [True, False])
-@pytest.mark.parametrize("name", WITH_TRANSCRIPTS)
-def test_hooks_and_transcripts_meet_in_either_order(engine, other_engine, name, hooks_first):
-    def told(engine):
-        labels = {session: row["label"] for session, row in engine.rows().items()}
-        return conversation(engine, ("prompt", "message", "idle")), usage(engine), labels
-
-    read_recording(other_engine, name)
-    steps = [lambda: send_hooks(engine, *recorded_hooks(name)), lambda: read_recording(engine, name)]
-    for step in steps if hooks_first else reversed(steps):
-        step()
-    assert told(engine) == told(other_engine)
+def conversation(engine):
+    return {s: story(e for e in engine.events(s) if e["kind"] == "prompt" or is_call(e)) for s in engine.rows()}
 
 
 @pytest.mark.parametrize("name", ["interactive", "headless-basic"])
@@ -89,18 +51,6 @@ def test_hooks_alone_and_transcripts_alone_agree(engine, other_engine, name):
     send_hooks(other_engine, *recorded_hooks(name))
     read_recording(engine, name)
     assert conversation(engine) == conversation(other_engine)
-
-
-@pytest.mark.parametrize("name", ["interactive", "headless-basic", "resume-fork-compact"])
-def test_reading_line_by_line_ends_where_reading_at_once_does(engine, other_engine, tmp_path, name):
-    path = max((RECORDINGS / name / "home").rglob("*.jsonl"), key=lambda path: path.stat().st_size)
-    lines = path.read_bytes().splitlines(keepends=True)
-    for count in range(len(lines) + 1):
-        (tmp_path / path.name).write_bytes(b"".join(lines[:count]))
-        read_transcript(other_engine, tmp_path / path.name)
-    read_transcript(engine, path)
-    assert other_engine.rows() == engine.rows()
-    assert story(other_engine.events(path.stem)) == story(engine.events(path.stem))
 
 
 def test_rows_of_a_recording(engine):
@@ -170,8 +120,8 @@ def test_the_same_words_twice_and_a_prompt_typed_mid_turn(engine, read, hooked, 
     ]
     for step in steps if hooks_first else reversed(steps):
         step()
-    told = [event["summary"] for event in engine.events() if event["kind"] == "prompt"]
-    assert told == ["yes", "also DB_PASSWORD=[masked]", "yes"]
+    prompts_shown = [event["summary"] for event in engine.events() if event["kind"] == "prompt"]
+    assert prompts_shown == ["yes", "also DB_PASSWORD=[masked]", "yes"]
 
 
 def test_injected_text_is_never_the_persons_words_or_the_title(engine, read):
@@ -252,28 +202,37 @@ def test_untidy_and_unknown_lines_cost_no_neighbour(engine, read):
     assert (sum(skipped.values()), skipped["unknown line type 'from-the-future'"]) == (3, 1)
 
 
-@pytest.mark.parametrize(
-    ("kind", "commands"),
-    [
-        (
-            "test",
-            ["pytest -q", "cd a && uv run python -m pytest", "CI=1 npm run test:unit", ".venv/bin/pytest", "go test"],
-        ),
-        ("check", ["ruff check .", "npx tsc --noEmit", "cargo clippy", "make lint"]),
-        ("git", ["git commit -m 'make test; pytest'", "gh pr view 3"]),
-        ("command", ["grep -r pytest .", "echo 'git status'", "cat test_cart.py", "pip install pytest", "gitk", ""]),
-    ],
-)
-def test_commands_get_the_kind_of_the_program_that_they_run(kind, commands):
-    assert [command_kind(command) for command in commands] == [kind] * len(commands)
+@pytest.mark.parametrize("hooked", [False, True])
+def test_the_same_words_after_a_cut_are_new_events(engine, read, hooked):
+    def turn(ts):
+        if hooked:
+            engine.now = ts - 1
+            stop = hook("Stop", last_assistant_message="Done.", prompt_id=f"p{ts}")
+            send_hooks(engine, hook("UserPromptSubmit", prompt="continue"), stop)
+        interrupt = line("user", "[Request interrupted by user]", ts + 3)
+        return line("user", "continue", ts), answer(ts + 1, "Done.", id=f"m{ts}", stop_reason="end_turn"), interrupt
+
+    read(*turn(1))
+    read(*turn(50))
+    expected = ["prompt: continue", "message: Done.", "idle: Finished its turn", "idle: Interrupted"]
+    assert story(engine.events()) == expected * 2
+    assert engine.row()["usage"]["input"] == 100
 
 
-def test_a_subfolder_or_worktree_belongs_to_its_repository(user_home):
-    for folder in (".git", "shop/.git/worktrees/fix", "shop/docs", "shop-fix/src", "notes"):
-        (user_home / folder).mkdir(parents=True)
-    (user_home / "shop-fix/.git").write_text(f"gitdir: {user_home}/shop/.git/worktrees/fix\n")
-    assert [project_of(str(user_home / name)) for name in ("shop/docs", "shop-fix/src", "notes")] == [
-        "shop",
-        "shop",
-        None,
-    ]
+def test_equal_prompts_in_one_millisecond_are_two_events_however_the_file_begins(engine, read):
+    twins = [line("user", "yes", 5) | {"uuid": uuid} for uuid in "ab"]
+    read(line("user", "yes", 1), *twins)
+    read(*twins)
+    assert [event["ts"] for event in engine.events()] == [1, 5, 5]
+
+
+def test_a_subagents_first_prompt_after_a_cut_does_not_replace_its_task(engine, read):
+    read(line("user", "Find callers", 1, agentId="x", parentUuid=None))
+    read(line("user", "Now the tests", 9, agentId="x", parentUuid="u1"))
+    assert engine.summaries("agent-x") == ["Find callers", "Now the tests"]
+
+
+def test_a_headless_resume_after_a_cut_keeps_the_label(engine, read):
+    read(line("user", "a", 1, entrypoint="cli"))
+    read(line("user", "b", 2, entrypoint="sdk-cli", parentUuid="u1"))
+    assert engine.row()["label"] == "You · s"

@@ -31,9 +31,11 @@ def item(kind, at=0, **fields):
     return line("response_item", at, type=kind, **fields)
 
 
-def count(total, last):
+def count(total, last, at=0):
     return event(
-        "token_count", info={"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": last}}
+        "token_count",
+        at,
+        info={"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": last}},
     )
 
 
@@ -246,3 +248,74 @@ def test_a_turn_with_no_prompt_and_no_reply_ends_too(engine, read):
         event("task_complete", 5, turn_id="empty"),
     )
     assert story(shown(engine, "s"))[1:] == ["command: ls", "idle: Finished its turn"]
+
+
+def turn(at, thought, tokens):
+    return [
+        event("user_message", at, message="Go on"),
+        item("reasoning", at + 1, summary=[{"text": thought}]),
+        count(tokens, tokens, at + 2),
+        count(tokens + 5, 5, at + 3),
+        event("task_complete", at + 4),
+    ]
+
+
+def recorded_turn(at, thought, tokens):
+    record = line("token_usage_record", at + 2, response_id=thought, usage={"input_tokens": tokens + 5})
+    return [*turn(at, thought, tokens)[:2], record, event("task_complete", at + 4)]
+
+
+@pytest.mark.parametrize("make_turn", [turn, recorded_turn], ids=["running totals", "records"])
+@pytest.mark.parametrize("later_part", ["second rollout", "second rollout read first", "cut"])
+def test_a_later_part_of_a_session_overwrites_nothing(engine, read, make_turn, later_part):
+    name, second_name = f"rollout-{PARENT}", f"rollout-{PARENT}_{FORK}"
+    header = meta(PARENT, 30, originator="codex_exec", history_base={"thread_id": PARENT})
+    steps = [lambda: read(meta(PARENT), *make_turn(1, "First", 70), name=name)]
+    if later_part == "cut":
+        steps.append(lambda: read(*make_turn(31, "Second", 70), name=name))
+    else:
+        steps.append(lambda: read(header, *make_turn(31, "Second", 70), name=second_name))
+    for step in reversed(steps) if later_part.endswith("first") else steps:
+        step()
+    assert story(shown(engine, PARENT)) == [
+        "session: Session started",
+        *("prompt: Go on", "thinking: First", "idle: Finished its turn"),
+        *("prompt: Go on", "thinking: Second", "idle: Finished its turn"),
+    ]
+    assert (engine.row(PARENT)["started"], engine.row(PARENT)["label"]) == (T, "You · 01900001")
+    assert input_by_session(engine) == {PARENT: 150}
+
+
+def test_a_total_that_is_repeated_after_a_cut_counts_once(engine, read):
+    read(meta(PARENT), *turn(1, "First", 70), name=PARENT)
+    read(count(75, 5, 30), event("agent_message", 31, message="Hi"), count(95, 20, 32), name=PARENT)
+    assert input_by_session(engine) == {PARENT: 95}
+
+
+def test_a_rollout_that_lost_its_first_lines_repeats_nothing(engine, read):
+    lines = [meta(PARENT), *turn(1, "First", 70), *turn(31, "Second", 170)]
+    read(*lines, name=PARENT)
+    before = story(engine.events(PARENT)), input_by_session(engine)
+    for lost in range(1, len(lines)):
+        read(*lines[lost:], name=PARENT)
+        assert input_by_session(engine) == before[1]
+    assert story(shown(engine, PARENT)) == [line for line in before[0] if not line.startswith("usage")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_subagents_second_rollout_keeps_its_task_and_both_ends(engine, read, order):
+    def rollout(at, prompt, **fields):
+        header = meta(HELPER, at, thread_source="subagent", parent_thread_id=PARENT, **fields)
+        return header, event("user_message", at + 1, message=prompt), event("task_complete", at + 2)
+
+    files = [rollout(0, "Look"), rollout(30, "Look again", history_base={"thread_id": HELPER})]
+    for index, lines in enumerate(files[::order]):
+        read(*lines, name=index)
+    assert story(shown(engine, HELPER)) == ["prompt: Look", "end: Finished", "prompt: Look again", "end: Finished"]
+
+
+def test_a_scripts_call_meets_its_item_after_a_cut_in_the_middle_of_a_turn(engine, read):
+    script = item("custom_tool_call", 1, call_id="x", name="exec", input="tools.exec_command({cmd: 'ls'})")
+    ended = {"type": "CommandExecution", "id": "exec-1", "command": ["sh", "-c", "ls"]}
+    read(script, event("item_completed", 2, turn_id="t", item=ended), name=PARENT)
+    assert story(shown(engine, PARENT))[1:] == ["command: ls"]

@@ -47,8 +47,8 @@ def test_an_older_chat_that_is_rewritten_and_then_migrated_appears_once(engine, 
         (tmp_path / "session.json").write_text(json.dumps(HEADER | {"messages": messages}, indent=2))
         read_transcript(engine, tmp_path / "session.json", BY_NAME["gemini"])
     read(*whole)
-    told = ["prompt: Test it", "message: Testing.", "test: pytest", "message: Done.", "idle: Finished its turn"]
-    assert story(shown(engine, "s")) == told
+    expected = ["prompt: Test it", "message: Testing.", "test: pytest", "message: Done.", "idle: Finished its turn"]
+    assert story(shown(engine, "s")) == expected
     assert engine.row()["usage"] == {"input": 610, "output": 100, "cacheRead": 1200, "cacheWrite": 0}
     assert engine.row()["label"] == "Session · s"
 
@@ -135,8 +135,8 @@ def test_an_older_release_works_while_its_call_is_unrecorded_and_rests_after_a_c
 
 
 def test_a_subagent_has_its_name_while_it_works(engine, tmp_path):
-    errand = {"id": "c", "name": "invoke_agent", "args": {"agent_name": "finder", "prompt": "Look"}}
-    read_lines(engine, "gemini", tmp_path / "chats/session-1-s.jsonl", HEADER, answer(1, "", errand))
+    call = {"id": "c", "name": "invoke_agent", "args": {"agent_name": "finder", "prompt": "Look"}}
+    read_lines(engine, "gemini", tmp_path / "chats/session-1-s.jsonl", HEADER, answer(1, "", call))
     header = HEADER | {"sessionId": "child", "kind": "subagent"}
     read_lines(engine, "gemini", tmp_path / "chats/s/child.jsonl", header, message("user", 2, "Look"))
     assert [engine.row("child")[name] for name in ("label", "parent", "status")] == ["finder", "s", "working"]
@@ -153,3 +153,22 @@ def test_a_session_that_is_first_heard_of_by_a_live_line_is_not_yours(engine):
 def test_a_bad_version_of_a_message_does_not_hide_the_next(engine, read, damage):
     read(message("user", 1, "Go"), answer(2, "On it") | damage, answer(2, "On it", shell("ls", "a")))
     assert story(shown(engine, "s")) == ["prompt: Go", "message: On it", "command: ls"]
+
+
+def test_the_same_words_in_a_chat_that_was_started_again_are_new_events(engine, read):
+    for at in (1, 50):
+        read(message("user", at, "Go on"), answer(at + 1, "Done."), message("info", at + 2, "Request cancelled."))
+    expected = ["prompt: Go on", "message: Done.", "idle: Finished its turn", "idle: Interrupted"]
+    assert story(shown(engine, "s")) == expected * 2
+
+
+def test_a_subagents_first_prompt_after_a_cut_does_not_replace_its_task(engine, tmp_path):
+    header = HEADER | {"sessionId": "child", "kind": "subagent"}
+    for prompt in (message("user", 1, "Look"), message("user", 50, "Look again")):
+        read_lines(engine, "gemini", tmp_path / "chats/s/child.jsonl", header, prompt)
+    assert engine.summaries("child") == ["Look", "Look again"]
+
+
+def test_the_rewind_that_follows_a_cancel_is_not_shown(engine, read):
+    read(message("user", 1, "Go"), message("info", 2, "Request cancelled."), {"$rewindTo": "m1"})
+    assert story(shown(engine, "s")) == ["prompt: Go", "idle: Interrupted"]
