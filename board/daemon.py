@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 _LOAD_BEFORE_SERVING_SECONDS = 2.0
 _HEAD_START_SECONDS = 0.02
-"""For the requests that came during the start, over the first sweeps."""
+"""Background jobs wait this long, so that requests which came during the start are answered first."""
 _SAVE_AT_EXIT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5.0
 _RETENTION_SECONDS = 3600.0
@@ -103,7 +103,7 @@ class Daemon:
             (self.sync, 1.0),
             (self._tick, 1.0),
             (self.spool.drain, 0.5),
-            (self.processes.look, 0.5),
+            (self.processes.check_all, 0.5),
             (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.5),
             *((job, 1.0) for receiver in self.receivers for job in receiver.jobs()),

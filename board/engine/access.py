@@ -24,6 +24,8 @@ _ADMIN = frozenset({*SCOPES, "mark"}) - {"run"}
 
 
 class Caller(NamedTuple):
+    """Who sent a request, and what they may do."""
+
     name: str | None
     """The token's name, `owner` for this home's commands and hook, `browser`, or None with no credential."""
     scopes: frozenset[str]
@@ -40,6 +42,8 @@ LOCAL_USER = Caller(None, _OPEN)
 
 
 class SignIn(NamedTuple):
+    """The credentials of a browser that has just signed in."""
+
     key: str
     """For the page's own storage, which no other port can read. It travels in a header."""
     cookie: str | None
@@ -47,6 +51,8 @@ class SignIn(NamedTuple):
 
 
 class Access:
+    """The tokens, this run's own keys, and the sign-in links that are still open."""
+
     def __init__(self, home: Home) -> None:
         self.tokens = Tokens(home.state)
         self.keys = Keys(hook=new_secret(), seal=new_secret(), commands=new_secret())
@@ -58,7 +64,7 @@ class Access:
         self._signed_in_this_run: set[str] = set()
 
     def bearer(self, secret: str, anonymous: Caller) -> Caller | None:
-        """None for a secret that is unknown or revoked. A good one adds to what `anonymous` may do."""
+        """None for a secret that is unknown or revoked. A valid secret adds to what `anonymous` may do."""
         token_hash = hash_of(secret)
         if token_hash in self._own:
             return self._own[token_hash]

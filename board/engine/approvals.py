@@ -1,6 +1,6 @@
-"""Holds the permission requests that wait for the owner, and hands each its one answer. It knows no agent or hook.
+"""Holds the permission requests that wait for the owner, and gives each at most one answer.
 
-They live in memory only, so a restart decides nothing.
+The requests are kept in memory only, so a restart neither allows nor denies any.
 """
 
 import asyncio
@@ -14,18 +14,20 @@ from board.model.cleaning import clean
 from board.model.event import RawEvent
 from board.model.permission import Proposal, Question, as_shown
 
-_LOOK_SECONDS = 0.1
+_CHECK_EVERY_SECONDS = 0.1
 
 
 class NoLongerOpen(Exception):
-    pass
+    """The request was already answered, withdrawn or timed out."""
 
 
 class NotShownWhole(Exception):
-    pass
+    """The owner was not shown all of the request, and so cannot allow it."""
 
 
 class Answer(NamedTuple):
+    """The owner's decision, the reason, and the name of the token that gave it."""
+
     is_allowed: bool
     reason: str
     by: str
@@ -38,6 +40,8 @@ class _Held(NamedTuple):
 
 
 class Approvals:
+    """The open permission requests of all sessions."""
+
     def __init__(self, registry: Registry, ingest: Ingest) -> None:
         self._registry = registry
         self._ingest = ingest
@@ -50,7 +54,7 @@ class Approvals:
     async def ask(
         self, session_id: str, wait_id: str, proposal: Proposal, is_moot: Callable[[], bool] = lambda: False
     ) -> Answer | None:
-        """Puts a stored `wait` event to the owner. None is no decision: it became moot, or its session went.
+        """Puts a stored `wait` event to the owner. None means no decision: `is_moot` became true, or the session went.
 
         Cancelling withdraws the question.
         """
@@ -70,7 +74,7 @@ class Approvals:
         self._registry.changed(session)
         try:
             while is_open():
-                await asyncio.wait([answer], timeout=_LOOK_SECONDS)
+                await asyncio.wait([answer], timeout=_CHECK_EVERY_SECONDS)
             return answer.result() if answer.done() else None
         finally:
             del self._held[question.id]
@@ -78,7 +82,7 @@ class Approvals:
             self._registry.changed(session)
 
     def answer(self, question_id: str, answer: Answer) -> None:
-        """It is logged first. If that fails, with NotStored, the question stays open."""
+        """The answer is logged first. If that raises NotStored, the question stays open."""
         held = self._held.get(question_id)
         if held is None or not held.is_open():
             raise NoLongerOpen("this request is no longer open: it was answered, withdrawn or timed out")

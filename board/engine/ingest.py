@@ -24,12 +24,14 @@ class NotStored(Exception):
 
 
 class Receipt(NamedTuple):
+    """How many events of a batch were stored, and how many were there already."""
+
     accepted: int
     duplicates: int
 
 
 class Ingest:
-    """`post`, `merge`, `restate` and `restore` take clean events, each in the `WriteMode` of its name."""
+    """Stores clean events. `post`, `merge`, `restate` and `restore` each use the `WriteMode` of that name."""
 
     def __init__(self, registry: Registry, config: Config) -> None:
         self._registry = registry
@@ -74,14 +76,14 @@ class Ingest:
         try:
             appended = write_session(session, built.identity, built.lines, undo, self.unsynced)
         except OSError as error:
-            raise self._given_up([session], error, undo) from None
+            raise self._abandon([session], error, undo) from None
         assert appended is not None
         if appended.stamp.size != built.stamp_before.size + len(built.lines):
             registry.open(session.id)  # another program appended at the same moment, so the file is read back
             return True
         log.restore(built.folded.snapshot)
         log.summary.position.stamp = appended.stamp
-        self.placeholder_rows.make_way_for(session)
+        self.placeholder_rows.withdraw_for(session)
         registry.changed(session)
         await registry.ledger.adopt(session.id, built.folded.claims)
         await asyncio.sleep(0)
@@ -129,7 +131,7 @@ class Ingest:
         return len(changes)
 
     def join(self, own_id: str, row: str, agent_id: str, since: float) -> None:
-        """Gives `row` what sources say of `own_id`, and have said. A session from before `since` is someone else's."""
+        """Moves the events of `own_id`, past and future, to `row`, unless that session began before `since`."""
         early = self._registry.opened(own_id)
         if early and (early.state.started_at or since) < since:
             return
@@ -157,7 +159,7 @@ class Ingest:
 
     def _unforgotten(self, events: Sequence[Event]) -> Sequence[Event]:
         try:
-            return self._forgotten.what_is_new(events, self._stored_log)
+            return self._forgotten.drop_forgotten(events, self._stored_log)
         except OSError as error:
             raise refusal_of(error) from None
 
@@ -179,29 +181,29 @@ class Ingest:
                     raise OSError(0, f"its log cannot be read: {change.session.log.read_error}")
                 if "facts" in event and event["facts"].get("host") == self._host:
                     del event["facts"]["host"]  # a sender cannot know that the board is on its own machine
-                if "facts" in event and self.placeholder_rows.is_needless(event, change.session):
+                if "facts" in event and self.placeholder_rows.should_drop(event, change.session):
                     change.live = None
                 else:
                     accepted += change.plan(event, now)
         except OSError as error:
-            raise self._given_up([change.session for change in changes.values()], error, []) from None
+            raise self._abandon([change.session for change in changes.values()], error, []) from None
         self._commit(changes.values())
         return Receipt(accepted, len(events) - accepted)
 
     def _commit(self, changes: Collection[Change]) -> None:
-        """All of them, or none."""
+        """Writes all of the changes, or none."""
         undo: list[Callable[[], None]] = []
         try:
             for change in changes:
                 change.write(undo, self.unsynced)
         except OSError as error:
-            raise self._given_up([change.session for change in changes], error, undo) from None
+            raise self._abandon([change.session for change in changes], error, undo) from None
         for change in changes:
             change.show()
-            self.placeholder_rows.make_way_for(change.session)
+            self.placeholder_rows.withdraw_for(change.session)
             self._registry.changed(change.session)
 
-    def _given_up(self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]]) -> NotStored:
+    def _abandon(self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]]) -> NotStored:
         for step in reversed(undo):
             with contextlib.suppress(OSError):
                 step()

@@ -28,7 +28,7 @@ _SLICE_SECONDS = 0.01
 _KEEP_TIMELINE_SECONDS = 10
 _BURST_CHANGES_A_SECOND = 1000
 _SHORTEST_BURST_SECONDS = 0.25
-_REST_SECONDS = 5
+_PAUSE_SECONDS = 5
 _SAVED_LINES_AT_ONCE = 5000
 _INLINE_BYTES = 128 << 10
 _INLINE_TOTAL_BYTES = 4 << 20
@@ -37,6 +37,8 @@ _BATCH_BYTES = 2 << 20
 
 
 class Loader:
+    """Finds the logs, reads what is new in them, and saves their summaries."""
+
     def __init__(self, registry: Registry, workers: Workers, build_settings: Callable[[], BuildSettings]) -> None:
         self._registry = registry
         self._workers = workers
@@ -59,7 +61,7 @@ class Loader:
         """
         cached = self._registry.cache.summaries()
         for stem in self._stems_on_disk():
-            self._look_at(stem, cached.pop(stem + LOG_SUFFIX, None))
+            self._check(stem, cached.pop(stem + LOG_SUFFIX, None))
         for name in cached:
             self._registry.cache.drop(name)
         for session_id in self._registry.ledger.sessions():
@@ -77,7 +79,7 @@ class Loader:
         """False if opening the session now would read a long stretch of its log on the event loop."""
         session = self._registry.known(session_id)
         if session is None:
-            self._look_at(self._registry.stem_for(session_id))  # its log may have been copied in a moment ago
+            self._check(self._registry.stem_for(session_id))  # its log may have been copied in a moment ago
             session = self._registry.known(session_id)
         if session is None or (session.log.is_loaded and session not in self._behind):
             return True
@@ -94,22 +96,23 @@ class Loader:
 
     def notice(self, session: Session) -> None:
         """For a log that the board itself has replaced, and so need not wait for the folder's watch."""
-        self._look_at(session.stem)
+        self._check(session.stem)
 
     async def run(self) -> None:
         await self.read_all()
         changes, counted_at = self._registry.changes, time.monotonic()
         async for hints in self.watch:
             seconds = max(_SHORTEST_BURST_SECONDS, time.monotonic() - counted_at)
+            # During a burst of posts, nearly every notice is of the board's own write, so the watch is paused.
             if self._registry.changes - changes > _BURST_CHANGES_A_SECOND * seconds:
-                self.watch.rest(_REST_SECONDS)
+                self.watch.pause(_PAUSE_SECONDS)
             if hints.sweep:
-                await self._look_at_all({*self._stems_on_disk(), *self._registry.stems()})
+                await self._check_all({*self._stems_on_disk(), *self._registry.stems()})
                 self._registry.drop_stale_live_lines()
             else:
-                await self._look_at_all({stem for path in hints if (stem := stem_of(os.path.basename(path)))})
+                await self._check_all({stem for path in hints if (stem := stem_of(os.path.basename(path)))})
             await self.read_all()
-            # Counted only from here, since what other programs wrote is no burst of the board's own.
+            # Counting restarts here, so that what other programs wrote is not taken for a burst of posts.
             changes, counted_at = self._registry.changes, time.monotonic()
 
     async def checkpoint(self, deadline: float | None = None) -> None:
@@ -146,7 +149,7 @@ class Loader:
         await self._registry.cache.start_over()
         self._registry.ledger.reload()
         for session in list(self._registry.newest_first()):
-            session.log.distrust()
+            session.log.mark_outdated()
             self._behind[session] = session.log.summary.position.offset
         await self.read_all()
 
@@ -162,13 +165,13 @@ class Loader:
     def _path(self, stem: str) -> str:
         return f"{self._registry.folder}/{stem}{LOG_SUFFIX}"
 
-    async def _look_at_all(self, stems: Iterable[str]) -> None:
+    async def _check_all(self, stems: Iterable[str]) -> None:
         for count, stem in enumerate(stems, 1):
-            self._look_at(stem)
+            self._check(stem)
             if count % 500 == 0:
                 await asyncio.sleep(0)
 
-    def _look_at(self, stem: str, cached: bytes | None = None) -> None:
+    def _check(self, stem: str, cached: bytes | None = None) -> None:
         session = self._registry.at_stem(stem)
         if session is None:
             session = self._admit(stem, cached)

@@ -1,7 +1,7 @@
-"""The row that `board run` offers for its command, which gives way to any session that the command reports itself.
+"""The placeholder row that `board run` shows for its command, unless the command reports a session of its own.
 
-The sender cannot tell whether anything did: it may hold a token that only posts, or the board may be down. So it
-marks its events with `facts.standIn`, keeps to a live line until the command is over, and leaves the choice to us.
+`board run` cannot tell whether the command did: its token may only allow posting, or the board may be down. So it
+marks its events with `facts.standIn`, sends only a live line until the command ends, and lets the daemon decide.
 """
 
 from typing import NamedTuple
@@ -18,19 +18,21 @@ _CLOCK_SLACK_SECONDS = 0.002
 
 class _Run(NamedTuple):
     agents: frozenset[str]
-    """Its id, and its name, which is the id of a sender that gives only that."""
+    """The run's agent id and its name, since a sender that gives only a name has that as its id."""
     since: float
     until: float
-    heard: float
+    last_heard: float
 
 
 class PlaceholderRows:
+    """The placeholder rows that are being shown."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._shown: dict[str, _Run] = {}
 
-    def is_needless(self, event: Event, session: Session) -> bool:
-        """Whether to leave the event out. It takes the mark off, so that what is stored is an ordinary event."""
+    def should_drop(self, event: Event, session: Session) -> bool:
+        """Whether to leave the event out. Also removes `facts.standIn`, so that an ordinary event is stored."""
         span = event["facts"].pop("standIn", None)
         if span is None or session.is_stored:
             return False
@@ -46,14 +48,14 @@ class PlaceholderRows:
             self._shown[session.id] = run
         return False
 
-    def make_way_for(self, session: Session) -> None:
+    def withdraw_for(self, session: Session) -> None:
         if self._shown:
             self._withdraw([shown for shown, run in self._shown.items() if self._reports_for(session, run)])
 
     def expire(self) -> None:
-        """A `board run` that was killed says nothing more. One that was only suspended offers its row again."""
+        """Withdraws the rows of runs that have gone silent, as a killed run does. A suspended run sends its row again."""
         oldest = self._registry.clock() - _SILENT_SECONDS
-        self._withdraw([shown for shown, run in self._shown.items() if run.heard < oldest])
+        self._withdraw([shown for shown, run in self._shown.items() if run.last_heard < oldest])
 
     def _reports_for(self, session: Session, run: _Run) -> bool:
         identity = session.identity

@@ -45,6 +45,8 @@ class Subscription:
 
 
 class Registry:
+    """The sessions in memory, by id, by file name, by parent and by latest activity."""
+
     def __init__(
         self,
         folder: Path,
@@ -64,9 +66,9 @@ class Registry:
         self._change_sets: list[set[Session]] = []
         self.ledger = Ledger(cache, prices, self._notify)
         self.in_use: set[Session] = set()
-        """Those whose timeline may be in memory, or newer than the cache."""
+        """The sessions whose timeline may be in memory, or newer than the cache."""
         self.unindexed: set[str] = set()
-        """Those that changed since the search index last looked."""
+        """The ids of the sessions that changed since the search index last looked."""
         self.changes = 0
         """How often any session has changed."""
         self._sessions: dict[str, Session] = {}
@@ -106,7 +108,10 @@ class Registry:
         return session
 
     def open(self, session_id: str) -> Session:
-        """The session, level with its log, and made if need be. Call `changed` when done with a new one."""
+        """The session, made if need be, with its whole log read. Call `changed` when done with a new session.
+
+        Await `Loader.load` first, or a long log is read here, on the event loop.
+        """
         session = self._sessions.get(session_id)
         if session is None:
             session = self.add(self.stem_for(session_id), LogSummary(session_id))
@@ -119,7 +124,7 @@ class Registry:
         return session
 
     def opened(self, session_id: str) -> Session | None:
-        """For reading a timeline: the session, level with its log, if there is one."""
+        """Like `open`, for reading a timeline. None if there is no such session."""
         if session_id not in self._sessions:
             return None
         session = self.open(session_id)
@@ -128,7 +133,7 @@ class Registry:
         return self.get(session_id)
 
     def read_log(self, session: Session, deadline: float | None = None) -> bool:
-        """Takes in what another program did to the session's files. False if the deadline came first."""
+        """Reads what another program has changed in the session's files. False if the deadline came first."""
         self.in_use.add(session)
         offset = session.log.summary.position.offset
         is_done = session.log.catch_up(deadline)
@@ -138,10 +143,10 @@ class Registry:
         return is_done
 
     def changed(self, session: Session) -> None:
-        """Tells the readers of this session and of its ancestors. One with nothing left is dropped."""
+        """Tells the readers of this session and of its ancestors. A session with no log or live line is dropped."""
         if session.parent != self._parents.get(session.id):
             self._notify(session.id)
-            self._adopt(session.id, session.parent)
+            self._set_parent(session.id, session.parent)
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
         self.changes += 1
@@ -152,7 +157,7 @@ class Registry:
         self._notify(session.id)
 
     def delete(self, session_id: str) -> None:
-        """Its files too. The log goes first, so that it is never seen without its sidecar."""
+        """Deletes the session and its files. The log goes first, so that it is never seen without its sidecar."""
         session = self._sessions.get(session_id)
         stem = session.stem if session else self.stem_for(session_id)
         for suffix in (LOG_SUFFIX, SIDECAR_SUFFIX):
@@ -194,12 +199,12 @@ class Registry:
         now = self.clock()
         if session.questions:
             return StatusInfo("waiting", session.questions[0].since, session.questions[0].summary)
-        state = own_status(session.state, session.live, session.presence, now)
-        if state.status in ("idle", "quiet") and session.id in self._children:
+        status = own_status(session.state, session.live, session.presence, now)
+        if status.status in ("idle", "quiet") and session.id in self._children:
             states = (own_status(child.state, child.live, child.presence, now) for child in self.descendants(session))
             if any(child.status in ("working", "waiting") for child in states):
-                return StatusInfo("working", state.since)
-        return state
+                return StatusInfo("working", status.since)
+        return status
 
     def total(self) -> int:
         self._sort()
@@ -212,7 +217,7 @@ class Registry:
         return (self._sessions[self._order[index][1]] for index in range(end - 1, -1, -1))
 
     def live(self) -> list[Session]:
-        """Those that are waiting, working or idle, latest first."""
+        """The sessions that are waiting, working or idle, latest first."""
         self.tick()
         return sorted((self._sessions[session_id] for session_id in self._live), key=place_of, reverse=True)
 
@@ -222,11 +227,11 @@ class Registry:
         for session_id, was in list(self._live.items()):
             session = self.get(session_id)
             shown = None
-            if session and (state := self.status_of(session)).status in LIVE:
-                shown = self._live[session_id] = state.status, self.warnings_of(session, state, now)
+            if session and (status := self.status_of(session)).status in LIVE:
+                shown = self._live[session_id] = status.status, self.warnings_of(session, status, now)
             else:
                 del self._live[session_id]
-            # One that was touched since the last tick may have been shown with a status that has lapsed since.
+            # A session that changed since the last tick may have been shown with a status that has since run out.
             if shown is None or shown != was:
                 self._tell_readers(session_id)
 
@@ -242,10 +247,10 @@ class Registry:
         return hashed_stem(session_id) if stem is None or self._folded_stems[stem.casefold()] else stem
 
     def _notify(self, session_id: str) -> None:
-        told = set()
+        notified = set()
         member: str | None = session_id
-        while member is not None and member not in told:
-            told.add(member)
+        while member is not None and member not in notified:
+            notified.add(member)
             self._live[member] = None
             self._tell_readers(member)
             member = self._parents.get(member)
@@ -254,7 +259,7 @@ class Registry:
         for subscription in self._subscriptions:
             subscription.notify(session_id)
 
-    def _adopt(self, child: str, parent: str | None) -> None:
+    def _set_parent(self, child: str, parent: str | None) -> None:
         if former := self._parents.pop(child, None):
             self._children[former].discard(child)
             if not self._children[former]:

@@ -1,4 +1,4 @@
-"""Keeps the shards level with the logs: a few new lines in a thread, a backlog in a worker, newest sessions first."""
+"""Keeps the search index up to date. A thread indexes a few new lines, and a worker a backlog, newest first."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ import msgspec
 from board.engine.registry import Place, Registry, place_of
 from board.engine.session import Session
 from board.store import search_shard as shards
-from board.store.cache import is_passing_fault
+from board.store.cache import is_temporary_fault
 from board.store.search_shard import IndexBatch, IndexedOffset, Outdated
 from board.system.config import Masking
 from board.system.workers import WorkerDied, Workers
@@ -28,7 +28,7 @@ INDEX_VERSION = 1
 """Raise it with any change to a shard's schema or to what counts as a word."""
 
 SHARD_BYTES = 32 << 20
-"""Of logs. It bounds what is indexed again when a session is forgotten."""
+"""How many bytes of logs one shard takes. It bounds what is indexed again when a session is forgotten."""
 
 _BATCH_BYTES = 3 << 20
 _BATCH_LINES = 5000
@@ -41,16 +41,20 @@ _GATHER_SECONDS = 0.75
 
 @dataclass(eq=False)
 class Shard:
+    """One file of the index, and the sessions in it."""
+
     path: Path
     offsets: dict[str, IndexedOffset] = field(default_factory=dict)
     newest: int = 0
 
     @property
     def size(self) -> int:
-        return sum(reach.position.offset for reach in self.offsets.values())
+        return sum(indexed.position.offset for indexed in self.offsets.values())
 
 
 class SearchIndex:
+    """The shards, and the backlog of sessions with lines to index."""
+
     def __init__(self, folder: Path, registry: Registry, masking: Masking, workers: Workers) -> None:
         self.shards: list[Shard] = []
         self.shard_bytes = SHARD_BYTES
@@ -63,7 +67,7 @@ class SearchIndex:
         self._backlog: dict[str, Place] = {}
         """Sessions with lines to index."""
         self._workers = workers
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._is_loaded = False
         self._is_kept_up = False
         self._has_bulk_work = False
@@ -75,7 +79,7 @@ class SearchIndex:
 
     @property
     def sessions_behind(self) -> int:
-        self._take_in_changes()
+        self._collect_changes()
         return len(self._backlog)
 
     async def keep_up(self) -> None:
@@ -102,7 +106,7 @@ class SearchIndex:
         except (sqlite3.Error, WorkerDied) as error:
             raise OSError(0, str(error)) from None
 
-    async def freshen(self) -> None:
+    async def refresh(self) -> None:
         """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
         if not self._is_kept_up:
             await self.catch_up()
@@ -112,7 +116,7 @@ class SearchIndex:
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        async with self._turn:
+        async with self._lock:
             await self._load()
             yield
 
@@ -131,7 +135,7 @@ class SearchIndex:
             self._registry.unindexed.update(shard.offsets)
 
     def discard_if_damaged(self, shard: Shard, error: sqlite3.Error) -> bool:
-        if is_passing_fault(error):
+        if is_temporary_fault(error):
             return False
         if shard in self.shards:
             logger.warning("a part of the search index is missing or damaged (%s) and will be rebuilt", error)
@@ -154,62 +158,62 @@ class SearchIndex:
         self._registry.unindexed.update(self._shard_of)
         self._is_loaded = True
 
-    def _take_in_changes(self) -> None:
+    def _collect_changes(self) -> None:
         if not self._is_loaded:
             return
         while self._registry.unindexed:
             session_id = self._registry.unindexed.pop()
             session, shard = self._registry.get(session_id), self._shard_of.get(session_id)
             if session and session.is_stored:
-                reach, position = self._reach(session_id), session.log.summary.position
-                if reach.position != position or reach.offset != position.offset:
+                indexed, position = self._indexed(session_id), session.log.summary.position
+                if indexed.position != position or indexed.offset != position.offset:
                     self._backlog[session_id] = place_of(session)
             elif shard:
                 self.discard(shard)
 
-    def _reach(self, session_id: str) -> IndexedOffset:
+    def _indexed(self, session_id: str) -> IndexedOffset:
         return self._shard_of[session_id].offsets[session_id] if session_id in self._shard_of else IndexedOffset()
 
     async def _step(self, *, may_use_worker: bool) -> bool:
-        """Indexes one batch for each shard that has any. True if there is more than a trickle left."""
-        async with self._turn:
+        """Indexes one batch for each shard that has any. True if the caller should go on at once."""
+        async with self._lock:
             await self._load()
-            self._take_in_changes()
-            additions, size, lines = self._plan()
+            self._collect_changes()
+            batches, size, lines = self._plan()
             self._has_bulk_work = size > _INLINE_BYTES
             if self._has_bulk_work and not may_use_worker:
                 return True
             by_shard: dict[Shard, list[IndexBatch]] = {}
             with_room = None
-            for addition in additions:
-                if (shard := self._shard_of.get(addition.session_id)) is None:
+            for log_batch in batches:
+                if (shard := self._shard_of.get(log_batch.session_id)) is None:
                     shard = with_room = with_room or await self._shard_with_room()
-                by_shard.setdefault(shard, []).append(addition)
+                by_shard.setdefault(shard, []).append(log_batch)
             for shard, batch in by_shard.items():
                 if shard in self.shards:
                     await self._write(shard, batch)
-            is_full = size >= _BATCH_BYTES or lines >= _BATCH_LINES or len(additions) >= _BATCH_LOGS
+            is_full = size >= _BATCH_BYTES or lines >= _BATCH_LINES or len(batches) >= _BATCH_LOGS
             return bool(self.sessions_behind) and (is_full or not self._is_kept_up)
 
     def _plan(self) -> tuple[list[IndexBatch], int, int]:
-        additions: list[IndexBatch] = []
+        batches: list[IndexBatch] = []
         size = lines = 0
         for _, session_id in heapq.nlargest(_BATCH_LOGS, self._backlog.values()):
             session = self._registry.get(session_id)
-            # The loader tells of a log again once it has read what another program wrote.
+            # The loader marks the session as changed again once it has read what another program wrote.
             if session is None or not session.is_stored or not session.log.is_current():
                 del self._backlog[session_id]
                 continue
-            additions.append(addition := self._addition(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
-            size += max(0, addition.after.offset - addition.before.offset)
-            lines += max(0, addition.after.lines - addition.before.lines)
+            batches.append(log_batch := self._batch_for(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
+            size += max(0, log_batch.after.offset - log_batch.before.offset)
+            lines += max(0, log_batch.after.lines - log_batch.before.lines)
             if size >= _BATCH_BYTES or lines >= _BATCH_LINES:
                 break
-        return additions, size, lines
+        return batches, size, lines
 
-    def _addition(self, session: Session, most_bytes: int, most_lines: int) -> IndexBatch:
+    def _batch_for(self, session: Session, most_bytes: int, most_lines: int) -> IndexBatch:
         self._registry.in_use.add(session)
-        timeline, before = session.log.timeline(), self._reach(session.id)
+        timeline, before = session.log.timeline(), self._indexed(session.id)
         last = min(timeline.lines, before.lines + most_lines, bisect_right(timeline.ends, before.offset + most_bytes))
         ends, seqs = timeline.ends[before.lines : last + 1], timeline.seqs[before.lines + 1 : last + 1]
         revised = {seq for line, seq in enumerate(seqs, before.lines + 1) if seq != line and seq}
@@ -244,8 +248,8 @@ class SearchIndex:
             shard.offsets = shard.offsets | added.offsets  # a search in a thread may be reading the old ones
             shard.newest = added.newest
             self._shard_of |= dict.fromkeys(added.offsets, shard)
-            for addition in batch:
-                self._backlog.pop(addition.session_id, None)
+            for log_batch in batch:
+                self._backlog.pop(log_batch.session_id, None)
             self._registry.unindexed.update(added.offsets)
         return None
 

@@ -1,4 +1,4 @@
-"""One session as the daemon holds it: its log, who it is, and the little that is true only while it runs."""
+"""One session as the daemon holds it: its log, its identity, and what is known only while it runs."""
 
 import re
 from pathlib import Path
@@ -18,6 +18,8 @@ _AGENT_WORKTREE = re.compile(r"/\.claude/worktrees/.*")
 
 
 class Session:
+    """A session. `on_disk` is its sidecar's identity, `live` its live line, and `presence` its living process."""
+
     def __init__(self, session_id: str, folder: Path, stem: str, log: SessionLog) -> None:
         self.id = session_id
         self.stem = stem
@@ -25,7 +27,7 @@ class Session:
         self.on_disk: Identity | None = None
         self.live: StatusInfo | None = None
         self.announced: Identity | None = None
-        """Who the `running` events said it is, while nothing of it is stored."""
+        """The identity that `running` events gave, for as long as nothing of the session is stored."""
         self.presence: Presence | None = None
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
@@ -102,7 +104,7 @@ class Session:
 
     def reload_identity(self, masker: Masker) -> bool:
         """True if the sidecar was touched since it was last read or written."""
-        path = f"{self.folder}/{self.stem}{SIDECAR_SUFFIX}"  # a Path would cost more than the reading
+        path = f"{self.folder}/{self.stem}{SIDECAR_SUFFIX}"  # building a Path would cost more than reading the file
         stamp = stamp_of(path)
         if stamp == self._sidecar_stamp:
             return False

@@ -1,1 +1,1 @@
-"""Events, identity and the fold: pure functions with no I/O."""
+"""Events, identity, revisions, the fold, masking and prices. Nothing here does I/O."""

@@ -31,11 +31,11 @@ _COUNTED_FROM_BYTES = 1 << 20
 
 
 class BadEvent(ValueError):
-    pass
+    """An event breaks a rule. The message names the field and the rule."""
 
 
 class TooLarge(ValueError):
-    pass
+    """A request is past a limit on its size."""
 
 
 def events_in(body: bytes, masker: Masker) -> list[Event]:
@@ -80,7 +80,7 @@ def clean(raw: Any, masker: Masker) -> Event:
     extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
     for name, value in raw.items():
         if type(value) is str and name in _WORDS:
-            # Most fields of most events, and not worth two calls each.
+            # This is most fields of most events, so it is spared the two calls that a reader costs.
             if value := value.strip():
                 event[name] = value
             continue
@@ -117,7 +117,7 @@ def fit(text: str, masker: Masker) -> str:
 
 
 def _fit_summary(summary: str, masker: Masker) -> str:
-    """Joining lines or cutting one can make a new match, so this goes on until nothing changes."""
+    """Joining or cutting lines can make text look like a secret, so masking repeats until nothing changes."""
     for _ in range(4):
         line = one_line(summary)
         if line == summary:
@@ -132,7 +132,7 @@ def default_summary(event: Event, masker: Masker) -> str:
 
 
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
-    # One look at all of them spares most events a look at each.
+    # Most events hold no secret, and one scan of all their texts together shows that.
     joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
     is_suspect = _suspects_short(masker, joined) if len(joined) <= _SHORT_TEXT_CHARS else masker.suspects(joined)
     if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
@@ -156,7 +156,7 @@ def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
 
 
 def masked_json(text: str, masker: Masker) -> str:
-    """JSON text, masked value by value, since its escapes hide where their lines and quotes begin."""
+    """JSON text, masked value by value, because JSON's escapes would hide line breaks and quotes from the patterns."""
     try:
         value = decode(text.encode()) if '"value"' in text or masker.suspects(text) else None
         masked = masker.value(value)
@@ -166,7 +166,7 @@ def masked_json(text: str, masker: Masker) -> str:
 
 
 def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:
-    """The fields that are not ours. An `extra` object gives its own, so that a stored event can be posted again."""
+    """The fields that the board does not define. Those in an `extra` object count too, so that a stored event can be posted again."""
     extra = {name: value for name, value in raw.items() if name not in READERS}
     if type(extra.get("extra")) is dict:
         extra = {**extra.pop("extra"), **extra}

@@ -1,4 +1,4 @@
-"""The little that the page must know of every event without reading it again: its kind, its result and its file."""
+"""An event's kind and result as one byte, and what it changed, so that a timeline can be filtered without the log."""
 
 import posixpath
 from collections.abc import Iterable
@@ -17,7 +17,9 @@ _CALL_NAME_CHARS = 200
 
 
 class Result(IntEnum):
-    UNSAID = 0
+    """How a tool call went."""
+
+    UNKNOWN = 0
     OK = 1
     FAILED = 2
     PENDING = 3
@@ -25,7 +27,7 @@ class Result(IntEnum):
     """Denied, interrupted or left unfinished, which is no fault of the call."""
 
 
-TOOK_EFFECT = (Result.UNSAID, Result.OK)
+TOOK_EFFECT = (Result.UNKNOWN, Result.OK)
 
 
 def result_of(event: Event) -> Result:
@@ -38,7 +40,7 @@ def result_of(event: Event) -> Result:
             return Result.PENDING
     if "ok" in event:
         return Result.OK if event["ok"] else Result.FAILED
-    return Result.FAILED if event["kind"] == "error" else Result.UNSAID
+    return Result.FAILED if event["kind"] == "error" else Result.UNKNOWN
 
 
 def code_for(kind: str, result: Result) -> int:
@@ -57,7 +59,7 @@ def code_filter(kinds: Iterable[str] = KINDS, results: Iterable[Result] = tuple(
 
 
 def call_name(event: Event) -> str:
-    """The same for each try of one call."""
+    """A short name that is the same each time that one call is tried."""
     name: str = event.get("cmd") or (
         f"{event.get('tool', event['kind'])} {posixpath.basename(event['file'])}"
         if "file" in event
@@ -74,6 +76,6 @@ def hunks_of(diff: str) -> str:
 
 
 def lines_changed(diff: str) -> tuple[int, int]:
-    """Added and removed."""
+    """How many lines the diff adds, and how many it removes."""
     hunks = "\n" + hunks_of(diff)
     return hunks.count("\n+"), hunks.count("\n-")

@@ -20,7 +20,7 @@ class Identity(NamedTuple):
     task: str | None = None
 
     def updated(self, newer: "Identity") -> "Identity":
-        """A value that is given replaces the old one; one that is omitted never erases it."""
+        """Each value that `newer` gives replaces the old value. A missing value erases nothing."""
         name = newer.name or self.name
         agent_id = newer.agent_id or self.agent_id or name
         return Identity(agent_id, name, newer.model or self.model, newer.task or self.task)
@@ -31,7 +31,7 @@ def named_by(event: Event) -> Identity:
 
 
 def reveals_identity(event: Event, *, opens_session: bool, is_subagent: bool) -> bool:
-    """Whether the event says who an unknown session is. The default origin speaks only for a session it opens."""
+    """Whether the event says who an unknown session is. The default origin counts only in a session's first event."""
     if "agent" in event or "name" in event:
         return True
     if is_subagent:

@@ -21,7 +21,7 @@ _GAP = re.compile(r"[ \t\r\n\ufeff]*")
 
 
 class NotJSON(ValueError):
-    pass
+    """The bytes are not JSON. The message says where they go wrong."""
 
 
 def decode(data: bytes) -> Any:
@@ -51,7 +51,7 @@ def decode_all(data: bytes) -> list[Any]:
 
 
 def count_items(data: bytes) -> int | None:
-    """How many values or array items a body holds, without building them. None where it is untidy."""
+    """How many values or array items a body holds, without building them. None if the fast decoder cannot read it."""
     try:
         return len(_ARRAY.decode(data) if data[:64].lstrip().startswith(b"[") else _LINES.decode_lines(data))
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""A permission request as the owner is shown it. What cannot be shown whole cannot be allowed."""
+"""A permission request as the owner is shown it. A request that cannot be shown whole cannot be allowed."""
 
 import json
 from collections.abc import Mapping
@@ -24,10 +24,12 @@ class Proposal(NamedTuple):
     change: tuple[str, str] | None = None
     """A text before and after."""
     folder: str = ""
-    """Where it would happen."""
+    """The folder in which the call would run."""
 
 
 class Question(NamedTuple):
+    """A permission request that waits for the owner's answer."""
+
     id: str
     session: str
     wait: str
@@ -41,7 +43,7 @@ class Question(NamedTuple):
 
 
 def as_shown(proposal: Proposal, masker: Masker) -> tuple[Proposal, str | None]:
-    """What may be shown, and why that is not the whole, if it is not."""
+    """The proposal masked and cut, and the reason if that has hidden any of it."""
     faults: set[str] = set()
 
     def fitted(value: Any, name: str = "") -> str:

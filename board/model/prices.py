@@ -17,6 +17,8 @@ _MOST_MODELS = 1000
 
 
 class Tokens(NamedTuple):
+    """The token counts of one model request."""
+
     input: int
     output: int
     cache_read: int
@@ -34,6 +36,8 @@ class _Tier(NamedTuple):
 
 
 class Prices:
+    """The owner's rates, and the list prices that have been looked up so far."""
+
     def __init__(self, own_rates: Mapping[str, Mapping[str, float]]) -> None:
         self.own_rates = own_rates
         self._listed: dict[str, ModelInfo | None] = {}
@@ -91,7 +95,7 @@ def _rate_at(price: Any, all_input: int) -> float | None:
 
 
 def load_price_list() -> None:
-    """Takes 200 ms. Done in a thread ahead of an import, it spares the first request's pricing from stalling."""
+    """Takes 200 ms. Calling it early in a thread keeps that delay from the first request that is priced."""
     _look_up("claude-opus-4-8")
 
 

@@ -14,10 +14,12 @@ AT_REST = frozenset({"session", "idle", "report", "error"})
 
 
 class StatusInfo(NamedTuple):
+    """A status, and since when the session has had it."""
+
     status: Status
     since: float
     summary: str | None = None
-    """What it waits for, or the live line of what it is running."""
+    """What the session waits for, or the live line of what it is running."""
 
 
 class Presence(NamedTuple):
@@ -27,19 +29,19 @@ class Presence(NamedTuple):
 
 
 def own_status(state: SessionState, live: StatusInfo | None, presence: Presence | None, now: float) -> StatusInfo:
-    """Leaves subagents aside."""
+    """The status of this session alone. `Registry.status_of` also counts its subagents."""
     current = live or _logged_status(state, now)
     if current.status == "ended":
         return current
-    heard = max(current.since, state.active_at or 0)
+    last_heard = max(current.since, state.active_at or 0)
     if presence is None:
         limit = QUIET_AFTER_WAITING if current.status == "waiting" else QUIET_AFTER
-        return StatusInfo("quiet", heard) if now - heard >= limit else current
+        return StatusInfo("quiet", last_heard) if now - last_heard >= limit else current
     reported = presence.reported
     if reported and reported.status == "idle" and state.activity_kind in AT_REST:
-        return current  # the log also knows of background work
-    # Claude Code may write a call's transcript line after it has opened the dialog for it.
-    if reported and reported.status != current.status and (reported.since > heard or reported.status == "waiting"):
+        return current  # the log may know of background work, which the process does not report
+    # An agent may write a call's transcript line after it has opened the dialog for it.
+    if reported and reported.status != current.status and (reported.since > last_heard or reported.status == "waiting"):
         call = running_call(state)
         return reported._replace(summary=call.summary) if call and reported.status != "idle" else reported
     return current

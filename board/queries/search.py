@@ -55,12 +55,12 @@ class _Lead(NamedTuple):
 
 
 async def find(index: SearchIndex, registry: Registry, search: Search) -> Results:
-    await index.freshen()
+    await index.refresh()
     if not search.query.expression:
         return Results([], None)
     leads, is_whole = await _leads(index, registry, search)
     if not is_whole:
-        await index.freshen()
+        await index.refresh()
         leads, _ = await _leads(index, registry, search)
     page = leads[: search.limit]
     hits = await asyncio.to_thread(_read_hits, page, Snipper(search.query.marked), registry.masker)

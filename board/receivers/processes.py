@@ -1,4 +1,4 @@
-"""Watches the agents' processes: a living one keeps its session from going quiet, and a dead one ends it."""
+"""Watches the agents' processes: a living process keeps its session from going quiet, and a dead process ends it."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,14 +13,16 @@ from board.engine.session import Session
 from board.model.cleaning import clean
 from board.model.status import Presence
 
-_LOOKS_BEFORE_GONE = 2
+_MISSES_BEFORE_GONE = 2
 
 
 class Processes:
+    """The process of each live session, from its hooks or from the agent's own status files."""
+
     def __init__(
-        self, sources: Sequence[AgentSpec], registry: Registry, ingest: Ingest, is_caught_up: Callable[[], bool]
+        self, agents: Sequence[AgentSpec], registry: Registry, ingest: Ingest, is_caught_up: Callable[[], bool]
     ) -> None:
-        self._sources = sources
+        self._agents = agents
         self._registry = registry
         self._ingest = ingest
         self._is_caught_up = is_caught_up
@@ -30,7 +32,7 @@ class Processes:
         self._missed: dict[str, int] = {}
         self._has_seen_history = False
 
-    async def look(self) -> None:
+    async def check_all(self) -> None:
         is_caught_up = self._is_caught_up()
         for_history = is_caught_up and not self._has_seen_history
         self._has_seen_history |= is_caught_up
@@ -38,14 +40,14 @@ class Processes:
         self._watched |= {
             session.id: agent_process for session in sessions if (agent_process := self._from_log(session))
         }
-        told = [agent_process for source in self._sources for agent_process in source.running_processes()]
-        # A file that a killed process left behind says less than one whose process lives.
-        for agent_process in sorted(filter(self._is_local, told), key=lambda agent_process: agent_process.seen):
+        reported = [agent_process for spec in self._agents for agent_process in spec.running_processes()]
+        # A killed process may have left its status file behind, so a living process takes precedence.
+        for agent_process in sorted(filter(self._is_local, reported), key=lambda agent_process: agent_process.seen):
             held = self._watched.get(agent_process.session_id)
             if held is None or agent_process.find() or not held.find():
                 self._watched[agent_process.session_id] = agent_process
         running = {
-            agent_process.pid: agent_process.session_id for agent_process in told if self._is_local(agent_process)
+            agent_process.pid: agent_process.session_id for agent_process in reported if self._is_local(agent_process)
         }
         for agent_process in list(self._watched.values()):
             # After /clear or /resume, the process lives on in another session.
@@ -90,7 +92,7 @@ class Processes:
             self._registry.changed(session)
         # Its last hooks and transcript lines get a moment to arrive, so that the end comes after them.
         self._missed[session_id] = 0 if is_alive else self._missed.get(session_id, 0) + 1
-        if self._missed[session_id] >= _LOOKS_BEFORE_GONE and is_caught_up:
+        if self._missed[session_id] >= _MISSES_BEFORE_GONE and is_caught_up:
             if session:
                 self._end(session, agent_process)
             del self._watched[session_id], self._missed[session_id]
@@ -109,7 +111,7 @@ class Processes:
             self._ingest.merge([clean(back, self._registry.masker)])
 
     def _end(self, session: Session, agent_process: AgentProcess) -> None:
-        """Stored once for each process, so that it holds after a restart and a later event still revives it."""
+        """Stores an `end` event once for each process. It holds after a restart, and a later event revives the session."""
         if session.state.activity_kind == "end":
             return
         family = [session, *self._registry.descendants(session)]

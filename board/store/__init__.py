@@ -1,1 +1,1 @@
-"""Everything that touches the home folder: logs, sidecars, state and the cache."""
+"""The files in the home folder: logs, sidecars, state, the cache, the usage ledger and the search index."""

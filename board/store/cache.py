@@ -18,7 +18,7 @@ CACHE_VERSION = 6
 T = TypeVar("T")
 
 # A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
-_PASSING_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
+_TEMPORARY_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
 # SQLite's own checkpoint, which waits for the disk inside a commit, is left for when `write_back` cannot keep up.
 _SETTINGS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000"
@@ -41,8 +41,10 @@ CREATE TABLE tallies (
 
 
 class Cache:
+    """The connection to `cache/rows.db`. A failure of the cache never reaches its callers."""
+
     def __init__(self, folder: Path, made_by: str) -> None:
-        """`made_by` names all that its content depends on. A cache made by anything else is dropped."""
+        """`made_by` identifies the version and settings that the content depends on. Any other cache is dropped."""
         self.is_damaged = False
         self._path = folder / "rows.db"
         self._made_by = made_by
@@ -55,11 +57,11 @@ class Cache:
 
     @property
     def is_busy(self) -> bool:
-        """A write that can wait should: the write-ahead log starts afresh only if none comes during `write_back`."""
+        """Callers then put off their writes, because a write during `write_back` keeps the write-ahead log growing."""
         return self._in_thread.locked()
 
     async def start_over(self) -> None:
-        # A thread that has opened the old file would find the new write-ahead log by its name, and move it there.
+        # The lock keeps out a thread that still has the old file open, and would copy the new write-ahead log into it.
         async with self._in_thread:
             self.close()
             self._db = self._open_anew()
@@ -75,7 +77,7 @@ class Cache:
             with self._db:
                 return work(self._db)
         except sqlite3.Error as error:
-            if not is_passing_fault(error):
+            if not is_temporary_fault(error):
                 logger.warning("the cache is damaged (%s) and will be rebuilt from the logs", error)
                 self.is_damaged = True
             return None
@@ -121,7 +123,7 @@ class Cache:
             async with self._in_thread:
                 await asyncio.to_thread(_vacuum, self._path)
         except (OSError, sqlite3.Error):
-            self.is_damaged = True  # which has the loader fill it again
+            self.is_damaged = True  # the loader then rebuilds the cache
             self._delete_files()
         finally:
             self.select(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
@@ -160,8 +162,8 @@ class Cache:
         return db
 
 
-def is_passing_fault(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS
+def is_temporary_fault(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _TEMPORARY_FAULTS
 
 
 def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3.Connection]:
@@ -169,7 +171,7 @@ def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3
 
 
 def _write_back(path: Path) -> None:
-    # The next write meets the same fault, and deals with it.
+    # A fault is ignored here, because the daemon's next write meets it too and handles it.
     with contextlib.suppress(sqlite3.Error), connect_to_existing(path) as db:
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 

@@ -1,4 +1,4 @@
-"""A few bytes for each event of a timeline, in its order: enough to filter it and draw it without the log."""
+"""A few bytes for each event, which are enough to filter and draw a timeline without reading the log."""
 
 from array import array
 from bisect import insort
@@ -18,6 +18,8 @@ _SAVED = msgspec.msgpack.Decoder(
 
 @dataclass(slots=True)
 class ChangedFile:
+    """The lines that a session added to and removed from one file."""
+
     added: int = 0
     removed: int = 0
     seqs: "array[int]" = field(default_factory=lambda: array("I"))
@@ -25,6 +27,8 @@ class ChangedFile:
 
 
 class EventIndex:
+    """Columns with one entry for each event in timeline order, and the files that the events changed."""
+
     def __init__(self) -> None:
         self.codes = bytearray()
         self.lengths = array("f")  # seconds from the event's time to its result; 0 where unknown

@@ -1,4 +1,8 @@
-"""Tokens and cost. Every event's usage is a claim; of the claims to one request, only the largest is counted."""
+"""Tokens and cost.
+
+Each event's usage is a claim to a model request. Forks repeat requests, so of the claims to one request only the largest
+is counted. A tally is the sum of the counted claims of one session and model in one slot, which is a quarter of an hour.
+"""
 
 import asyncio
 import sqlite3
@@ -20,11 +24,11 @@ UNKNOWN_MODEL = "unknown"
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
-_DEAREST_REQUEST = 10**6
+_MOST_DOLLARS_A_REQUEST = 10**6
 _MOST_PENDING = 256
 _LINES_A_SLICE = 512
 _TOKEN_COUNTS = (*TOKEN_FIELDS, "cacheWrite1h")
-_CONTESTED = """
+_REQUESTS_TO_RECOUNT = """
 SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
 GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
 """
@@ -33,6 +37,8 @@ _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
 
 
 class Tally(NamedTuple):
+    """A sum of requests, tokens and cost."""
+
     requests: int = 0
     input: int = 0
     output: int = 0
@@ -65,6 +71,8 @@ def total(tallies: Iterable[Iterable[int]]) -> Tally:
 
 
 class _Claim(NamedTuple):
+    """One event's usage, as a row of the table `claims`."""
+
     session: str
     seq: int
     request: str | None
@@ -164,7 +172,7 @@ class Ledger:
             self._tallies.setdefault(session, {})[model] = Tally(*sums)
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
-        """None withdraws the claim. Noting the same again is harmless, so the ledger may run ahead of the cache."""
+        """None withdraws the claim. Noting a claim twice is harmless, so a log may be folded again after a crash."""
         self._pending[session, seq] = None if event is None else (_claim(session, seq, event), _requests_in(event))
         if session in self.adopting:
             self.adopting[session].add(seq)
@@ -212,7 +220,7 @@ class Ledger:
         return self._cache.select(query, since - SLOT_SECONDS, until)
 
     def settle(self) -> bool:
-        """Writes what was noted. If the cache cannot take it, it stays pending and this returns False."""
+        """Writes the pending claims. If the cache refuses them, they stay pending and this returns False."""
         if not (self._pending or self._forgotten):
             return True
         changes = self._cache.attempt(self._write)
@@ -238,7 +246,7 @@ class Ledger:
         return summed
 
     def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> set[str]:
-        """Returns the requests for which it must be settled anew which claim counts."""
+        """Returns the requests whose counted claim must be chosen again."""
         withdrawn: set[tuple[Any, ...]] = set()
         for key in self._forgotten.items():
             withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
@@ -259,7 +267,7 @@ class Ledger:
         for claim in new:
             _change(changes, claim, counted=True)
         requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
-        return {request for (request,) in db.execute(_CONTESTED, (requests,))}
+        return {request for (request,) in db.execute(_REQUESTS_TO_RECOUNT, (requests,))}
 
     def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
         claims = [_Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
@@ -284,7 +292,7 @@ def _priced(claim: _Claim, requests: int, prices: Prices) -> _Claim:
     cost = claim.stated_cost
     if cost is None:
         cost = prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts, requests)
-    return _Claim(*claim[:-2], None if cost is None else round(min(cost, _DEAREST_REQUEST) * _NANO), True)
+    return _Claim(*claim[:-2], None if cost is None else round(min(cost, _MOST_DOLLARS_A_REQUEST) * _NANO), True)
 
 
 def _requests_in(event: Event) -> int:

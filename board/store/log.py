@@ -40,18 +40,22 @@ class LogSummary(msgspec.Struct, array_like=True):
     damaged_lines: int = 0
     damage_notes: list[str] = []
     stats: SessionStats | None = msgspec.field(default_factory=SessionStats)
-    """None from a change until someone asks, so that storing an event does not pay for it."""
+    """None after a change. `SessionLog.stats` computes them on demand, so that storing an event does not."""
     own_from: int = 0
     """From this offset on, every line was written by the board with today's masking."""
 
 
 class Page(NamedTuple):
+    """A slice of a timeline, its position in it, and the timeline's length."""
+
     events: list[Event]
     offset: int
     total: int
 
 
 class _Chain(NamedTuple):
+    """An event's versions, as read up to a line."""
+
     last_line: int
     versions: Versions
 
@@ -75,6 +79,8 @@ decode_summary = msgspec.msgpack.Decoder(LogSummary).decode
 
 
 class SessionLog:
+    """A log file with its summary, and its timeline while it is in use."""
+
     def __init__(self, path: str, summary: LogSummary, context: LogContext) -> None:
         self.path = path
         self.summary = summary
@@ -113,7 +119,7 @@ class SessionLog:
         """About how much `catch_up` would have to read."""
         # Loading an empty timeline would withdraw all of the session's claims at once, which is slow for a long log.
         if self._timeline is None and self.summary.position.offset and not self._load_timeline():
-            self.distrust()
+            self.mark_outdated()
         now, position = stamp_of(self.path), self.summary.position
         if now is None or now == position.stamp:
             return 0
@@ -139,8 +145,8 @@ class SessionLog:
         self._long_chains = {}
         self.unsaved = True
 
-    def distrust(self) -> None:
-        """Has the log read anew when it is next looked at. Until then its row stays as it is."""
+    def mark_outdated(self) -> None:
+        """Makes the next `catch_up` read the log from its start. Until then the row stays as it is."""
         self.summary.position.stamp = FileStamp(-1, -1)
 
     def timeline(self) -> Timeline:
@@ -169,7 +175,7 @@ class SessionLog:
         self._long_chains = {}
 
     def fold_written(self, events: Sequence[Event], lines: Sequence[bytes], appended: Appended) -> None:
-        """Spares reading back our own append, unless another program wrote at the same time."""
+        """Folds lines that the board has just appended. They are read back only if another program wrote too."""
         timeline, position = self.timeline(), self.summary.position
         is_same_file = position.stamp.inode in (0, appended.stamp.inode)
         if is_same_file and appended.stamp.size == position.offset + appended.length:
@@ -185,7 +191,7 @@ class SessionLog:
         self.catch_up()
 
     def versions_of(self, event_id: str) -> Versions:
-        """The caller's own to add to, until the log next changes."""
+        """The event's versions. The caller may add to them, and they hold until the log next changes."""
         timeline = self.timeline()
         seq = timeline.seq_of(event_id)
         return Versions(None if seq is None else self._versions(timeline, seq).versions)
@@ -219,7 +225,7 @@ class SessionLog:
         return Page(self.read(timeline.order[start:end]), start, total)
 
     def cursor(self) -> str:
-        """Names the last line by number and content, so it outlives restarts and fits no other file."""
+        """The last line's number and checksum. It stays valid across restarts, and matches no other file."""
         return f"{self.timeline().lines}-{self.summary.position.last_line[1]:x}"
 
     def stored_after(self, cursor: str, limit: int) -> list[tuple[str, Event | None]] | None:
@@ -328,7 +334,7 @@ class SessionLog:
             return self._read_versions(file, timeline, seq)
 
     def _read_versions(self, file: IO[bytes], timeline: Timeline, seq: int, up_to: int | None = None) -> _Chain:
-        """An event that is revised over and over, as a progress report is, goes on from where it was last read."""
+        """For an event with many revisions, such as a progress report, reading resumes where it last stopped."""
         key, up_to = (seq, up_to is None), up_to or timeline.lines
         held = self._long_chains.pop(key, None)
         line, versions = held if held and held.last_line <= up_to else (0, Versions())

@@ -16,15 +16,17 @@ _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | OPEN_FLAGS
 
 
 class LogChanged(OSError):
+    """The file no longer holds the lines that were read from it."""
+
     def __init__(self) -> None:
         super().__init__(errno.EAGAIN, "another program is rewriting the log")
 
 
 class FilePosition(msgspec.Struct, array_like=True):
-    """How far a file has been read, with checksums of the first and last lines to know it again by."""
+    """How far a file has been read, with checksums of the first and last lines by which to recognise the file."""
 
     stamp: FileStamp = FileStamp()
-    """The file when all of it had been read."""
+    """The file's stamp when it was last read to its end."""
     offset: int = 0
     first_line: tuple[int, int] = (0, 0)
     last_line: tuple[int, int] = (0, 0)
@@ -63,12 +65,14 @@ def reading(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
 
 
 class Appended(NamedTuple):
+    """How many bytes were appended, and the file's stamp afterwards."""
+
     length: int
     stamp: FileStamp
 
 
 def append(path: str, data: bytes) -> Appended:
-    """All of it in one write, so that another appender's lines fall before or after; or none of it."""
+    """Appends all of the data or none. One write keeps another program's lines from landing in the middle."""
     descriptor = os.open(path, _APPEND, 0o600)
     written = 0
     try:

@@ -12,13 +12,13 @@ _HASHED = re.compile(r".*~[0-9a-f]{16}")
 
 
 def plain_stem(session_id: str) -> str | None:
-    """None where it would be too long."""
+    """A file name without its suffix. None where it would be too long."""
     stem = _percent_encoded(session_id)
     return stem if len(stem) <= _LONGEST_STEM else None
 
 
 def hashed_stem(session_id: str) -> str:
-    """No plain stem holds a `~`, so the two kinds never meet."""
+    """No plain stem holds a `~`, so a hashed stem never equals a plain one."""
     return f"{_percent_encoded(session_id)[:64]}~{hashlib.sha256(session_id.encode()).hexdigest()[:16]}"
 
 

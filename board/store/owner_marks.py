@@ -11,10 +11,12 @@ from board.store.state_table import StateTable
 
 
 class OwnerMarks:
+    """The tables in `state/` that are about sessions."""
+
     def __init__(self, folder: Path) -> None:
         self.titles = StateTable(folder, "titles")
         self.seen = StateTable(folder, "seen")
-        """When the owner last saw each session at rest."""
+        """When the owner marked each finished session as seen."""
         self.dismissed = StateTable(folder, "dismissed")
         """When, and how many events the session and its subagents had then."""
         self.forgotten = Forgotten(folder)
@@ -33,7 +35,7 @@ class OwnerMarks:
             self.joins.erase(own_ids)
 
     def first_start(self, now: float) -> float:
-        """When this home was first served. What finished earlier is history, and no news."""
+        """When this home was first served. Sessions that finished earlier count as seen."""
         if type(self._board.get("firstStart")) not in (int, float):
             with contextlib.suppress(OSError):
                 self._board.update({"firstStart": now})

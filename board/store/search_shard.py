@@ -1,7 +1,7 @@
 """One file of the index, which holds the words of some whole sessions and none of their text.
 
-Words cannot be taken out of such a file for certain. A revised event's old words are only disowned, and when a
-log is deleted or replaced, its shard is deleted too and the other sessions in it are indexed again.
+SQLite cannot erase words from such a file for certain. So a revised event's old words stay, and only lose their link
+to the event. When a log is deleted or replaced, its whole shard is deleted and the other sessions are indexed again.
 Everything here blocks, so it runs in a thread or a worker.
 """
 
@@ -45,17 +45,19 @@ class IndexedOffset(msgspec.Struct, array_like=True):
     lines: int = 0
     offset: int = 0
     position: FilePosition = msgspec.field(default_factory=FilePosition)
-    """The log as it was then, to know it again by."""
+    """The log as it was when it was indexed, by which a replaced log is noticed."""
 
 
 class IndexBatch(NamedTuple):
+    """The new lines of one log that are to be indexed."""
+
     session_id: str
     path: str
     before: IndexedOffset
     after: IndexedOffset
     own_from: int
     ends: Sequence[int]
-    """Of the last line before the new ones, and of each of those."""
+    """The end offset of the last indexed line, and then of each new line."""
     seqs: Sequence[int]
     """For each new line, the event that it is a version of, or 0."""
     revised: dict[int, list[Span]]
@@ -66,13 +68,15 @@ class IndexBatch(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """How far each of a shard's sessions is indexed."""
+
     offsets: dict[str, IndexedOffset]
     newest: int
     """The millisecond of its latest event."""
 
 
 class Match(NamedTuple):
-    """They sort by time, and the same way however the index came to be built."""
+    """An event that matches. Matches sort by time, and the same way however the index was built."""
 
     millisecond: int
     ts: float
@@ -122,23 +126,23 @@ def contents(path: Path, made_by: str) -> Contents:
             raise Outdated from None
 
 
-def add(path: Path, additions: list[IndexBatch], masking: Masking) -> Contents:
-    """Returns what was added. A log that is changing under it is left out."""
+def add(path: Path, batchs: list[IndexBatch], masking: Masking) -> Contents:
+    """Returns what was added. A log that is being replaced is left out."""
     masker = masking.masker()
     offsets = {}
     rows: list[_Row] = []
     with _opened(path) as db:
         db.execute("BEGIN IMMEDIATE")
-        for addition in additions:
+        for batch in batchs:
             try:
-                events = list(_documents(addition, masker))
+                events = list(_documents(batch, masker))
             except OSError:
                 continue
-            log = _note_reach(db, addition)
-            revised = [(log, seq) for seq in addition.revised if seq <= addition.before.lines]
+            log = _note_offset(db, batch)
+            revised = [(log, seq) for seq in batch.revised if seq <= batch.before.lines]
             db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", revised)
             rows += [_Row(ts, log, seq, msgspec.msgpack.encode(spans), text) for ts, seq, spans, text in events]
-            offsets[addition.session_id] = addition.after
+            offsets[batch.session_id] = batch.after
         rows.sort()  # FTS5 starts a new segment whenever an id is lower than the last
         numbered = list(zip(_free_ids(db, rows), rows, strict=True))
         values = [(row_id, row.log, row.seq, row.ts, row.spans) for row_id, row in numbered]
@@ -189,17 +193,17 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def _documents(addition: IndexBatch, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:
-    with reading(addition.path) as (file, stamp):
-        if not addition.after.position.fits(file, stamp):
+def _documents(batch: IndexBatch, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:
+    with reading(batch.path) as (file, stamp):
+        if not batch.after.position.fits(file, stamp):
             raise LogChanged
-        if not addition.before.position.fits(file, stamp):
+        if not batch.before.position.fits(file, stamp):
             raise Outdated
-        for seq, spans in addition.events().items():
+        for seq, spans in batch.events().items():
             (start, end), *revisions = spans
-            if start >= addition.own_from and not revisions and (own := _own_document(file, start, end)):
+            if start >= batch.own_from and not revisions and (own := _own_document(file, start, end)):
                 yield own[0], seq, spans, own[1]
-            elif not (event := read_versions(file, spans, addition.session_id, masker).current).get("removed"):
+            elif not (event := read_versions(file, spans, batch.session_id, masker).current).get("removed"):
                 yield event["ts"], seq, spans, document(event)
 
 
@@ -212,17 +216,17 @@ def _own_document(file: IO[bytes], start: int, end: int) -> tuple[float, str] | 
         return None
 
 
-def _note_reach(db: sqlite3.Connection, addition: IndexBatch) -> int:
-    held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (addition.session_id,)).fetchone()
-    number, reach = held or (None, msgspec.msgpack.encode(IndexedOffset()))
-    if reach != msgspec.msgpack.encode(addition.before):
+def _note_offset(db: sqlite3.Connection, batch: IndexBatch) -> int:
+    held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (batch.session_id,)).fetchone()
+    number, offset = held or (None, msgspec.msgpack.encode(IndexedOffset()))
+    if offset != msgspec.msgpack.encode(batch.before):
         raise Outdated
-    values = (number, addition.session_id, msgspec.msgpack.encode(addition.after))
+    values = (number, batch.session_id, msgspec.msgpack.encode(batch.after))
     return db.execute("REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid or 0
 
 
 def _free_ids(db: sqlite3.Connection, rows: list[_Row]) -> Iterator[int]:
-    """Rising, and never one that was used before: the words of a disowned row still point to it."""
+    """Rising, and never one that was used before: a revised event's old words still point to its old id."""
     row_id = -1
     for row in rows:
         row_id = max(row_id + 1, millisecond_of(row.ts) << _COUNT_BITS)

@@ -20,7 +20,7 @@ def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
     """None, which means unknown, for a file that is missing, unparsable or of another shape."""
     try:
         with open(path, "rb", buffering=0, opener=open_private) as file:
-            # Asking for the largest size would map and unmap that much memory for each.
+            # Reading `_LARGEST` bytes each time would allocate that much for every sidecar.
             size = min(os.fstat(file.fileno()).st_size, _LARGEST)
             return _parsed(file.read(size) or b"", masker)
     except (OSError, ValueError):

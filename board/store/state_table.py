@@ -68,7 +68,7 @@ class StateTable(Mapping[str, Any]):
                 self.compact()
 
     def erase(self, keys: Iterable[str]) -> None:
-        """Also from the outdated lines of the file."""
+        """Deletes the keys, and rewrites the file so that no older line keeps their values."""
         self.update({key: None for key in keys if key in self})
         if self.path.exists():
             self.compact()

@@ -1,4 +1,4 @@
-"""What a row shows beyond the digest. It follows from the timeline alone, and is small enough to keep in memory."""
+"""A session's statistics. They are computed from the timeline's index, and are small enough to keep in memory."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -20,7 +20,7 @@ _RECENT_FILES = 12
 _FILE_HASHES = 64
 _CALLS_LOOKED_AT = 100
 _EDITS = code_filter(["edit"], TOOK_EFFECT)
-_TESTS = code_filter(["test"], (Result.UNSAID, Result.OK, Result.FAILED))
+_TESTS = code_filter(["test"], (Result.UNKNOWN, Result.OK, Result.FAILED))
 _WAITS = code_filter(["wait"])
 _PROMPTS = code_filter(["prompt"])
 _WORK = code_filter(set(KINDS) - {"session", "end", "usage"})
@@ -29,6 +29,8 @@ _EDGES = code_filter(TURN_EDGES)
 
 
 class TestRun(msgspec.Struct, array_like=True, gc=False):
+    """A session's latest run of tests."""
+
     ts: float
     seq: int
     result: Result
@@ -36,6 +38,8 @@ class TestRun(msgspec.Struct, array_like=True, gc=False):
 
 
 class SessionStats(msgspec.Struct, array_like=True, gc=False):
+    """What a row shows beside `SessionState`: changed files, the last test run, and activity over time."""
+
     files: int = 0
     added: int = 0
     removed: int = 0
@@ -45,7 +49,7 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     edited_at: float | None = None
     test: TestRun | None = None
     worked_at: float | None = None
-    """Opening and closing a session is no work."""
+    """The time of the last event other than a session's start or end, or usage."""
     turn: int | None = None
     """The seq of the event that the latest turn follows, which tells one finish from the next."""
     failing: tuple[int, str] | None = None

@@ -59,7 +59,7 @@ class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
 
 
 class Agent(_Section, frozen=True):
-    """One that can be driven. Those that the board knows by name need no command."""
+    """An agent that can be driven. An agent that the board knows by name needs no command."""
 
     command: Annotated[tuple[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")], ...], msgspec.Meta(min_length=1)] = ()
     permissions: Literal["ask", "allow", "deny"] = "ask"

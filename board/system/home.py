@@ -9,6 +9,8 @@ DEFAULT_PORT = 26071
 
 @dataclass(frozen=True)
 class Home:
+    """The paths in the board's home folder."""
+
     root: Path
 
     @classmethod

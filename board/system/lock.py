@@ -1,4 +1,4 @@
-"""One daemon to a home, and the notes by which commands and the hook find it and prove that they are the owner's."""
+"""One daemon to a home, and the files by which commands and the hook find it and prove that they are the owner's."""
 
 import contextlib
 import json
@@ -13,16 +13,16 @@ from board.system.home import Home
 
 
 class HomeInUse(Exception):
-    pass
+    """Another process holds the home's lock."""
 
 
 class Keys(NamedTuple):
-    """Made afresh by each daemon, so one that reaches a later holder of the port is worth nothing."""
+    """Each run of the daemon makes new keys, so a key that is sent to a later holder of the port is useless."""
 
     hook: str
     """Lets the local hook post."""
     seal: str
-    """Never travels. By it the hook knows an answer to be this daemon's."""
+    """Is never sent. The daemon signs its answers to the hook with it."""
     commands: str
     """Lets the owner's commands do everything."""
 

@@ -32,7 +32,7 @@ class Hints(set[str]):
 
 
 class Watch:
-    """Yields every few seconds even when nothing changed, and never ends by itself."""
+    """Watches one folder. Iterating yields every few seconds even when nothing changed, and ends only at `stop`."""
 
     def __init__(self, folder: Path, *, recursive: bool, step_ms: int, busy_step_ms: int | None = None) -> None:
         self.folder = folder
@@ -42,11 +42,11 @@ class Watch:
         self._busy_step_ms = busy_step_ms or step_ms
         self._stop = threading.Event()
         self._next_sweep = 0.0
-        self._resting_until = 0.0
+        self._paused_until = 0.0
 
-    def rest(self, seconds: float) -> None:
-        """Takes no notices for a while, and then sweeps. A notice of one's own write costs a third of that write."""
-        self._resting_until = time.monotonic() + seconds
+    def pause(self, seconds: float) -> None:
+        """Takes no notices for a while, and then sweeps. A notice of the board's own write costs a third as much as the write."""
+        self._paused_until = time.monotonic() + seconds
 
     def findings(self) -> list[Finding]:
         if self.polling_because is None:
@@ -59,7 +59,7 @@ class Watch:
 
     async def __aiter__(self) -> AsyncIterator[Hints]:
         while not self._stop.is_set():
-            if self.polling_because is None and time.monotonic() >= self._resting_until and self.folder.is_dir():
+            if self.polling_because is None and time.monotonic() >= self._paused_until and self.folder.is_dir():
                 try:
                     async for hints in self._notices():
                         yield hints
@@ -77,7 +77,8 @@ class Watch:
         inode = self._inode()
         self._next_sweep = 0.0  # for what changed before the watch was in place
         busy_until = 0.0
-        # `awatch` has one step for good. A step is a wake-up, so it is short only while files are changing.
+        # `awatch` fixes its step for good, and each step wakes the process. A step that is short only while files
+        # are changing needs this private class, for which pyproject.toml gives watchfiles an upper bound.
         with RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify:
             yield self._hints(set(), SWEEP_SECONDS)
             while not self._stop.is_set():
@@ -94,7 +95,7 @@ class Watch:
                 if changes:
                     busy_until = time.monotonic() + _BUSY_SECONDS
                 yield self._hints({path for _, path in changes}, SWEEP_SECONDS)
-                if time.monotonic() < self._resting_until:
+                if time.monotonic() < self._paused_until:
                     self._next_sweep = time.monotonic() + POLLED_SWEEP_SECONDS
                     return
                 if self._inode() != inode or (Change.deleted, str(self.folder)) in changes:

@@ -28,7 +28,7 @@ def watcher(engine):
 
     def look(session="s"):
         for _ in range(3):
-            asyncio.run(processes.look())
+            asyncio.run(processes.check_all())
         return engine.row(session)["status"]
 
     return look

@@ -10,7 +10,7 @@ def test_what_changes_during_a_rest_is_left_to_a_sweep_and_then_notices_go_on(tm
         assert (await anext(hints)).sweep
         (tmp_path / "before").touch()
         assert await anext(hints) == {str(tmp_path / "before")}
-        watch.rest(0.5)
+        watch.pause(0.5)
         await anext(hints)
         (tmp_path / "during").touch()
         while not (found := await anext(hints)).sweep:

@@ -20,7 +20,7 @@ from board.system.home import Home
 SCRUB_DRAFT = ".scrub-draft"
 
 _PRUNED_SECONDS = 3600
-"""Past a pruned session's last event. What its agent recorded later is work that the board has not read yet."""
+"""A pruned session is forgotten up to this long after its last event. Anything later is work not yet read."""
 
 
 class Spool(Protocol):
@@ -44,10 +44,12 @@ class DrivenSessions(Protocol):
 
 
 class Forgetter:
+    """Forgets and prunes sessions, in steps that can be finished after a crash."""
+
     def __init__(
         self, home: Home, registry: Registry, index: SearchIndex, spool: Spool, driven: DrivenSessions
     ) -> None:
-        self.turn = asyncio.Lock()
+        self.lock = asyncio.Lock()
         """Held by whatever deletes or rewrites logs."""
         self._home = home
         self._registry = registry
@@ -57,33 +59,33 @@ class Forgetter:
 
     async def forget(self, session_ids: Iterable[str]) -> list[str]:
         """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
-        async with self.turn:
+        async with self.lock:
             asked = list(session_ids)
             await self._driven.close_among(self._families(asked))
             await self.empty_spool()
             async with self._index.paused():
-                doomed = self._families(asked)
-                self._take_out(doomed, math.inf)
+                sessions = self._families(asked)
+                self._record_and_delete(sessions, math.inf)
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
-            return list(doomed)
+            return list(sessions)
 
     def prunable(self, limits: Retention) -> list[Prunable]:
         return choose(self._registry, limits, self._driven.open_ids())
 
     async def prune(self, limits: Retention) -> list[Prunable]:
-        """Returns what went. Raises OSError, like `forget`."""
+        """Returns the families that were forgotten. Raises OSError, like `forget`."""
         if not self.prunable(limits):
             return []
-        async with self.turn:
+        async with self.lock:
             await self.empty_spool()
             async with self._index.paused():
                 chosen = self.prunable(limits)  # after the last wait, during which a session may have woken
-                self._take_out(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
+                self._record_and_delete(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
             return chosen
 
     def delete_unfinished(self) -> None:
-        """At a start, before anything is served: what a crash left of the sessions that were being forgotten."""
+        """Deletes what a crash left of sessions that were being forgotten. Call it before anything is served."""
         with contextlib.suppress(OSError):
             self._delete(self._registry.marks.forgotten.unfinished())
 
@@ -96,7 +98,7 @@ class Forgetter:
             await self._spool.drain()
 
     async def wipe_caches(self) -> None:
-        """Of what is no longer in the logs."""
+        """Wipes from the caches whatever is no longer in the logs."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             shutil.rmtree(self._home.parser_states)  # a parser remembers titles and the input of open calls
         self._registry.ledger.settle()
@@ -104,17 +106,17 @@ class Forgetter:
 
     def _families(self, session_ids: Iterable[str]) -> dict[str, Session]:
         roots = filter(None, map(self._registry.get, session_ids))
-        return {one.id: one for root in roots for one in (root, *self._registry.descendants(root))}
+        return {session.id: session for root in roots for session in (root, *self._registry.descendants(root))}
 
-    def _take_out(self, doomed: dict[str, Session], reach: float) -> None:
-        """Each is forgotten up to now, but no further than `reach` seconds past its last event."""
-        self._index.discard_words_of(doomed)  # first, since on a full disk it makes room for the record
+    def _record_and_delete(self, sessions: dict[str, Session], seconds_past_end: float) -> None:
+        """Each is forgotten up to now, but no further than `seconds_past_end` after its last event."""
+        self._index.discard_words_of(sessions)  # first, since on a full disk it makes room for the record
         now, entries = self._registry.clock(), {}
-        for one in doomed.values():
-            until = max(one.last_active, min(now, one.last_active + reach))
-            entries[one.id] = entry(until, one.identity, one.parent) | {"unfinished": True}
+        for session in sessions.values():
+            until = max(session.last_active, min(now, session.last_active + seconds_past_end))
+            entries[session.id] = entry(until, session.identity, session.parent) | {"unfinished": True}
         self._registry.marks.forgotten.update(entries)
-        self._delete(list(doomed))
+        self._delete(list(sessions))
 
     def _delete(self, session_ids: Sequence[str]) -> None:
         """It never awaits, so no event falls between a session's record and its deletion."""
@@ -124,7 +126,7 @@ class Forgetter:
         self._driven.drop(undeleted)
         for session_id in undeleted:
             self._registry.delete(session_id)
-        # From here on a log under one of these ids holds only what is new, and a later start must leave it.
+        # From here on a log under session of these ids holds only what is new, and a later start must leave it.
         forgotten.update({session_id: forgotten[session_id] | {"unfinished": "traces"} for session_id in undeleted})
 
     async def _wipe_traces(self, session_ids: Sequence[str]) -> None:

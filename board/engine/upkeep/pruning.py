@@ -9,13 +9,15 @@ from board.system.config import Retention
 
 
 class Prunable(NamedTuple):
+    """A session with its subagents, none of them live."""
+
     root: Session
     label: str
     title: str | None
     sessions: int
     last: float
     size: int
-    """Of its logs, in bytes."""
+    """The bytes of the family's logs."""
 
 
 def choose(registry: Registry, limits: Retention, in_use: Set[str] = frozenset()) -> list[Prunable]:

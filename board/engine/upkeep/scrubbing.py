@@ -28,6 +28,8 @@ _GRACE_SECONDS = 0.05
 
 @dataclass
 class Scrubbed:
+    """How many logs were checked and changed, how many lines changed, and why any log failed."""
+
     logs: int = 0
     changed: int = 0
     lines: int = 0
@@ -35,7 +37,7 @@ class Scrubbed:
 
 
 class Scrubber:
-    """For one run."""
+    """One run of `board scrub`."""
 
     def __init__(
         self,
@@ -58,11 +60,11 @@ class Scrubber:
     async def run(self) -> Scrubbed:
         """Raises OSError if the caches cannot be wiped. A log that fails is reported, and the others go on."""
         done = Scrubbed()
-        async with self._forgetter.turn, contextlib.AsyncExitStack() as cleanup:
+        async with self._forgetter.lock, contextlib.AsyncExitStack() as cleanup:
             cleanup.callback(self._draft.unlink, missing_ok=True)
             await self._forgetter.empty_spool()
             async with self._index.paused():
-                pass  # loading it deletes the shards that were made with other patterns
+                pass  # loading the index deletes the shards that were made with other patterns
             held_open = await asyncio.to_thread(_held_open, str(self._registry.folder))
             for session in filter(None, map(self._registry.at_stem, list(self._registry.stems()))):
                 done.logs += 1
@@ -121,14 +123,14 @@ class Scrubber:
         return lines
 
     def _carry_over(self, old: IO[bytes], path: str) -> None:
-        """What was appended meanwhile."""
+        """Masks and copies what was appended to the old file meanwhile."""
         if rest := masked_rest(old, self._masker):
             append(path, rest)
             sync_to_disk({path})
 
 
 def _held_open(folder: str) -> dict[str, int]:
-    """By file name, a process that keeps it open for writing. One that opens it for each line is no obstacle."""
+    """By file name, a process that keeps it open for writing. A process that opens it for each line is left out."""
     folder = os.path.realpath(folder)
     held: dict[str, int] = {}
     for process in psutil.process_iter():

@@ -12,7 +12,7 @@ from board.model.event import Event
 from board.model.identity import Identity
 from board.model.status import AT_REST, Presence
 from board.receivers.driven.records import Record
-from board.store.joins import next_told_usage
+from board.store.joins import next_reported_usage_id
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Row:
             self.note({"kind": "usage", "summary": f"Uses {model}", "model": model})
 
     def told_usage(self, usage: Event) -> list[Event]:
-        event_id = next_told_usage(self._registry.open(self.id).log)
+        event_id = next_reported_usage_id(self._registry.open(self.id).log)
         return [{"id": event_id, "kind": "usage", "usage": usage}] if event_id else []
 
     def fail(self, cause: str) -> None:

@@ -15,7 +15,7 @@ from board.system.files import FileStamp
 
 
 def is_packed(path: str) -> bool:
-    """Such a file is written whole, so any change means reading it from its start."""
+    """Whether the file is compressed or one document. It is then written whole, and read from its start each time."""
     return path.endswith((".zst", ".json"))
 
 

@@ -164,7 +164,7 @@ def _verdict(sessions: Collection[Session]) -> Verdict | None:
     if not runs:
         return Verdict("none") if edits else None
     ts, session_id, run = max(runs, key=lambda found: found[:2])
-    passed = None if run.result is Result.UNSAID else run.result is Result.OK
+    passed = None if run.result is Result.UNKNOWN else run.result is Result.OK
     is_stale = run.is_before_edit or any(at and at >= ts and editor != session_id for at, editor in edits)
     word = "stale" if is_stale else {True: "passed", False: "failed", None: "unknown"}[passed]
     return Verdict(word, session_id, run.seq, passed)

@@ -111,7 +111,7 @@ def test_a_session_that_wakes_while_a_prune_waits_for_its_turn_stays(tmp_path):
         board.loader.start(None)
         masker = board.registry.masker
         board.ingest.post(clean_batch([{"session": name, "ts": 1000} for name in ("asleep", "woken")], masker))
-        async with board.forgetter.turn:  # as during a scrub
+        async with board.forgetter.lock:  # as during a scrub
             pruning = asyncio.create_task(board.forgetter.prune(Retention(max_age_days=10)))
             await asyncio.sleep(0)
             board.ingest.post(clean_batch([{"session": "woken"}], masker))
