@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import astuple, dataclass
 
-from board.agents.catalog import AGENTS
+from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
 from board.agents.shared.snapshots import Snapshots
 from board.engine.access import Access
 from board.engine.engine import Engine
@@ -50,7 +50,7 @@ class Daemon:
         self.config = config
         self.options = options
         self.access = Access(home)
-        self.engine = engine = Engine(home, config)
+        self.engine = engine = Engine(home, config, worktree_folders=WORKTREE_FOLDERS)
         self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
         self.loader, self.index = engine.loader, engine.index
         Warnings(self.registry)

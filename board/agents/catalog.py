@@ -12,3 +12,5 @@ _FOLDERS = [
 ]
 
 AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)
+
+WORKTREE_FOLDERS = [spec.worktree_folder for spec in AGENTS if spec.worktree_folder]

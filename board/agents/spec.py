@@ -43,6 +43,8 @@ class AgentSpec(NamedTuple):
     """Raise it when the parser would read a stored file differently. The board then reads every file again."""
     folder_variables: tuple[str, ...] = ()
     """The environment variables that move its folders. The login service passes them on to the daemon."""
+    worktree_folder: str | None = None
+    """Where in a repository it makes git worktrees. A session that works there belongs to the repository's project."""
     resume_command: str | None = None
     """Reopens a session in a terminal, when the session's id is added."""
     acp_command: tuple[str, ...] | None = None

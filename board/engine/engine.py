@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata
 
 import msgspec
@@ -26,14 +26,19 @@ from board.system.workers import Workers
 class Engine:
     """The registry is empty until `loader.start` fills it."""
 
-    def __init__(self, home: Home, config: Config, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, home: Home, config: Config, clock: Callable[[], float] = time.time, worktree_folders: Sequence[str] = ()
+    ) -> None:
+        """`worktree_folders` are those that the agents' specs name."""
         self.home = home
         self.config = config
         depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
         cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
         prices = Prices(msgspec.to_builtins(config.prices))
         self.workers = Workers()
-        self.registry = Registry(home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock)
+        self.registry = Registry(
+            home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
+        )
         self.ingest = Ingest(self.registry, config)
         self.syncer = Syncer(home.state, self.ingest)
         self.approvals = Approvals(self.registry, self.ingest)

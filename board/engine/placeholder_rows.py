@@ -53,7 +53,7 @@ class PlaceholderRows:
             self._withdraw([shown for shown, run in self._shown.items() if self._reports_for(session, run)])
 
     def expire(self) -> None:
-        """Withdraws the rows of runs that have gone silent, as a killed run does. A suspended run sends its row again."""
+        """Withdraws the row of a run that has gone silent, as a killed run does. A suspended run sends it again."""
         oldest = self._registry.clock() - _SILENT_SECONDS
         self._withdraw([shown for shown, run in self._shown.items() if run.last_heard < oldest])
 

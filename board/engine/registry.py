@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -54,13 +53,15 @@ class Registry:
         cache: Cache,
         prices: Prices,
         marks: OwnerMarks,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float],
+        worktree_folders: Sequence[str],
     ) -> None:
         self.folder = folder
         self.masker = masker
         self.cache = cache
         self.marks = marks
         self.clock = clock
+        self._worktree_folders = worktree_folders
         self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
         """Set by `queries.warnings`, so that `tick` also announces a row whose warnings have changed."""
         self._change_sets: list[set[Session]] = []
@@ -101,7 +102,7 @@ class Registry:
         if summary.session_id in self._sessions:
             return None
         log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
-        session = Session(summary.session_id, self.folder, stem, log)
+        session = Session(summary.session_id, self.folder, stem, log, self._worktree_folders)
         session.reload_identity(self.masker)
         self._sessions[session.id] = self._by_stem[stem] = session
         self._folded_stems[stem.casefold()] += 1

@@ -1,6 +1,6 @@
 """One session as the daemon holds it: its log, its identity, and what is known only while it runs."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from board.model.identity import Identity, label
@@ -14,13 +14,13 @@ from board.store.names import SIDECAR_SUFFIX
 from board.store.sidecar import read_sidecar, write_sidecar
 from board.system.files import FileStamp, stamp_of
 
-_AGENT_WORKTREE = re.compile(r"/\.claude/worktrees/.*")
-
 
 class Session:
     """A session. `on_disk` is its sidecar's identity, `live` its live line, and `presence` its living process."""
 
-    def __init__(self, session_id: str, folder: Path, stem: str, log: SessionLog) -> None:
+    def __init__(
+        self, session_id: str, folder: Path, stem: str, log: SessionLog, worktree_folders: Sequence[str] = ()
+    ) -> None:
         self.id = session_id
         self.stem = stem
         self.log = log
@@ -32,6 +32,7 @@ class Session:
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
         self.folder = folder
+        self._worktree_folders = worktree_folders
         self._sidecar_stamp: FileStamp | None = None
 
     @property
@@ -73,7 +74,9 @@ class Session:
     @property
     def project(self) -> str | None:
         folder = (self.state.cwd or "").replace("\\", "/")
-        return self.state.project or _AGENT_WORKTREE.sub("", folder).rstrip("/").rpartition("/")[2] or None
+        for worktrees in self._worktree_folders:
+            folder = folder.partition(f"/{worktrees}/")[0]
+        return self.state.project or folder.rstrip("/").rpartition("/")[2] or None
 
     @property
     def last_active(self) -> float:

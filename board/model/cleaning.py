@@ -166,7 +166,7 @@ def masked_json(text: str, masker: Masker) -> str:
 
 
 def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:
-    """The fields that the board does not define. Those in an `extra` object count too, so that a stored event can be posted again."""
+    """The fields that the board does not define, and those in `extra`, so that a stored event can be posted again."""
     extra = {name: value for name, value in raw.items() if name not in READERS}
     if type(extra.get("extra")) is dict:
         extra = {**extra.pop("extra"), **extra}

@@ -111,7 +111,7 @@ class Processes:
             self._ingest.merge([clean(back, self._registry.masker)])
 
     def _end(self, session: Session, agent_process: AgentProcess) -> None:
-        """Stores an `end` event once for each process. It holds after a restart, and a later event revives the session."""
+        """Stores an `end` event once for each process. It outlasts a restart, and a later event revives the session."""
         if session.state.activity_kind == "end":
             return
         family = [session, *self._registry.descendants(session)]

@@ -1,7 +1,7 @@
 """Tokens and cost.
 
-Each event's usage is a claim to a model request. Forks repeat requests, so of the claims to one request only the largest
-is counted. A tally is the sum of the counted claims of one session and model in one slot, which is a quarter of an hour.
+Each event's usage is a claim to a model request. Forks repeat requests, so of the claims to one request only the
+largest is counted. A tally sums the counted claims of one session and model in one slot: a quarter of an hour.
 """
 
 import asyncio

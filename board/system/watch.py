@@ -45,7 +45,7 @@ class Watch:
         self._paused_until = 0.0
 
     def pause(self, seconds: float) -> None:
-        """Takes no notices for a while, and then sweeps. A notice of the board's own write costs a third as much as the write."""
+        """Takes no notices for a while, and then sweeps. A notice costs a third as much as the write that caused it."""
         self._paused_until = time.monotonic() + seconds
 
     def findings(self) -> list[Finding]:

@@ -210,11 +210,11 @@ def test_files_that_another_program_writes_show_without_a_restart(board):
     eventually(lambda: listed("lastSummary"), ["in the new folder"])
 
 
-def test_only_the_boards_own_writes_make_the_watch_rest(engine, monkeypatch):
+def test_only_the_boards_own_writes_pause_the_watch(engine, monkeypatch):
     steps = []
 
     class ScriptedWatch:
-        def rest(self, seconds):
+        def pause(self, seconds):
             steps.append("rested")
 
         async def __aiter__(self):

@@ -11,6 +11,7 @@ SPEC = AgentSpec(
     files=Transcripts(installation.transcript_folders, transcript.recognises, transcript.ClaudeParser),
     parser_version=2,
     folder_variables=("CLAUDE_CONFIG_DIR",),
+    worktree_folder=".claude/worktrees",
     resume_command="claude --resume",
     acp_command=("claude-agent-acp",),
     hook_handler=hooks.ClaudeHookHandler,
