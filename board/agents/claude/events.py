@@ -48,7 +48,6 @@ class ClaudeEventBuilder(EventBuilder):
     last_compaction: str = ""
     has_task: bool = False
     """For a subagent, whether its first prompt has passed."""
-    has_first_line: bool = False
     is_continuation: bool = False
     """Whether the conversation began before this file does, as happens when the file was cut."""
     is_in_turn: bool = False
@@ -63,8 +62,6 @@ class ClaudeEventBuilder(EventBuilder):
     def read(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
         uuid = as_text(line.get("uuid"))
-        if uuid and not self.has_first_line:
-            self.has_first_line, self.is_continuation = True, bool(line.get("parentUuid"))
         if uuid in self.seen_uuids or (line["type"] == "attachment" and not messages.queued_prompt(line)):
             return
         if uuid:
@@ -76,10 +73,10 @@ class ClaudeEventBuilder(EventBuilder):
         self.set_folder(as_text(line.get("cwd")))
         if "source" not in self.context and line.get("type") in ("user", "assistant"):
             # Only the first line counts, because a session may be resumed through another entrypoint.
-            identity: RawEvent = (
-                {"agent": self.agent_id} if self.agent_id else messages.opener(messages.entrypoint(line))
-            )
-            if self.is_continuation and identity.get("agent") == HEADLESS:
+            identity = messages.opener(messages.entrypoint(line))
+            if self.agent_id:
+                identity = {"agent": self.agent_id}
+            elif self.is_continuation and identity.get("agent") == HEADLESS:
                 identity = {}  # a person may have opened the session, in the part that is gone
             self.update_context(identity | {"source": SOURCE_NAME})
         if (branch := as_text(line.get("gitBranch"))) != self.context.get("branch") and branch != "HEAD":

@@ -32,6 +32,7 @@ class ClaudeParser(LineParser):
     builders: dict[str, ClaudeEventBuilder] = {}
     opened_at: float | None = None
     """The time of the file's first line."""
+    has_seen_uuid: bool = False
     sidechains: dict[str, str] = {}
     """Maps a line's uuid to its subagent's id, for releases before 2.0, which mix subagents into the main file."""
     summaries: dict[str, str] = {}
@@ -41,12 +42,16 @@ class ClaudeParser(LineParser):
         kind = as_text(line.get("type"))
         ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else None
         self.opened_at = self.opened_at or ts
+        if not self.has_seen_uuid and line.get("uuid"):
+            # Lines of every type form one chain. If the first link has a parent, the chain's start is missing.
+            self.has_seen_uuid = True
+            if line.get("parentUuid"):
+                self._builder_for(line).is_continuation = True
         if kind in _CONVERSATION_TYPES:
             return self._read_conversation_line(line, ts)
         if kind in _TITLE_FIELDS:
-            return self._builder_for(line).set_title(
-                as_text(line.get(_TITLE_FIELDS[kind])), by_person=kind == "custom-title"
-            )
+            title = as_text(line.get(_TITLE_FIELDS[kind]))
+            return self._builder_for(line).set_title(title, by_person=kind == "custom-title")
         if kind == "summary":
             self.summaries[as_text(line.get("leafUuid"))] = as_text(line.get("summary"))
         elif kind not in _IGNORED_TYPES and not kind.startswith(("api-request", "file-history")):

@@ -42,14 +42,7 @@ class GeminiParser(LineParser):
             self.copying_until = 0
             return []
         if "$rewindTo" in line:
-            # The CLI also rewinds by itself, to remove a cancelled prompt.
-            is_asked_for = builder.last_id and not builder.last_id.startswith("interrupt@")
-            at = builder.last_ts + 2 * conversation.JUST_AFTER
-            return (
-                builder.single_event("rewind", conversation.rewound(), at)
-                if is_asked_for and not builder.is_in_turn
-                else []
-            )
+            return _rewound(builder)
         if "type" not in line:
             raise NotUnderstood(f"operation {next(iter(line), '')[:40]!r}")
         ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else builder.last_ts
@@ -66,12 +59,10 @@ class GeminiParser(LineParser):
         if self.builder is None or self.builder.session != session:
             is_subagent = header.get("kind") == "subagent"
             parent = installation.parent_of(self.path) if is_subagent else ""
-            self.builder = GeminiEventBuilder(session, session if is_subagent else "", parent)
-            self.builder.started_at = self.builder.last_ts = fields.timestamp(header.get("startTime") or 0)
-            self.builder.update_context(
-                {"source": installation.SOURCE_NAME, "agent": self.builder.agent_id, "parent": parent}
-            )
-            self.builder.set_folder(installation.folder_of(self.path))
+            builder = self.builder = GeminiEventBuilder(session, session if is_subagent else "", parent)
+            builder.started_at = builder.last_ts = fields.timestamp(header.get("startTime") or 0)
+            builder.update_context({"source": installation.SOURCE_NAME, "agent": builder.agent_id, "parent": parent})
+            builder.set_folder(installation.folder_of(self.path))
         return self._set(self.builder, {"summary": header.get("summary")})
 
     def _subagent_name(self, task: str) -> str:
@@ -91,6 +82,13 @@ class GeminiParser(LineParser):
         return builder.set_title(title, by_person=False) if title else []
 
 
+def _rewound(builder: GeminiEventBuilder) -> Iterable[RawEvent]:
+    """The CLI also rewinds by itself, to remove a cancelled prompt. That rewind is not shown."""
+    if not builder.last_id or builder.last_id.startswith("interrupt@") or builder.is_in_turn:
+        return []
+    return builder.single_event("rewind", conversation.rewound(), builder.last_ts + 2 * conversation.JUST_AFTER)
+
+
 def _is_compression_summary(builder: GeminiEventBuilder, message: JSONObject) -> bool:
     is_new = as_text(message.get("id")) not in builder.usage_targets
     return is_new and message.get("type") == "user" and _SUMMARY_TAG in plain_text(message.get("content"))
@@ -98,7 +96,6 @@ def _is_compression_summary(builder: GeminiEventBuilder, message: JSONObject) ->
 
 def _compacted(builder: GeminiEventBuilder, message: JSONObject) -> Iterable[RawEvent]:
     builder.usage_targets[as_text(message.get("id"))] = ""
-    event = conversation.compacted("auto" if builder.is_in_turn else "manual") | {
-        "detail": plain_text(message["content"])
-    }
+    event = conversation.compacted("auto" if builder.is_in_turn else "manual")
+    event["detail"] = plain_text(message["content"])
     return builder.single_event("compact", event, fields.timestamp(message.get("timestamp") or builder.last_ts))

@@ -236,3 +236,9 @@ def test_a_headless_resume_after_a_cut_keeps_the_label(engine, read):
     read(line("user", "a", 1, entrypoint="cli"))
     read(line("user", "b", 2, entrypoint="sdk-cli", parentUuid="u1"))
     assert engine.row()["label"] == "You · s"
+
+
+def test_a_file_that_begins_with_an_ignored_line_is_not_taken_for_a_cut_one(engine, read):
+    progress = {"type": "progress", "sessionId": "s", "uuid": "p", "parentUuid": None}
+    read(progress, line("user", "a", 1, entrypoint="sdk-cli", parentUuid="p"))
+    assert engine.row()["label"] == "Agent"
