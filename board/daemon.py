@@ -14,7 +14,8 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
 from board.model.text import counted
-from board.queries.warnings import Warnings
+from board.queries.interface import Queries
+from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
 from board.receivers.hooks import Hooks
@@ -53,7 +54,7 @@ class Daemon:
         self.engine = engine = Engine(home, config, worktree_folders=WORKTREE_FOLDERS)
         self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
         self.loader, self.index = engine.loader, engine.index
-        Warnings(self.registry)
+        self.queries: Queries = LocalQueries(engine)
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
         followed = AGENTS if options.follow else ()
@@ -63,7 +64,7 @@ class Daemon:
             for spec in followed
         ]
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
-        self.driven = DrivenSessions(home, config, self.registry, self.ingest, self.approvals, self.access.tokens)
+        self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
@@ -95,7 +96,7 @@ class Daemon:
     async def running(self) -> AsyncIterator[None]:
         self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
         self.forgetter.delete_unfinished()
-        self.driven.take_up()
+        self.driven.fail_unfinished_turns()
         jobs: list[tuple[Job, float]] = [
             (self.loader.run, 1.0),
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),

@@ -1,40 +1,40 @@
-// Calls the owner from outside the page: a count in the tab's title and icon, and desktop notifications.
+// Alerts the owner outside the page: a count in the tab's title and icon, and desktop notifications.
 
 import { now } from "./clocks.js";
 import { toast } from "./toast.js";
 
-const STILL_NEWS_SECONDS = 300;
+const MAX_AGE_SECONDS = 300;
 const REMEMBERED = 500;
 
 const button = document.getElementById("notify");
 let name = document.title;
-let counts = { needs: 0, done: 0 };
+let counts = { blocked: 0, done: 0 };
 
-export function nameTab(title) {
+export function setTabTitle(title) {
   name = title;
-  const { needs, done } = counts;
-  const parts = [needs && `(${needs}) need${needs === 1 ? "s" : ""} you`, done && `✓ ${done} done`, name];
+  const { blocked, done } = counts;
+  const parts = [blocked && `(${blocked}) need${blocked === 1 ? "s" : ""} you`, done && `✓ ${done} done`, name];
   document.title = parts.filter(Boolean).join(" · ");
 }
 
 export function showCounts(alerts) {
   const count = (group) => new Set(alerts.filter((alert) => alert.group === group).map((alert) => alert.session)).size;
-  const [needs, done] = [count("needs"), count("done")];
-  if (needs === counts.needs && done === counts.done) return;
-  counts = { needs, done };
-  nameTab(name);
-  document.getElementById("favicon").href = needs || done ? badge(needs, done) : "/static/icon.svg";
-  const calling = document.getElementById("calling");
-  calling.hidden = !needs;
-  calling.textContent = `${needs} need${needs === 1 ? "s" : ""} you`;
+  const [blocked, done] = [count("blocked"), count("done")];
+  if (blocked === counts.blocked && done === counts.done) return;
+  counts = { blocked, done };
+  setTabTitle(name);
+  document.getElementById("favicon").href = blocked || done ? badge(blocked, done) : "/static/icon.svg";
+  const link = document.getElementById("blocked-count");
+  link.hidden = !blocked;
+  link.textContent = `${blocked} need${blocked === 1 ? "s" : ""} you`;
 }
 
 /** An amber diamond for blocked, and a green disc for done. */
-function badge(needs, done) {
-  const shape = needs
+function badge(blocked, done) {
+  const shape = blocked
     ? '<path d="M16-2 34 16 16 34-2 16z" fill="#fbb63c"/>'
     : '<circle cx="16" cy="16" r="16" fill="#62d196"/>';
-  const count = needs || done;
+  const count = blocked || done;
   const style = 'x="16" y="23" text-anchor="middle" font-family="sans-serif" font-size="20" font-weight="700"';
   const text = `<text ${style}>${count > 9 ? "9+" : count}</text>`;
   const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">${shape}${text}</svg>`;
@@ -43,18 +43,18 @@ function badge(needs, done) {
 
 const enabledAt = () => globalThis.Notification?.permission === "granted" && Number(localStorage.getItem("notify"));
 
-/** Once for each change, whichever tab holds the stream: what was told is kept where all of them can read it. */
+/** Shows each alert once, whichever tab holds the stream: the keys already shown are kept in local storage. */
 export function notify(alerts) {
   const since = enabledAt();
   if (!since) return;
-  const told = JSON.parse(localStorage.getItem("told") ?? "[]");
-  const oldest = Math.max(since, now() - STILL_NEWS_SECONDS);
+  const shown = JSON.parse(localStorage.getItem("told") ?? "[]");
+  const oldest = Math.max(since, now() - MAX_AGE_SECONDS);
   const recent = alerts.filter((alert) => alert.at >= oldest).slice(0, REMEMBERED);
-  const news = recent.filter((alert) => !told.includes(alert.key));
-  if (!news.length) return;
-  localStorage.setItem("told", JSON.stringify([...told, ...news.map((alert) => alert.key)].slice(-REMEMBERED)));
-  for (const alert of news) {
-    const isBlocked = alert.group === "needs";
+  const unshown = recent.filter((alert) => !shown.includes(alert.key));
+  if (!unshown.length) return;
+  localStorage.setItem("told", JSON.stringify([...shown, ...unshown.map((alert) => alert.key)].slice(-REMEMBERED)));
+  for (const alert of unshown) {
+    const isBlocked = alert.group === "blocked";
     const state = isBlocked ? "Needs you" : alert.failed ? "Failed" : "Done";
     const notification = new Notification(`${state}: ${alert.who}${alert.project ? ` in ${alert.project}` : ""}`, {
       body: alert.text ?? "",
@@ -67,7 +67,7 @@ export function notify(alerts) {
   }
 }
 
-export function offerNotifications() {
+export function setUpNotifications() {
   const show = () => button.setAttribute("aria-pressed", Boolean(enabledAt()));
   show();
   addEventListener("storage", show);

@@ -1,19 +1,19 @@
-// Every request that the page makes, but for the stream.
+// Every request that the page makes, except the stream.
 
 import { authorization, forget } from "./credential.js";
 
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 
-/** The board answered, and said no. Any other error means that it did not answer. */
+/** The board answered with an error. Any other exception means that the board did not answer. */
 export class Refusal extends Error {}
 
 async function request(path, options) {
   const credential = authorization();
   const headers = { ...options?.headers, ...credential };
-  const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (reply.ok) return reply;
   if (credential.authorization && reply.headers.get("www-authenticate")?.includes("invalid_token")) {
-    // Signed out: what is open to everyone still works.
+    // The sign-in has ended. Try again without it, since many routes need none.
     forget();
     return request(path, options);
   }
@@ -21,7 +21,7 @@ async function request(path, options) {
   throw new Refusal(detail ?? `the board answered with status ${reply.status}`);
 }
 
-/** The one way by which the page changes anything. */
+/** Every change that the page makes goes through this function. */
 export async function send(method, path, body) {
   const headers = { "content-type": "application/json" };
   return (await request(path, { method, headers, body: JSON.stringify(body) })).json();

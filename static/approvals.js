@@ -6,19 +6,19 @@ import { toast } from "./toast.js";
 const SETTLE_MS = 700;
 const UNCLICKABLE = { pointerEvents: ["none", "none"] };
 
-/** Returns the function through which to draw anything that can move a request. */
-export function offerAnswers(live, refresh) {
-  // In the window, not the page: a page that shrinks under a reader at its foot slides all that is above.
-  const placesOfAllow = () =>
+/** Returns a wrapper for redraws. Any redraw that can move an Allow button must go through it. */
+export function setUpApprovals(live, refresh) {
+  // Relative to the viewport: if the page shrinks while scrolled to its end, everything above moves on screen.
+  const allowPositions = () =>
     new Map(Array.from(live.querySelectorAll("[data-allow]"), (allow) => [allow, allow.getBoundingClientRect().top]));
 
-  function lookForRequests(before) {
-    const places = placesOfAllow();
-    // A restart ends the right to act, and also every request. So it is enough to ask at each new one.
-    if (Array.from(places.keys()).some((allow) => !before.has(allow))) checkSignIn();
-    for (const [allow, place] of places) {
-      // A click that was aimed at what stood here a moment ago must not allow this.
-      if (!before.has(allow) || Math.abs(before.get(allow) - place) >= 1) allow.animate(UNCLICKABLE, SETTLE_MS);
+  function guardMovedButtons(before) {
+    const positions = allowPositions();
+    // A restart ends both the sign-in's right to act and every open request, so checking at each new request is enough.
+    if (Array.from(positions.keys()).some((allow) => !before.has(allow))) checkSignIn();
+    for (const [allow, position] of positions) {
+      // A click that was aimed at whatever was here a moment ago must not allow this request.
+      if (!before.has(allow) || Math.abs(before.get(allow) - position) >= 1) allow.animate(UNCLICKABLE, SETTLE_MS);
     }
   }
 
@@ -45,11 +45,11 @@ export function offerAnswers(live, refresh) {
     answer(event.target, { decision: "deny", reason: event.target.elements.reason.value });
   });
   addEventListener("storage", checkSignIn);
-  lookForRequests(new Map());
+  guardMovedButtons(new Map());
   return (draw) => {
-    const before = placesOfAllow();
+    const before = allowPositions();
     draw();
-    lookForRequests(before);
+    guardMovedButtons(before);
   };
 }
 

@@ -9,12 +9,12 @@ import { toast } from "./toast.js";
 const HOLD_MS = 6000;
 
 const filter = document.getElementById("filter");
-const heldNote = document.getElementById("held");
+const pausedNote = document.getElementById("paused-note");
 let isHolding = false;
 let hasHeldBack = false;
 let holdTimer;
 
-const refresh = keepLive({ address: () => `/ui/board${location.search}`, concerns: () => true, apply });
+const refresh = keepLive({ address: () => `/ui/board${location.search}`, isAffectedBy: () => true, apply });
 
 const rowsOf = (root) => Array.from(root.querySelectorAll(".row"));
 const orderOf = (root) => rowsOf(root).map((row) => `${row.parentNode.id}/${row.id}`).join();
@@ -23,18 +23,18 @@ function apply(fresh) {
   if (isHolding) return applyInPlace(fresh);
   for (const row of rowsOf(live)) if (row.style.length) row.removeAttribute("style");
   hasHeldBack = false;
-  heldNote.hidden = true;
+  pausedNote.hidden = true;
   morph(live, fresh);
 }
 
-/** Rows get their news, but none moves, and none above the pointer grows or shrinks. */
+/** Updates the rows without moving any of them. Rows above the pointer also keep their height. */
 function applyInPlace(fresh) {
   const rows = rowsOf(live);
   const pinned = rows.slice(0, rows.findIndex((row) => row.matches(":hover")) + 1).filter((row) => !row.style.length);
   const heights = pinned.map((row) => row.getBoundingClientRect().height);
   pinned.forEach((row, index) => (row.style.height = `${heights[index]}px`));
   hasHeldBack = true;
-  heldNote.hidden = orderOf(live) === orderOf(fresh);
+  pausedNote.hidden = orderOf(live) === orderOf(fresh);
   const models = new Map(rowsOf(fresh).map((row) => [row.id, row]));
   for (const row of rows) if (models.has(row.id)) morph(row, models.get(row.id));
 }
@@ -82,7 +82,7 @@ live.addEventListener("click", (event) => {
     event.preventDefault();
     history.pushState(null, "", link.href);
     showFilters();
-  } else if (session && !target.closest("a, button, summary, .ask") && getSelection().isCollapsed) {
+  } else if (session && !target.closest("a, button, summary, .wait-details") && getSelection().isCollapsed) {
     open(session.querySelector("a").href, isPlainClick(event) ? "_self" : "_blank");
   }
 });

@@ -1,4 +1,4 @@
-// Words each <time data-ts data-as> in the reader's time zone, and keeps the running ones running.
+// Formats each <time data-ts data-as> in the reader's time zone, and updates those that change with the clock.
 
 const format = (options) => new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options }).format;
 const minute = format({ hour: "2-digit", minute: "2-digit" });
@@ -7,7 +7,7 @@ const day = format({ month: "short", day: "numeric" });
 const dayOfYear = format({ year: "numeric", month: "short", day: "numeric" });
 const full = format({ dateStyle: "medium", timeStyle: "long" });
 
-// The last two leave out the day while it is today.
+// `day` and `date` change at midnight, because they leave out today's date.
 const RUNNING = "[data-as=clock], [data-as=ago], [data-as=day], [data-as=date]";
 
 let skew = 0;
@@ -49,7 +49,7 @@ const STYLES = {
   full,
 };
 
-export function wordTimes(root, selector = "time[data-ts]") {
+export function formatTimes(root, selector = "time[data-ts]") {
   for (const element of root.querySelectorAll(selector)) {
     const ts = Number(element.dataset.ts);
     const text = STYLES[element.dataset.as](new Date(ts * 1000), now() - ts);
@@ -59,8 +59,8 @@ export function wordTimes(root, selector = "time[data-ts]") {
 }
 
 export function runClocks() {
-  wordTimes(document);
-  setInterval(() => document.hidden || wordTimes(document, RUNNING), 1000);
+  formatTimes(document);
+  setInterval(() => document.hidden || formatTimes(document, RUNNING), 1000);
   addEventListener("pointerover", ({ target }) => {
     if (target.matches("time[data-ts]")) target.title = full(new Date(target.dataset.ts * 1000));
   });

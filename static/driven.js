@@ -4,7 +4,7 @@ import { explain, send } from "./api.js";
 import { checkSignIn } from "./approvals.js";
 import { toast } from "./toast.js";
 
-export function offerControls(live, path, refresh) {
+export function setUpDrivenControls(live, path, refresh) {
   const dialog = document.getElementById("close-driven");
   if (!dialog) return;
 

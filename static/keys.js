@@ -6,7 +6,7 @@ function step(direction) {
   const all = stops();
   const item = document.activeElement.closest(".row, .event, .run");
   const index = all.indexOf(item?.querySelector("[data-stop]"));
-  const top = (all[0]?.closest(".feed") ?? document.querySelector("main")).getBoundingClientRect().top;
+  const top = (all[0]?.closest(".event-list") ?? document.querySelector("main")).getBoundingClientRect().top;
   const inView = all.find((stop) => stop.getBoundingClientRect().top >= Math.max(top, 0));
   const next = index < 0 ? inView : all[index + direction];
   next?.focus({ preventScroll: true, focusVisible: true });

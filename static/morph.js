@@ -1,7 +1,7 @@
-// Makes a part of the page equal to a fresh copy by the smallest changes, so that focus, selection, scroll and
+// Makes a part of the page equal to a fresh copy with the smallest changes, so that focus, selection, scroll and
 // open panels all stay. An element with an id is the same element wherever it moves.
 
-const READERS_OWN = new Set(["open", "style", "data-loaded", "data-linked"]);
+const KEPT_ATTRIBUTES = new Set(["open", "style", "data-loaded", "data-linked"]);
 
 export function morph(current, fresh) {
   const focused = document.activeElement;
@@ -24,7 +24,7 @@ export function morph(current, fresh) {
   function updateChildren(parent, model) {
     let next = parent.firstChild;
     for (const child of Array.from(model.childNodes)) {
-      // Passing over what has left spares moving all that follows it.
+      // Skip the nodes that are leaving, so that the nodes after them need not be moved.
       const staysHere = child.id && known.get(child.id)?.parentNode === parent;
       while (next && (next.id ? parents.get(next.id) !== model : staysHere)) next = next.nextSibling;
       let match = child.id ? known.get(child.id) : isAlike(next, child) ? next : null;
@@ -58,7 +58,7 @@ function place(parent, node, before) {
 
 function copyAttributes(element, model) {
   for (const name of element.getAttributeNames()) {
-    if (!READERS_OWN.has(name) && !model.hasAttribute(name)) element.removeAttribute(name);
+    if (!KEPT_ATTRIBUTES.has(name) && !model.hasAttribute(name)) element.removeAttribute(name);
   }
   for (const { name, value } of model.attributes) {
     if (element.getAttribute(name) !== value) element.setAttribute(name, value);

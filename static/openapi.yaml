@@ -56,7 +56,7 @@ paths:
     post:
       summary: Take an agent CLI's hook payload as it is
       parameters:
-        - {name: cli, in: path, required: true, schema: {enum: [claude, codex, gemini]}}
+        - {name: cli, in: path, required: true, schema: {}}  # the server lists the agents that have hooks
         - {name: Board-Hook, in: header, description: What the board's own hook saw, schema: {type: string}}
       requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
       responses: {"204": {description: Stored}, <<: *error}

@@ -1,14 +1,14 @@
-// What every live page does: hear the stream, fetch itself again when told, and open its panels.
+// What every live page does: listen to the stream, fetch itself again when told, and open its panels.
 
-import { notify, offerNotifications, showCounts } from "./alerts.js";
+import { notify, setUpNotifications, showCounts } from "./alerts.js";
 import { explain, fetchFragment, Refusal } from "./api.js";
-import { offerAnswers } from "./approvals.js";
-import { runClocks, setClock, wordTimes } from "./clocks.js";
+import { setUpApprovals } from "./approvals.js";
+import { runClocks, setClock, formatTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
 import { listen } from "./stream.js";
 import { toast } from "./toast.js";
 
-const LEAST_PAUSE_MS = 150;
+const MIN_PAUSE_MS = 150;
 const PAUSE_PER_WORK = 3; // so that a page takes about a quarter of the daemon's time at the most
 const STALE_AFTER_MS = 15_000;
 
@@ -17,38 +17,38 @@ const byId = (id) => document.getElementById(id);
 export const live = byId("live");
 
 /**
- * `address` gives the fragment to fetch, `apply` puts it on the page, and `concerns` says whether a change to these
- * sessions matters. Returns a function that refreshes at once, and drops any answer still on its way.
+ * `address` gives the fragment to fetch, `apply` puts it on the page, and `isAffectedBy` says whether a change to these
+ * sessions matters. Returns a function that refreshes at once, and ignores any reply that is still on its way.
  */
-export function keepLive({ address, apply, concerns }) {
+export function keepLive({ address, apply, isAffectedBy }) {
   let isStale = false;
   let isUrgent = false;
   let state = "ready";
-  let turn = 0;
+  let latestFetch = 0;
   let fetchedAt = performance.now();
   let timer;
-  const redraw = offerAnswers(live, refresh);
+  const redraw = setUpApprovals(live, refresh);
 
   async function refresh() {
-    const mine = ++turn;
+    const thisFetch = ++latestFetch;
     clearTimeout(timer);
     [isStale, isUrgent, state, fetchedAt] = [false, false, "fetching", performance.now()];
     try {
       const fresh = (await fetchFragment(address())).firstElementChild;
-      if (mine !== turn) return;
-      wordTimes(fresh);
+      if (thisFetch !== latestFetch) return;
+      formatTimes(fresh);
       redraw(() => {
-        byId("trouble").hidden = true;
+        byId("error-banner").hidden = true;
         apply(fresh);
       });
       fillPanels();
     } catch (error) {
-      if (mine !== turn) return;
-      if (error instanceof Refusal) Object.assign(byId("trouble"), { hidden: false, textContent: explain(error) });
-      else console.warn(error); // the next pulse tries again
+      if (thisFetch !== latestFetch) return;
+      if (error instanceof Refusal) Object.assign(byId("error-banner"), { hidden: false, textContent: explain(error) });
+      else console.warn(error); // the next update tries again
     }
-    if (mine !== turn) return;
-    const pause = Math.min(3000, Math.max(LEAST_PAUSE_MS, PAUSE_PER_WORK * (performance.now() - fetchedAt)));
+    if (thisFetch !== latestFetch) return;
+    const pause = Math.min(3000, Math.max(MIN_PAUSE_MS, PAUSE_PER_WORK * (performance.now() - fetchedAt)));
     timer = setTimeout(() => {
       state = "ready";
       refreshIfStale();
@@ -61,19 +61,19 @@ export function keepLive({ address, apply, concerns }) {
     if (isStale && !document.hidden && (state === "ready" || (state === "pausing" && isUrgent))) refresh();
   }
 
-  let lastCalls = null;
+  let lastAlertKeys = null;
   setClock(Number(live.dataset.now));
-  listen((news, isSpeaker) => {
-    redraw(() => showLink(!news.down));
-    if (news.down) return;
-    if (news.now) setClock(news.now);
-    showCounts(news.alerts);
-    if (isSpeaker) notify(news.alerts);
-    const calls = news.alerts.map((alert) => alert.key).join();
-    // However busy the board is, a new call for the owner does not wait out the pause.
-    isUrgent ||= calls !== lastCalls;
-    isStale ||= isUrgent || !news.changed || concerns(news.changed) || performance.now() - fetchedAt > STALE_AFTER_MS;
-    lastCalls = calls;
+  listen((update, ownsStream) => {
+    redraw(() => showConnection(!update.down));
+    if (update.down) return;
+    if (update.now) setClock(update.now);
+    showCounts(update.alerts);
+    if (ownsStream) notify(update.alerts);
+    const alertKeys = update.alerts.map((alert) => alert.key).join();
+    // However busy the board is, a new alert does not wait out the pause.
+    isUrgent ||= alertKeys !== lastAlertKeys;
+    isStale ||= isUrgent || !update.changed || isAffectedBy(update.changed) || performance.now() - fetchedAt > STALE_AFTER_MS;
+    lastAlertKeys = alertKeys;
     refreshIfStale();
   });
   document.addEventListener("visibilitychange", refreshIfStale);
@@ -82,18 +82,18 @@ export function keepLive({ address, apply, concerns }) {
   byId("help").onclick = () => byId("keys").showModal();
   runClocks();
   watchKeys();
-  offerNotifications();
+  setUpNotifications();
   return refresh;
 }
 
 /** True for a click that should stay on this page, and not open a tab. */
 export const isPlainClick = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.button);
 
-function showLink(isUp) {
+function showConnection(isUp) {
   const state = isUp ? "live" : "down";
-  if (byId("link-state").dataset.state === state) return;
-  byId("link-state").dataset.state = state;
-  byId("link-state").textContent = isUp ? "Live" : "Offline";
+  if (byId("connection").dataset.state === state) return;
+  byId("connection").dataset.state = state;
+  byId("connection").textContent = isUp ? "Live" : "Offline";
   byId("offline").hidden = isUp;
 }
 
@@ -111,7 +111,7 @@ async function fill(panel, address) {
     delete panel.dataset.loaded;
     panel.textContent = explain(content);
   } else {
-    wordTimes(content);
+    formatTimes(content);
     panel.replaceChildren(content);
   }
 }

@@ -1,9 +1,9 @@
-// One session: its filters, the time bar, its title, and the note that the owner has seen it.
+// One session: its filters, the time bar, its title, and marking it as seen.
 
-import { nameTab } from "./alerts.js";
+import { setTabTitle } from "./alerts.js";
 import { explain, send } from "./api.js";
-import { offerControls } from "./driven.js";
-import { Feed } from "./feed.js";
+import { setUpDrivenControls } from "./driven.js";
+import { Timeline } from "./timeline.js";
 import { isPlainClick, keepLive, live } from "./page.js";
 
 const byId = (id) => document.getElementById(id);
@@ -11,18 +11,18 @@ const id = live.dataset.session;
 const pageOf = (session) => `/s/${encodeURIComponent(session)}`;
 
 const refresh = keepLive({
-  address: () => `/ui${pageOf(id)}?${feed.query()}`,
-  concerns: (changed) => changed.includes(id),
+  address: () => `/ui${pageOf(id)}?${timeline.query()}`,
+  isAffectedBy: (changed) => changed.includes(id),
   apply(fresh) {
-    feed.apply(fresh);
-    nameTab(`${live.dataset.title} · Board`);
+    timeline.apply(fresh);
+    setTabTitle(`${live.dataset.title} · Board`);
     markSeen();
   },
 });
-const feed = new Feed(live, refresh);
-offerControls(live, pageOf(id), refresh);
+const timeline = new Timeline(live, refresh);
+setUpDrivenControls(live, pageOf(id), refresh);
 
-/** A page left open on a second screen has not seen anything. */
+/** Only a focused page counts: one that was left open on a second screen may not have been looked at. */
 function markSeen() {
   if (live.dataset.group === "done" && !document.hidden && document.hasFocus()) {
     send("POST", "/ui/seen", [id]).catch(console.warn);
@@ -32,7 +32,7 @@ function markSeen() {
 addEventListener("focus", markSeen);
 markSeen();
 
-/** The mark under the pointer, or else the nearest, since most are too thin to hit. */
+/** The mark under the pointer, or else the nearest mark, since most are too thin to hit. */
 function markAt(bar, event) {
   if (event.target.matches("[data-seq]:not(.turn)")) return event.target;
   const distance = (mark) => Math.abs(mark.getBoundingClientRect().left - event.clientX);
@@ -44,14 +44,14 @@ live.addEventListener("click", (event) => {
   const [link, bar] = [target.closest("a[data-at], a[data-show]"), target.closest(".lane > svg")];
   if (link && isPlainClick(event)) {
     event.preventDefault();
-    if (link.dataset.at) feed.jump(Number(link.dataset.at));
-    else feed.follow(link.dataset.show);
+    if (link.dataset.at) timeline.jump(Number(link.dataset.at));
+    else timeline.follow(link.dataset.show);
   } else if (bar) {
     const [session, seq] = [bar.parentNode.dataset.session, Number(markAt(bar, event).dataset.seq)];
-    if (session === id) feed.jump(seq);
+    if (session === id) timeline.jump(seq);
     else location.assign(`${pageOf(session)}?at=${seq}`);
   } else if (target.closest("#follow")) {
-    feed.follow();
+    timeline.follow();
   } else if (target.closest("#open-retitle")) {
     byId("new-title").value = byId("title").dataset.own;
     byId("retitle-error").textContent = "";

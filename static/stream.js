@@ -1,43 +1,43 @@
 // One stream for all of the board's tabs, since a browser allows a site only six connections. The tab that holds
-// the lock listens, hidden or not, and passes on what it hears; when it closes, the next takes over.
+// the lock listens, hidden or not, and passes each update on. When that tab closes, the next takes over.
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 35_000;
 
-/** `hear` gets each pulse, or `{down: true}`. Its second argument is true in exactly one tab. */
-export function listen(hear) {
+/** `onUpdate` gets each update, or `{down: true}`. Its second argument is true in exactly one tab. */
+export function listen(onUpdate) {
   // A page restored from the browser's back cache has lost its lock and its stream.
   addEventListener("pageshow", (event) => event.persisted && location.reload());
-  if (!navigator.locks) return listenWhileVisible(hear);
+  if (!navigator.locks) return listenWhileVisible(onUpdate);
   const channel = new BroadcastChannel("board");
   let latest = null;
   channel.onmessage = ({ data }) => {
-    if (data !== "hello") hear(data, false);
+    if (data !== "hello") onUpdate(data, false);
     else if (latest) channel.postMessage({ ...latest, changed: null, now: undefined });
   };
   channel.postMessage("hello");
   navigator.locks.request("board stream", () => {
-    connect((news) => {
-      latest = news;
-      channel.postMessage(news);
-      hear(news, true);
+    connect((update) => {
+      latest = update;
+      channel.postMessage(update);
+      onUpdate(update, true);
     });
     return new Promise(() => {});
   });
 }
 
-/** Plain HTTP beyond localhost has no locks, and no notifications that a hidden tab could miss. */
-function listenWhileVisible(hear) {
+/** Over plain HTTP beyond localhost, browsers offer neither locks nor notifications, so a hidden tab need not listen. */
+function listenWhileVisible(onUpdate) {
   let close = null;
   const update = () => {
     close?.();
-    close = document.hidden ? null : connect((news) => hear(news, false));
+    close = document.hidden ? null : connect((update) => onUpdate(update, false));
   };
   document.addEventListener("visibilitychange", update);
   update();
 }
 
-function connect(hear) {
+function connect(onUpdate) {
   let source, timer;
   const close = () => {
     clearTimeout(timer);
@@ -46,7 +46,7 @@ function connect(hear) {
   const reopenIn = (delay) => {
     clearTimeout(timer);
     timer = setTimeout(() => {
-      hear({ down: true });
+      onUpdate({ down: true });
       open();
     }, delay);
   };
@@ -54,12 +54,12 @@ function connect(hear) {
     close();
     source = new EventSource("/ui/stream");
     reopenIn(SILENCE_MS);
-    source.addEventListener("pulse", ({ data }) => {
+    source.addEventListener("update", ({ data }) => {
       reopenIn(SILENCE_MS);
-      hear(JSON.parse(data));
+      onUpdate(JSON.parse(data));
     });
     source.onerror = () => {
-      hear({ down: true });
+      onUpdate({ down: true });
       // The browser retries a broken connection by itself, but gives up on a refusal.
       if (source.readyState === EventSource.CLOSED) reopenIn(RETRY_MS);
     };

@@ -7,12 +7,21 @@ from board.agents.catalog import WORKTREE_FOLDERS
 from board.engine import engine
 from board.model.cleaning import clean_batch
 from board.model.identity import Identity
-from board.queries.rows import Filters, row_of
-from board.queries.search import Search, find
+from board.queries.interface import Filters, Search
+from board.queries.local.queries import LocalQueries
 from board.queries.search_syntax import parse_query
-from board.queries.warnings import Warnings
 from board.system.config import Config
 from board.system.home import Home
+
+
+def at_once(query):
+    """The answer to a query that must not wait for anything. It needs no event loop."""
+    try:
+        query.send(None)
+    except StopIteration as finished:
+        return finished.value
+    query.close()
+    raise AssertionError("the query waited")
 
 
 class Engine:
@@ -30,7 +39,7 @@ class Engine:
     def use(self, parts):
         self.parts = parts
         self.registry, self.ingest, self.loader, self.index = parts.registry, parts.ingest, parts.loader, parts.index
-        Warnings(self.registry)
+        self.queries = LocalQueries(parts)
 
     def checkpoint(self):
         asyncio.run(self.loader.checkpoint())
@@ -59,10 +68,13 @@ class Engine:
 
     def row(self, session="s"):
         found = self.registry.opened(session)
-        return found and row_of(self.registry, found)
+        return found and at_once(self.queries.row(session))
 
     def rows(self):
-        return {session.id: row_of(self.registry, session) for session in list(self.registry.newest_first())}
+        return {row["id"]: row for row in at_once(self.queries.list_sessions(Filters(), 10**6)).rows}
+
+    def usage(self, by, **filters):
+        return at_once(self.queries.usage(by, Filters(**filters)))
 
     def events(self, session="s"):
         return self.registry.opened(session).log.page(10**6).events
@@ -77,7 +89,7 @@ class Engine:
         return asyncio.run(to_the_end())
 
     def search(self, typed, limit=1000, cursor=None, **filters):
-        return self.run(find(self.index, self.registry, Search(parse_query(typed), Filters(**filters), limit, cursor)))
+        return self.run(self.queries.search(Search(parse_query(typed), Filters(**filters), limit, cursor)))
 
     def found(self, typed, **options):
         return [(hit.session.id, hit.seq) for hit in self.search(typed, **options).hits]

@@ -14,3 +14,6 @@ _FOLDERS = [
 AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)
 
 WORKTREE_FOLDERS = [spec.worktree_folder for spec in AGENTS if spec.worktree_folder]
+
+DEFAULT_AGENT = AGENTS[0]
+"""The agent that is driven when a request names none, and that an empty board suggests connecting."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import psutil
 
-from board.agents.shared.hook_payloads import HookHandler, SessionLookup
+from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup
 from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.transcripts import Transcripts
@@ -50,6 +50,10 @@ class AgentSpec(NamedTuple):
     acp_command: tuple[str, ...] | None = None
     """Starts it as an Agent Client Protocol server, so that the board can drive it."""
     hook_handler: Callable[[SessionLookup], HookHandler] | None = None
+    permission_handler: PermissionHandler | None = None
+    """Lets the owner answer its permission requests on the board, through `/hooks/<name>/permission`."""
+    session_variables: tuple[str, ...] = ()
+    """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
     running_processes: Callable[[], list[AgentProcess]] = list
     hook_settings: HookSettings | None = None
     """How `board connect` adds the board's hook to the agent's settings."""

@@ -13,7 +13,8 @@ from board.cli.terminal import echo_json, plain_line
 from board.client.destination import other_boards
 from board.install.connect.health import connections
 from board.model.finding import Finding
-from board.system.config import ConfigError, load_config
+from board.receivers.driven.config import load_checked_config
+from board.system.config import ConfigError
 from board.system.home import Home
 from board.system.lock import running_url
 
@@ -37,7 +38,7 @@ def doctor(home: Home, as_json: bool) -> None:
 
 def _configuration(home: Home) -> Iterator[Finding]:
     try:
-        if not load_config(home.config).masking.enabled:
+        if not load_checked_config(home.config).masking.enabled:
             yield Finding("note", "Secrets are not masked.", f"Remove masking.enabled from {home.config}.")
     except ConfigError as error:
         yield Finding("problem", str(error), "The board will not start until this is mended.")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from board.system.config import Config, ConfigError, load_config
+from board.receivers.driven.config import load_checked_config
+from board.system.config import Config, ConfigError
 from board.system.home import Home
 from board.system.lock import HomeInUse, own_home
 
@@ -14,7 +15,7 @@ from board.system.lock import HomeInUse, own_home
 def locked_home(home: Home) -> Iterator[Config]:
     with contextlib.ExitStack() as held:
         try:
-            config = load_config(home.config)
+            config = load_checked_config(home.config)
             home.create()
             held.enter_context(own_home(home))
         except (ConfigError, HomeInUse) as error:

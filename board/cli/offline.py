@@ -14,7 +14,7 @@ from board.engine.access import THE_OWNER
 from board.engine.ingest import NotStored
 from board.system.home import Home
 from board.web.app import create_unguarded_app
-from board.web.needs import CALLER
+from board.web.scopes import CALLER
 
 
 class _InProcessApi(Api):

@@ -1,15 +1,17 @@
-"""Reads what a person typed. Only words reach SQLite, each in quotes, so no query is a syntax error."""
+"""Parses a typed search. Only quoted words reach SQLite, so no search can be a syntax error."""
 
 import re
 from typing import NamedTuple
 
 from board.model.words import WORD, fold, kind_word, path_words, without_humps
 
-_LONGEST = 2000
+_MAX_QUERY_CHARS = 2000
 _TERM = re.compile(r'(?:(?P<operator>(?i:file|kind)):(?=\S))?(?:["“”](?P<quoted>[^"“”]*)["“”]?\*?|(?P<bare>[^\s"“”]+))')
 
 
 class Phrase(NamedTuple):
+    """Words that must occur next to each other. With `is_prefix`, the last may be the start of a longer word."""
+
     words: tuple[str, ...]
     is_prefix: bool
 
@@ -18,16 +20,18 @@ class Phrase(NamedTuple):
         return f'"{" ".join(self.words)}"' + "*" * self.is_prefix
 
 
-class Query(NamedTuple):
+class SearchTerms(NamedTuple):
+    """A parsed search."""
+
     expression: str
-    """For FTS5. Empty if nothing typed is a word."""
+    """In FTS5's syntax. Empty if the search holds no word."""
     marked: list[Phrase]
-    """What to mark in a snippet."""
+    """The phrases to highlight in a snippet."""
 
 
-def parse_query(typed: str, *, is_unfinished: bool = False) -> Query:
-    """Every term must match. While it `is_unfinished`, the last word may be only the start of one."""
-    typed = typed[:_LONGEST]
+def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
+    """Every term must match. `is_unfinished` is for search as you type: the last word then matches as a prefix."""
+    typed = typed[:_MAX_QUERY_CHARS]
     required: list[list[Phrase]] = []
     kinds: list[Phrase] = []
     marked: list[Phrase] = []
@@ -45,4 +49,4 @@ def parse_query(typed: str, *, is_unfinished: bool = False) -> Query:
             phrases = [Phrase(tuple(parts), is_prefix)] if parts else []
         required.append(phrases)
     choices = (" OR ".join(phrase.expression for phrase in phrases) for phrases in (*required, kinds) if phrases)
-    return Query(" AND ".join(dict.fromkeys(f"({choice})" for choice in choices)), marked)
+    return SearchTerms(" AND ".join(dict.fromkeys(f"({choice})" for choice in choices)), marked)

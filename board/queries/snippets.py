@@ -11,25 +11,29 @@ from board.model.event import Event
 from board.model.words import SEPARATORS, fold, folded_letter, is_word_edge, texts_of
 from board.queries.search_syntax import Phrase
 
-_BEFORE = 60
-_LENGTH = 220
+_CHARS_BEFORE_MATCH = 60
+_SNIPPET_CHARS = 220
 _BETWEEN_WORDS = f"[{SEPARATORS}]*+"
 
 MatchSpan = tuple[int, int]
 
 
 class Snippet(NamedTuple):
+    """An excerpt of an event, with the matches in it."""
+
     text: str
     marks: list[MatchSpan]
     """Where each match starts and ends, in code points."""
 
     def pieces(self) -> list[tuple[str, bool]]:
-        """The whole text, and for each piece of it whether it is a match."""
+        """The text in pieces, each with whether it is a match."""
         edges = [0, *chain.from_iterable(self.marks), len(self.text)]
         return [(self.text[start:end], place % 2 == 1) for place, (start, end) in enumerate(pairwise(edges))]
 
 
-class Snipper:
+class SnippetMaker:
+    """Finds a search's phrases in an event, and cuts an excerpt around the first match."""
+
     def __init__(self, phrases: list[Phrase]) -> None:
         self._patterns = [
             (re.compile(_BETWEEN_WORDS.join(map(re.escape, phrase.words))), phrase.is_prefix) for phrase in phrases
@@ -39,7 +43,7 @@ class Snipper:
         for text in texts_of(event):
             text = unicodedata.normalize("NFC", text)
             if first := self._marks(text, only_first=True):
-                excerpt = _around(text, *first[0])
+                excerpt = _excerpt(text, *first[0])
                 return Snippet(excerpt, self._marks(excerpt, only_first=False))
         return Snippet(event["summary"], [])
 
@@ -66,10 +70,10 @@ class Snipper:
                         break
 
 
-def _around(text: str, start: int, end: int) -> str:
-    """One line, cut between words where there are any."""
-    left = max(0, start - _BEFORE)
-    right = max(left + _LENGTH, min(end, start + 2 * _LENGTH))
+def _excerpt(text: str, start: int, end: int) -> str:
+    """The text around a match as one line, cut at spaces where possible."""
+    left = max(0, start - _CHARS_BEFORE_MATCH)
+    right = max(left + _SNIPPET_CHARS, min(end, start + 2 * _SNIPPET_CHARS))
     if left and (space := text.find(" ", left, start)) >= 0:
         left = space
     if right < len(text) and (space := text.rfind(" ", end, right)) >= 0:

@@ -11,13 +11,6 @@ from board.model.masking import Masker
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
-_AGENT_COMMANDS = {
-    "claude": ("claude-agent-acp",),
-    "codex": ("codex-acp",),
-    "gemini": ("gemini", "--acp"),
-    "hermes": ("hermes-acp",),
-}
-
 
 class ConfigError(ValueError):
     pass
@@ -80,21 +73,11 @@ class Config(_Section, frozen=True):
     driven: Driven = Driven()
     agents: dict[str, Agent] = {}
 
-    def drivable(self) -> dict[str, Agent]:
-        """Raises ValueError for one with no command."""
-        agents = dict.fromkeys(_AGENT_COMMANDS, Agent()) | self.agents
-        for name, agent in agents.items():
-            if not (command := agent.command or _AGENT_COMMANDS.get(name)):
-                raise ValueError(f'`agents.{name}` needs a command, such as command = ["my-agent", "--acp"]')
-            agents[name] = Agent(command, agent.permissions)
-        return agents
-
 
 def load_config(path: Path) -> Config:
     try:
         config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
         config.masking.masker()
-        config.drivable()
     except FileNotFoundError:
         return Config()
     except OSError as error:

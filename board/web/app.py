@@ -1,80 +1,99 @@
 """The application: every route, behind the guards."""
 
+import os
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import PathLike, StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import (
-    approving,
-    driving,
-    exporting,
-    openapi,
-    pages,
-    posting,
-    reading,
-    searching,
-    sign_in,
-    stream,
-    upkeep,
-)
+from board.queries.interface import NoSuchSession, NotFound, Unreadable
+from board.system.assets import asset_folder
+from board.web import approving, diagnostics, driving, importing, marks, posting, reading, sign_in, stream, upkeep
 from board.web.guards import Guards
-from board.web.needs import CALLER, all_declared, needs, page_defaults
+from board.web.pages import browse, overview, session
+from board.web.pages.render import error_page
 from board.web.replies import REFUSALS, refusal
+from board.web.scopes import CALLER, all_declared, requires
+
+
+class _StaticFiles(StaticFiles):
+    """Static files that a browser revalidates on each use, so that it never runs old scripts after an upgrade."""
+
+    def file_response(
+        self, full_path: PathLike, stat_result: os.stat_result, scope: Scope, status_code: int = 200
+    ) -> Response:
+        response = super().file_response(full_path, stat_result, scope, status_code)
+        response.headers["cache-control"] = "no-cache"
+        return response
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
     return [
-        needs("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
-        needs("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
-        needs("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
-        needs("post", Route("/hooks/claude/permission", approving.ask_for_claude, methods=["POST"])),
-        needs("read", Route("/api/approvals", approving.list_questions)),
-        needs("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
-        needs("read", Route("/api/sessions", reading.list_sessions)),
-        needs("read", Route("/api/sessions/{id}", reading.get_session)),
-        needs("read", Route("/api/sessions/{id}/events", reading.get_events)),
-        needs("read", Route("/api/sessions/{id}/export", exporting.get_export)),
-        needs("post", Route("/api/import", exporting.post_import, methods=["POST"])),
-        needs("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
-        needs("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
-        needs("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
-        needs("read", Route("/api/stream", stream.get_stream)),
-        needs("read", Route("/api/search", searching.get_hits)),
-        needs("read", Route("/api/usage", reading.get_usage)),
-        needs("read", Route("/api/doctor", reading.get_findings)),
-        needs("run", Route("/sessions", driving.post_session, methods=["POST"])),
-        needs("run", Route("/sessions", driving.list_sessions)),
-        needs("run", Route("/sessions/{id}", driving.get_session)),
-        needs("run", Route("/sessions/{id}", driving.delete_session, methods=["DELETE"])),
-        needs("run", Route("/sessions/{id}/turn", driving.post_turn, methods=["POST"])),
-        needs("run", Route("/run", driving.post_run, methods=["POST"])),
-        needs("run", Route("/files", driving.post_file, methods=["POST"])),
-        needs("admin", Route("/ui/s/{id}/stop", driving.stop_as_owner, methods=["POST"])),
-        needs("admin", Route("/ui/s/{id}/close", driving.close_as_owner, methods=["POST"])),
-        needs("nothing", Route("/healthz", reading.get_health)),
-        needs("read", Route("/openapi.json", openapi.get_description)),
-        needs("nothing", Route("/sign-in", sign_in.get_page)),
-        needs("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
-        needs("nothing", Route("/ui/sign-in", sign_in.get_standing)),
-        needs("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
-        *page_defaults(pages.routes(daemon)),
+        requires("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
+        requires("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
+        requires("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
+        *(requires("post", route) for route in approving.permission_routes()),
+        requires("read", Route("/api/approvals", approving.list_questions)),
+        requires("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
+        requires("read", Route("/api/sessions", reading.list_sessions)),
+        requires("read", Route("/api/sessions/{id}", reading.get_session)),
+        requires("read", Route("/api/sessions/{id}/events", reading.get_events)),
+        requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
+        requires("post", Route("/api/import", importing.post_import, methods=["POST"])),
+        requires("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
+        requires("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
+        requires("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
+        requires("read", Route("/api/stream", stream.get_stream)),
+        requires("read", Route("/api/search", reading.get_hits)),
+        requires("read", Route("/api/usage", reading.get_usage)),
+        requires("read", Route("/api/doctor", diagnostics.get_findings)),
+        requires("run", Route("/sessions", driving.post_session, methods=["POST"])),
+        requires("run", Route("/sessions", driving.list_sessions)),
+        requires("run", Route("/sessions/{id}", driving.get_session)),
+        requires("run", Route("/sessions/{id}", driving.delete_session, methods=["DELETE"])),
+        requires("run", Route("/sessions/{id}/turn", driving.post_turn, methods=["POST"])),
+        requires("run", Route("/run", driving.post_run, methods=["POST"])),
+        requires("run", Route("/files", driving.post_file, methods=["POST"])),
+        requires("admin", Route("/ui/s/{id}/stop", driving.stop_as_owner, methods=["POST"])),
+        requires("admin", Route("/ui/s/{id}/close", driving.close_as_owner, methods=["POST"])),
+        requires("nothing", Route("/healthz", diagnostics.get_health)),
+        requires("read", Route("/openapi.json", diagnostics.get_openapi)),
+        requires("nothing", Route("/sign-in", sign_in.get_page)),
+        requires("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
+        requires("nothing", Route("/ui/sign-in", sign_in.get_status)),
+        requires("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
+        requires("mark", Route("/api/sessions/{id}", marks.set_title, methods=["PATCH"])),
+        requires("mark", Route("/ui/seen", marks.mark_seen, methods=["POST"])),
+        requires("mark", Route("/ui/dismiss", marks.dismiss, methods=["POST"])),
+        requires("mark", Route("/ui/restore", marks.restore, methods=["POST"])),
+        requires("read", Route("/", overview.page)),
+        requires("read", Route("/ui/board", overview.fragment)),
+        requires("read", Route("/s/{id}", session.page)),
+        requires("read", Route("/ui/s/{id}", session.fragment)),
+        requires("read", Route("/ui/s/{id}/event", session.event_body)),
+        requires("read", Route("/ui/s/{id}/diffs", session.diffs)),
+        requires("read", Route("/ui/stream", stream.get_ui_stream)),
+        *(requires("read", route) for route in browse.routes()),
+        # The sign-in page loads these files before anyone has signed in.
+        requires("nothing", Mount("/static", _StaticFiles(directory=asset_folder("static")))),
     ]
 
 
 def create_app(daemon: Daemon, exposed_as: str | None = None) -> ASGIApp:
-    """`exposed_as` is the `--host`, where that is beyond loopback."""
+    """`exposed_as` is the value of `--host`, if that is not a loopback address."""
     return Guards(create_unguarded_app(daemon), daemon, exposed_as)
 
 
 def create_unguarded_app(daemon: Daemon) -> ASGIApp:
-    """For a command that the owner runs on the home itself. It must never be put on a socket."""
+    """For commands that answer requests in their own process. It has no guards, so it must never listen on a socket."""
     app = Starlette(
         routes=all_declared(routes(daemon)),
-        exception_handlers={**dict.fromkeys(REFUSALS, _refuse), Exception: _apologise},
+        exception_handlers={**dict.fromkeys((*REFUSALS, NotFound, Unreadable), _refuse), Exception: _internal_error},
         lifespan=lambda _: daemon.running(),
     )
     app.state.daemon = daemon
@@ -92,11 +111,17 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         allowed = (error.headers or {}).get("Allow")
         error.detail = f"this route takes {allowed}, not {request.method}" if allowed else "there is no such route"
-    if isinstance(error, HTTPException) and pages.wants_page(request):
-        return await pages.error_page(error)
+    is_api = request.scope["path"].startswith(("/api/", "/hooks/"))
+    if isinstance(error, NotFound):
+        hint = "; GET /api/sessions lists them" if is_api and isinstance(error, NoSuchSession) else ""
+        error = HTTPException(404, f"{error}{hint}")
+    elif isinstance(error, Unreadable):
+        error = HTTPException(503, str(error))
+    if isinstance(error, HTTPException) and not is_api and "text/html" in request.headers.get("accept", ""):
+        return await error_page(error)
     return refusal(error)
 
 
-async def _apologise(request: Request, error: Exception) -> Response:
+async def _internal_error(request: Request, error: Exception) -> Response:
     fault = HTTPException(500, f"the board has a fault ({type(error).__name__}); its terminal shows where")
     return await _refuse(request, fault)

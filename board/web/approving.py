@@ -1,20 +1,23 @@
 """The routes by which a hook asks for permission, and the owner answers."""
 
 import asyncio
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
-from board.agents.claude import permission
+from board.agents.catalog import AGENTS
+from board.agents.shared.hook_payloads import PermissionHandler
 from board.client.asking import seal
 from board.engine.approvals import Answer, NoLongerOpen, NotShownWhole
 from board.model.jsontext import encode
 from board.store.tokens import OWNER
-from board.web.needs import caller_of
 from board.web.replies import JSON, daemon_of, read_body, read_json
+from board.web.scopes import caller_of
 
-LONGEST_REASON = 2000
+MAX_REASON_CHARS = 2000
 
 _ANSWER_SHAPE = 'send {"decision": "allow"}, or {"decision": "deny"} with an optional "reason"'
 
@@ -34,11 +37,13 @@ async def post_answer(request: Request) -> JSON:
             reason = "" if rest.get("reason") is None else rest["reason"]
         case _:
             raise HTTPException(422, _ANSWER_SHAPE)
-    if type(reason) is not str or len(reason) > LONGEST_REASON:
-        raise HTTPException(422, f"'reason' must be text of at most {LONGEST_REASON:,} characters")
+    if type(reason) is not str or len(reason) > MAX_REASON_CHARS:
+        raise HTTPException(422, f"'reason' must be text of at most {MAX_REASON_CHARS:,} characters")
     answer = Answer(decision == "allow", reason.strip(), caller_of(request).name or OWNER)
+    daemon, question_id = daemon_of(request), request.path_params["id"]
+    await daemon.loader.load([one.session for one in daemon.approvals.questions() if one.id == question_id])
     try:
-        daemon_of(request).approvals.answer(request.path_params["id"], answer)
+        daemon.approvals.answer(question_id, answer)
     except NoLongerOpen as error:
         raise HTTPException(404, str(error)) from None
     except NotShownWhole as error:
@@ -46,23 +51,40 @@ async def post_answer(request: Request) -> JSON:
     return JSON({"ok": True})
 
 
-async def ask_for_claude(request: Request) -> Response:
-    """Held until there is a decision, or 204 once there will be none. Only this home's own hook can ask."""
+def permission_routes() -> list[Route]:
+    """`/hooks/<name>/permission` for each agent whose spec has a permission handler."""
+    return [
+        Route(f"/hooks/{spec.name}/permission", partial(_ask_owner, spec.name, handler), methods=["POST"])
+        for spec in AGENTS
+        if (handler := spec.permission_handler)
+    ]
+
+
+async def _ask_owner(agent: str, handler: PermissionHandler, request: Request) -> Response:
+    """Holds the request until the owner decides, or answers 204 once there will be no decision.
+
+    Only this home's own hook may ask, so that no other program can put buttons on the board.
+    """
     daemon = daemon_of(request)
     payload = await read_body(request.scope, request.receive)
     if caller_of(request).name != OWNER:
         return Response(status_code=204)
-    delivery, events = await daemon.hooks.deliver("claude", payload, request.headers.get("board-hook", ""))
+    delivery, events = await daemon.hooks.deliver(agent, payload, request.headers.get("board-hook", ""))
     wait = next((event for event in events if event.get("kind") == "wait"), None)
-    if wait is None or delivery.payload["hook_event_name"] != "PermissionRequest":
+    if wait is None or (dialog := handler(delivery, wait)) is None:
         return Response(status_code=204)
-    hung_up = asyncio.ensure_future(request.receive())
+    session_id, disconnected = wait["session"], asyncio.ensure_future(request.receive())
+
+    def is_moot() -> bool:
+        session = daemon.registry.get(session_id)
+        return disconnected.done() or session is None or dialog.is_closed(session, daemon.registry.clock())
+
     try:
-        decision = await permission.decision(daemon.approvals, daemon.registry, delivery, wait, hung_up.done)
+        answer = await daemon.approvals.ask(session_id, wait["id"], dialog.proposal, is_moot)
     finally:
-        hung_up.cancel()
-    if decision is None:
+        disconnected.cancel()
+    if answer is None:
         return Response(status_code=204)
-    reply = encode(decision)
+    reply = encode(dialog.hook_output(answer))
     sealed = seal(daemon.access.keys.seal, request.headers.get("board-nonce", ""), payload, reply)
     return Response(reply, media_type="application/json", headers={"board-seal": sealed})

@@ -12,15 +12,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
 
+from board.agents.catalog import DEFAULT_AGENT
 from board.model.jsontext import NotJSON, decode, is_too_deep
 from board.receivers.driven.records import Record
-from board.receivers.driven.sessions import App, Ask, Order
-from board.web.needs import caller_of
+from board.receivers.driven.sessions import App, SessionRequest, TurnRequest
 from board.web.replies import JSON, daemon_of, read_body
+from board.web.scopes import caller_of
 
 T = TypeVar("T")
 
-_DEFAULT_AGENT = "claude"
 _TURN_SECONDS = 600
 _FILE_SECONDS = range(60, 86400 + 1)
 _DEFAULT_FILE_SECONDS = 3600
@@ -30,34 +30,42 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _Name = Annotated[str, msgspec.Meta(max_length=256)]
 
 
-class _NewSession(msgspec.Struct):
+class _SessionBody(msgspec.Struct):
+    """The body that creates a session."""
+
     agent: _Name | None = None
     model: _Name | None = None
     meta: Any = None
 
-    def order(self) -> Order:
-        return Order(self.agent or _DEFAULT_AGENT, self.model or None, self.meta)
+    def session_request(self) -> SessionRequest:
+        return SessionRequest(self.agent or DEFAULT_AGENT.name, self.model or None, self.meta)
 
 
-class _NewTurn(msgspec.Struct):
+class _TurnBody(msgspec.Struct):
+    """The body that starts a turn."""
+
     prompt: str
     files: Annotated[list[str], msgspec.Meta(max_length=100)] | None = None
     timeout_secs: Annotated[float, msgspec.Meta(ge=0, le=86400)] | None = None
 
-    def ask(self, system: str | None = None) -> Ask:
-        """ACP has no system prompt, so that goes first. Clients in Go send 0 for a time that was not set."""
+    def turn_request(self, system: str | None = None) -> TurnRequest:
+        """ACP has no system prompt, so `system` is sent as the first text. Go clients send 0 for no timeout."""
         if not self.prompt.strip():
             raise HTTPException(422, "'prompt' must not be empty")
-        return Ask(list(filter(None, (system, self.prompt))), self.files or (), self.timeout_secs or _TURN_SECONDS)
+        return TurnRequest(
+            list(filter(None, (system, self.prompt))), self.files or (), self.timeout_secs or _TURN_SECONDS
+        )
 
 
-class _NewRun(_NewTurn):
+class _RunBody(_TurnBody):
+    """The turn in the body of `/run`."""
+
     system: str | None = None
 
 
 async def post_session(request: Request) -> JSON:
-    order = _as(await _body(request), _NewSession).order()
-    record = await _done(request, daemon_of(request).driven.create(_app(request), order))
+    session_request = _convert(await _body(request), _SessionBody).session_request()
+    record = await _await_and_sync(request, daemon_of(request).driven.create(_app(request), session_request))
     return JSON({"ok": True, "session_id": record.id, "agent": record.agent, "created_at": record.created_at})
 
 
@@ -66,32 +74,36 @@ async def list_sessions(request: Request) -> JSON:
     if with_closed is None:
         raise HTTPException(422, "'include_closed' must be true or false")
     records = daemon_of(request).driven.owned_by(_app(request))
-    listed = [_described(record) for record in reversed(records) if with_closed or record.closed_at is None]
+    listed = [_record_json(record) for record in reversed(records) if with_closed or record.closed_at is None]
     return JSON({"ok": True, "sessions": listed, "count": len(listed)})
 
 
 async def get_session(request: Request) -> JSON:
-    return JSON({"ok": True} | _described(_own(request)))
+    return JSON({"ok": True} | _record_json(_owned_record(request)))
 
 
 async def delete_session(request: Request) -> JSON:
-    record = _own(request)
+    record = _owned_record(request)
     return await _close(request, f"Closed by {record.app_name}")
 
 
 async def post_turn(request: Request) -> JSON:
-    session_id = _own(request).id
-    ask = _as(await _body(request), _NewTurn).ask()
-    result = await _done(request, daemon_of(request).driven.take_turn(_app(request), session_id, ask))
+    session_id = _owned_record(request).id
+    turn_request = _convert(await _body(request), _TurnBody).turn_request()
+    result = await _await_and_sync(
+        request, daemon_of(request).driven.take_turn(_app(request), session_id, turn_request)
+    )
     return JSON({"ok": True, "session_id": session_id} | result._asdict())
 
 
 async def post_run(request: Request) -> JSON:
     body = await _body(request)
-    given, order = _as(body, _NewRun), _as(body, _NewSession).order()
-    result = await _done(request, daemon_of(request).driven.run(_app(request), order, given.ask(given.system)))
+    given, session_request = _convert(body, _RunBody), _convert(body, _SessionBody).session_request()
+    result = await _await_and_sync(
+        request, daemon_of(request).driven.run(_app(request), session_request, given.turn_request(given.system))
+    )
     text = "".join(event["content"] for event in result.events if event["type"] == "text")
-    outcome = {"result": _parsed(text), "duration_ms": result.duration_ms, "stop_reason": result.stop_reason}
+    outcome = {"result": _json_or_text(text), "duration_ms": result.duration_ms, "stop_reason": result.stop_reason}
     return JSON({"ok": True} | outcome)
 
 
@@ -125,15 +137,15 @@ async def close_as_owner(request: Request) -> JSON:
 
 
 async def _close(request: Request, summary: str) -> JSON:
-    was_open = await _done(request, daemon_of(request).driven.close(request.path_params["id"], summary))
+    was_open = await _await_and_sync(request, daemon_of(request).driven.close(request.path_params["id"], summary))
     return JSON({"ok": True} if was_open else {"ok": True, "already_closed": True})
 
 
-async def _done(request: Request, work: Awaitable[T]) -> T:
+async def _await_and_sync(request: Request, work: Awaitable[T]) -> T:
     daemon = daemon_of(request)
     try:
         result = await work
-    except asyncio.CancelledError:  # the server cancels a request only on its way out
+    except asyncio.CancelledError:  # the server cancels a request only when it is stopping
         raise HTTPException(503, "the board is stopping") from None
     if daemon.options.fsync_always:
         await daemon.sync()
@@ -146,28 +158,35 @@ def _app(request: Request) -> App:
     return App(caller.name, caller.token_hash)
 
 
-def _own(request: Request) -> Record:
+def _owned_record(request: Request) -> Record:
     return daemon_of(request).driven.find(_app(request), request.path_params["id"])
 
 
-async def _body(request: Request) -> Any:
+async def _body(request: Request) -> object:
     body = await read_body(request.scope, request.receive)
     return decode(body) if body.strip() not in (b"", b"null") else {}
 
 
-def _as(body: Any, shape: type[T]) -> T:
+def _convert(body: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(body, shape)
     except msgspec.ValidationError as error:
         raise HTTPException(422, f"the body is not as this route takes it: {str(error).replace('`$.', '`')}") from None
 
 
-def _described(record: Record) -> dict[str, Any]:
-    names = ("agent", "app_name", "created_at", "last_turn_at", "turn_count", "closed_at")
-    return {"session_id": record.id} | {name: getattr(record, name) for name in names}
+def _record_json(record: Record) -> dict[str, object]:
+    return {
+        "session_id": record.id,
+        "agent": record.agent,
+        "app_name": record.app_name,
+        "created_at": record.created_at,
+        "last_turn_at": record.last_turn_at,
+        "turn_count": record.turn_count,
+        "closed_at": record.closed_at,
+    }
 
 
-def _parsed(text: str) -> Any:
+def _json_or_text(text: str) -> object:
     fenced = _FENCED.fullmatch(text.strip())
     with contextlib.suppress(NotJSON):
         if not is_too_deep(value := decode((fenced[1] if fenced else text).encode())):

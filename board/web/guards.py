@@ -1,4 +1,4 @@
-"""What every request passes first: it keeps other sites' pages away, and finds out who is calling."""
+"""The first check of every request: refuses other sites' pages, and works out who is calling."""
 
 import ipaddress
 import socket
@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from board.daemon import Daemon
 from board.engine.access import LOCAL_USER, NOBODY, Caller
-from board.web.needs import CALLER
 from board.web.replies import failure, refusal
+from board.web.scopes import CALLER
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -46,7 +46,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guards:
-    """Plain ASGI, since Starlette's BaseHTTPMiddleware costs five times a bare route."""
+    """Middleware that checks Host and Origin. It is plain ASGI: BaseHTTPMiddleware costs five times a bare route."""
 
     def __init__(self, app: ASGIApp, daemon: Daemon, exposed_as: str | None) -> None:
         self._app = app
@@ -62,17 +62,17 @@ class Guards:
             return await self._app(scope, receive, send)
         headers = dict(scope["headers"])
 
-        if objection := self._objection(scope["method"], headers):
-            return await failure(403, objection)(scope, receive, _with_safety_headers(send))
+        if reason := self._reason_to_refuse(scope["method"], headers):
+            return await failure(403, reason)(scope, receive, _with_safety_headers(send))
         scope[CALLER] = self._caller(headers)
         if scope[CALLER] is None:
             return await refusal(_UNKNOWN_TOKEN)(scope, receive, _with_safety_headers(send))
-        # Only a browser heeds the headers, and an agent's post should not pay for them.
+        # Only browsers act on the safety headers, so an agent's post is spared their cost.
         is_from_program = scope["method"] == "POST" and b"origin" not in headers
         return await self._app(scope, receive, send if is_from_program else _with_safety_headers(send))
 
     def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
-        # A proxy connects from loopback, but those whom it lets in are not local users.
+        # A proxy connects from loopback, but its clients are not local users.
         anonymous = self._anonymous if _PROXY_HEADERS.isdisjoint(headers) else NOBODY
         kind, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if secret and kind.lower() == b"bearer":
@@ -82,7 +82,7 @@ class Guards:
             return self._access.cookie(cookies.get(cookie_name(headers[b"host"].decode("latin-1")), "")) or NOBODY
         return anonymous
 
-    def _objection(self, method: str, headers: dict[bytes, bytes]) -> str | None:
+    def _reason_to_refuse(self, method: str, headers: dict[bytes, bytes]) -> str | None:
         host = headers.get(b"host", b"")
         if not self._is_own_host(host):
             return "this Host is not the board's: use localhost, or list it in config.toml under server.allowed_hosts"
@@ -95,7 +95,7 @@ class Guards:
 
     def _check_host(self, header: bytes) -> bool:
         name = _host_name(header.decode("latin-1"))
-        # The guard is against a stranger's name that resolves to this machine. An address cannot be such a name.
+        # This guards against DNS rebinding, which needs a name. A bare IP address is therefore safe.
         return is_loopback(name) or name in self._allowed_hosts or (self._is_exposed and _is_address(name))
 
 

@@ -1,17 +1,29 @@
 """Query parameters, read strictly: a mistake is a 422 that names the parameter, never an empty result."""
 
 import base64
+import dataclasses
 from collections.abc import Collection
-from typing import Any
+from typing import TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.engine.registry import Place
 from board.model import fields
+from board.model.jsontext import without_surrogates
 from board.model.status import STATUSES
-from board.queries.rows import Filters
+from board.queries.interface import Filters, Search
+from board.queries.results import ListCursor, SearchCursor
+from board.queries.search_syntax import parse_query
+
+T = TypeVar("T")
+Choice = TypeVar("Choice", bound=str)
+
+MAX_HITS = 1000
+
+_LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
+_SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
+_FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "since", "until")
 
 
 def whole_number(request: Request, name: str, least: int = 0) -> int | None:
@@ -23,19 +35,20 @@ def whole_number(request: Request, name: str, least: int = 0) -> int | None:
     return int(text)
 
 
-def one_of(request: Request, name: str, choices: Collection[str], default: str | None = None) -> str:
+def one_of(request: Request, name: str, choices: Collection[Choice], default: Choice | None = None) -> Choice:
     """The first choice is the default, unless another is given."""
-    chosen = request.query_params.get(name) or default or next(iter(choices))
-    if chosen not in choices:
-        raise HTTPException(422, f"{name!r} must be one of {', '.join(choices)}")
-    return chosen
+    given = request.query_params.get(name) or default or next(iter(choices))
+    for choice in choices:
+        if choice == given:
+            return choice
+    raise HTTPException(422, f"{name!r} must be one of {', '.join(choices)}")
 
 
-def limit(request: Request, default: int, most: int) -> int:
-    return min(whole_number(request, "limit", least=1) or default, most)
+def limit(request: Request, default: int, maximum: int) -> int:
+    return min(whole_number(request, "limit", least=1) or default, maximum)
 
 
-def moment(request: Request, name: str) -> float | None:
+def timestamp(request: Request, name: str) -> float | None:
     text = request.query_params.get(name)
     try:
         # An offset's plus sign turns into a space when a URL is typed by hand.
@@ -51,22 +64,47 @@ def filters(request: Request) -> Filters:
     status = frozenset(word for given in alternatives("status") for word in given.lower().split(","))
     if not status <= set(STATUSES):
         raise HTTPException(422, f"'status' must be one or more of {', '.join(STATUSES)}")
-    chosen = {name: alternatives(name) for name in ("source", "agent", "model", "project", "task", "session")}
-    return Filters(status, since=moment(request, "since"), until=moment(request, "until"), **chosen)
+    return Filters(
+        status=status,
+        source=alternatives("source"),
+        agent=alternatives("agent"),
+        model=alternatives("model"),
+        project=alternatives("project"),
+        since=timestamp(request, "since"),
+        until=timestamp(request, "until"),
+        task=alternatives("task"),
+        session=alternatives("session"),
+    )
 
 
-def cursor_for(place: tuple[object, ...]) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
+def page_filters(request: Request) -> Filters:
+    """The API's filters, and the words in `q`."""
+    return dataclasses.replace(filters(request), words=tuple(request.query_params.get("q", "").casefold().split()))
 
 
-def place_in_cursor(request: Request) -> Place | None:
-    place: Place | None = cursor_as(request, tuple[float, str])
-    return place
+def filter_parameters(request: Request) -> dict[str, list[str]]:
+    """A page's filters as the URL spells them, for building links."""
+    query = request.query_params
+    return {name: values for name in _FILTER_NAMES if (values := list(filter(None, query.getlist(name))))}
 
 
-def cursor_as(request: Request, shape: Any) -> Any:
+def search(request: Request, *, is_unfinished: bool = False, hits_per_session: int | None = None) -> Search:
+    terms = parse_query(without_surrogates(request.query_params.get("q", "")), is_unfinished=is_unfinished)
+    hits, cursor = limit(request, 50, MAX_HITS), _decode_cursor(request, _SEARCH_CURSOR)
+    return Search(terms, filters(request), hits, cursor, hits_per_session)
+
+
+def list_cursor(request: Request) -> ListCursor | None:
+    return _decode_cursor(request, _LIST_CURSOR)
+
+
+def encode_cursor(cursor: ListCursor | SearchCursor | None) -> str | None:
+    return base64.urlsafe_b64encode(msgspec.json.encode(cursor)).decode().rstrip("=") if cursor else None
+
+
+def _decode_cursor(request: Request, decoder: msgspec.json.Decoder[T]) -> T | None:
     cursor = request.query_params.get("cursor")
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape) if cursor else None
+        return decoder.decode(base64.urlsafe_b64decode(cursor + "==")) if cursor else None
     except ValueError:
         raise HTTPException(422, "'cursor' must be the `next` of an earlier reply") from None

@@ -1,6 +1,10 @@
 """The routes that agents write to."""
 
 import asyncio
+import contextlib
+import socket
+from collections.abc import Iterable
+from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -8,15 +12,17 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from board.daemon import Daemon
+from board.engine.registry import Registry
 from board.model import fields
 from board.model.cleaning import BadEvent, events_in, fit
+from board.model.event import Event
 from board.model.identity import Identity
+from board.model.text import one_line
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
-from board.web.senders import name_host, other_machine
 
 
 class PostEvents:
-    """`POST /api/events` as plain ASGI: it is the one route whose speed an agent feels."""
+    """`POST /api/events`. It is plain ASGI, because agents wait for this route at every event."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
@@ -27,8 +33,8 @@ class PostEvents:
             events = events_in(await read_body(scope, receive), daemon.registry.masker)
             store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
             await daemon.loader.load({event["session"] for event in events})
-            if host := other_machine(scope):
-                name_host(events, host, daemon.registry)
+            if host := remote_host(scope):
+                _add_host(events, host, daemon.registry)
             receipt = store(events)
             if daemon.options.fsync_always:
                 await daemon.sync()
@@ -68,3 +74,31 @@ async def post_agent(request: Request) -> JSON:
     if daemon.options.fsync_always:
         await daemon.sync()
     return JSON({"ok": True, "updated": updated})
+
+
+def remote_host(scope: Scope) -> str | None:
+    """The sender's host name, which survives a tunnel or proxy, or else its address. None for this machine."""
+    for name, value in scope["headers"]:
+        if name == b"board-host":
+            host = one_line(unquote(value)).strip()
+            return None if host == socket.gethostname() else host or None
+    client, server = scope.get("client"), scope.get("server")
+    address: str | None = client[0] if client and server and client[0] != server[0] else None
+    return None if address is None or address.startswith("127.") else address
+
+
+def _add_host(events: Iterable[Event], host: str, registry: Registry) -> None:
+    """Adds the host to a session's first event, and to each repeat of that event so that it is still a duplicate."""
+    first_ids: dict[str, str | None] = {}
+    for event in events:
+        if event.get("running"):
+            continue
+        session, named = registry.opened(event["session"]), None
+        if session and session.is_stored:
+            with contextlib.suppress(OSError):  # storing will fail too, and say why
+                stored = session.log.find(event["id"]) if "id" in event else None
+                named = stored.get("facts", {}).get("host") if stored else None
+        elif event["session"] not in first_ids or first_ids[event["session"]] == event.get("id", ""):
+            first_ids[event["session"]], named = event.get("id"), fit(host, registry.masker)
+        if named:
+            event["facts"] = {"host": named, **event.get("facts", {})}

@@ -1,97 +1,69 @@
-"""The routes that give rows and timelines as JSON."""
-
-import itertools
-from collections.abc import Callable
-from functools import partial
+"""The API's reading routes: rows, timelines, search, usage and export."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
-from board import __version__
-from board.daemon_health import daemon_findings
-from board.engine.registry import place_of
-from board.engine.session import Session
-from board.queries.export.spreadsheet import usage_csv
-from board.queries.rows import row_of
-from board.queries.usage import GROUPINGS, usage_report
-from board.store.log import Page
+from board.queries.export.usage_csv import usage_csv
+from board.queries.interface import GROUPINGS, ExportFormat
 from board.web import params
-from board.web.replies import JSON, daemon_of, download
+from board.web.replies import JSON, daemon_of, download_headers, queries_of
 
-MOST_EVENTS = 5000
-MOST_ROWS = 5000
+MAX_EVENTS = 5000
+MAX_ROWS = 5000
 
-
-def session_of(request: Request, *, with_timeline: bool = False) -> Session:
-    registry = daemon_of(request).registry
-    session_id = request.path_params["id"]
-    session = None if with_timeline else registry.get(session_id)
-    session = session or registry.opened(session_id)
-    if session is None:
-        raise HTTPException(404, f"no session has the id {session_id[:128]!r}; GET /api/sessions lists them")
-    return session
-
-
-def page_of(request: Request) -> tuple[Session, Page]:
-    """The part of a timeline that `limit`, `before` and `around` ask for."""
-    limit = params.limit(request, 200, MOST_EVENTS)
-    before, around = params.whole_number(request, "before"), params.whole_number(request, "around")
-    if before is not None and around is not None:
-        raise HTTPException(422, "give 'before' or 'around', not both")
-    for tries_left in (1, 0):
-        session = session_of(request, with_timeline=True)
-        try:
-            return session, session.log.page(limit, before, around)
-        except KeyError:
-            raise HTTPException(404, f"this session has no event with the seq {around}") from None
-        except OSError as error:
-            if not tries_left:
-                raise HTTPException(503, f"the log cannot be read just now: {error.strerror}") from None
-    raise AssertionError
-
-
-def listing_of(
-    request: Request, admits: Callable[[Session], bool] | None, limit: int
-) -> tuple[list[Session], int, str | None]:
-    """The page of sessions after the request's cursor, how many are admitted in all, and the next cursor."""
-    registry, cursor = daemon_of(request).registry, params.place_in_cursor(request)
-    if admits:
-        admitted = list(filter(admits, registry.newest_first()))
-        total, rest = len(admitted), (session for session in admitted if not cursor or place_of(session) < cursor)
-        sessions = list(itertools.islice(rest, limit + 1))
-    else:
-        total, sessions = registry.total(), list(itertools.islice(registry.newest_first(cursor), limit + 1))
-    return sessions[:limit], total, params.cursor_for(place_of(sessions[limit - 1])) if len(sessions) > limit else None
+_MEDIA_TYPES: dict[ExportFormat, str] = {"md": "text/markdown", "jsonl": "application/x-ndjson"}
 
 
 async def list_sessions(request: Request) -> JSON:
-    registry, filters = daemon_of(request).registry, params.filters(request)
-    admits = partial(filters.admit, registry) if filters else None
-    sessions, total, following = listing_of(request, admits, params.limit(request, 200, MOST_ROWS))
-    return JSON({"sessions": [row_of(registry, session) for session in sessions], "total": total, "next": following})
+    filters, limit = params.filters(request), params.limit(request, 200, MAX_ROWS)
+    listing = await queries_of(request).list_sessions(filters, limit, params.list_cursor(request))
+    return JSON({"sessions": listing.rows, "total": listing.total, "next": params.encode_cursor(listing.next)})
 
 
 async def get_session(request: Request) -> JSON:
-    return JSON(row_of(daemon_of(request).registry, session_of(request)))
+    return JSON(await queries_of(request).row(request.path_params["id"]))
 
 
 async def get_events(request: Request) -> JSON:
-    session, page = page_of(request)
-    return JSON({"events": page.events, "offset": page.offset, "count": page.total, "cursor": session.log.cursor()})
+    limit = params.limit(request, 200, MAX_EVENTS)
+    before, around = params.whole_number(request, "before"), params.whole_number(request, "around")
+    if before is not None and around is not None:
+        raise HTTPException(422, "give 'before' or 'around', not both")
+    page = await queries_of(request).events(request.path_params["id"], limit, before, around)
+    return JSON({"events": page.events, "offset": page.offset, "count": page.total, "cursor": page.cursor})
+
+
+async def get_hits(request: Request) -> JSON:
+    results = await queries_of(request).search(params.search(request))
+    hits = [
+        {
+            "session": session.id,
+            "seq": seq,
+            "snippet": snippet.text,
+            "marks": snippet.marks,
+            "ts": event["ts"],
+            "kind": event["kind"],
+            "label": session.label,
+            "title": session.title,
+            "project": session.project,
+        }
+        for session, seq, event, snippet in results.hits
+    ]
+    next_cursor = params.encode_cursor(results.next)
+    return JSON({"hits": hits, "next": next_cursor, "caughtUp": daemon_of(request).is_all_searchable})
 
 
 async def get_usage(request: Request) -> Response:
     by, form = params.one_of(request, "by", GROUPINGS), params.one_of(request, "format", ("json", "csv"))
-    report = usage_report(daemon_of(request).registry, by, params.filters(request))
+    report = await queries_of(request).usage(by, params.filters(request))
     if form == "csv":
-        return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=download(f"usage-by-{by}.csv"))
-    return JSON(report | {"caughtUp": daemon_of(request).has_all_history})
+        headers = download_headers(f"usage-by-{by}.csv")
+        return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=headers)
+    return JSON({**report, "caughtUp": daemon_of(request).has_all_history})
 
 
-async def get_findings(request: Request) -> JSON:
-    return JSON({"findings": [finding._asdict() for finding in daemon_findings(daemon_of(request))]})
-
-
-async def get_health(request: Request) -> JSON:
-    return JSON({"ok": True, "version": __version__, "caughtUp": daemon_of(request).caught_up})
+async def get_export(request: Request) -> StreamingResponse:
+    form, session_id = params.one_of(request, "format", _MEDIA_TYPES), request.path_params["id"]
+    chunks = await queries_of(request).export(session_id, form)
+    return StreamingResponse(chunks, media_type=_MEDIA_TYPES[form], headers=download_headers(f"{session_id}.{form}"))

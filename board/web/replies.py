@@ -1,4 +1,4 @@
-"""JSON replies, the one shape of an error, and request bodies read within their limit."""
+"""What the routes share: JSON replies, the shape of an error, and reading a body within the size limit."""
 
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +12,7 @@ from board.daemon import Daemon
 from board.engine.ingest import NotStored
 from board.model.cleaning import BadEvent, TooLarge
 from board.model.jsontext import NotJSON, decode, encode
+from board.queries.interface import Queries
 from board.receivers.driven.errors import Refused
 
 MAX_BODY = 32 * 1024 * 1024
@@ -21,9 +22,11 @@ REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, Clie
 
 
 class JSON(Response):
+    """A JSON response, encoded with msgspec."""
+
     media_type = "application/json"
 
-    def render(self, content: Any) -> bytes:
+    def render(self, content: object) -> bytes:
         return encode(content)
 
 
@@ -32,7 +35,11 @@ def daemon_of(request: Request) -> Daemon:
     return daemon
 
 
-def download(name: str) -> dict[str, str]:
+def queries_of(request: Request) -> Queries:
+    return daemon_of(request).queries
+
+
+def download_headers(name: str) -> dict[str, str]:
     return {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}", "cache-control": "no-store"}
 
 

@@ -1,4 +1,4 @@
-"""Runs the application on a socket that is already bound, so that a taken port is known before any work."""
+"""Runs the application with uvicorn. The socket is bound first, so that a taken port fails the start at once."""
 
 import asyncio
 import errno
@@ -14,7 +14,7 @@ _STREAMS_CLOSE_SECONDS = 0.3
 
 
 class CannotListen(Exception):
-    pass
+    """The address could not be bound."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,13 +37,15 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
-    """Where this machine reaches it."""
+    """The URL at which programs on this machine reach the listener."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that reports when it is ready, and does not poll for signals."""
+
     on_ready: Callable[[], None]
     _stopping: asyncio.Event | None = None
 
@@ -53,7 +55,7 @@ class _Server(uvicorn.Server):
             self.on_ready()
 
     async def main_loop(self) -> None:
-        # uvicorn's own looks for a signal ten times a second, which is a fair part of what an idle board costs.
+        # uvicorn's own loop polls ten times a second, which would be much of an idle board's CPU time.
         self._stopping = asyncio.Event()
         if not await self.on_tick(0):
             await self._stopping.wait()

@@ -1,4 +1,4 @@
-"""Signs the owner's browser in with a one-time link. The code is in the link's fragment, which no log sees."""
+"""Signs the owner's browser in with a one-time link. The code is in the link's fragment, which no server logs."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -8,10 +8,10 @@ from board.engine.access import LINK_SECONDS, SIGN_IN_SECONDS, Access
 from board.store.tokens import TokenError
 from board.system.assets import asset_folder
 from board.web.guards import cookie_name
-from board.web.needs import CHALLENGE, caller_of
 from board.web.replies import JSON, daemon_of, read_json
+from board.web.scopes import CHALLENGE, caller_of
 
-_UNSTORED = {"cache-control": "no-store"}
+_NO_STORE = {"cache-control": "no-store"}
 
 
 def new_link_path(access: Access) -> str:
@@ -19,15 +19,15 @@ def new_link_path(access: Access) -> str:
 
 
 async def post_link(request: Request) -> JSON:
-    return JSON({"path": new_link_path(daemon_of(request).access)}, headers=_UNSTORED)
+    return JSON({"path": new_link_path(daemon_of(request).access)}, headers=_NO_STORE)
 
 
 async def get_page(request: Request) -> FileResponse:
-    return FileResponse(asset_folder("static") / "sign-in.html", headers=_UNSTORED)
+    return FileResponse(asset_folder("static") / "sign-in.html", headers=_NO_STORE)
 
 
-async def get_standing(request: Request) -> JSON:
-    return JSON({"mayAct": caller_of(request).may("admin")}, headers=_UNSTORED)
+async def get_status(request: Request) -> JSON:
+    return JSON({"mayAct": caller_of(request).may("admin")}, headers=_NO_STORE)
 
 
 async def post_code(request: Request) -> JSON:
@@ -43,7 +43,7 @@ async def post_code(request: Request) -> JSON:
     if made is None:
         detail = f"this link has been used, or is over {LINK_SECONDS // 60} minutes old: run `board open` for a new one"
         raise HTTPException(401, detail, CHALLENGE)
-    reply = JSON({"key": made.key}, headers=_UNSTORED)
+    reply = JSON({"key": made.key}, headers=_NO_STORE)
     if made.cookie:
         is_secure = request.headers.get("origin", "").startswith("https:")
         name = cookie_name(request.headers["host"])

@@ -1,106 +1,123 @@
-"""`GET /api/stream`: rows as they change, or one session's events as they are stored."""
+"""The server-sent event streams: `/api/stream` for programs, and `/ui/stream` for the page."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from typing import Any
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
 
 from sse_starlette import EventSourceResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.engine.registry import Registry
 from board.model import fields
-from board.model.event import Event
 from board.model.jsontext import encode
-from board.queries.rows import row_of
-from board.web.replies import daemon_of
+from board.queries.interface import START_CURSOR, Queries, Unreadable
+from board.web.replies import daemon_of, queries_of
 
-_COALESCE_SECONDS = 0.03
-_LINES_AT_ONCE = 200
 _STALLED_AFTER_SECONDS = 60
-_START = "0-0"
+_COALESCE_SECONDS = 0.03
+_LINES_PER_READ = 200
+_MAX_REMEMBERED_ROWS = 10_000
 
-
-def frame(name: str, data: Any, cursor: str | None = None) -> bytes:
-    """JSON holds no raw line break, so no text in it can end the frame or forge another."""
-    head = f"event: {name}\n" if cursor is None else f"id: {cursor}\nevent: {name}\n"
-    return head.encode() + b"data: " + encode(data) + b"\n\n"
-
-
-def event_source(frames: AsyncIterator[bytes]) -> EventSourceResponse:
-    return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_AFTER_SECONDS)
+_UI_HEARTBEAT_SECONDS = 10
+_UI_HEARTBEAT_DURING_IMPORT_SECONDS = 0.5
+_UI_MIN_PAUSE_SECONDS = 0.1
+_UI_PAUSE_PER_WORK = 20  # so that a stream takes at most a twentieth of the daemon's time
+_UI_MAX_IDS = 500
 
 
 async def get_stream(request: Request) -> EventSourceResponse:
-    registry = daemon_of(request).registry
-    session_id = request.query_params.get("session")
+    """Sends rows as they change, or one session's events as they are stored."""
+    queries, session_id = queries_of(request), request.query_params.get("session")
     if session_id is None:
-        return event_source(_row_frames(registry))
+        return _event_source(_row_frames(queries))
     try:
         fields.session_id(session_id)
     except ValueError as error:
         raise HTTPException(422, f"'session' {error}") from None
-    # Settled before the reply's headers go out, so that an event posted once they are seen is never missed.
-    cursor = request.headers.get("last-event-id") or request.query_params.get("after") or end_of(registry, session_id)
-    return event_source(_event_frames(registry, session_id, cursor))
+    # The cursor is fixed before the headers go out, so a client that has seen them misses no later event.
+    resume_from = request.headers.get("last-event-id") or request.query_params.get("after")
+    return _event_source(_event_frames(queries, session_id, resume_from or await queries.end_cursor(session_id)))
 
 
-def end_of(registry: Registry, session_id: str) -> str:
-    session = registry.opened(session_id)
-    return session.log.cursor() if session else _START
+async def get_ui_stream(request: Request) -> EventSourceResponse:
+    """Sends the ids that changed, and the current alerts. All of a browser's tabs share one such stream.
+
+    The stream carries no rows. Each visible tab fetches its own fragment when told, so a hidden or slow tab costs
+    nothing, and a tab that has missed frames is up to date again after a single fetch.
+    """
+    daemon = daemon_of(request)
+    return _event_source(_ui_frames(daemon.queries, lambda: daemon.caught_up))
 
 
-async def stored_events(
-    registry: Registry, session_id: str, cursor: str
-) -> AsyncIterator[list[tuple[str, Event]] | str]:
-    """Batches of cursors and events, for ever. A lone cursor says that the old one is unknown, and starts anew."""
-    with registry.subscribe(session_id) as subscription:
+def _event_source(frames: AsyncIterator[bytes]) -> EventSourceResponse:
+    return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_AFTER_SECONDS)
+
+
+def _frame(name: str, data: object, cursor: str | None = None) -> bytes:
+    """JSON holds no raw line break, so no text in the data can end the frame or forge another."""
+    head = f"event: {name}\n" if cursor is None else f"id: {cursor}\nevent: {name}\n"
+    return head.encode() + b"data: " + encode(data) + b"\n\n"
+
+
+async def _event_frames(queries: Queries, session_id: str, cursor: str) -> AsyncIterator[bytes]:
+    # An id with no data gives the client a place to resume from before any event has come.
+    if cursor == await queries.end_cursor(session_id):
+        yield f"id: {cursor}\n\n".encode()
+    with queries.subscribe(session_id) as subscription:
         while True:
-            session = registry.opened(session_id)
             try:
-                lines = session.log.stored_after(cursor, _LINES_AT_ONCE) if session else None
-            except OSError:
+                lines = await queries.stored_after(session_id, cursor, _LINES_PER_READ)
+            except Unreadable:
                 await asyncio.sleep(1)
                 continue
             if lines:
-                cursor = lines[-1][0]
-                yield [(line_cursor, event) for line_cursor, event in lines if event]
+                cursor = lines[-1].cursor
+                if frames := b"".join(_frame("event", line.event, line.cursor) for line in lines if line.event):
+                    yield frames
                 await asyncio.sleep(0)
-            elif lines is None and cursor != _START:
-                cursor = end_of(registry, session_id)
-                yield cursor
+            elif lines is None and cursor != START_CURSOR:
+                cursor = await queries.end_cursor(session_id)
+                yield _frame("reset", {"session": session_id}, cursor)
             else:
                 await subscription.changes()
 
 
-async def _event_frames(registry: Registry, session_id: str, cursor: str) -> AsyncIterator[bytes]:
-    # An id with no data gives the client a place to resume from before any event has come.
-    if cursor == end_of(registry, session_id):
-        yield f"id: {cursor}\n\n".encode()
-    async for batch in stored_events(registry, session_id, cursor):
-        if isinstance(batch, str):
-            yield frame("reset", {"session": session_id}, batch)
-        elif batch:
-            yield b"".join(frame("event", event, line_cursor) for line_cursor, event in batch)
-
-
-async def _row_frames(registry: Registry) -> AsyncIterator[bytes]:
-    changed = [session.id for session in registry.live()]
+async def _row_frames(queries: Queries) -> AsyncIterator[bytes]:
     sent: dict[str, int] = {}
-    with registry.subscribe() as subscription:
+    rows = {row["id"]: row for row in await queries.live_rows()}
+    changed = list(rows)
+    with queries.subscribe() as subscription:
         while True:
-            frames = {session_id: _row_frame(registry, session_id) for session_id in changed}
-            # A change is announced again when the clock next looks at it, and seldom differs then.
-            news = [data for session_id, data in frames.items() if sent.get(session_id) != hash(data)]
-            if len(sent) > 10_000:
+            frames = {
+                one: _frame("session", rows[one]) if one in rows else _frame("gone", {"id": one}) for one in changed
+            }
+            # The next clock tick announces each change a second time, usually with an identical row.
+            unsent = [data for session_id, data in frames.items() if sent.get(session_id) != hash(data)]
+            if len(sent) > _MAX_REMEMBERED_ROWS:
                 sent.clear()
             sent.update((session_id, hash(data)) for session_id, data in frames.items())
-            if news:
-                yield b"".join(news)
+            if unsent:
+                yield b"".join(unsent)
                 await asyncio.sleep(_COALESCE_SECONDS)
             changed = list(await subscription.changes())
+            rows = await queries.rows(changed)
 
 
-def _row_frame(registry: Registry, session_id: str) -> bytes:
-    session = registry.get(session_id)
-    return frame("session", row_of(registry, session)) if session else frame("gone", {"id": session_id})
+async def _ui_frames(queries: Queries, is_caught_up: Callable[[], bool]) -> AsyncIterator[bytes]:
+    """A frame's `changed` is null when every page should fetch itself again."""
+    changed: set[str] = set()
+    with queries.subscribe() as subscription:
+        yield b"retry: 1000\n\n"
+        while True:
+            started = time.monotonic()
+            ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS else None
+            data = _frame("update", {"now": queries.now(), "changed": ids, "alerts": await queries.alerts()})
+            work = time.monotonic() - started
+            heartbeat = _UI_HEARTBEAT_SECONDS if is_caught_up() else _UI_HEARTBEAT_DURING_IMPORT_SECONDS
+            yield data
+            await asyncio.sleep(max(_UI_MIN_PAUSE_SECONDS, work * _UI_PAUSE_PER_WORK))
+            changed = set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(heartbeat):
+                    changed = await subscription.changes()

@@ -9,7 +9,6 @@ from starlette.requests import Request
 
 from board.engine.upkeep.scrubbing import Scrubber
 from board.system.config import ConfigError, Positive, Retention, load_config
-from board.web.reading import session_of
 from board.web.replies import JSON, daemon_of, read_json
 
 
@@ -21,11 +20,12 @@ class _Prune(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 async def delete_session(request: Request) -> JSON:
     daemon = daemon_of(request)
-    await daemon.loader.read_all()  # a subagent is known as one only once its log is read
+    await daemon.loader.read_all()  # a session's parent is known only after its log has been read
     await daemon.forgetter.empty_spool()
-    with _or_507():
+    with _disk_errors_as_507():
         await daemon.forgetter.finish()
-        forgotten = await daemon.forgetter.forget([session_of(request).id])
+        row = await daemon.queries.row(request.path_params["id"])
+        forgotten = await daemon.forgetter.forget([row["id"]])
     return JSON({"ok": True, "forgotten": forgotten})
 
 
@@ -40,7 +40,7 @@ async def post_prune(request: Request) -> JSON:
         raise HTTPException(422, "send maxAgeDays, maxSizeMb or both")
     await daemon.loader.read_all()
     await daemon.forgetter.empty_spool()
-    with _or_507():
+    with _disk_errors_as_507():
         chosen = daemon.forgetter.prunable(limits) if asked.dry_run else await daemon.forgetter.prune(limits)
     sessions = [
         {
@@ -64,7 +64,7 @@ async def post_scrub(request: Request) -> JSON:
         raise HTTPException(422, str(error)) from None
     if not masking.enabled:
         raise HTTPException(422, "masking is turned off in config.toml, so there is nothing to apply")
-    with _or_507():
+    with _disk_errors_as_507():
         done = await Scrubber(
             daemon.registry, daemon.loader, daemon.index, daemon.forgetter, masking, daemon.engine.workers
         ).run()
@@ -72,7 +72,7 @@ async def post_scrub(request: Request) -> JSON:
 
 
 @contextlib.contextmanager
-def _or_507() -> Iterator[None]:
+def _disk_errors_as_507() -> Iterator[None]:
     try:
         yield
     except OSError as error:

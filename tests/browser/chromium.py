@@ -1,4 +1,4 @@
-"""Finds a browser. It looks on import, since each test then runs with a scratch HOME and a clean environment."""
+"""Finds a browser. The search runs on import, since each test then runs with a scratch HOME and a clean environment."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ FOUND = os.environ.get("BOARD_TEST_BROWSER") or next(filter(None, map(shutil.whi
 
 @contextlib.contextmanager
 def chromium(scratch_home):
-    """With none found, Playwright takes its own download, and fails with advice if that is missing too."""
+    """If none was found, Playwright uses its own download, and fails with advice if that is missing too."""
     with contextlib.ExitStack() as stack:
         with mock.patch.dict(os.environ, _ENVIRONMENT):
             playwright = stack.enter_context(sync_playwright())

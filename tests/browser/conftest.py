@@ -29,12 +29,12 @@ def context(browser, daemon):
 
 @pytest.fixture
 def visit(context):
-    """Opens a tab, and waits until it hears the stream."""
+    """Opens a tab, and waits until its stream is connected."""
 
     def visit(path="/"):
         page = context.new_page()
         page.goto(path)
-        expect(page.locator("#link-state")).to_have_text("Live")
+        expect(page.locator("#connection")).to_have_text("Live")
         return page
 
     return visit

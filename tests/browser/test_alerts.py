@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support import eventually
 
-# A headless browser shows no notifications and hides no tab, so these two stand in for it.
+# A headless browser shows no notifications and hides no tab, so these two scripts imitate both.
 RECORD_NOTIFICATIONS = """
 window.Notification = class {
   static permission = "granted";
@@ -38,10 +38,10 @@ def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, vi
     eventually(heard, ["Needs you: Nell in shop | wants to run ls"])
     blocked_icon = first.locator("#favicon").get_attribute("href")
     for tab in tabs[1:]:
-        expect(tab.locator(".ask-head")).to_have_text("wants to run ls")
-    expect(first.locator(".ask-head")).to_have_text("before opting in")
+        expect(tab.locator(".wait-head")).to_have_text("wants to run ls")
+    expect(first.locator(".wait-head")).to_have_text("before opting in")
     first.evaluate(SET_HIDDEN, False)
-    expect(first.locator(".ask-head")).to_have_text("wants to run ls")
+    expect(first.locator(".wait-head")).to_have_text("wants to run ls")
 
     first.close()
     for tab in tabs[1::2]:

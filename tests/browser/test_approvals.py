@@ -5,7 +5,7 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.browser.test_access import faults
+from tests.browser.test_accessibility import faults
 from tests.web.access.agent import Agent, printed
 
 SECRET = "sk-" + "ant-" + "api03-" + "Zx9" * 12
@@ -20,7 +20,7 @@ def test_signing_in_and_answering_by_pointer_and_by_keyboard(board, visit):
     hook = agent.asks(call("Bash", command="echo <b>\u202eok\u200d\r\nrm x", run_in_background=True))
     page = visit()
     expect(page.locator(".approval .code")).to_have_text("echo <b>U+202EokU+200DU+000D\nrm x")
-    expect(page.locator(".given")).to_contain_text("run_in_backgroundtrue")
+    expect(page.locator(".arguments")).to_contain_text("run_in_backgroundtrue")
     expect(page.get_by_text("To answer here, sign in")).to_be_visible()
     expect(page.get_by_role("button", name="Allow")).to_have_count(0)
 
@@ -44,7 +44,7 @@ def test_signing_in_and_answering_by_pointer_and_by_keyboard(board, visit):
     expect(page.locator("#head")).to_contain_text("unpriced")
     page.keyboard.press("Enter")
     assert printed(hook) == {"behavior": "deny", "message": "The user denied this: just rename it"}
-    expect(page.locator("#feed")).to_contain_text("Denied from the board: edit /shop/cart.py")
+    expect(page.locator("#event-list")).to_contain_text("Denied from the board: edit /shop/cart.py")
 
 
 def test_allow_comes_only_after_the_whole_of_it(board, visit):
@@ -107,12 +107,12 @@ def test_where_tokens_are_required_the_page_works_once_signed_in(daemon, context
     board.http.post("/api/events", json={"session": "s", "kind": "wait"}, headers=board.owner())
     page.get_by_role("button", name="Dismiss").click()
     expect(page.locator("#group-dismissed")).to_be_visible()
-    # All that another port of this host would be sent.
+    # These cookies are all that a server on another port of this host would receive.
     [cookie] = context.cookies()
     assert cookie["httpOnly"] and cookie["value"] not in page.evaluate("JSON.stringify(localStorage)")
 
     board.cli("token", "revoke", "browser")
-    expect(page.locator("#link-state")).to_have_text("Offline")
+    expect(page.locator("#connection")).to_have_text("Offline")
 
 
 def test_allow_takes_no_click_just_after_a_shrinking_page_slides_it(board, visit):

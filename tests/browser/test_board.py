@@ -39,18 +39,18 @@ def test_who_needs_me_for_what_and_where(board, visit):
     board.post("parent", title="Parent", ts=now - 100)
     board.post("child", parent="parent", agent="c", name="Explore", ts=now - 90)
     page = visit()
-    expect(titles(page, "needs")).to_have_text(["Long", "Short"])
-    assert page.locator("#row-long .ask pre").text_content() == command
+    expect(titles(page, "blocked")).to_have_text(["Long", "Short"])
+    assert page.locator("#row-long .wait-details pre").text_content() == command
     expect(page.locator("#row-long .place")).to_have_text("tmux pane %3 · pts/4")
-    expect(page.locator("#row-short .ask li")).to_have_text(["Euros", "Dollars"])
+    expect(page.locator("#row-short .wait-details li")).to_have_text(["Euros", "Dollars"])
     clock = page.locator("#row-long .clock")
     expect(clock).to_have_text(re.compile(r"4m \d\ds"))
     expect(clock).not_to_have_text(clock.inner_text())
     expect(page.locator("#group-working #row-parent #row-child .label")).to_have_text("Explore")
 
     board.post("child", "wants to edit a.py", "wait", diff="@@ -1 +1 @@\n-old\n+new", ts=now - 60)
-    expect(titles(page, "needs")).to_have_text(["Long", "Parent", "Short"])
-    expect(page.locator("#row-parent .ask-head")).to_contain_text("Explore wants to edit a.py")
+    expect(titles(page, "blocked")).to_have_text(["Long", "Parent", "Short"])
+    expect(page.locator("#row-parent .wait-head")).to_contain_text("Explore wants to edit a.py")
     expect(page.locator("#row-parent .diff .added")).to_have_text("new")
 
 
@@ -89,7 +89,7 @@ def test_seen_and_dismissed_rows_by_keyboard_and_across_a_restart(board, visit):
     expect(titles(page, "done")).to_be_focused()
 
     board.stop()
-    expect(page.locator("#link-state")).to_have_text("Offline")
+    expect(page.locator("#connection")).to_have_text("Offline")
     expect(page.locator("#offline")).to_be_visible()
     board.start()
     board.post("new", title="New")
@@ -98,7 +98,7 @@ def test_seen_and_dismissed_rows_by_keyboard_and_across_a_restart(board, visit):
     expect(titles(page, "dismissed")).to_have_text(["Waits"])
     expect(titles(page, "earlier")).to_have_text(["Else"])
     board.post("w", kind="wait")
-    expect(titles(page, "needs")).to_have_text(["Waits"])
+    expect(titles(page, "blocked")).to_have_text(["Waits"])
 
     page.locator("#row-new").get_by_role("button", name="Dismiss").click()
     expect(titles(page, "working")).to_have_count(0)
@@ -148,13 +148,13 @@ def test_an_update_keeps_rows_under_the_pointer_and_focus_selection_and_panels(b
     page.evaluate("getSelection().selectAllChildren(document.querySelector('#row-b .title'))")
     before = page.locator("#row-b").bounding_box()
     board.post("a", "wants to run ls", "wait", cmd="ls")
-    expect(page.locator("#held")).to_be_visible()
+    expect(page.locator("#paused-note")).to_be_visible()
     expect(page.locator("#row-a .state")).to_have_text("waiting")
     assert page.locator("#row-b").bounding_box() == before
 
     page.mouse.move(5, 5)
-    expect(titles(page, "needs")).to_have_text(["First"])
-    expect(page.locator("#row-a .ask pre")).to_be_in_viewport(ratio=1)
+    expect(titles(page, "blocked")).to_have_text(["First"])
+    expect(page.locator("#row-a .wait-details pre")).to_be_in_viewport(ratio=1)
     board.post("b", "a later step")
     expect(page.locator("#row-b .line").first).to_have_text("a later step")
     assert page.evaluate("String(getSelection())") == "Second"

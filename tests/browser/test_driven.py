@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from tests.browser.test_access import faults
+from tests.browser.test_accessibility import faults
 from tests.receivers.driven.driving import RUN_TESTS, App, configure, script, text_of
 
 

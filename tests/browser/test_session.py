@@ -95,7 +95,7 @@ def test_the_timeline_follows_unless_the_reader_has_left_and_holds_few_events(bo
     assert abs(page.locator("#e950").bounding_box()["y"] - place["y"]) < 1
 
     def scroll_up():
-        page.locator("#feed").evaluate("feed => feed.scrollTop = 0")
+        page.locator("#event-list").evaluate("feed => feed.scrollTop = 0")
         return page.locator("#e1").count()
 
     eventually(scroll_up, 1)
@@ -146,7 +146,7 @@ def test_errors_are_pages_and_a_session_that_goes_says_so(board, visit):
     board.post("s")
     page = visit("/s/s")
     (board.sessions / "s.jsonl").unlink()
-    expect(page.locator("#trouble")).to_have_text("No session has the id 's'.")
+    expect(page.locator("#error-banner")).to_have_text("No session has the id 's'.")
     assert page.reload().status == 404
     expect(page.locator("h1")).to_have_text("Not found")
     assert page.goto("/?status=busy").status == 422

@@ -14,7 +14,7 @@ from tests.support import eventually, json_lines
 def paged(engine, typed, size, **filters):
     found, cursor = [], None
     while True:
-        hits, cursor = engine.search(typed, size, cursor, **filters)
+        hits, cursor, _ = engine.search(typed, size, cursor, **filters)
         found += [(hit.session.id, hit.seq) for hit in hits]
         if cursor is None:
             return found

@@ -1,22 +1,17 @@
-import pytest
-
-from board.queries.attention import UNSEEN_FOR, Attention
+from board.queries.interface import Filters
+from board.queries.local.attention import UNSEEN_FOR
 
 
 def groups(engine):
-    return {family.root.id: family.group for family in Attention(engine.registry).current()}
+    overview = engine.run(engine.queries.overview(Filters(), 100, 0))
+    return {family.root.row["id"]: family.group for family in (*overview.blocked, *overview.working, *overview.done)}
 
 
 def keys(engine):
-    return [alert["key"] for alert in Attention(engine.registry).alerts()]
+    return [alert["key"] for alert in engine.run(engine.queries.alerts())]
 
 
-@pytest.fixture(autouse=True)
-def first_start(engine):
-    Attention(engine.registry)
-
-
-def test_imported_history_is_no_news_but_what_finished_while_the_board_was_down_is(engine):
+def test_imported_history_counts_as_seen_but_what_finished_while_the_board_was_down_does_not(engine):
     engine.post("before", kind="report", ts=engine.now - 10)
     engine.post("asked long ago", kind="wait", ts=engine.now - 10**6)
     assert keys(engine) == []
@@ -27,7 +22,7 @@ def test_imported_history_is_no_news_but_what_finished_while_the_board_was_down_
     assert groups(engine) == {}
 
 
-def test_what_the_person_was_there_for_is_no_news(engine):
+def test_what_the_person_was_there_for_counts_as_seen(engine):
     engine.post("opened", kind="session")
     for session, last in {"stopped": {"kind": "idle", "facts": {"outcome": "interrupted"}}, "closed": {}}.items():
         engine.post(session, kind="prompt", source="claude")
@@ -60,4 +55,4 @@ def test_orphans_and_loops_of_parents_still_get_a_row(engine):
     engine.post("orphan", parent="nobody")
     engine.post("a", parent="b")
     engine.post("b", parent="a", kind="wait")
-    assert groups(engine) == {"orphan": "working", "a": "needs"}
+    assert groups(engine) == {"orphan": "working", "a": "blocked"}

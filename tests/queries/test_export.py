@@ -9,8 +9,7 @@ import shutil
 from markdown_it import MarkdownIt
 
 from board.queries.export import markdown
-from board.queries.rows import Filters
-from board.queries.usage import GROUPINGS, usage_report
+from board.queries.interface import GROUPINGS
 from tests.support import Daemon, json_lines
 
 
@@ -70,13 +69,13 @@ def test_usage_counts_answered_waits_and_outlives_the_cache(engine):
     engine.post("other", ts=1_700_500_000, cwd="/srv/blog", usage={"output": 7})
 
     def reports():
-        return {by: usage_report(engine.registry, by, Filters()) for by in GROUPINGS}
+        return {by: engine.usage(by) for by in GROUPINGS}
 
     before = reports()
     figures = [(row["key"], row["cost"], row["unpriced"], row["waited"]) for row in before["project"]["rows"]]
     assert figures == [("shop", 3, 0, 35), ("blog", None, 7, 0)]
     assert all(sum(row["waited"] for row in report["rows"]) == 35 for report in before.values())
-    assert usage_report(engine.registry, "model", Filters(since=1_700_100_000))["total"]["waited"] == 0
+    assert engine.usage("model", since=1_700_100_000)["total"]["waited"] == 0
     for how in ("cleanly", "without cache"):
         engine.restart(how)
         assert reports() == before

@@ -22,7 +22,7 @@ def page(board, tmp_path):
     with chromium(tmp_path) as browser:
         page = browser.new_page()
         page.goto(board.cli("open").stdout.strip())
-        expect(page.locator("#link-state")).to_have_text("Live")
+        expect(page.locator("#connection")).to_have_text("Live")
         yield page
 
 

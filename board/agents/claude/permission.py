@@ -1,38 +1,33 @@
 """Claude Code's permission dialog, put to the owner on the board while it also shows in the terminal."""
 
-from collections.abc import Callable
-
 from board.agents.claude.tools import QUESTION_TOOLS
-from board.agents.shared.hook_payloads import Delivery
+from board.agents.shared.hook_payloads import Delivery, PermissionDialog
 from board.agents.shared.json_values import as_text
-from board.engine.approvals import Answer, Approvals
-from board.engine.registry import Registry
+from board.engine.approvals import Answer
 from board.engine.session import Session
-from board.model.event import JSONObject, RawEvent
+from board.model.event import Event, JSONObject
 from board.model.permission import Proposal
 
 _DIALOG_SHOWS_WITHIN_SECONDS = 2
 
 
-async def decision(
-    approvals: Approvals, registry: Registry, delivery: Delivery, wait: RawEvent, has_left: Callable[[], bool]
-) -> JSONObject | None:
-    """What the hook is to print, or None to leave it to the terminal."""
-    tool, given = as_text(delivery.payload.get("tool_name")), delivery.payload.get("tool_input")
-    # A question wants words, and a plan's dialog also chooses a mode. Neither is a yes or no.
-    if not tool or tool in QUESTION_TOOLS or type(given) is not dict:
+def permission_dialog(delivery: Delivery, wait: Event) -> PermissionDialog | None:
+    """None for a request that only the terminal can answer."""
+    payload = delivery.payload
+    tool, arguments = as_text(payload.get("tool_name")), payload.get("tool_input")
+    if payload["hook_event_name"] != "PermissionRequest" or not tool or type(arguments) is not dict:
         return None
-    # A subagent's dialog opens only once its hooks have ended, so waiting would keep it from the terminal.
-    if delivery.payload.get("agent_id"):
+    # A question needs a text answer, and a plan's dialog also chooses a mode. Neither is a yes or no.
+    if tool in QUESTION_TOOLS:
         return None
-    dialog = _Dialog(registry, delivery, wait)
-    proposal = _proposal(tool, given)._replace(folder=as_text(delivery.payload.get("cwd")))
-    answer = await approvals.ask(wait["session"], wait["id"], proposal, lambda: has_left() or dialog.is_gone())
-    return answer and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": _worded(answer)}}
+    # A subagent's dialog opens only after its hooks have ended, so holding the hook would keep it from the terminal.
+    if payload.get("agent_id"):
+        return None
+    return _Dialog(delivery, wait, _proposal(tool, arguments)._replace(folder=as_text(payload.get("cwd"))))
 
 
-def _proposal(tool: str, given: JSONObject) -> Proposal:
-    fields = dict(given)
+def _proposal(tool: str, arguments: JSONObject) -> Proposal:
+    fields = dict(arguments)
 
     def take(*names: str) -> list[str]:
         return [fields.pop(name) for name in names] if all(type(fields.get(name)) is str for name in names) else []
@@ -44,24 +39,23 @@ def _proposal(tool: str, given: JSONObject) -> Proposal:
     return Proposal(tool, fields)
 
 
-def _worded(answer: Answer) -> JSONObject:
-    if answer.is_allowed:
-        return {"behavior": "allow"}
-    return {"behavior": "deny", "message": f"The user denied this{f': {answer.reason}' if answer.reason else '.'}"}
-
-
 class _Dialog:
-    """A yes in the terminal leaves the hook running, so the dialog's end has to be read from other signs."""
+    """One open dialog. A yes in the terminal leaves the hook running, so the log and the process must show its end."""
 
-    def __init__(self, registry: Registry, delivery: Delivery, wait: RawEvent) -> None:
-        self._registry = registry
+    def __init__(self, delivery: Delivery, wait: Event, proposal: Proposal) -> None:
+        self.proposal = proposal
         self._delivery = delivery
-        self._wait = wait
-        self._call: str | None = wait.get("facts", {}).get("call")
+        self._call = wait.get("facts", {}).get("call")
 
-    def is_gone(self) -> bool:
-        session = self._registry.get(self._wait["session"])
-        return session is None or self._log_has_moved_on(session) or self._process_shows_none(session)
+    def is_closed(self, session: Session, now: float) -> bool:
+        return self._log_has_moved_on(session) or self._process_shows_no_dialog(session, now)
+
+    def hook_output(self, answer: Answer) -> JSONObject:
+        decision = {"behavior": "allow"}
+        if not answer.is_allowed:
+            reason = f": {answer.reason}" if answer.reason else "."
+            decision = {"behavior": "deny", "message": f"The user denied this{reason}"}
+        return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
 
     def _log_has_moved_on(self, session: Session) -> bool:
         if (session.state.turn_at or 0) > self._delivery.at:
@@ -74,10 +68,10 @@ class _Dialog:
         call = session.state.open_calls.get(self._call)
         return call is None or call.started is not None
 
-    def _process_shows_none(self, session: Session) -> bool:
-        """Also where none ever opened: an agent must never be held with nobody asked in its terminal."""
-        told = session.presence.reported if session.presence else None
-        is_overdue = self._registry.clock() > self._delivery.at + _DIALOG_SHOWS_WITHIN_SECONDS
-        if told is None:
+    def _process_shows_no_dialog(self, session: Session, now: float) -> bool:
+        """Also true if no dialog ever opened: the hook must not hold an agent whose terminal asks nobody."""
+        reported = session.presence.reported if session.presence else None
+        is_overdue = now > self._delivery.at + _DIALOG_SHOWS_WITHIN_SECONDS
+        if reported is None:
             return is_overdue and "tty" not in self._delivery.context
-        return told.status != "waiting" and (is_overdue or told.since > self._delivery.at)
+        return reported.status != "waiting" and (is_overdue or reported.since > self._delivery.at)

@@ -1,6 +1,6 @@
 """Describes Claude Code to the rest of the board."""
 
-from board.agents.claude import hooks, installation, transcript
+from board.agents.claude import hooks, installation, permission, transcript
 from board.agents.claude.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
@@ -15,6 +15,8 @@ SPEC = AgentSpec(
     resume_command="claude --resume",
     acp_command=("claude-agent-acp",),
     hook_handler=hooks.ClaudeHookHandler,
+    permission_handler=permission.permission_dialog,
+    session_variables=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
     running_processes=installation.running_processes,
     hook_settings=HOOK_SETTINGS,
 )

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
+from board.engine.approvals import Answer
 from board.engine.session import Session
 from board.model.event import Event, JSONObject, RawEvent
+from board.model.permission import Proposal
 
 
 class Delivery(NamedTuple):
@@ -33,5 +35,20 @@ class SessionLookup(Protocol):
 
     def cleaned(self, event: RawEvent) -> Event: ...
 
+
+class PermissionDialog(Protocol):
+    """A permission dialog in an agent's terminal, which the owner may answer on the board instead."""
+
+    proposal: Proposal
+
+    def is_closed(self, session: Session, now: float) -> bool:
+        """Whether the dialog has gone from the terminal, so that the board must withdraw its question."""
+
+    def hook_output(self, answer: Answer) -> JSONObject:
+        """What the waiting hook prints to give the agent the owner's answer."""
+
+
+PermissionHandler = Callable[[Delivery, Event], PermissionDialog | None]
+"""Takes a delivery and the `wait` event made of it. Returns None to leave the request to the terminal."""
 
 HookHandler = Callable[[Delivery], Iterable[RawEvent]]

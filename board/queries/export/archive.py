@@ -1,4 +1,4 @@
-"""Sessions as JSON Lines that another board imports: for each a header with its identity, then its events."""
+"""Sessions as JSON Lines that another board imports: for each session, a header with its identity and its events."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import msgspec
 
 from board.model import fields
 from board.model.cleaning import BadEvent, clean, fit
-from board.model.event import Event
+from board.model.event import Event, without
 from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.masking import Masker
@@ -21,15 +21,17 @@ EXPORT_VERSION = 1
 _HEADER = "boardExport"
 
 
-class Restorable(NamedTuple):
+class ExportedSession(NamedTuple):
+    """One session as it was read from an export."""
+
     session_id: str
     identity: Identity | None
     title: str | None
     events: list[tuple[Event, int]]
-    """Each with how many events just like it come earlier in its session."""
+    """Each event, with the number of identical events that come before it in the session."""
 
 
-def is_header(line: Any) -> bool:
+def is_header(line: object) -> bool:
     return type(line) is dict and _HEADER in line
 
 
@@ -38,16 +40,16 @@ def header_line(session_id: str, identity: Identity | None, title: str | None) -
     return encode({_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title}) + b"\n"
 
 
-def likeness(event: Event) -> bytes:
-    """Equal for equal events, wherever they stand. An event with no id is known by this."""
-    return msgspec.json.encode({name: value for name, value in event.items() if name != "seq"}, order="sorted")
+def content_key(event: Event) -> bytes:
+    """The same for identical events, whatever their seq. An import recognises an event with no id by this key."""
+    return msgspec.json.encode(without(event, ["seq"]), order="sorted")
 
 
-class EventLines:
-    """Takes one session's events in timeline order."""
+class EventEncoder:
+    """Encodes one session's events, which must come in timeline order, and numbers the identical ones."""
 
     def __init__(self) -> None:
-        self._ts = None
+        self._ts: float | None = None
         self._seen: Counter[bytes] = Counter()
 
     def line(self, event: Event) -> bytes:
@@ -55,15 +57,15 @@ class EventLines:
         if "id" not in event:
             if event["ts"] != self._ts:
                 self._ts, self._seen = event["ts"], Counter()
-            if repeat := self._seen[key := likeness(event)]:
+            if repeat := self._seen[key := content_key(event)]:
                 line["repeat"] = repeat
             self._seen[key] += 1
         return encode(line) + b"\n"
 
 
-def restorables(lines: list[Any], masker: Masker) -> Iterator[Restorable]:
-    """Raises BadEvent, naming the line."""
-    session: Restorable | None = None
+def read_sessions(lines: list[Any], masker: Masker) -> Iterator[ExportedSession]:
+    """Raises BadEvent with the number of the first bad line. A session's events are complete only at the end."""
+    session: ExportedSession | None = None
     for number, line in enumerate(lines, 1):
         try:
             if is_header(line):
@@ -76,7 +78,7 @@ def restorables(lines: list[Any], masker: Masker) -> Iterator[Restorable]:
             raise BadEvent(f"line {number} of {len(lines)}: {error}; none of them was stored") from None
 
 
-def _read_header(line: dict[str, Any], masker: Masker) -> Restorable:
+def _read_header(line: dict[str, Any], masker: Masker) -> ExportedSession:
     if line[_HEADER] != EXPORT_VERSION:
         raise ValueError(f"this board reads exports of version {EXPORT_VERSION} only: upgrade it")
     try:
@@ -87,7 +89,7 @@ def _read_header(line: dict[str, Any], masker: Masker) -> Restorable:
     if identity is None and line.get("who") is not None:
         raise ValueError("'who' must be null, or hold agentId, name, model and task")
     title = one_line(fit(line["title"], masker)) if type(line.get("title")) is str else None
-    return Restorable(session_id, identity, title, [])
+    return ExportedSession(session_id, identity, title, [])
 
 
 def _read_event(line: Any, session_id: str, masker: Masker) -> tuple[Event, int]:

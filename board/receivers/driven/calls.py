@@ -1,10 +1,10 @@
-"""An ACP tool call, which arrives in parts: as an event, as an entry of the turn's reply, and as a request."""
+"""Collects an ACP tool call, and presents it as an event, an entry of the turn's reply, or a permission request."""
 
 from typing import Any
 
 from board.agents.shared import calls
 from board.agents.shared.json_values import as_object, as_objects, as_text
-from board.model.event import Event, JSONObject
+from board.model.event import JSONObject, RawEvent
 from board.model.permission import Proposal
 
 _FILE_VERBS = {"read": "Read", "edit": "Edit", "delete": "Delete", "move": "Move"}
@@ -15,34 +15,40 @@ _RESULTS = {"completed": True, "failed": False}
 
 
 class Call:
+    """One tool call, merged from the updates in which it arrives."""
+
     def __init__(self, event_id: str, cwd: str) -> None:
         self.event_id = event_id
-        self.is_settled = False
+        self.is_finished = False
         self._cwd = cwd
-        self._said: JSONObject = {}
+        self._reported: JSONObject = {}
         self._changes: list[JSONObject] = []
 
     @property
     def name(self) -> str:
-        return next(filter(None, (as_text(self._said.get(key)) for key in ("name", "title", "kind"))), "tool")
+        return next(filter(None, (as_text(self._reported.get(key)) for key in ("name", "title", "kind"))), "tool")
+
+    @property
+    def _tool(self) -> str:
+        return as_text(self._reported.get("name")) or as_text(self._reported.get("kind")) or "tool"
 
     @property
     def status(self) -> str:
-        return as_text(self._said.get("status"))
+        return as_text(self._reported.get("status"))
 
     @property
     def ok(self) -> bool | None:
         return _RESULTS.get(self.status)
 
-    def update(self, said: JSONObject) -> None:
-        self._said |= {name: value for name, value in said.items() if value is not None}
-        # A result's content replaces the diff that came before it.
+    def update(self, reported: JSONObject) -> None:
+        self._reported |= {name: value for name, value in reported.items() if value is not None}
+        # The result's content replaces the earlier content, so the diffs in that are kept aside.
         self._changes = [part for part in self._content() if part.get("type") == "diff"] or self._changes
 
-    def event(self) -> Event:
-        kind, title = as_text(self._said.get("kind")), as_text(self._said.get("title")) or self.name
-        tool, given = as_text(self._said.get("name")) or kind or "tool", as_object(self._said.get("rawInput"))
-        places = (*as_objects(self._said.get("locations")), *self._changes)
+    def event(self) -> RawEvent:
+        kind, title = as_text(self._reported.get("kind")), as_text(self._reported.get("title")) or self.name
+        tool, given = self._tool, as_object(self._reported.get("rawInput"))
+        places = (*as_objects(self._reported.get("locations")), *self._changes)
         files = list(dict.fromkeys(path for place in places if (path := as_text(place.get("path")))))
         if kind == "execute" and (command := as_text(given.get("command"))).strip():
             event = calls.command_call(tool, command)
@@ -50,25 +56,30 @@ class Call:
             event = calls.file_call(tool, _KINDS[kind], _FILE_VERBS[kind], files, self._cwd)
         else:
             event = calls.other_call(tool, _KINDS.get(kind, "tool"), given, title)
-        return event | {"id": self.event_id, "diff": calls.diff_of(map(_texts_of, self._changes))}
+        return event | {"id": self.event_id, "diff": calls.diff_of(map(_old_and_new, self._changes))}
 
     def result(self) -> Any:
-        return self._said.get("rawOutput", self._text() or self._content() or None)
+        return self._reported.get("rawOutput", self._text() or self._content() or None)
 
     def result_text(self) -> str | None:
-        raw = self._said.get("rawOutput")
+        raw = self._reported.get("rawOutput")
         return self._text() or as_text(raw) or (calls.as_json(raw) if raw else None)
 
     def entry(self) -> JSONObject:
-        return {"type": "tool_call", "name": self.name, "args": self._said.get("rawInput", {}), "result": self.result()}
+        return {
+            "type": "tool_call",
+            "name": self.name,
+            "args": self._reported.get("rawInput", {}),
+            "result": self.result(),
+        }
 
     def proposal(self) -> Proposal:
-        """All that the agent has said of it, since the owner decides on nothing else."""
-        given = self._said.get("rawInput")
+        """Everything that the agent has reported about the call, since the owner has nothing else to decide on."""
+        given = self._reported.get("rawInput")
         fields = dict(given) if type(given) is dict else {} if given is None else {"input": given}
         command = fields.pop("command") if type(fields.get("command")) is str else None
-        more: JSONObject = {"title": self._said.get("title"), "says": self._text()} if command is None else {}
-        more["files"] = "\n".join(as_text(one.get("path")) for one in as_objects(self._said.get("locations")))
+        more: JSONObject = {"title": self._reported.get("title"), "says": self._text()} if command is None else {}
+        more["files"] = "\n".join(as_text(one.get("path")) for one in as_objects(self._reported.get("locations")))
         if len(self._changes) == 1:
             more["changes"] = self._changes[0].get("path")
         elif self._changes:
@@ -78,11 +89,11 @@ class Call:
                 while name in fields:
                     name += "'"
                 fields[name] = value
-        change = _texts_of(self._changes[0]) if len(self._changes) == 1 else None
-        return Proposal(self.event()["tool"], fields, command, change, self._cwd)
+        change = _old_and_new(self._changes[0]) if len(self._changes) == 1 else None
+        return Proposal(self._tool, fields, command, change, self._cwd)
 
     def _content(self) -> list[JSONObject]:
-        return as_objects(self._said.get("content"))
+        return as_objects(self._reported.get("content"))
 
     def _text(self) -> str:
         return "\n".join(
@@ -90,5 +101,5 @@ class Call:
         )
 
 
-def _texts_of(change: JSONObject) -> tuple[str, str]:
+def _old_and_new(change: JSONObject) -> tuple[str, str]:
     return as_text(change.get("oldText")), as_text(change.get("newText"))

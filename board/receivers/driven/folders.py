@@ -1,4 +1,4 @@
-"""Where a driven agent works: under a folder that the configuration allows, or in one of the session's own."""
+"""Where a driven agent works: under a folder that `config.toml` allows, or in a folder made for the session."""
 
 import contextlib
 import logging
@@ -14,12 +14,14 @@ logger = logging.getLogger(__name__)
 
 
 class Folders:
+    """Checks, makes and deletes the working folders of driven sessions."""
+
     def __init__(self, allowed: Sequence[str], work: Path) -> None:
         self._allowed = allowed
         self._work = work
 
     def allowed(self, cwd: str) -> str:
-        """With its links resolved. One refusal serves for all, so that it does not tell which folders exist."""
+        """Returns the folder with links resolved. Every refusal reads the same, so none reveals which folders exist."""
         with contextlib.suppress(OSError, ValueError):
             folder = Path(os.path.realpath(cwd, strict=True))
             roots = (os.path.realpath(os.path.expanduser(root)) for root in self._allowed)
@@ -43,16 +45,16 @@ class Folders:
             os.rmdir(self.own(session_id))
 
     def delete(self, session_ids: Iterable[str]) -> None:
-        """It blocks, so call it from a thread."""
+        """This blocks, so call it in a thread."""
         with contextlib.suppress(FileNotFoundError):
             for name in set(os.listdir(self._work)).intersection(session_ids):
-                _open_up(self.own(name))
+                _make_writable(self.own(name))
                 shutil.rmtree(self.own(name), ignore_errors=True)
                 if os.path.lexists(self.own(name)):
                     logger.warning("%s could not be deleted: delete it by hand.", self.own(name))
 
 
-def _open_up(top: str) -> None:
+def _make_writable(top: str) -> None:
     """Tools such as Go's leave read-only folders, from which nothing can be deleted. No link is followed."""
     folders = [] if os.path.islink(top) else [top]
     for folder in folders:

@@ -1,4 +1,4 @@
-"""What must outlast the daemon of each driven session, in `state/driven.jsonl`. No word of a conversation is here."""
+"""Keeps driven sessions across restarts, in `state/driven.jsonl`. That file holds no text of any conversation."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -11,24 +11,28 @@ from board.store.state_table import StateTable
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """The durable facts of one driven session."""
+
     id: str
     agent: str
     app_name: str
     owner: str
-    """The hash of the token that made it. A later token of the same name is another's."""
+    """The hash of the token that created the session. A later token with the same name does not own it."""
     created_at: int
     cwd: str | None = None
-    """None for a folder of its own."""
+    """None if the session works in a folder that the board made for it."""
     model: str | None = None
     is_throwaway: bool = False
     conversation: str | None = None
-    """The agent's own id for it, from the first prompt on."""
+    """The agent's own id for the session. It is set at the first prompt."""
     turn_count: int = 0
     last_turn_at: int | None = None
     closed_at: int | None = None
 
 
 class Records:
+    """The table of all driven sessions, open and closed."""
+
     def __init__(self, folder: Path, ingest: Ingest) -> None:
         self._table = StateTable(folder, "driven")
         self._ingest = ingest
@@ -43,7 +47,7 @@ class Records:
         return None
 
     def save(self, record: Record) -> None:
-        """It reaches the disk itself when the logs do."""
+        """The record is synced to disk together with the logs."""
         try:
             self._table.update({record.id: msgspec.to_builtins(record)}, sync=False)
         except OSError as error:

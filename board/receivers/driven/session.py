@@ -1,4 +1,4 @@
-"""One open driven session: its turns in order, the process that serves them, and its closing."""
+"""One open driven session: its turns in request, the process that serves them, and its closing."""
 
 import asyncio
 import importlib
@@ -12,18 +12,18 @@ from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_text
 from board.engine.approvals import Approvals
 from board.model.cleaning import fit
-from board.model.event import Event, JSONObject
+from board.model.event import JSONObject, RawEvent
+from board.receivers.driven.acp_values import token_totals, tokens_between
 from board.receivers.driven.errors import CLOSED, AgentFailed, Closed, Refused, Unavailable
 from board.receivers.driven.folders import Folders
-from board.receivers.driven.process import AgentProcess
+from board.receivers.driven.process import AcpProcess
 from board.receivers.driven.records import Record, Records
-from board.receivers.driven.row import Row
-from board.receivers.driven.tokens import spent_between, totals_in
 from board.receivers.driven.turn import Turn
+from board.receivers.driven.writer import SessionWriter
 from board.system.config import Agent
 
 if TYPE_CHECKING:
-    from board.receivers.driven.acp_connection import Link
+    from board.receivers.driven.acp_connection import AcpConnection
 
 START_SECONDS = 60
 
@@ -31,18 +31,20 @@ _CANCEL_SECONDS = 3
 _CANCELLED = "cancelled"
 
 
-class Setting(NamedTuple):
-    """What all sessions share."""
+class SessionContext(NamedTuple):
+    """What all driven sessions share."""
 
     agents: dict[str, Agent]
     folders: Folders
     records: Records
     approvals: Approvals
-    check_room: Callable[[], None]
-    """Raises Unavailable where no more agents may run."""
+    check_capacity: Callable[[], None]
+    """Raises Unavailable if no more agents may run."""
 
 
-class Result(NamedTuple):
+class TurnResult(NamedTuple):
+    """A finished turn, with the fields of the API's reply."""
+
     turn_index: int
     events: list[JSONObject]
     stop_reason: str
@@ -50,78 +52,96 @@ class Result(NamedTuple):
 
 
 class DrivenSession:
-    def __init__(self, record: Record, row: Row, setting: Setting) -> None:
+    """Runs one session's turns one at a time, and starts its agent again whenever that has exited."""
+
+    def __init__(self, record: Record, writer: SessionWriter, context: SessionContext) -> None:
         self.record = record
-        self.row = row
+        self.writer = writer
         self.turn: Turn | None = None
         self.has_agent = False
-        """From before its process starts until that has ended."""
+        """True from just before the agent's process starts until it has ended."""
         self.used_at: float = record.last_turn_at or record.created_at
-        self._setting = setting
-        self._link: Link | None = None
-        self._queue = asyncio.Lock()
+        self._context = context
+        self._connection: AcpConnection | None = None
+        self._lock = asyncio.Lock()
         self._starting: asyncio.Timeout | None = None
         self._refusal: Refused | None = None
+        self.may_have_unfinished_turn = False
+        """True for a session that an earlier daemon left open, until its log has been checked."""
 
     @property
     def is_busy(self) -> bool:
-        return self._queue.locked()
+        return self._lock.locked()
+
+    async def load(self) -> None:
+        """Waits until the session's log is loaded, so that no write has to read it on the event loop."""
+        await self.writer.load()
+        self.fail_unfinished_turn()
+
+    def fail_unfinished_turn(self) -> None:
+        """Records an error if the last daemon stopped during a turn. Does nothing while the log is not loaded."""
+        if self.may_have_unfinished_turn and self.writer.is_loaded:
+            self.may_have_unfinished_turn = False
+            if self.writer.is_mid_turn():
+                self.writer.fail("The board stopped during this turn")
 
     async def start(self, seconds: float) -> None:
-        async with self._queue:
+        async with self._lock:
             try:
                 await self._connect_within(seconds)
             except Exception as error:
-                raise await self._failure(error, drop=True) from None
-            self.used_at = self.row.clock()
+                raise await self._failure(error, end_agent=True) from None
+            self.used_at = self.writer.clock()
 
-    async def take_turn(self, blocks: list[JSONObject], seconds: float) -> Result:
-        async with self._queue:
+    async def take_turn(self, blocks: list[JSONObject], seconds: float) -> TurnResult:
+        async with self._lock:
+            await self.load()
             if self._refusal:
                 raise type(self._refusal)(*self._refusal.args)
-            if self._link and self._link.process.is_lost:
-                await self._drop_agent()
+            if self._connection and self._connection.process.is_gone:
+                await self._end_agent()
             if not self.has_agent:
-                self._setting.check_room()
+                self._context.check_capacity()
             began = time.monotonic()
-            self.row.write(_prompt_of(blocks))
-            agent = self._setting.agents.get(self.record.agent, Agent())
-            turn = self.turn = Turn(self.row, self._cwd(), agent.permissions, self._setting.approvals)
+            self.writer.write(_prompt_of(blocks))
+            agent = self._context.agents.get(self.record.agent, Agent())
+            turn = self.turn = Turn(self.writer, self._cwd(), agent.permissions, self._context.approvals)
             try:
-                reply = await self._see_through(turn, blocks, seconds)
+                reply = await self._run_turn(turn, blocks, seconds)
             except Exception as error:
-                self.row.note(*turn.finish("unfinished"))
-                is_unfit = not (turn.is_prompted and self._link and not self._link.process.is_lost)
-                raise await self._failure(error, drop=is_unfit) from None
+                self.writer.write_or_log(*turn.finish("unfinished"))
+                must_restart = not (turn.is_prompted and self._connection and not self._connection.process.is_gone)
+                raise await self._failure(error, end_agent=must_restart) from None
             finally:
-                self.turn, self.used_at = None, self.row.clock()
-            return self._conclude(turn, reply, time.monotonic() - began)
+                self.turn, self.used_at = None, self.writer.clock()
+            return self._finish_turn(turn, reply, time.monotonic() - began)
 
     async def close(self, summary: str) -> bool:
-        """False if it was closed already."""
+        """Returns False if the session was closed already."""
         self._refuse_turns(Closed(CLOSED))
-        async with self._queue:
+        async with self._lock:
             if self.record.closed_at is not None:
                 return False
-            await self._drop_agent()
-            self.row.end(summary)
-            self._save(closed_at=int(self.row.clock()))
-            self._setting.folders.remove_if_empty(self.record.id)
+            await self._end_agent()
+            await self.load()
+            self.writer.end(summary)
+            self._save(closed_at=int(self.writer.clock()))
+            self._context.folders.remove_if_empty(self.record.id)
             return True
 
     async def suspend(self) -> None:
-        """For the daemon's exit. The session stays open."""
+        """Ends the agent when the daemon stops. The session stays open."""
         self._refuse_turns(Unavailable("the board is stopping"))
-        if self._link:
-            await self._link.close()
-        async with self._queue:
-            await self._drop_agent()
+        if self._connection:
+            await self._connection.close()
+        async with self._lock:
+            await self._end_agent()
 
-    async def notice_loss(self) -> None:
-        """Of an agent that ends between turns."""
-        if self._link and self._link.process.is_lost and not self.is_busy and self._refusal is None:
-            async with self._queue:
-                await self._failure(AgentFailed(await self._link.process.cause_of_loss()), drop=True)
+    async def report_exit(self) -> None:
+        """Records an error if the agent has exited between turns."""
+        if self._connection and self._connection.process.is_gone and not self.is_busy and self._refusal is None:
+            async with self._lock:
+                await self._failure(AgentFailed(await self._connection.process.exit_reason()), end_agent=True)
 
     def _refuse_turns(self, refusal: Refused) -> None:
         self._refusal = self._refusal or refusal
@@ -131,7 +151,7 @@ class DrivenSession:
             self._starting.reschedule(0)
 
     def _cwd(self) -> str:
-        return self.record.cwd or self._setting.folders.own(self.record.id)
+        return self.record.cwd or self._context.folders.own(self.record.id)
 
     async def _connect_within(self, seconds: float) -> None:
         try:
@@ -142,116 +162,117 @@ class DrivenSession:
         finally:
             self._starting = None
 
-    async def _connect(self) -> "Link":
-        record, started = self.record, self.row.clock()
-        self._setting.check_room()
+    async def _connect(self) -> "AcpConnection":
+        record, started = self.record, self.writer.clock()
+        self._context.check_capacity()
         self.has_agent = True
-        if record.agent not in self._setting.agents:
+        if record.agent not in self._context.agents:
             raise AgentFailed("is no longer named in config.toml")
-        cwd = self._setting.folders.allowed(record.cwd) if record.cwd else self._setting.folders.make(record.id)
+        cwd = self._context.folders.allowed(record.cwd) if record.cwd else self._context.folders.make(record.id)
         module = await asyncio.to_thread(importlib.import_module, "board.receivers.driven.acp_connection")
-        command = self._setting.agents[record.agent].command
-        process = await AgentProcess.start(command, cwd, self.row.agent_id, self.row.masker)
-        link: Link = module.Link(process, self.row.name_model)
-        self._link = link
-        self.row.show_process(is_alive=True)
-        await link.open(cwd, record.conversation)
+        command = self._context.agents[record.agent].command
+        process = await AcpProcess.start(command, cwd, self.writer.agent_id, self.writer.masker)
+        connection: AcpConnection = module.AcpConnection(process, self.writer.set_model)
+        self._connection = connection
+        self.writer.set_alive(is_alive=True)
+        await connection.open(cwd, record.conversation)
         if record.conversation is None:
-            self.row.join(link.session_id, started)
+            await self.writer.join(connection.session_id, started)
         if record.model:
-            await link.choose(record.model)
-        if model := (link.choice.model if link.choice else record.model):
-            self.row.name_model(model)
-        return link
+            await connection.choose_model(record.model)
+        if model := (connection.choice.model if connection.choice else record.model):
+            self.writer.set_model(model)
+        return connection
 
-    async def _see_through(self, turn: Turn, blocks: list[JSONObject], seconds: float) -> JSONObject:
-        asking = asyncio.create_task(self._ask(turn, blocks))
+    async def _run_turn(self, turn: Turn, blocks: list[JSONObject], seconds: float) -> JSONObject:
+        prompting = asyncio.create_task(self._prompt(turn, blocks))
         try:
-            ends: list[asyncio.Future[Any]] = [asking, turn.stopped]
+            ends: list[asyncio.Future[Any]] = [prompting, turn.stopped]
             await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if not turn.stopped.done() and asking.done():
-                return asking.result()
+            if not turn.stopped.done() and prompting.done():
+                return prompting.result()
             late = None if turn.stopped.done() else self._timed_out("the turn was not done", seconds)
             turn.stop()
-            reply = await self._cancel(turn, asking)
+            reply = await self._cancel(turn, prompting)
         finally:
-            asking.cancel()
+            prompting.cancel()
         if isinstance(self._refusal, Unavailable):
             raise Unavailable("the board stopped during this turn")
         if late:
             raise late
         return reply | {"stopReason": _CANCELLED}
 
-    async def _ask(self, turn: Turn, blocks: list[JSONObject]) -> JSONObject:
-        link = self._link or await self._connect()
+    async def _prompt(self, turn: Turn, blocks: list[JSONObject]) -> JSONObject:
+        connection = self._connection or await self._connect()
         if self.record.conversation is None:
-            self._save(conversation=link.session_id)
+            self._save(conversation=connection.session_id)
         turn.is_prompted = True
-        reply = await link.prompt(blocks, turn)
+        reply = await connection.prompt(blocks, turn)
         if not as_text(reply.get("stopReason")):
             raise AgentFailed("answered session/prompt with no stopReason")
         return reply
 
-    async def _cancel(self, turn: Turn, asking: asyncio.Task[JSONObject]) -> JSONObject:
-        """An agent that does not heed it is ended, since its turns must not overlap."""
-        if turn.is_prompted and self._link:
-            await self._link.cancel()
-            await asyncio.wait([asking], timeout=_CANCEL_SECONDS)
-        if not (turn.is_prompted and asking.done()):
-            asking.cancel()
-            await asyncio.wait([asking])
-            await self._drop_agent()
+    async def _cancel(self, turn: Turn, prompting: asyncio.Task[JSONObject]) -> JSONObject:
+        """Cancels the turn. An agent that ignores this is ended, because turns must not overlap."""
+        if turn.is_prompted and self._connection:
+            await self._connection.cancel()
+            await asyncio.wait([prompting], timeout=_CANCEL_SECONDS)
+        if not (turn.is_prompted and prompting.done()):
+            prompting.cancel()
+            await asyncio.wait([prompting])
+            await self._end_agent()
         try:
-            return {} if asking.cancelled() else asking.result()
+            return {} if prompting.cancelled() else prompting.result()
         except AgentFailed:
-            # Hermes can trip over a cancel, and then takes itself to be busy for good.
-            if self._link and (self._link.can_load or self._link.process.is_lost):
-                await self._drop_agent()
+            # Some agents answer a cancel with an error, and then consider themselves busy until they are restarted.
+            if self._connection and (self._connection.can_load or self._connection.process.is_gone):
+                await self._end_agent()
             return {}
 
-    def _conclude(self, turn: Turn, reply: JSONObject, seconds: float) -> Result:
+    def _finish_turn(self, turn: Turn, reply: JSONObject, seconds: float) -> TurnResult:
         reason: str = reply["stopReason"]
         summary = "Finished its turn" if reason == "end_turn" else f"Stopped: {reason.replace('_', ' ')}"
-        last = conversation.interrupted() if reason == _CANCELLED else {"kind": "idle", "summary": summary}
+        last = conversation.interrupted() if reason == _CANCELLED else RawEvent(kind="idle", summary=summary)
         rest = turn.finish("interrupted" if reason == _CANCELLED else "unfinished")
-        self.row.write(*rest, *self._tokens_in(reply), last | {"duration": round(seconds, 3)})
-        self._save(turn_count=self.record.turn_count + 1, last_turn_at=int(self.row.clock()))
-        return Result(self.record.turn_count, turn.entries(), reason, round(seconds * 1000))
+        self.writer.write(*rest, *self._tokens_in(reply), last | {"duration": round(seconds, 3)})
+        self._save(turn_count=self.record.turn_count + 1, last_turn_at=int(self.writer.clock()))
+        return TurnResult(self.record.turn_count, turn.entries(), reason, round(seconds * 1000))
 
-    def _tokens_in(self, reply: JSONObject) -> list[Event]:
-        totals = totals_in(as_object(reply.get("usage")))
-        if self._link is None or not any(totals.values()):
+    def _tokens_in(self, reply: JSONObject) -> list[RawEvent]:
+        totals = token_totals(as_object(reply.get("usage")))
+        if self._connection is None or not any(totals.values()):
             return []
-        spent, self._link.told_totals = spent_between(self._link.told_totals, totals), totals
-        return self.row.told_usage(spent) if any(spent.values()) else []
+        spent, self._connection.reported_tokens = tokens_between(self._connection.reported_tokens, totals), totals
+        return self.writer.usage_events(spent) if any(spent.values()) else []
 
     def _timed_out(self, what: str, seconds: float) -> AgentFailed:
-        clues = self._link.process.clues() if self._link else ""
-        return AgentFailed(f"timed out: {what} within {seconds:g} s{clues}")
+        failure_details = self._connection.process.failure_details() if self._connection else ""
+        return AgentFailed(f"timed out: {what} within {seconds:g} s{failure_details}")
 
-    async def _failure(self, error: Exception, *, drop: bool) -> Exception:
-        """Shows it on the row, and gives what to raise."""
-        if drop:
-            await self._drop_agent()
+    async def _failure(self, error: Exception, *, end_agent: bool) -> Exception:
+        """Records the error in the session's log, and returns the exception to raise."""
+        if end_agent:
+            await self._end_agent()
+        await self.load()
         if isinstance(error, AgentFailed):
-            error = AgentFailed(fit(f"the agent {self.record.agent} {error}", self.row.masker))
-        self.row.fail(str(error)[:1].upper() + str(error)[1:])
+            error = AgentFailed(fit(f"the agent {self.record.agent} {error}", self.writer.masker))
+        self.writer.fail(str(error)[:1].upper() + str(error)[1:])
         return error
 
-    async def _drop_agent(self) -> None:
-        if self._link:
-            await self._link.close()
-        self._link, self.has_agent = None, False
-        self.row.show_process(is_alive=False)
+    async def _end_agent(self) -> None:
+        if self._connection:
+            await self._connection.close()
+        self._connection, self.has_agent = None, False
+        self.writer.set_alive(is_alive=False)
 
     def _save(self, **changes: object) -> None:
         record = msgspec.structs.replace(self.record, **changes)
-        self._setting.records.save(record)
+        self._context.records.save(record)
         self.record = record
 
 
-def _prompt_of(blocks: list[JSONObject]) -> Event:
-    """What is asked comes after any instructions, and is what names the row."""
+def _prompt_of(blocks: list[JSONObject]) -> RawEvent:
+    """The last text is the prompt itself, and gives the session its title. Earlier texts are instructions."""
     *instructions, asked = (block["text"] for block in blocks if "text" in block)
     parts = (block.get("text") or f"[file: {block['name']}]" for block in blocks)
     return {"kind": "prompt", "summary": asked if instructions else None, "detail": "\n\n".join(parts)}

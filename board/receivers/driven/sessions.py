@@ -1,4 +1,4 @@
-"""Every driven session: who may see it, how many run at once, and what becomes of it when nobody asks."""
+"""All driven sessions: which token owns each, how many agents run at once, and when an unused session closes."""
 
 import asyncio
 import contextlib
@@ -8,20 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from board.agents.shared.json_values import as_object
 from board.agents.shared.project import project_of
-from board.engine.approvals import Approvals
-from board.engine.ingest import Ingest, NotStored
-from board.engine.registry import Registry
+from board.engine.engine import Engine
+from board.engine.ingest import NotStored
 from board.model import fields
-from board.model.event import Event
+from board.model.event import JSONObject
+from board.receivers.driven.config import drivable_agents
 from board.receivers.driven.errors import CLOSED, Closed, NotFound, Refused, Unavailable
 from board.receivers.driven.folders import Folders
 from board.receivers.driven.records import Record, Records
-from board.receivers.driven.row import SOURCE_NAME, Row
-from board.receivers.driven.session import START_SECONDS, DrivenSession, Result, Setting
+from board.receivers.driven.session import START_SECONDS, DrivenSession, SessionContext, TurnResult
 from board.receivers.driven.uploads import Uploads
+from board.receivers.driven.writer import SOURCE_NAME, SessionWriter
 from board.store.tokens import Tokens
-from board.system.config import Config
-from board.system.home import Home
 
 T = TypeVar("T")
 
@@ -29,22 +27,22 @@ _STOP_SECONDS = 3
 
 
 class App(NamedTuple):
-    """The token that calls."""
+    """A program that drives agents, known by its token."""
 
     name: str
     token_hash: str
 
 
-class Order(NamedTuple):
-    """What a new session is to be."""
+class SessionRequest(NamedTuple):
+    """What a program asks for when it creates a session."""
 
     agent: str
     model: str | None
-    meta: Any
+    meta: object
 
 
-class Ask(NamedTuple):
-    """What a turn is to be."""
+class TurnRequest(NamedTuple):
+    """The prompt of a turn, with its uploaded files and its time limit."""
 
     texts: Sequence[str]
     files: Sequence[str]
@@ -52,17 +50,19 @@ class Ask(NamedTuple):
 
 
 class DrivenSessions:
-    def __init__(
-        self, home: Home, config: Config, registry: Registry, ingest: Ingest, approvals: Approvals, tokens: Tokens
-    ) -> None:
-        self.uploads = Uploads(home, registry.clock)
+    """Creates, finds and closes driven sessions, and holds the open ones."""
+
+    def __init__(self, engine: Engine, tokens: Tokens) -> None:
+        home, config = engine.home, engine.config
+        self.uploads = Uploads(home, engine.registry.clock)
         self._limits = config.driven
-        self._registry = registry
-        self._ingest = ingest
+        self._engine = engine
+        self._clock = engine.registry.clock
         self._tokens = tokens
-        self._records = Records(home.state, ingest)
+        self._records = Records(home.state, engine.ingest)
         self._folders = Folders(config.driven.folders, home.work)
-        self._setting = Setting(config.drivable(), self._folders, self._records, approvals, self._check_room)
+        agents = drivable_agents(config)
+        self._context = SessionContext(agents, self._folders, self._records, engine.approvals, self._check_capacity)
         self._open = {record.id: self._session(record) for record in self._records if record.closed_at is None}
         self._work: set[asyncio.Task[Any]] = set()
 
@@ -81,40 +81,41 @@ class DrivenSessions:
     def open_ids(self) -> Set[str]:
         return self._open.keys()
 
-    async def create(self, app: App, order: Order) -> Record:
-        return (await self._seen_through(self._create(app, order, START_SECONDS))).record
+    async def create(self, app: App, request: SessionRequest) -> Record:
+        return (await self._run_to_completion(self._create(app, request, START_SECONDS))).record
 
-    async def take_turn(self, app: App, session_id: str, ask: Ask) -> Result:
+    async def take_turn(self, app: App, session_id: str, turn: TurnRequest) -> TurnResult:
         session = self._open.get(self.find(app, session_id).id)
         if session is None:
             raise Closed(CLOSED)
-        return await self._seen_through(self._take_turn(session, ask))
+        return await self._run_to_completion(self._take_turn(session, turn))
 
-    async def run(self, app: App, order: Order, ask: Ask) -> Result:
-        self.uploads.check(app.token_hash, ask.files)
-        return await self._seen_through(self._run(app, order, ask))
+    async def run(self, app: App, request: SessionRequest, turn: TurnRequest) -> TurnResult:
+        self.uploads.check(app.token_hash, turn.files)
+        return await self._run_to_completion(self._run(app, request, turn))
 
     async def close(self, session_id: str, summary: str) -> bool:
-        """False if it was closed already."""
+        """Returns False if the session was closed already."""
         session = self._open.get(session_id)
-        return session is not None and await self._seen_through(self._close(session, summary))
+        return session is not None and await self._run_to_completion(self._close(session, summary))
 
-    def take_up(self) -> None:
-        """At a start: the turns that the last daemon never finished."""
+    def fail_unfinished_turns(self) -> None:
+        """Called at a start. A session whose log is still being loaded is dealt with by `tidy`, or its next turn."""
         for session in self._open.values():
-            if session.row.is_mid_turn():
-                session.row.fail("The board stopped during this turn")
+            session.may_have_unfinished_turn = True
+            session.fail_unfinished_turn()
 
     async def tidy(self) -> None:
         self.uploads.expire()
         for session in list(self._open.values()):
+            session.fail_unfinished_turn()
             if reason := self._reason_to_close(session):
                 await self.close(session.record.id, reason)
             else:
-                await self._seen_through(session.notice_loss())
+                await self._run_to_completion(session.report_exit())
 
     async def stop(self) -> None:
-        """Ends every agent. One that is still starting when the time is up is left to its warden."""
+        """Ends every agent. An agent that is still starting when the time is up is left to its watchdog."""
         ending = [*self._work, *(asyncio.create_task(session.suspend()) for session in self._open.values())]
         if ending:
             await asyncio.wait(ending, timeout=_STOP_SECONDS)
@@ -122,14 +123,14 @@ class DrivenSessions:
             task.cancel()
 
     async def close_among(self, session_ids: Collection[str]) -> None:
-        """Before they are forgotten, which must also work on a full disk."""
+        """Closes sessions before they are forgotten. That must work on a full disk, so write errors are ignored."""
         for session_id in session_ids:
             with contextlib.suppress(NotStored):
                 await self.close(session_id, "Closed to be forgotten")
 
     def drop(self, session_ids: Collection[str]) -> None:
-        """Their records and the files that they were given. May raise OSError."""
-        self.uploads.drop_those_of(session_ids)
+        """Deletes these sessions' records, and the uploads that they were given. May raise OSError."""
+        self.uploads.delete_for_sessions(session_ids)
         self._records.erase(session_ids)
         for session_id in session_ids:
             self._open.pop(session_id, None)
@@ -138,9 +139,9 @@ class DrivenSessions:
         await asyncio.to_thread(self._folders.delete, session_ids)
 
     def _session(self, record: Record) -> DrivenSession:
-        return DrivenSession(record, Row(record, self._registry, self._ingest), self._setting)
+        return DrivenSession(record, SessionWriter(record, self._engine), self._context)
 
-    def _check_room(self) -> None:
+    def _check_capacity(self) -> None:
         if sum(session.has_agent for session in self._open.values()) >= self._limits.max_agents:
             raise Unavailable(
                 f"too many agents are running ({self._limits.max_agents}): "
@@ -154,34 +155,38 @@ class DrivenSessions:
             return None
         if session.record.is_throwaway:
             return "Closed"
-        is_idle = self._registry.clock() - session.used_at >= self._limits.idle_minutes * 60
+        is_idle = self._clock() - session.used_at >= self._limits.idle_minutes * 60
         return f"Closed after {self._limits.idle_minutes:g} minutes with no turn" if is_idle else None
 
-    async def _seen_through(self, work: Coroutine[Any, Any, T]) -> T:
-        """A request that is cut off must not leave an agent half started, or a turn half told."""
+    async def _run_to_completion(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs the work in its own task, so that a cancelled request leaves no start or turn half done."""
         task = asyncio.create_task(work)
         self._work.add(task)
-        task.add_done_callback(self._note_done)
+        task.add_done_callback(self._on_done)
         await asyncio.wait([task])
         return task.result()
 
-    def _note_done(self, task: asyncio.Task[Any]) -> None:
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
         self._work.discard(task)
         if not task.cancelled():
-            task.exception()  # it is on the row, even where nobody waits for it any more
+            task.exception()  # marks the error as handled: it is in the session's log even if no request waits for it
 
-    async def _create(self, app: App, order: Order, seconds: float, is_throwaway: bool = False) -> DrivenSession:
-        if order.agent not in self._setting.agents:
-            known = ", ".join(sorted(self._setting.agents))
-            raise Refused(f"unknown agent {order.agent[:64]!r}: config.toml names {known}")
-        name, task, cwd = (_text_in(order.meta, key) for key in ("name", "task", "cwd"))
+    async def _create(
+        self, app: App, request: SessionRequest, seconds: float, is_throwaway: bool = False
+    ) -> DrivenSession:
+        if request.agent not in self._context.agents:
+            known = ", ".join(sorted(self._context.agents))
+            raise Refused(f"unknown agent {request.agent[:64]!r}: config.toml names {known}")
+        name, task, cwd = (_text_in(request.meta, key) for key in ("name", "task", "cwd"))
         cwd = cwd and self._folders.allowed(cwd)
-        self._check_room()
-        now = int(self._registry.clock())
-        record = Record(str(uuid.uuid4()), order.agent, app.name, app.token_hash, now, cwd, order.model, is_throwaway)
+        self._check_capacity()
+        now = int(self._clock())
+        record = Record(
+            str(uuid.uuid4()), request.agent, app.name, app.token_hash, now, cwd, request.model, is_throwaway
+        )
         session = self._session(record)
-        session.row.launch(name, task)
-        session.row.write(self._opening(record, order.meta))
+        session.writer.launch(name, task)
+        session.writer.write(self._opening_event(record, request.meta))
         self._records.save(record)
         self._open[record.id] = session
         try:
@@ -191,11 +196,12 @@ class DrivenSessions:
             self._folders.remove_if_empty(record.id)
             with contextlib.suppress(OSError, NotStored):
                 self._records.erase([record.id])
-                session.row.part()
+                session.writer.end_join()
             raise
         return session
 
-    def _opening(self, record: Record, meta: Any) -> Event:
+    def _opening_event(self, record: Record, meta: object) -> JSONObject:
+        """Plain JSON, because a RawEvent has no `extra`."""
         return {
             "kind": "session",
             "summary": f"{record.app_name} started {record.agent}",
@@ -205,14 +211,14 @@ class DrivenSessions:
             "extra": {"meta": meta},
         }
 
-    async def _take_turn(self, session: DrivenSession, ask: Ask) -> Result:
-        files = self.uploads.hand_to(session.record.id, session.record.owner, ask.files)
-        return await session.take_turn([*({"type": "text", "text": text} for text in ask.texts), *files], ask.seconds)
+    async def _take_turn(self, session: DrivenSession, turn: TurnRequest) -> TurnResult:
+        files = self.uploads.attach(session.record.id, session.record.owner, turn.files)
+        return await session.take_turn([*({"type": "text", "text": text} for text in turn.texts), *files], turn.seconds)
 
-    async def _run(self, app: App, order: Order, ask: Ask) -> Result:
-        session = await self._create(app, order, min(START_SECONDS, ask.seconds), is_throwaway=True)
+    async def _run(self, app: App, request: SessionRequest, turn: TurnRequest) -> TurnResult:
+        session = await self._create(app, request, min(START_SECONDS, turn.seconds), is_throwaway=True)
         try:
-            return await self._take_turn(session, ask)
+            return await self._take_turn(session, turn)
         finally:
             await self._close(session, "Closed")
 
@@ -222,7 +228,7 @@ class DrivenSessions:
         return was_open
 
 
-def _text_in(meta: Any, key: str) -> str | None:
+def _text_in(meta: object, key: str) -> str | None:
     value = as_object(meta).get(key)
     try:
         return None if value is None else fields.word(value)

@@ -1,4 +1,4 @@
-"""Files that a program hands to an agent. Each lies in a folder of its own in `uploads/`, until it expires."""
+"""Files that a program hands to an agent. Each has its own folder in `uploads/`, until it expires."""
 
 import asyncio
 import contextlib
@@ -27,21 +27,25 @@ _LONGEST_NAME_BYTES = 200
 
 
 class _Upload(msgspec.Struct, frozen=True):
+    """The record of one uploaded file."""
+
     owner: str
     name: str
     expires: float
     sessions: tuple[str, ...] = ()
-    """Those that were given it."""
+    """The sessions that were given the file."""
 
 
 class Uploads:
+    """Stores uploaded files, and finds them again by their tokens."""
+
     def __init__(self, home: Home, clock: Callable[[], float]) -> None:
         self._folder = home.uploads
         self._table = StateTable(home.state, "uploads")
         self._clock = clock
 
     async def add(self, owner: str, name: str, content: BinaryIO, seconds: int) -> str:
-        """Gives its token. It is listed before it is written, so that whatever a crash leaves will expire."""
+        """Returns the file's token. The record is written first, so that a file left by a crash still expires."""
         token = f"ff_{secrets.token_hex(16)}"
         key, upload = _key_of(token), _Upload(owner, _plain_name(name), self._clock() + seconds)
         try:
@@ -57,8 +61,8 @@ class Uploads:
         for token in tokens:
             self._find(owner, token)
 
-    def hand_to(self, session_id: str, owner: str, tokens: Sequence[str]) -> list[JSONObject]:
-        """The blocks of a prompt that point to them."""
+    def attach(self, session_id: str, owner: str, tokens: Sequence[str]) -> list[JSONObject]:
+        """Notes that the session was given these files, and returns the prompt blocks that link to them."""
         found = {_key_of(token): self._find(owner, token) for token in tokens}
         new = {key: upload for key, upload in found.items() if session_id not in upload.sessions}
         try:
@@ -72,7 +76,7 @@ class Uploads:
     def expire(self) -> None:
         self._delete([key for key in self._table if (one := self._get(key)) and one.expires <= self._clock()])
 
-    def drop_those_of(self, session_ids: Collection[str]) -> None:
+    def delete_for_sessions(self, session_ids: Collection[str]) -> None:
         gone = set(session_ids)
         self._delete([key for key in self._table if (one := self._get(key)) and not gone.isdisjoint(one.sessions)])
 
@@ -105,7 +109,7 @@ def _key_of(token: str) -> str:
 
 
 def _plain_name(name: str) -> str:
-    """Its end is kept, since that says the file's type."""
+    """A safe file name. A long name keeps its end, because the extension tells the file's type."""
     plain = _NOT_IN_NAME.sub("", without_surrogates(name)).encode()[-_LONGEST_NAME_BYTES:].decode(errors="ignore")
     return plain if plain.strip(". ") else "file"
 

@@ -1,7 +1,7 @@
-"""Becomes an agent, and leaves a warden in its process group: `python -I -S warden.py LIFELINE PROGRAM ARGUMENT…`.
+"""Starts an agent with a watchdog in its process group: `python -I -S watchdog.py PIPE PROGRAM ARGUMENT…`.
 
-LIFELINE is a pipe that only the daemon holds open. However the daemon ends, the pipe closes and the warden ends the
-group. While the warden lives, the group's number cannot pass to another program.
+PIPE is the read end of a pipe that only the daemon holds open. However the daemon ends, the pipe closes and the
+watchdog kills the group. While the watchdog lives, the system cannot give the group's id to another program.
 """
 
 import os
@@ -12,23 +12,23 @@ import time
 _GRACE_SECONDS = 2
 
 
-def _guard(lifeline: int) -> None:
+def _watch(daemon_pipe: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.closerange(0, 3)  # or the daemon would never see the agent's output end
-    os.read(lifeline, 1)
+    os.read(daemon_pipe, 1)
     os.killpg(0, signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)
 
 
-def _main(lifeline: int, command: list[str]) -> None:
-    # Forked twice, so that the agent has no child that it does not know of.
+def _main(daemon_pipe: int, command: list[str]) -> None:
+    # Forked twice, so that the watchdog is not a child of the agent.
     if (child := os.fork()) == 0:
         if os.fork() == 0:
-            _guard(lifeline)
+            _watch(daemon_pipe)
         os._exit(0)
     os.waitpid(child, 0)
-    os.close(lifeline)
+    os.close(daemon_pipe)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -14,7 +14,7 @@ from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, St
 from pygments.util import ClassNotFound
 
 from board.model.event_codes import hunks_of
-from board.web.pages.wording import exact
+from board.web.pages.formatting import escape_controls
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Lexers are regular expressions, and some take quadratic time on long input.
 _HIGHLIGHTED_CHARS = 12_000
 _HIGHLIGHTED_LINE = 500
-_MOST_DIFF_LINES = 3000
+_MAX_DIFF_LINES = 3000
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
 _TOKEN_CLASSES = (
     (Comment, "t-comment"),
@@ -35,20 +35,24 @@ _TOKEN_CLASSES = (
     (Name.Tag, "t-name"),
     (Name.Decorator, "t-name"),
     (Generic.Inserted, "t-string"),
-    (Generic.Deleted, "t-gone"),
+    (Generic.Deleted, "t-deleted"),
 )
 
 
 class DiffLine(NamedTuple):
+    """One line of a diff, ready to draw."""
+
     kind: str
     number: int | None
     html: Markup
 
 
 class Markdown:
+    """Renders an agent's Markdown, without raw HTML or images."""
+
     @cached_property
     def _parser(self) -> "MarkdownIt":
-        from markdown_it import MarkdownIt  # a start need not wait for it
+        from markdown_it import MarkdownIt  # imported here to keep the daemon's start short
 
         options = {"breaks": True, "highlight": lambda text, language, _: str(code(text, language))}
         return MarkdownIt("js-default", options).disable("image")
@@ -60,12 +64,12 @@ class Markdown:
             if token.type in ("heading_open", "heading_close"):
                 token.tag = "h4"  # a message must not outrank the page's own headings
             for child in token.children or ():
-                _tame_link(child.attrs)
+                _restrict_link(child.attrs)
         return Markup(self._parser.renderer.render(tokens, self._parser.options, {}))
 
 
-def _tame_link(attributes: dict[str, str | int | float]) -> None:
-    """A path that an agent links to is a file of its own, and no page of the board."""
+def _restrict_link(attributes: dict[str, str | int | float]) -> None:
+    """Only web addresses stay links. A path names one of the agent's files, and must not lead into the board."""
     target = str(attributes.get("href", ""))
     if target.startswith(("https://", "http://")):
         attributes.update(target="_blank", rel="noopener noreferrer", title=target)
@@ -74,16 +78,16 @@ def _tame_link(attributes: dict[str, str | int | float]) -> None:
 
 
 def code(text: str, language: str) -> Markup:
-    return Markup("\n".join(_highlighted(exact(text), _lexer_named(language[:40]))))
+    return Markup("\n".join(_highlighted(escape_controls(text), _lexer_named(language[:40]))))
 
 
 def file_code(text: str, path: str) -> Markup:
-    return Markup("\n".join(_highlighted(exact(text), _lexer_for(path))))
+    return Markup("\n".join(_highlighted(escape_controls(text), _lexer_for(path))))
 
 
 def diff_lines(diff: str, path: str) -> Iterator[DiffLine]:
-    lines = exact(hunks_of(diff)).rstrip("\n").split("\n")
-    shown = lines[:_MOST_DIFF_LINES]
+    lines = escape_controls(hunks_of(diff)).rstrip("\n").split("\n")
+    shown = lines[:_MAX_DIFF_LINES]
     source = "\n".join(line[1:] if line[:1] in "+- " else "" for line in shown)
     old = new = 0
     for line, html in zip(shown, _highlighted(source, _lexer_for(path)), strict=True):
@@ -92,7 +96,7 @@ def diff_lines(diff: str, path: str) -> Iterator[DiffLine]:
             if hunk := _HUNK.match(line):
                 old, new = int(hunk[1]), int(hunk[2])
             elif sign != "\\":
-                old = new = 0  # after a cut, or a header with no numbers, they are unknown
+                old = new = 0  # line numbers are unknown after a cut, or a header that has none
             yield DiffLine("hunk", None, Markup.escape(line))
             continue
         kind = {"+": "added", "-": "removed", " ": "same"}[sign]

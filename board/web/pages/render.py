@@ -1,11 +1,21 @@
-"""Draws templates, in slices short enough that no agent's post waits for a page."""
+"""Renders templates, and lists the functions that a template may call."""
 
 import asyncio
 import functools
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import TYPE_CHECKING
 
+from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse
+
+from board.model.event_codes import KINDS, lines_changed, result_of
+from board.model.identity import chip
+from board.model.jsontext import encode
+from board.model.text import byte_size, counted
+from board.system.assets import asset_folder
+from board.web.pages import formatting
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -13,19 +23,53 @@ if TYPE_CHECKING:
 _SLICE_SECONDS = 0.003
 
 
-class Renderer:
-    @functools.cached_property
-    def _templates(self) -> "Environment":
-        from board.web.pages.templates import load_templates  # jinja2 and pygments are a tenth of a restart
+async def render(template: str, status: int = 200, **context: object) -> HTMLResponse:
+    """Lets other requests run every few milliseconds, so that no agent's post waits for a page."""
+    pieces = []
+    pause_at = time.monotonic() + _SLICE_SECONDS
+    for piece in _environment().get_template(template).generate(context):
+        pieces.append(piece)
+        if time.monotonic() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = time.monotonic() + _SLICE_SECONDS
+    return HTMLResponse("".join(pieces), status, {"cache-control": "no-store"})
 
-        return load_templates()
 
-    async def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
-        pieces = []
-        pause_at = time.monotonic() + _SLICE_SECONDS
-        for piece in self._templates.get_template(template).generate(context):
-            pieces.append(piece)
-            if time.monotonic() > pause_at:
-                await asyncio.sleep(0)
-                pause_at = time.monotonic() + _SLICE_SECONDS
-        return HTMLResponse("".join(pieces), status, {"cache-control": "no-store"})
+async def error_page(error: HTTPException) -> HTMLResponse:
+    heading = HTTPStatus(error.status_code).phrase.capitalize()
+    response = await render("error.html", error.status_code, heading=heading, detail=error.detail)
+    response.headers.update(error.headers or {})
+    return response
+
+
+@functools.cache
+def _environment() -> "Environment":
+    # Imported at the first page, because jinja2 and pygments would add a tenth to the time of a restart.
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    from board.web.pages import approval, markup
+
+    environment = Environment(
+        loader=FileSystemLoader(asset_folder("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters: list[Callable[..., object]] = [
+        *(formatting.duration, formatting.money, formatting.compact, formatting.relative_path),
+        *(formatting.escape_controls, formatting.terminal_text, formatting.strip_markdown),
+        *(formatting.sparkline_path, formatting.split_subagents),
+        *(markup.code, markup.file_code, markup.diff_lines),
+        *(approval.reveal_hidden, approval.changed_lines, approval.screen_lines),
+        *(counted, lines_changed, byte_size, chip),
+    ]
+    environment.filters.update({function.__name__: function for function in filters})
+    environment.filters.update(
+        markdown=markup.Markdown(),
+        result=lambda event: result_of(event).name.lower(),
+        json_text=lambda value: encode(value).decode(),
+    )
+    environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS)
+    return environment

@@ -1,7 +1,5 @@
 import pytest
 
-from board.queries.rows import Filters
-from board.queries.usage import usage_report
 from tests.agents.feeding import (
     RECORDINGS,
     hook,
@@ -38,7 +36,7 @@ def read(engine, tmp_path):
 
 
 def usage(engine, by="model"):
-    rows = usage_report(engine.registry, by, Filters())["rows"]
+    rows = engine.usage(by)["rows"]
     return {row["key"]: {name: row[name] for name in ("input", "output", "cacheRead", "cacheWrite")} for row in rows}
 
 

@@ -9,10 +9,11 @@ import sys
 import psutil
 import pytest
 
+from board.receivers.driven.config import load_checked_config
 from board.receivers.driven.errors import Refused
 from board.receivers.driven.uploads import Uploads
 from board.store.tokens import Tokens
-from board.system.config import ConfigError, load_config
+from board.system.config import ConfigError
 from tests.receivers.driven.driving import App, agent_table, configure, script, text_of
 from tests.support import bearer, eventually
 
@@ -137,7 +138,7 @@ def test_an_upload_outlasts_a_restart_and_then_expires(engine):
     uploads = Uploads(engine.home, lambda: engine.now)
     engine.now += 59
     uploads.expire()
-    assert [link["name"] for link in uploads.hand_to("s", "me", [token])] == ["a.txt"]
+    assert [link["name"] for link in uploads.attach("s", "me", [token])] == ["a.txt"]
     engine.now += 1
     with pytest.raises(Refused, match="expired"):
         uploads.check("me", [token])
@@ -157,7 +158,15 @@ def test_an_upload_outlasts_a_restart_and_then_expires(engine):
 def test_a_mistake_in_the_settings_is_named(tmp_path, text, named):
     (tmp_path / "config.toml").write_text(text)
     with pytest.raises(ConfigError, match=named):
-        load_config(tmp_path / "config.toml")
+        load_checked_config(tmp_path / "config.toml")
+
+
+def test_an_agent_with_no_command_stops_the_start_in_one_line_and_shows_in_doctor(daemon):
+    (daemon.home / "config.toml").write_text("[agents.mine]")
+    started = daemon.cli("serve", "--port", "0", "--no-open")
+    [line] = started.stderr.splitlines()
+    assert (started.returncode, "`agents.mine` needs a command" in line) == (1, True)
+    assert "`agents.mine` needs a command" in daemon.cli("doctor").stdout
 
 
 def test_the_protocol_library_is_not_loaded_with_the_daemon():

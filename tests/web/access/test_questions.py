@@ -1,4 +1,4 @@
-"""The holder of permission requests, with no agent, hook or server."""
+"""`Approvals`, which holds permission requests, with no agent, hook or server."""
 
 import asyncio
 

@@ -10,7 +10,7 @@ from board.store.tokens import SCOPES, Tokens
 from board.system.config import Config
 from board.system.home import Home
 from board.web.app import routes
-from board.web.needs import all_declared, need_of, page_defaults
+from board.web.scopes import all_declared, required_scope
 from tests.support import bearer
 
 OPEN_TO_ALL = {"/healthz", "/sign-in", "/ui/sign-in", "/static/base.css"}
@@ -18,7 +18,7 @@ OPEN_TO_ALL = {"/healthz", "/sign-in", "/ui/sign-in", "/static/base.css"}
 
 @pytest.fixture
 def table(tmp_path):
-    """Each method and path, with what it needs."""
+    """Each method and path, with the scope that it requires."""
     home = Home(tmp_path / "unserved")
     home.create()
     unserved = Daemon(home, Config(), Options(follow=False))
@@ -28,7 +28,7 @@ def table(tmp_path):
         (
             method,
             f"{route.path}/base.css" if isinstance(route, Mount) else re.sub(r"{.*?}", "x", route.path),
-            need_of(route),
+            required_scope(route),
         )
         for route in listed
         for method in getattr(route, "methods", None) or ["GET"]
@@ -66,7 +66,7 @@ def test_every_route_admits_only_the_credentials_that_fit(daemon, table, flags):
     assert len(table) > 12
     for method, path, need in table:
         for name, (headers, admitted, refusal) in credentials.items():
-            # No route can act on this body, so being let in does no harm.
+            # No route can act on this body, so a request that is admitted changes nothing.
             with board.http.stream(method, path, headers=headers, content=None if method == "GET" else "{") as reply:
                 if need in admitted:
                     assert reply.status_code not in (401, 403, 500), (method, path, name)
@@ -83,7 +83,7 @@ def test_the_table_gives_away_nothing(table):
 
 
 def test_a_route_that_declares_nothing_stops_the_start():
-    with pytest.raises(TypeError, match=r"/new.*does not say what it needs"):
+    with pytest.raises(TypeError, match=r"/new.*does not say which scope it requires"):
         all_declared([Route("/new", print)])
     with pytest.raises(TypeError, match="/files"):
-        all_declared(page_defaults([Mount("/files", print)]))
+        all_declared([Mount("/files", print)])

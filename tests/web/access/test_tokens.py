@@ -10,7 +10,7 @@ import pytest
 from board.engine.access import LINK_SECONDS, NOBODY, SIGN_IN_SECONDS, Access
 from board.install.connect.hook_copy import HookCopy
 from board.system.home import Home
-from board.web.senders import other_machine
+from board.web.posting import remote_host
 from tests.install.connect.receiver import Receiver
 from tests.support import bearer
 
@@ -135,4 +135,4 @@ def test_beyond_loopback_a_token_is_needed_and_rows_name_the_host(daemon):
     [("192.0.2.7", "192.0.2.1", "192.0.2.7"), ("192.0.2.1", "192.0.2.1", None), ("127.0.0.1", "127.0.0.2", None)],
 )
 def test_a_sender_with_no_name_is_known_by_its_address(client, server, host):
-    assert other_machine({"headers": [], "client": (client, 1), "server": (server, 2)}) == host
+    assert remote_host({"headers": [], "client": (client, 1), "server": (server, 2)}) == host

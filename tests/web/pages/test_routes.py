@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from board.web.pages.render import Renderer
-from board.web.pages.window import FILTERS
+from board.agents.catalog import DEFAULT_AGENT
+from board.queries.interface import EVENT_FILTERS
+from board.web.pages.render import render
 from tests.engine.test_rebuild import KINDS, random_event
 
 ODD_FIELDS = [
@@ -30,7 +31,7 @@ def test_every_page_and_part_draws_whatever_was_posted(board):
         paths = ["/", "/ui/board?q=t1&project=one"]
         for session in {event["session"] for event in events}:
             page = f"/s/{quote(session)}"
-            paths += [page, f"/ui{page}?show={rng.choice(list(FILTERS))}&at={rng.randrange(40)}&first=1&cursor=1-x"]
+            paths += [page, f"/ui{page}?show={rng.choice(EVENT_FILTERS)}&at={rng.randrange(40)}&first=1&cursor=1-x"]
             paths += [f"/ui{page}/event?seq={event['seq']}" for event in board.events(session)[-4:]]
             paths.append(f"/ui{page}/diffs?file=a.py")
         assert {path: status for path in paths if (status := board.http.get(path).status_code) != 200} == {}
@@ -77,5 +78,6 @@ def test_no_resume_command_where_it_would_be_wrong(board, fields):
 
 def test_the_first_imports_progress():
     progress = SimpleNamespace(files_done=1200, files_total=4000, bytes_done=5e6, bytes_total=2e7)
-    part = asyncio.run(Renderer().page("board/groups.html", now=0, progress=progress, is_empty=True, address=""))
+    empty = {"now": 0, "is_empty": True, "address": "", "default_agent": DEFAULT_AGENT}
+    part = asyncio.run(render("board/groups.html", progress=progress, **empty))
     assert "1,200 of 4,000 files, 5.0 MB of 20 MB" in part.body.decode()

@@ -1,0 +1,1 @@
+"""Answers queries from this machine's registry, logs, usage ledger and search index."""

@@ -1,0 +1,138 @@
+"""Decides who needs the owner, by sorting families (a session with its subagents) into groups."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.status import StatusInfo, running_call
+from board.queries.results import Alert, Group
+
+UNSEEN_FOR = 72 * 60 * 60
+"""For how long finished work counts as unseen: long enough to outlast a weekend."""
+
+
+@dataclass
+class FamilyStatus:
+    """The status of each member of a family, and the group that follows from them."""
+
+    root: Session
+    statuses: dict[Session, StatusInfo]
+    """The root comes first."""
+    group: Group = "earlier"
+    is_dismissed: bool = False
+
+    @property
+    def waiting(self) -> list[Session]:
+        """The members that wait for the owner, longest wait first."""
+        waiting = [member for member, status in self.statuses.items() if status.status == "waiting"]
+        return sorted(waiting, key=lambda member: self.statuses[member].since)
+
+    @property
+    def sort_key(self) -> tuple[float, str]:
+        """Working families are ordered by their start, so that activity never moves a row."""
+        if self.group == "blocked":
+            return self.statuses[self.waiting[0]].since, self.root.id
+        if self.group == "working":
+            return self.root.state.started_at or math.inf, self.root.id
+        return -max(member.last_active for member in self.statuses), self.root.id
+
+
+class Attention:
+    """Groups families by their members' statuses and by what the owner has seen or dismissed."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._first_start = registry.marks.first_start(registry.clock())
+
+    def status_of_family(self, root: Session) -> FamilyStatus:
+        members = (root, *self._registry.descendants(root))
+        family = FamilyStatus(root, {member: self._registry.status_of(member) for member in members})
+        if family.waiting:
+            family.group = "blocked"
+        elif any(status.status == "working" for status in family.statuses.values()):
+            family.group = "working"
+        elif self._finished_unseen(family):
+            family.group = "done"
+        match self._registry.marks.dismissed.get(root.id):
+            case {"count": int(count), "at": float(at) | int(at)} if family.group != "earlier":
+                has_new_event = count != sum(member.state.count for member in members)
+                has_new_live_line = any(member.live and member.live.since > at for member in members)
+                has_new_wait = any(family.statuses[member].since > at for member in family.waiting)
+                family.is_dismissed = not (has_new_event or has_new_live_line or has_new_wait)
+        return family
+
+    def current(self) -> list[FamilyStatus]:
+        """Every family that is blocked, working or done. The families of each group are in that group's order."""
+        since = self._unseen_since()
+        live = self._registry.live()
+        recent = itertools.takewhile(lambda session: session.last_active >= since, self._registry.newest_first())
+        families = map(self.status_of_family, {self._root_of(session) for session in {*live, *recent}})
+        return sorted((family for family in families if family.group != "earlier"), key=lambda family: family.sort_key)
+
+    def roots(self) -> Iterator[Session]:
+        """The root of every family, latest activity first. Do not await while iterating."""
+        return (session for session in self._registry.newest_first() if self._root_of(session) is session)
+
+    def alerts(self) -> list[Alert]:
+        alerts: list[Alert] = []
+        for family in self.current():
+            root = family.root
+            if family.is_dismissed or family.group == "working":
+                continue
+            for member in family.waiting:
+                status = family.statuses[member]
+                key = f"{member.id}/waits/{awaited_call_seq(member, status) or wait_seq(member, status)}"
+                alerts.append(_alert(family, key, status.since, status.summary))
+            if family.group == "done":
+                at = None if family.statuses[root].status == "quiet" else root.log.stats.worked_at
+                alert = _alert(family, f"{root.id}/done/{root.log.stats.turn}", at, self._registry.title(root))
+                alert["failed"] = root.state.activity_kind == "error"
+                alerts.append(alert)
+        return alerts
+
+    def _root_of(self, session: Session) -> Session:
+        """Where parents form a loop, the member with the smallest id is the root."""
+        ancestors = [session]
+        while (parent_id := ancestors[-1].parent) and (parent := self._registry.get(parent_id)):
+            if parent in ancestors:
+                return min(ancestors[ancestors.index(parent) :], key=lambda member: member.id)
+            ancestors.append(parent)
+        return ancestors[-1]
+
+    def _unseen_since(self) -> float:
+        """Work that finished before this time counts as seen."""
+        return max(self._first_start, self._registry.clock() - UNSEEN_FOR)
+
+    def _finished_unseen(self, family: FamilyStatus) -> bool:
+        root = family.root
+        worked_at = root.log.stats.worked_at
+        if worked_at is None or worked_at < self._unseen_since():
+            return False
+        seen_at = self._registry.marks.seen.get(root.id)
+        if isinstance(seen_at, int | float) and seen_at >= worked_at:
+            return False
+        # A person who interrupted the turn, or closed their own terminal, has already seen how it ended.
+        is_own_terminal = root.identity is not None and root.identity.agent_id is None and root.state.source
+        return not root.state.was_interrupted and not (is_own_terminal and family.statuses[root].status == "ended")
+
+
+def wait_seq(session: Session, status: StatusInfo) -> int | None:
+    """The seq of the `wait` event behind a waiting status. None if only the agent's process reported the wait."""
+    wait = session.state.wait
+    return wait.seq if wait and wait.ts == status.since else None
+
+
+def awaited_call_seq(session: Session, status: StatusInfo) -> int | None:
+    """The seq of the tool call for which a waiting session needs permission."""
+    state = session.state
+    wait = state.wait if wait_seq(session, status) else None
+    call = state.open_calls.get(wait.value["call"] or "") if wait else running_call(state)
+    return call.seq if call else None
+
+
+def _alert(family: FamilyStatus, key: str, at: float | None, text: str | None) -> Alert:
+    root = family.root
+    return Alert(session=root.id, group=family.group, who=root.label, project=root.project, key=key, at=at, text=text)

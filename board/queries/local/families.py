@@ -1,0 +1,171 @@
+"""Describes families: how each member left off, what the family changed, and whether its tests pass."""
+
+import itertools
+import math
+from collections.abc import Collection
+
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.event import Event
+from board.model.event_codes import Result
+from board.model.status import StatusInfo
+from board.queries.interface import Filters
+from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
+from board.queries.local.rows import Rows, matches
+from board.queries.local.timelines import TimeSlice, event_at
+from board.queries.results import Activity, Changes, DetailedStatus, Family, Member, Overview, Terminal, TestVerdict
+from board.store.stats import SPARKLINE_MINUTES
+
+_FINISHED_SUBAGENTS_LISTED = 8
+_SESSIONS_SCANNED_FOR_PROJECTS = 300
+_BUSY = ("working", "waiting")
+
+
+class Families:
+    """Turns families into plain data. It reads at most one event of a log, and never waits for a log to load."""
+
+    def __init__(self, registry: Registry, loader: Loader, rows: Rows, attention: Attention) -> None:
+        self._loader = loader
+        self._registry = registry
+        self._rows = rows
+        self._attention = attention
+
+    async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
+        registry, is_filtered = self._registry, bool(filters)
+
+        def any_member_matches(root: Session) -> bool:
+            return not is_filtered or any(
+                matches(registry, filters, one) for one in (root, *registry.descendants(root))
+            )
+
+        current = self._attention.current()
+        groups: dict[str, list[FamilyStatus]] = {"blocked": [], "working": [], "done": [], "dismissed": []}
+        blocked_elsewhere = 0
+        for family in current:
+            if any_member_matches(family.root):
+                groups["dismissed" if family.is_dismissed else family.group].append(family)
+            elif family.group == "blocked" and not family.is_dismissed:
+                blocked_elsewhere += 1
+        current_roots = {family.root for family in current}
+        history = (root for root in self._attention.roots() if root not in current_roots and any_member_matches(root))
+        earlier_roots = list(itertools.islice(history, earlier_limit + 1))
+        earlier = [self._attention.status_of_family(root) for root in earlier_roots[:earlier_limit]]
+        latest = itertools.islice(registry.newest_first(), _SESSIONS_SCANNED_FOR_PROJECTS)
+        projects = [*sorted(family.root.project or "" for family in current), *(one.project for one in latest)]
+        time_slice = TimeSlice()
+
+        async def described(families: list[FamilyStatus]) -> list[Family]:
+            results = []
+            for family in families:
+                await time_slice.pause_if_used_up()
+                results.append(self.describe(family))
+            return results
+
+        return Overview(
+            blocked=await described(groups["blocked"]),
+            working=await described(groups["working"]),
+            done=await described(groups["done"][:done_limit]),
+            done_ids=[family.root.id for family in groups["done"]],
+            dismissed=await described(groups["dismissed"]),
+            earlier=await described(earlier),
+            has_more_earlier=len(earlier_roots) > earlier_limit,
+            blocked_elsewhere=blocked_elsewhere,
+            projects=list(dict.fromkeys(filter(None, projects))),
+        )
+
+    def describe(self, family: FamilyStatus) -> Family:
+        root, statuses = family.root, family.statuses
+        subagents = sorted(list(statuses)[1:], key=lambda one: (one.state.started_at or math.inf, one.id))
+        busy = [one for one in subagents if statuses[one].status in _BUSY]
+        finished = [one for one in subagents if statuses[one].status not in _BUSY]
+        listed = finished[-_FINISHED_SUBAGENTS_LISTED:]
+        members = {one: self._member(one, statuses[one]) for one in (root, *busy, *listed)}
+        return Family(
+            root=members[root],
+            group=family.group,
+            is_dismissed=family.is_dismissed,
+            waiting=[members[one] for one in family.waiting],
+            busy_subagents=[members[one] for one in busy],
+            finished_subagents=[members[one] for one in listed],
+            finished_count=len(finished),
+            terminal=Terminal(root.state.pane, root.state.tty, root.state.host),
+            plan=root.state.plan or [],
+            changes=changes_of(statuses),
+            tests=_test_verdict(statuses),
+            events_per_minute=_events_per_minute(statuses, self._registry.clock()),
+        )
+
+    def _member(self, session: Session, status: StatusInfo) -> Member:
+        detailed_status = _detailed_status(session, status)
+        return Member(
+            row=self._rows.row(session),
+            detailed_status=detailed_status,
+            status_since=status.since,
+            last_active=session.last_active,
+            activity=_activity(session, status, detailed_status),
+            wait_event=self._wait_event(session, status) if status.status == "waiting" else None,
+            questions=session.questions,
+        )
+
+    def _wait_event(self, session: Session, status: StatusInfo) -> Event:
+        event: Event = {"summary": status.summary or "waits for you"}
+        if session.questions:
+            if command := session.questions[0].shown.command:
+                event["cmd"] = command
+            return event
+        if not self._loader.is_ready(session.id):
+            return event  # the loader announces a change when it has read the log, and the page then asks again
+        return (
+            event_at(self._registry, session, wait_seq(session, status) or awaited_call_seq(session, status)) or event
+        )
+
+
+def changes_of(sessions: Collection[Session]) -> Changes:
+    """A file that several of the sessions changed counts once."""
+    all_stats = [session.log.stats for session in sessions]
+    hashes = [file for stats in all_stats for file in set(stats.file_hashes)]
+    files = sum(stats.files for stats in all_stats) - (len(hashes) - len(set(hashes)))
+    return Changes(files, sum(stats.added for stats in all_stats), sum(stats.removed for stats in all_stats))
+
+
+def _detailed_status(session: Session, status: StatusInfo) -> DetailedStatus:
+    state = session.state
+    if status.status in ("idle", "quiet", "ended") and state.activity_kind == "error":
+        return "failed"
+    if status.status in ("idle", "quiet") and state.was_interrupted:
+        return "interrupted"
+    if status.status == "quiet" and state.activity_kind not in ("session", "idle", "report"):
+        return "stalled"
+    return status.status
+
+
+def _activity(session: Session, status: StatusInfo, detailed_status: DetailedStatus) -> Activity:
+    if status.summary:
+        return Activity("running", status.summary)
+    state = session.state
+    answer, doing = state.answer, state.doing or state.last
+    if detailed_status in ("idle", "quiet", "ended") and answer and answer.is_after(state.last_prompt):
+        return Activity("message", answer.value)
+    return Activity(doing.value["kind"], doing.value["summary"]) if doing else Activity("other", "")
+
+
+def _test_verdict(sessions: Collection[Session]) -> TestVerdict | None:
+    edits = [(edited_at, session.id) for session in sessions if (edited_at := session.log.stats.edited_at)]
+    runs = [(run.ts, session.id, run) for session in sessions if (run := session.log.stats.test)]
+    if not runs:
+        return TestVerdict("none") if edits else None
+    ts, session_id, run = max(runs, key=lambda found: found[:2])
+    passed = None if run.result is Result.UNKNOWN else run.result is Result.OK
+    if run.is_before_edit or any(edited_at >= ts and editor != session_id for edited_at, editor in edits):
+        return TestVerdict("stale", session_id, run.seq, passed)
+    return TestVerdict("unknown" if passed is None else "passed" if passed else "failed", session_id, run.seq, passed)
+
+
+def _events_per_minute(sessions: Collection[Session], now: float) -> list[int]:
+    counts = [0] * SPARKLINE_MINUTES
+    for session in sessions:
+        silent_minutes = max(0, int(now // 60) - int((session.state.last_at or 0) // 60))
+        for index, count in enumerate(session.log.stats.events_per_minute[silent_minutes:]):
+            counts[index] += count
+    return counts

@@ -1,0 +1,126 @@
+"""The local implementation of `Queries`. Each method hands its question to the module for that topic."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager
+
+from board.engine.engine import Engine
+from board.model.event import Event
+from board.queries.interface import (
+    ExportFormat,
+    Filters,
+    Grouping,
+    Queries,
+    Search,
+    Subscription,
+    WindowRequest,
+)
+from board.queries.local import export, review, search, usage
+from board.queries.local.attention import Attention
+from board.queries.local.families import Families, changes_of
+from board.queries.local.rows import Rows
+from board.queries.local.timelines import Timelines, event_at
+from board.queries.local.warnings import Warnings
+from board.queries.results import (
+    Alert,
+    Changes,
+    EventPage,
+    FileEdits,
+    ListCursor,
+    Listing,
+    Measure,
+    Overview,
+    Review,
+    Row,
+    SearchResults,
+    StoredLine,
+    UsageBreakdown,
+    UsageReport,
+    Window,
+)
+
+
+class LocalQueries(Queries):
+    """Answers from one engine. Only a question about one session's timeline waits for that log to be loaded."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._registry = registry = engine.registry
+        self._index = engine.index
+        warnings = Warnings(registry)
+        registry.warnings_of = warnings.of  # so that `tick` announces a row whose warnings have changed
+        self._rows = Rows(registry, warnings)
+        self._attention = Attention(registry)
+        self._families = Families(registry, engine.loader, self._rows, self._attention)
+        self._timelines = Timelines(registry, engine.loader)
+
+    def now(self) -> float:
+        return self._registry.clock()
+
+    def subscribe(self, session_id: str | None = None) -> AbstractContextManager[Subscription]:
+        return self._registry.subscribe(session_id)
+
+    async def row(self, session_id: str) -> Row:
+        # Just after a start, a session may have a log of which nothing has been read yet.
+        return self._rows.row(self._registry.get(session_id) or await self._timelines.open(session_id))
+
+    async def rows(self, session_ids: Iterable[str]) -> dict[str, Row]:
+        return {session.id: self._rows.row(session) for session in filter(None, map(self._registry.get, session_ids))}
+
+    async def live_rows(self) -> list[Row]:
+        return [self._rows.row(session) for session in self._registry.live()]
+
+    async def list_sessions(self, filters: Filters, limit: int, cursor: ListCursor | None = None) -> Listing:
+        return self._rows.listing(filters, limit, cursor)
+
+    async def count_sessions(self) -> int:
+        return self._registry.total()
+
+    async def filter_values(self, limit: int) -> dict[str, list[str]]:
+        return self._rows.filter_values(limit)
+
+    async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
+        return {session.id: changes_of([session]) for session in filter(None, map(self._registry.get, session_ids))}
+
+    async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
+        return await self._families.overview(filters, done_limit, earlier_limit)
+
+    async def alerts(self) -> list[Alert]:
+        return self._attention.alerts()
+
+    async def review(self, session_id: str) -> Review:
+        family = self._attention.status_of_family(await self._timelines.open_family(session_id))
+        return review.review(self._registry, family, self._families.describe(family))
+
+    async def file_edits(self, session_id: str, path: str) -> FileEdits:
+        return review.file_edits(self._registry, await self._timelines.open_family(session_id), path)
+
+    async def event(self, session_id: str, seq: int) -> Event | None:
+        return event_at(self._registry, await self._timelines.open(session_id), seq)
+
+    async def events(
+        self, session_id: str, limit: int, before: int | None = None, around: int | None = None
+    ) -> EventPage:
+        return await self._timelines.page(session_id, limit, before, around)
+
+    async def window(self, session_id: str, request: WindowRequest) -> Window:
+        return await self._timelines.window(session_id, request)
+
+    async def end_cursor(self, session_id: str) -> str:
+        return await self._timelines.end_cursor(session_id)
+
+    async def stored_after(self, session_id: str, cursor: str, limit: int) -> list[StoredLine] | None:
+        return await self._timelines.stored_after(session_id, cursor, limit)
+
+    async def search(self, request: Search) -> SearchResults:
+        return await search.find(self._index, self._registry, request)
+
+    async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
+        return usage.report(self._registry, by, filters)
+
+    async def usage_breakdown(
+        self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
+    ) -> UsageBreakdown:
+        return usage.breakdown(self._registry, by, filters, measure, group_limit, top)
+
+    async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
+        root = await self._timelines.open_family(session_id)
+        return export.chunks(self._registry, self._rows, self._timelines, root, form)

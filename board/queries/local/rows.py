@@ -1,0 +1,122 @@
+"""Builds rows, and lists the sessions that match a filter."""
+
+import itertools
+
+from board.engine.registry import Registry, place_of
+from board.engine.session import Session
+from board.model.identity import Identity, chip
+from board.queries.interface import Filters
+from board.queries.local.warnings import Warnings, damage_warnings
+from board.queries.results import ListCursor, Listing, Row, SessionName, TokenCounts
+from board.store.ledger import Tally, total
+
+_NO_IDENTITY = Identity()
+
+
+class Rows:
+    """Builds rows from what the registry keeps in memory, without reading a log."""
+
+    def __init__(self, registry: Registry, warnings: Warnings) -> None:
+        self._registry = registry
+        self._warnings = warnings
+
+    def row(self, session: Session) -> Row:
+        registry = self._registry
+        state, status = session.state, registry.status_of(session)
+        identity, model, last = session.identity or _NO_IDENTITY, session.model, state.last
+        live_since = session.live.since if session.live else None
+        own = with_subagents = self._tally(session)
+        if subagents := registry.descendants(session):
+            with_subagents = total([own, *map(self._tally, subagents)])
+        return {
+            "id": session.id,
+            "label": session.label,
+            "agentId": identity.agent_id,
+            "agentName": identity.name,
+            "agentModel": model,
+            "task": identity.task,
+            "chip": chip(model),
+            "status": status.status,
+            "running": status.summary if status.status == "working" else None,
+            "waitingFor": status.summary if status.status == "waiting" else None,
+            "count": state.count,
+            "started": state.started_at if state.count else live_since,
+            "last": state.last_at if state.count else live_since,
+            "lastKind": last.value["kind"] if last else None,
+            "lastSummary": last.value["summary"] if last else None,
+            "title": registry.title(session),
+            "parent": session.parent,
+            "source": state.source,
+            "host": state.host,
+            "cwd": state.cwd,
+            "project": session.project,
+            "branch": state.branch,
+            "usage": token_counts(own),
+            "cost": own.cost,
+            "unpriced": own.unpriced,
+            "withSubagents": {
+                "usage": token_counts(with_subagents),
+                "cost": with_subagents.cost,
+                "unpriced": with_subagents.unpriced,
+            },
+            "warnings": self._warnings.of(session, status, registry.clock()) + damage_warnings(session),
+        }
+
+    def listing(self, filters: Filters, limit: int, cursor: ListCursor | None) -> Listing:
+        registry = self._registry
+        if filters:
+            matching = [session for session in registry.newest_first() if matches(registry, filters, session)]
+            count, rest = len(matching), (session for session in matching if not cursor or place_of(session) < cursor)
+            sessions = list(itertools.islice(rest, limit + 1))
+        else:
+            count, sessions = registry.total(), list(itertools.islice(registry.newest_first(cursor), limit + 1))
+        next_cursor = place_of(sessions[limit - 1]) if len(sessions) > limit else None
+        return Listing([self.row(session) for session in sessions[:limit]], count, next_cursor)
+
+    def filter_values(self, limit: int) -> dict[str, list[str]]:
+        seen: dict[str, dict[str | None, None]] = {name: {} for name in ("project", "agent", "model", "source", "task")}
+        for session in self._registry.newest_first():
+            identity = session.identity or _NO_IDENTITY
+            seen["project"][session.project] = seen["source"][session.state.source] = None
+            seen["model"][chip(session.model)] = None
+            seen["agent"][identity.name or identity.agent_id] = seen["task"][identity.task] = None
+        return {name: sorted([*filter(None, values)][:limit], key=str.casefold) for name, values in seen.items()}
+
+    def _tally(self, session: Session) -> Tally:
+        return total(self._registry.ledger.by_model(session.id).values())
+
+
+def name_of(registry: Registry, session: Session) -> SessionName:
+    return SessionName(session.id, session.label, registry.title(session), session.project)
+
+
+def token_counts(tally: Tally) -> TokenCounts:
+    return {
+        "input": tally.input,
+        "output": tally.output,
+        "cacheRead": tally.cache_read,
+        "cacheWrite": tally.cache_write,
+    }
+
+
+def matches(registry: Registry, filters: Filters, session: Session) -> bool:
+    identity = session.identity or _NO_IDENTITY
+    return (
+        (filters.since is None or session.last_active >= filters.since)
+        and (filters.until is None or (session.state.started_at or session.last_active) < filters.until)
+        and (not filters.source or session.state.source in filters.source)
+        and (not filters.agent or identity.agent_id in filters.agent or identity.name in filters.agent)
+        and (not filters.model or session.model in filters.model or chip(session.model) in filters.model)
+        and (not filters.project or session.project in filters.project)
+        and (not filters.task or identity.task in filters.task)
+        and (not filters.session or session.id in filters.session)
+        and (not filters.status or registry.status_of(session).status in filters.status)
+        and (not filters.words or _has_words(registry, filters.words, session))
+    )
+
+
+def _has_words(registry: Registry, words: tuple[str, ...], session: Session) -> bool:
+    facts = (session.state.branch, session.state.source, session.state.task)
+    texts = (session.id, session.label, registry.title(session), session.project, session.model, *facts)
+    text = "\n".join(filter(None, texts)).casefold()
+    return all(word in text for word in words)

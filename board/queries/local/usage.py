@@ -1,0 +1,153 @@
+"""Totals of tokens, cost and time spent waiting on the owner, over all sessions and by group."""
+
+import dataclasses
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date
+from typing import NamedTuple
+
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.identity import chip
+from board.queries.interface import Filters, Grouping
+from board.queries.local.rows import matches, name_of, token_counts
+from board.queries.results import Measure, RequestTotals, UsageBreakdown, UsageReport, UsageShare, UsageTotals
+from board.store.ledger import SLOT_SECONDS, UNKNOWN_MODEL, Tally, total
+
+_SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {
+    "project": lambda session: session.project,
+    "agent": lambda session: session.label.partition(" · ")[0],
+    "task": lambda session: session.identity.task if session.identity else None,
+    "session": lambda session: session.id,
+    "source": lambda session: session.state.source,
+}
+
+_Entry = tuple[Session, str, int, tuple[int, ...], float]
+"""A session, a model, the start of a quarter of an hour, and the tally and the seconds of waiting for those three.
+
+It is a bare tuple for speed: a month of history has tens of thousands of entries.
+"""
+
+
+class _Sum(NamedTuple):
+    """The sum of some entries."""
+
+    tally: Tally
+    waited: float
+
+    def totals(self) -> UsageTotals:
+        return {**request_totals(self.tally), "waited": round(self.waited, 3)}
+
+    def size(self, measure: Measure) -> float:
+        tally = self.tally
+        if measure == "cost":
+            return tally.cost or 0
+        return tally.input + tally.output + tally.cache_read + tally.cache_write
+
+
+def request_totals(tally: Tally) -> RequestTotals:
+    return {**token_counts(tally), "cost": tally.cost, "unpriced": tally.unpriced, "requests": tally.requests}
+
+
+def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
+    entries = _entries(registry, filters, by_slot=by == "day")
+    sums = _sums(_split(entries, by), by)
+    return {"rows": [{"key": key, **used.totals()} for key, used in sums], "total": _sum(entries).totals()}
+
+
+def breakdown(
+    registry: Registry, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
+) -> UsageBreakdown:
+    entries = _entries(registry, filters, by_slot=True)
+    overall = _sum(entries)
+    ranked_by: Measure = measure or ("cost" if overall.tally.cost else "tokens")
+
+    def ranked(sums: list[tuple[str | None, _Sum]]) -> list[tuple[str | None, _Sum]]:
+        return sorted(sums, key=lambda pair: pair[1].size(ranked_by), reverse=True)
+
+    def shares(sums: list[tuple[str | None, _Sum]]) -> list[UsageShare]:
+        whole = overall.size(ranked_by) or 1
+        return [UsageShare(key, used.totals(), used.size(ranked_by) / whole) for key, used in sums]
+
+    parts = _split(entries, by)
+    groups = _sums(parts, by)[::-1] if by == "day" else ranked(_sums(parts, by))
+    top_keys = [] if by == "day" else [key for key, _ in groups[:top]]
+    series = [parts[key] for key in top_keys] + [[entry for key in parts.keys() - top_keys for entry in parts[key]]]
+    sessions = groups if by == "session" else ranked(_sums(_split(entries, "session"), "session"))
+    named = sessions[: max(top, group_limit) if by == "session" else top]
+    return UsageBreakdown(
+        measure=ranked_by,
+        total=overall.totals(),
+        session_count=len(sessions),
+        waited_by_day={day: used.waited for day, used in _by_day(entries)},
+        groups=shares(groups[:group_limit]),
+        more_groups=len(groups[group_limit:]),
+        top_keys=top_keys,
+        series=[{day: used.size(ranked_by) for day, used in _by_day(part)} for part in series],
+        top_sessions=shares(sessions[:top]),
+        names={one.id: name_of(registry, one) for key, _ in named if (one := registry.get(key or ""))},
+    )
+
+
+def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_Entry]:
+    """`since`, `until` and `model` choose requests, not whole sessions. A wait counts under its session's model."""
+    sessions = {one.id: one for one in registry.newest_first()}
+    if session_filters := dataclasses.replace(filters, since=None, until=None, model=frozenset()):
+        sessions = {one.id: one for one in sessions.values() if matches(registry, session_filters, one)}
+    since, until = filters.since or 0, math.inf if filters.until is None else filters.until
+    ledger = registry.ledger
+    entries: list[_Entry]
+    if by_slot or since or until < math.inf:
+        rows = ledger.between(since, until, by_slot=by_slot)
+        entries = [(sessions[row[0]], row[1], row[2], row[3:], 0.0) for row in rows if row[0] in sessions]
+    else:
+        used = ((session, ledger.by_model(session.id)) for session in sessions.values())
+        entries = [(session, model, 0, tally, 0.0) for session, models in used for model, tally in models.items()]
+    entries += [
+        (session, session.model or UNKNOWN_MODEL, slot, Tally(), seconds)
+        for session in sessions.values()
+        for slot, seconds in session.log.stats.waits
+        if since - SLOT_SECONDS < slot < until
+    ]
+    if filters.model:
+        return [entry for entry in entries if entry[1] in filters.model or chip(entry[1]) in filters.model]
+    return entries
+
+
+def _split(entries: list[_Entry], by: Grouping) -> dict[str | None, list[_Entry]]:
+    parts: defaultdict[str | None, list[_Entry]] = defaultdict(list)
+    # Many entries share a slot or a session, so each key is worked out only once.
+    if by == "model":
+        for entry in entries:
+            parts[entry[1]].append(entry)
+    elif by == "day":
+        day_of = functools.cache(_local_day)
+        for entry in entries:
+            parts[day_of(entry[2])].append(entry)
+    else:
+        key_of = functools.cache(_SESSION_KEYS[by])
+        for entry in entries:
+            parts[key_of(entry[0])].append(entry)
+    return parts
+
+
+def _sums(parts: dict[str | None, list[_Entry]], by: Grouping) -> list[tuple[str | None, _Sum]]:
+    """Days come in their order, and other groups costliest first. A model with waits but no request is left out."""
+    sums = [(key, _sum(parts[key])) for key in sorted(parts, key=lambda key: key or "")]
+    if by != "day":
+        sums.sort(key=lambda pair: (pair[1].tally.nano_cost, pair[1].tally.unpriced), reverse=True)
+    return [(key, used) for key, used in sums if used.tally.requests] if by == "model" else sums
+
+
+def _sum(entries: list[_Entry]) -> _Sum:
+    return _Sum(total([entry[3] for entry in entries]), math.fsum([entry[4] for entry in entries]))
+
+
+def _by_day(entries: list[_Entry]) -> list[tuple[date, _Sum]]:
+    return [(date.fromisoformat(day or ""), used) for day, used in _sums(_split(entries, "day"), "day")]
+
+
+def _local_day(slot: int) -> str:
+    return date.fromtimestamp(slot).isoformat()

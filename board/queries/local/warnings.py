@@ -1,0 +1,124 @@
+"""A row's warnings. Each follows from facts and the clock, never from wording, so it clears when its cause ends."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.status import StatusInfo
+from board.model.text import counted
+from board.queries.results import RowWarning
+
+FAILURES_IN_A_ROW = 3
+SILENT_AFTER = 5 * 60
+SAME_FILE_WITHIN = 15 * 60
+
+_BUSY = ("working", "waiting")
+_MAX_NAMED = 3
+_MAX_COMPARED = 8  # only a file's latest editors, or the cost would grow with the square of their number
+
+_File = tuple[str | None, str]
+"""A host and a path."""
+
+
+class Warnings:
+    """Warns of live sessions that keep failing, have gone silent, or edit the same file as another session."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._status_of = registry.status_of
+        self._descendants_of = registry.descendants
+        self._changed = registry.track_changes()
+        self._edited: dict[Session, list[_File]] = {}
+        self._editors: defaultdict[_File, dict[Session, float]] = defaultdict(dict)
+
+    def of(self, session: Session, status: StatusInfo, now: float) -> list[RowWarning]:
+        self._index_edits(now)
+        if status.status in ("quiet", "ended"):
+            return []
+        warnings = []
+        failures, call = session.log.stats.failing or (0, "")
+        if status.status in _BUSY and failures >= FAILURES_IN_A_ROW:
+            warnings.append(RowWarning(kind="failing", text=f"The same call failed {failures} times in a row: {call}"))
+        if status.status == "working" and (silence := self._silence(session, status, now)) >= SILENT_AFTER:
+            warnings.append(RowWarning(kind="silent", text=f"Working, but silent for {silence // 60:.0f} minutes."))
+        return warnings + list(self._overlaps(session, status, now))
+
+    def _index_edits(self, now: float) -> None:
+        """Updates the index of recently edited files, for the sessions that have changed."""
+        while self._changed:
+            session = self._changed.pop()
+            for file in self._edited.pop(session, ()):
+                del self._editors[file][session]
+                if not self._editors[file]:
+                    del self._editors[file]
+            if now - session.last_active < SAME_FILE_WITHIN and session.log.stats.recent_files:
+                host, folder = session.state.host, session.state.cwd or ""
+                oldest_first = reversed(session.log.stats.recent_files)
+                edits = {(host, _absolute(folder, path)): ts for ts, path in oldest_first}
+                self._edited[session] = list(edits)
+                for file, ts in edits.items():
+                    self._editors[file][session] = ts
+
+    def _silence(self, session: Session, status: StatusInfo, now: float) -> float:
+        silence = now - max(session.last_active, status.since)
+        if silence < SILENT_AFTER:
+            return silence
+        subagents = self._descendants_of(session)
+        if any(self._status_of(subagent).status in _BUSY for subagent in subagents):
+            return 0  # the session is waiting for its subagents, which have warnings of their own
+        return min([silence, *(now - subagent.last_active for subagent in subagents)])
+
+    def _overlaps(self, session: Session, status: StatusInfo, now: float) -> Iterator[RowWarning]:
+        shared: dict[Session, list[str]] = {}
+        may_conflict: dict[Session, bool] = {session: False}
+        for file in self._edited.get(session, ()):
+            editors = self._editors[file]
+            if now - editors[session] >= SAME_FILE_WITHIN:
+                continue
+            for other, ts in islice(reversed(editors.items()), _MAX_COMPARED):
+                if other not in may_conflict:
+                    may_conflict[other] = self._may_conflict(session, status, other)
+                if may_conflict[other] and now - ts < SAME_FILE_WITHIN:
+                    shared.setdefault(other, []).append(posixpath.basename(file[1]))
+        others = sorted(shared, key=lambda other: other.id)
+        for other in others[:_MAX_NAMED]:
+            yield RowWarning(kind="overlap", text=f"{other.label} is also editing {_listed(sorted(shared[other]))}.")
+        if len(others) > _MAX_NAMED:
+            yield RowWarning(kind="overlap", text="So are others.")
+
+    def _may_conflict(self, session: Session, status: StatusInfo, other: Session) -> bool:
+        """A session does not conflict with its own subagents, nor with an idle subagent, which will not edit again."""
+        statuses = {session: status.status, other: self._status_of(other).status}
+        return (
+            any(status in _BUSY for status in statuses.values())
+            and all(status in _BUSY or (status == "idle" and not one.parent) for one, status in statuses.items())
+            and not (other.parent and other in self._descendants_of(session))
+            and not (session.parent and session in self._descendants_of(other))
+        )
+
+
+def damage_warnings(session: Session) -> list[RowWarning]:
+    log, summary = session.log, session.log.summary
+    texts = []
+    if log.read_error:
+        texts.append(f"The log cannot be read: {log.read_error}.")
+    if summary.damaged_lines:
+        lines = counted(summary.damaged_lines, "damaged line")
+        texts.append(f"Skipped {lines} in the log ({'; '.join(summary.damage_notes)}).")
+    if summary.position.stamp.size > summary.position.offset:
+        texts.append("The log ends in half a line.")
+    if session.has_unusable_sidecar:
+        texts.append("The .who.json sidecar is damaged, so who this was is unknown.")
+    return [RowWarning(kind="damage", text=text) for text in texts]
+
+
+def _absolute(folder: str, path: str) -> str:
+    path = path.replace("\\", "/")
+    return posixpath.normpath(path if path[1:3] == ":/" else posixpath.join(folder.replace("\\", "/"), path))
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")

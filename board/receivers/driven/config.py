@@ -1,0 +1,27 @@
+"""Which agents can be driven, and with which command: from their specs, and from `[agents]` in `config.toml`."""
+
+from pathlib import Path
+
+from board.agents.catalog import AGENTS
+from board.system.config import Agent, Config, ConfigError, load_config
+
+
+def drivable_agents(config: Config) -> dict[str, Agent]:
+    """Every agent by name, each with a command. Raises ValueError for an agent that has none."""
+    commands = {spec.name: spec.acp_command for spec in AGENTS if spec.acp_command}
+    agents = dict.fromkeys(commands, Agent()) | config.agents
+    for name, agent in agents.items():
+        if not (command := agent.command or commands.get(name)):
+            raise ValueError(f'`agents.{name}` needs a command, such as command = ["my-agent", "--acp"]')
+        agents[name] = Agent(command, agent.permissions)
+    return agents
+
+
+def load_checked_config(path: Path) -> Config:
+    """Like `load_config`, but also raises ConfigError for an agent with no command, which takes the specs to tell."""
+    config = load_config(path)
+    try:
+        drivable_agents(config)
+    except ValueError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return config

@@ -1,0 +1,28 @@
+"""The routes that describe the board itself: its health, the findings for `board doctor`, and its API."""
+
+from starlette.requests import Request
+
+from board import __version__
+from board.daemon_health import daemon_findings
+from board.system.assets import asset_folder
+from board.web.replies import JSON, daemon_of
+
+
+async def get_health(request: Request) -> JSON:
+    return JSON({"ok": True, "version": __version__, "caughtUp": daemon_of(request).caught_up})
+
+
+async def get_findings(request: Request) -> JSON:
+    return JSON({"findings": [finding._asdict() for finding in daemon_findings(daemon_of(request))]})
+
+
+def get_openapi(request: Request) -> JSON:
+    """The description is stored as YAML, so that it can share parts through anchors."""
+    import yaml  # few runs need it
+
+    description = yaml.safe_load((asset_folder("static") / "openapi.yaml").read_bytes())
+    del description["x-parts"]
+    description["info"]["version"] = __version__
+    agent_parameter = description["paths"]["/hooks/{cli}"]["post"]["parameters"][0]
+    agent_parameter["schema"] = {"enum": list(daemon_of(request).hooks.handlers)}
+    return JSON(description)

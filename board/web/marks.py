@@ -1,0 +1,65 @@
+"""The routes by which the owner marks a session: with a title, as seen, or as dismissed."""
+
+from collections.abc import Callable, Mapping
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.cleaning import fit
+from board.model.text import one_line
+from board.store.state_table import StateTable
+from board.web.replies import JSON, daemon_of, queries_of, read_json
+
+
+async def set_title(request: Request) -> JSON:
+    registry, queries, body = daemon_of(request).registry, queries_of(request), await read_json(request)
+    session_id = (await queries.row(request.path_params["id"]))["id"]
+    if type(body) is not dict or body.keys() != {"title"} or not isinstance(body["title"], str | None):
+        raise HTTPException(422, 'send {"title": "…"}, or {"title": null} to go back to the session\'s own')
+    title = one_line(fit(body["title"] or "", registry.masker).strip())
+    _store(registry, registry.marks.titles, {session_id: title or None})
+    return JSON(await queries.row(session_id))
+
+
+async def mark_seen(request: Request) -> JSON:
+    registry = daemon_of(request).registry
+
+    def seen_at(family: list[Session]) -> float:
+        return max(registry.clock(), *(member.last_active for member in family))
+
+    return await _mark(request, registry.marks.seen, seen_at)
+
+
+async def dismiss(request: Request) -> JSON:
+    registry = daemon_of(request).registry
+
+    def dismissal(family: list[Session]) -> dict[str, float]:
+        return {"count": sum(member.state.count for member in family), "at": registry.clock()}
+
+    return await _mark(request, registry.marks.dismissed, dismissal)
+
+
+async def restore(request: Request) -> JSON:
+    return await _mark(request, daemon_of(request).registry.marks.dismissed, lambda _: None)
+
+
+async def _mark(request: Request, table: StateTable, value_for: Callable[[list[Session]], object]) -> JSON:
+    """Stores a value for each session that the body lists. `value_for` gets the session and its subagents."""
+    registry, ids = daemon_of(request).registry, await read_json(request)
+    if type(ids) is not list or any(type(session_id) is not str for session_id in ids):
+        raise HTTPException(422, "send an array of session ids")
+    roots = filter(None, map(registry.get, set(ids)))
+    _store(registry, table, {root.id: value_for([root, *registry.descendants(root)]) for root in roots})
+    return JSON({"ok": True})
+
+
+def _store(registry: Registry, table: StateTable, values: Mapping[str, object]) -> None:
+    try:
+        table.update(values)
+    except OSError as error:
+        detail = f"it could not be stored ({error.strerror}): free some space or make the board's home writable"
+        raise HTTPException(507, detail) from None
+    for session in filter(None, map(registry.get, values)):
+        registry.changed(session)

@@ -1,0 +1,85 @@
+"""The History, Search and Usage pages. Each has a form of filters above results that a script keeps current."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from board.model.status import STATUSES
+from board.queries.interface import NoSuchSession
+from board.queries.results import Hit
+from board.web import params
+from board.web.pages import usage
+from board.web.pages.formatting import link
+from board.web.pages.render import render
+from board.web.replies import daemon_of, queries_of
+
+_ROWS_PER_PAGE = 50
+_HITS_PER_SESSION = 3
+_MAX_FILTER_OPTIONS = 200
+
+_ContextOf = Callable[[Request], Awaitable[dict[str, object]]]
+
+
+def routes() -> list[Route]:
+    return [*_routes("history", _history), *_routes("search", _search), *_routes("usage", usage.context)]
+
+
+def _routes(name: str, results_context: _ContextOf) -> list[Route]:
+    """The whole page, and the fragment with only its results."""
+
+    async def context(request: Request) -> dict[str, object]:
+        daemon, query = daemon_of(request), request.query_params
+        given = {key: query.getlist(key) for key in query if key != "cursor" and query[key]}
+        return {
+            "name": name,
+            "now": daemon.queries.now(),
+            "query": query,
+            "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
+            "is_incomplete": not (daemon.is_all_searchable if name == "search" else daemon.has_all_history),
+            "progress": daemon.progress,
+            **await results_context(request),
+        }
+
+    async def page(request: Request) -> Response:
+        options = await queries_of(request).filter_values(_MAX_FILTER_OPTIONS) | {"status": list(STATUSES)}
+        return await render("browse.html", 200, **await context(request), filter_options=options)
+
+    async def fragment(request: Request) -> Response:
+        return await render("browse/results.html", 200, **await context(request))
+
+    return [Route(f"/{name}", page), Route(f"/ui/{name}", fragment)]
+
+
+async def _history(request: Request) -> dict[str, object]:
+    queries = queries_of(request)
+    listing = await queries.list_sessions(params.page_filters(request), _ROWS_PER_PAGE, params.list_cursor(request))
+    return {
+        "rows": listing.rows,
+        "changes": await queries.changes(row["id"] for row in listing.rows),
+        "total": listing.total,
+        "next_cursor": params.encode_cursor(listing.next),
+        "is_filtered": bool(params.filter_parameters(request)),
+    }
+
+
+async def _search(request: Request) -> dict[str, object]:
+    queries, within = queries_of(request), None
+    if session_id := request.query_params.get("session"):
+        with contextlib.suppress(NoSuchSession):
+            within = await queries.row(session_id)
+    hits_per_session = None if within else _HITS_PER_SESSION
+    results = await queries.search(params.search(request, is_unfinished=True, hits_per_session=hits_per_session))
+    hits: dict[str, list[Hit]] = {}
+    for hit in results.hits:
+        hits.setdefault(hit.session.id, []).append(hit)
+    return {
+        "groups": [(row, hits[row["id"]]) for row in (await queries.rows(hits)).values()],
+        "hits_per_session": hits_per_session,
+        "within": within,
+        "next_cursor": params.encode_cursor(results.next),
+        "unindexed": results.unindexed,
+        "total": await queries.count_sessions(),
+    }

@@ -1,0 +1,55 @@
+"""One session's page, `/s/{id}`, and the fragments that the open page fetches."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from board.queries.interface import EVENT_FILTERS, WindowRequest
+from board.web import params
+from board.web.pages.render import render
+from board.web.replies import daemon_of, queries_of
+
+
+async def page(request: Request) -> Response:
+    return await _render(request, "session.html")
+
+
+async def fragment(request: Request) -> Response:
+    return await _render(request, "session/all.html")
+
+
+async def event_body(request: Request) -> Response:
+    queries, session_id = queries_of(request), request.path_params["id"]
+    row = await queries.row(session_id)
+    event = await queries.event(session_id, params.whole_number(request, "seq") or 0)
+    if event is None:
+        raise HTTPException(404, "this event is no longer in the log")
+    return await render("session/body.html", event=event, cwd=row["cwd"])
+
+
+async def diffs(request: Request) -> Response:
+    session_id = request.path_params["id"]
+    edits, older = await queries_of(request).file_edits(session_id, request.query_params.get("file", ""))
+    return await render("session/diffs.html", session_id=session_id, edits=edits, older=older)
+
+
+async def _render(request: Request, template: str) -> Response:
+    queries, session_id = queries_of(request), request.path_params["id"]
+    review = await queries.review(session_id)
+    wanted = WindowRequest(
+        show=params.one_of(request, "show", EVENT_FILTERS),
+        around=params.whole_number(request, "at"),
+        known_ends=[seq for name in ("first", "last") if (seq := params.whole_number(request, name))],
+        known_cursor=request.query_params.get("cursor", ""),
+    )
+    window = await queries.window(session_id, wanted)
+    driven = daemon_of(request).driven.open_session(session_id)
+    return await render(
+        template,
+        now=queries.now(),
+        review=review,
+        family=review.family,
+        window=window,
+        show=wanted.show,
+        driven=driven and {"app": driven.record.app_name, "is_in_turn": driven.turn is not None},
+    )

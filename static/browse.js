@@ -1,0 +1,71 @@
+// History, Search and Usage: the form writes the URL, and the URL says what to fetch.
+
+import { stops } from "./keys.js";
+import { morph } from "./morph.js";
+import { isPlainClick, keepLive, live } from "./page.js";
+
+const CATCH_UP_MS = 1000;
+const TYPING_PAUSE_MS = 60;
+
+const form = document.getElementById("filter-form");
+let timer;
+
+// These pages do not refresh at every event, so that results hold still while they are read.
+const refresh = keepLive({
+  address: () => `/ui${location.pathname}${location.search}`,
+  isAffectedBy: () => false,
+  apply(fresh) {
+    morph(live, fresh);
+    refreshWhileIncomplete();
+  },
+});
+
+function refreshIn(delay) {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, delay);
+}
+
+function refreshWhileIncomplete() {
+  if (live.dataset.incomplete) refreshIn(CATCH_UP_MS);
+}
+
+function showAddress() {
+  const query = new URLSearchParams(location.search);
+  for (const field of form.elements) field.value = query.get(field.name) ?? "";
+  refresh();
+}
+
+function choose(target) {
+  if (!target.validity.valid) return; // a year that is still being typed
+  const url = new URL(location);
+  url.searchParams.delete("cursor");
+  if (target.value) url.searchParams.set(target.name, target.value);
+  else url.searchParams.delete(target.name);
+  history.replaceState(null, "", url);
+  refreshIn(TYPING_PAUSE_MS);
+}
+
+form.addEventListener("input", (event) => choose(event.target));
+
+form.addEventListener("keydown", async (event) => {
+  if (event.key !== "Enter" || event.isComposing || event.target.name !== "q") return;
+  event.preventDefault();
+  clearTimeout(timer);
+  await refresh();
+  stops()[0]?.focus();
+});
+
+live.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-stay]");
+  if (!link || !isPlainClick(event)) return;
+  event.preventDefault();
+  history.pushState(null, "", link.href);
+  showAddress();
+});
+
+addEventListener("popstate", showAddress);
+refreshWhileIncomplete();
+// Apply anything that was typed or picked before this script had loaded.
+for (const field of form.elements) {
+  if (field.value !== (field.defaultValue ?? field.querySelector("[selected]")?.value ?? "")) choose(field);
+}
