@@ -48,6 +48,14 @@ class Setup:
     def cpu(self):
         return cpu_seconds(self.board.process.pid)
 
+    def has_workers(self):
+        """The process pool's resource tracker is not counted, because it sleeps until the board exits."""
+        try:
+            children = psutil.Process(self.board.process.pid).children()
+            return any("resource_tracker" not in " ".join(child.cmdline()) for child in children)
+        except psutil.NoSuchProcess:  # a worker is just exiting
+            return True
+
     def grow(self, session, text, frames):
         """Adds a prompt to the session's web UI file, or to the database if it has none, and waits for the board."""
         began = time.perf_counter()
@@ -68,7 +76,7 @@ def main(stack, report):
         eventually(lambda setup=setup: time.sleep(0.2) or setup.board.get("/healthz")["caughtUp"], seconds=600)
         assert setup.board.get("/api/sessions", limit=1)["total"] == size
         report.figure(f"start, import and indexing of {size:,} sessions", time.perf_counter() - began, "s")
-    eventually(lambda: psutil.Process(large.board.process.pid).children(), [], seconds=120)
+    eventually(large.has_workers, False, seconds=120)
     time.sleep(10)  # the last checkpoint of the import
 
     before = large.cpu()
