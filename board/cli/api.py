@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import Iterator, Mapping
 from http.client import HTTPResponse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import click
@@ -15,6 +15,10 @@ from board.cli.terminal import plain_line
 from board.client import transport
 from board.system.home import Home
 from board.system.lock import running_keys
+
+if TYPE_CHECKING:
+    from board.cli.replies import SessionList
+    from board.queries.results import Row
 
 Query = Mapping[str, object]
 
@@ -104,15 +108,15 @@ def session_path(session_id: str) -> str:
     return f"/api/sessions/{quote(session_id, safe='', errors='replace')}"
 
 
-def find_session(api: Api, start_of_id: str) -> dict[str, Any]:
+def find_session(api: Api, start_of_id: str) -> "Row":
     with contextlib.suppress(click.ClickException):
-        row: dict[str, Any] = api.get(session_path(start_of_id))
+        row: Row = api.get(session_path(start_of_id))
         if "label" in row:
             return row
-    matches: list[dict[str, Any]] = []
-    cursor = ""
+    matches: list[Row] = []
+    cursor: str | None = ""
     while cursor is not None:
-        listing = api.get("/api/sessions", limit=MAX_PAGE, cursor=cursor)
+        listing: SessionList = api.get("/api/sessions", limit=MAX_PAGE, cursor=cursor)
         matches += [row for row in listing["sessions"] if row["id"].startswith(start_of_id)]
         cursor = listing["next"]
     if len(matches) == 1:

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -27,6 +28,9 @@ from board.store.lines import whole_lines
 from board.store.logfile import reading
 from board.system.config import ConfigError, Masking, load_config
 from board.system.home import Home
+
+if TYPE_CHECKING:
+    from board.cli.replies import Receipt
 
 _LINES_TO_DETECT_FORMAT = 500
 _EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is full
@@ -120,7 +124,7 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
 
     def send() -> None:
         try:
-            receipt = api.call("POST", "/api/import", body=b"\n".join(map(encode, batch)))
+            receipt: Receipt = api.call("POST", "/api/import", body=b"\n".join(map(encode, batch)))
         except click.ClickException as error:
             raise click.ClickException(plain_line(f"{path}: {error.message}")) from None
         totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
@@ -149,7 +153,7 @@ def _import_file(
         events, offset, state, is_last = read_part(str(path), source.parser, offset, state, masking)
         sessions.update(event["session"] for event in events)
         for batch in _batches(events):
-            receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))
+            receipt: Receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))
             totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
     return offset.skipped
 

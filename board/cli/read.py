@@ -7,16 +7,21 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from board.cli import terminal
-from board.cli.api import MAX_PAGE, Api, Unreachable, find_session, session_path
+from board.cli.api import MAX_PAGE, Api, Query, Unreachable, find_session, session_path
 from board.cli.locating import board_api, board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.system.home import Home
+
+if TYPE_CHECKING:
+    from board.cli.replies import EventList, SessionList
+    from board.model.event import Event
+    from board.queries.results import Row
 
 _SHORT_ID_LENGTH = 13
 
@@ -29,9 +34,9 @@ _SHORT_ID_LENGTH = 13
 def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
     """List sessions, latest activity first."""
     with board_or_files(home) as api:
-        listing = api.get("/api/sessions", limit=min(limit, MAX_PAGE), **filters)
+        listing: SessionList = api.get("/api/sessions", limit=min(limit, MAX_PAGE), **filters)
         while listing["next"] and (wanted := limit - len(listing["sessions"])):
-            more = api.get("/api/sessions", limit=min(wanted, MAX_PAGE), cursor=listing["next"], **filters)
+            more: SessionList = api.get("/api/sessions", limit=min(wanted, MAX_PAGE), cursor=listing["next"], **filters)
             listing = more | {"sessions": listing["sessions"] + more["sessions"]}
     if as_json:
         terminal.echo_json(listing)
@@ -43,7 +48,7 @@ def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
             click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
 
 
-def _print_table(rows: list[dict[str, Any]]) -> None:
+def _print_table(rows: "list[Row]") -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -65,7 +70,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def _cells(row: dict[str, Any], is_prefix_unique: bool) -> dict[str, str]:
+def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     now = row["waitingFor"] or row["running"]
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
@@ -91,17 +96,16 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
     with board_or_files(home) as api:
         row = find_session(api, session)
         path = f"{session_path(row['id'])}/events"
-        page = api.get(path, limit=min(limit, MAX_PAGE))
+        page: EventList = api.get(path, limit=min(limit, MAX_PAGE))
         while page["offset"] and (wanted := limit - len(page["events"])):
-            earlier = api.get(path, limit=min(wanted, MAX_PAGE), before=page["offset"])
+            earlier: EventList = api.get(path, limit=min(wanted, MAX_PAGE), before=page["offset"])
             page |= {"events": earlier["events"] + page["events"], "offset": earlier["offset"]}
     if as_json:
         terminal.echo_json({"session": row, **page})
         return
     click.echo(terminal.row_line(row))
-    facts = {name: row[name] for name in ("id", "title", "task", "cwd", "branch", "parent")} | {
-        "cost": terminal.cost_of(row)
-    }
+    facts = {"id": row["id"], "title": row["title"], "task": row["task"], "cwd": row["cwd"], "branch": row["branch"]}
+    facts |= {"parent": row["parent"], "cost": terminal.cost_of(row)}
     for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:
         if value:
             click.echo(f"{name:8} {plain_line(value)}")
@@ -142,10 +146,10 @@ def _follow_rows(api: Api, as_json: bool) -> None:
             click.echo(f"{click.style(time.strftime('%H:%M:%S'), dim=True)}  {line}")
 
 
-def _follow_events(api: Api, session_id: str, earlier: int) -> Iterator[dict[str, Any]]:
-    page = api.get(f"{session_path(session_id)}/events", limit=max(1, earlier))
+def _follow_events(api: Api, session_id: str, earlier: int) -> "Iterator[Event]":
+    page: EventList = api.get(f"{session_path(session_id)}/events", limit=max(1, earlier))
     yield from page["events"] if earlier else ()
-    query = {"session": session_id, "after": page["cursor"]}
+    query: dict[str, str | None] = {"session": session_id, "after": page["cursor"]}
     for name, cursor, event in _frames_with_reconnect(api, lambda: query):
         query["after"] = cursor
         if name == "event":
@@ -154,7 +158,7 @@ def _follow_events(api: Api, session_id: str, earlier: int) -> Iterator[dict[str
             click.echo("The log was replaced. Following it from its end.", err=True)
 
 
-def _frames_with_reconnect(api: Api, query: Callable[[], dict[str, Any]]) -> Iterator[tuple[str, str | None, Any]]:
+def _frames_with_reconnect(api: Api, query: Callable[[], Query]) -> Iterator[tuple[str, str | None, Any]]:
     is_connected = True
     while True:
         with contextlib.suppress(Unreachable):

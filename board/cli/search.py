@@ -1,6 +1,7 @@
 """`board search`."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,9 @@ from board.cli.terminal import plain_line
 from board.model.text import plain
 from board.queries.snippets import Snippet
 from board.system.home import Home
+
+if TYPE_CHECKING:
+    from board.cli.replies import SearchReply
 
 
 @click.command()
@@ -30,16 +34,16 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
     """
     typed = " ".join(words)
     with board_or_files(home) as api:
-        results = api.get("/api/search", q=typed, limit=limit, **filters)
+        results: SearchReply = api.get("/api/search", q=typed, limit=limit, **filters)
         while results["next"] and (wanted := limit - len(results["hits"])):
-            more = api.get("/api/search", q=typed, limit=wanted, cursor=results["next"], **filters)
+            more: SearchReply = api.get("/api/search", q=typed, limit=wanted, cursor=results["next"], **filters)
             results = more | {"hits": results["hits"] + more["hits"]}
     if as_json:
         return terminal.echo_json(results)
     shown = None
     for hit in results["hits"]:
         if hit["session"] != shown:
-            about = "  ".join(plain_line(hit[name]) for name in ("label", "project", "title") if hit[name])
+            about = "  ".join(plain_line(text) for text in (hit["label"], hit["project"], hit["title"]) if text)
             click.echo("\n" * bool(shown) + f"{click.style(plain_line(hit['session']), bold=True)}  {about[:100]}")
             shown = hit["session"]
         when = click.style(f"{datetime.fromtimestamp(hit['ts']):%Y-%m-%d %H:%M}", dim=True)

@@ -6,11 +6,15 @@ import sys
 import textwrap
 import time
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from board.model.text import plain
+
+if TYPE_CHECKING:
+    from board.model.event import Event
+    from board.queries.results import Row, Spending, UsageTotals
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
 
@@ -37,23 +41,23 @@ def ago(ts: float | None) -> str:
     return "" if ts is None else "now"
 
 
-def cost_of(spending: dict[str, Any]) -> str:
+def cost_of(spending: "Spending | UsageTotals") -> str:
     cost, unpriced = spending["cost"], spending["unpriced"]
     dollars = "" if cost is None else "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
     return ", plus ".join(filter(None, (dollars, f"{unpriced:,} unpriced tokens" if unpriced else "")))
 
 
-def _current_activity(row: dict[str, Any]) -> str:
+def _current_activity(row: "Row") -> str:
     return plain_line(row["waitingFor"] or row["running"] or row["lastSummary"])
 
 
-def row_line(row: dict[str, Any]) -> str:
+def row_line(row: "Row") -> str:
     status = click.style(f"{row['status']:8}", fg=STATUS_COLOURS.get(row["status"]))
     chip = f" [{plain_line(row['chip'])}]" if row["chip"] else ""
     return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {_current_activity(row)}"
 
 
-def event_lines(event: dict[str, Any], *, with_body: bool) -> str:
+def event_lines(event: "Event", *, with_body: bool) -> str:
     when = datetime.fromtimestamp(event["ts"])
     stamp = when.strftime("%H:%M:%S" if when.date() == datetime.now().date() else "%Y-%m-%d %H:%M:%S")
     outcome = event.get("facts", {}).get("outcome", "done")
@@ -62,9 +66,6 @@ def event_lines(event: dict[str, Any], *, with_body: bool) -> str:
     )
     line = f"{click.style(stamp, dim=True)}  {plain_line(event['kind']):9} {plain_line(event['summary'])}"
     line += click.style(f"  ({remark})", fg="red") if remark else ""
-    bodies = [
-        event[name]
-        for name in ("cmd", "diff", "detail")
-        if with_body and event.get(name, "") != event["summary"] and name in event
-    ]
-    return "\n".join([line, *(textwrap.indent(plain(body).rstrip(), "    ") for body in bodies)])
+    bodies = [event.get("cmd"), event.get("diff"), event.get("detail")] if with_body else []
+    shown = [body for body in bodies if body is not None and body != event["summary"]]
+    return "\n".join([line, *(textwrap.indent(plain(body).rstrip(), "    ") for body in shown)])

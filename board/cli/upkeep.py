@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,6 +14,9 @@ from board.cli.terminal import plain_line
 from board.model.jsontext import encode
 from board.model.text import byte_size, counted
 from board.system.home import Home
+
+if TYPE_CHECKING:
+    from board.cli.replies import PruneReply, ScrubReply
 
 _POSITIVE = click.FloatRange(0, 1e12, min_open=True)
 
@@ -65,7 +69,7 @@ def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bo
         raise click.ClickException("give --max-age DAYS, --max-size MB or both")
     limits = {"maxAgeDays": max_age, "maxSizeMb": max_size}
     with board_or_files(home, timeout=None) as api:
-        reply = api.call("POST", "/api/prune", body=encode(limits | {"dryRun": True}))
+        reply: PruneReply = api.call("POST", "/api/prune", body=encode(limits | {"dryRun": True}))
         if reply["sessions"] and not dry_run:
             _confirm(f"Forget {counted(len(reply['sessions']), 'session')} ({byte_size(reply['bytes'])})?", yes)
             reply = api.call("POST", "/api/prune", body=encode(limits))
@@ -83,7 +87,7 @@ def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bo
 def scrub(home: Home) -> None:
     """Mask secrets in what is already stored, with the patterns that config.toml has now."""
     with board_or_files(home, timeout=None) as api:
-        done = api.call("POST", "/api/scrub")
+        done: ScrubReply = api.call("POST", "/api/scrub")
     click.echo(f"Masked {counted(done['lines'], 'line')} in {done['changed']:,} of {counted(done['logs'], 'log')}.")
     if done["needsRestart"]:
         click.echo("The running board still masks new events with the old patterns: restart it.", err=True)

@@ -1,14 +1,17 @@
 """`board usage`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from board.cli import terminal
 from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
-from board.model.fields import TOKEN_FIELDS
 from board.system.home import Home
+
+if TYPE_CHECKING:
+    from board.cli.replies import UsageReply
+    from board.queries.results import UsageRow
 
 _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 
@@ -26,11 +29,11 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
     with board_or_files(home) as api:
         if as_csv:
             return click.echo(api.download("/api/usage", by=by, format="csv", **filters), nl=False)
-        report = api.get("/api/usage", by=by, **filters)
+        report: UsageReply = api.get("/api/usage", by=by, **filters)
     if as_json:
         return terminal.echo_json(report)
     if report["rows"]:
-        _print_table(by, [*report["rows"], report["total"] | {"key": "Total"}])
+        _print_table(by, [*report["rows"], {**report["total"], "key": "Total"}])
         click.echo("Cost is an estimate at list prices.")
     else:
         click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
@@ -39,7 +42,7 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
     return None
 
 
-def _print_table(by: str, rows: list[dict[str, Any]]) -> None:
+def _print_table(by: str, rows: "list[UsageRow]") -> None:
     table = [(by.upper(), *_HEADINGS), *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     widths[-1] = max(len(row[-1].partition(", plus")[0]) for row in table)
@@ -48,8 +51,9 @@ def _print_table(by: str, rows: list[dict[str, Any]]) -> None:
         click.echo(click.style(line.rstrip(), dim=number == 0, bold=number == len(rows)))
 
 
-def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+def _cells(row: "UsageRow") -> tuple[str, ...]:
     minutes, seconds = divmod(round(row["waited"]), 60)
     waited = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if row["waited"] else ""
     key = terminal.plain_line(row["key"])[:60] or "(none)"
-    return key, *(f"{row[name]:,}" for name in TOKEN_FIELDS), waited, terminal.cost_of(row)
+    tokens = (row["input"], row["output"], row["cacheRead"], row["cacheWrite"])
+    return key, *(f"{count:,}" for count in tokens), waited, terminal.cost_of(row)

@@ -1,6 +1,6 @@
 """Masks secrets before text is stored or shown, and nothing else: people approve commands as they read once masked.
 
-The standalone hook script embeds this source, so it imports nothing of the board's and compiles each regex on first
+This module is part of the installed hook, so it imports nothing of the board's and compiles each regex on first
 use. Every regex starts from a literal, and any scan that can fail is bounded, which keeps masking linear in time.
 """
 

@@ -1,0 +1,83 @@
+"""The API's replies as the commands read them. Commands import this only for type checking, as it loads msgspec."""
+
+from typing import TypedDict
+
+from board.model.event import Event
+from board.queries.results import Row, UsageReport
+
+
+class Receipt(TypedDict):
+    """The reply to posted or imported events."""
+
+    accepted: int
+    duplicates: int
+
+
+class SessionList(TypedDict):
+    """One page of `GET /api/sessions`."""
+
+    sessions: list[Row]
+    total: int
+    next: str | None
+
+
+class EventList(TypedDict):
+    """One page of a session's timeline."""
+
+    events: list[Event]
+    offset: int
+    cursor: str
+
+
+class SearchHit(TypedDict):
+    """An event that matches a search."""
+
+    session: str
+    label: str
+    project: str | None
+    title: str | None
+    ts: float
+    kind: str
+    snippet: str
+    marks: list[tuple[int, int]]
+
+
+class SearchReply(TypedDict):
+    """One page of `GET /api/search`."""
+
+    hits: list[SearchHit]
+    next: str | None
+    caughtUp: bool
+
+
+class UsageReply(UsageReport):
+    """The reply of `GET /api/usage`."""
+
+    caughtUp: bool
+
+
+class PrunedSession(TypedDict):
+    """A session that pruning forgot, or would forget."""
+
+    id: str
+    label: str
+    title: str | None
+    last: float
+    bytes: int
+
+
+class PruneReply(TypedDict):
+    """The reply of `POST /api/prune`."""
+
+    sessions: list[PrunedSession]
+    bytes: int
+
+
+class ScrubReply(TypedDict):
+    """The reply of `POST /api/scrub`."""
+
+    logs: int
+    changed: int
+    lines: int
+    needsRestart: bool
+    failures: dict[str, str]
