@@ -11,15 +11,16 @@ from urllib.parse import quote, urlencode
 import msgspec
 import pytest
 
+from board.agents.catalog import AGENTS
 from board.agents.hermes.merge import merge
 from board.agents.hermes.spec import SPEC as HERMES
+from board.agents.shared.transcripts import Transcripts
 from board.model.jsontext import decode
 from board.receivers.hooks import Hooks
 from board.receivers.tail.reader import ReadOffset, read_part
 from board.system.config import Masking
 from board.web.replies import REFUSALS
 from tests.agents.hermes.stores import CASES, HermesHome, assistant, call, result, said, user
-from tests.agents.replaying import BY_NAME
 from tests.inprocess import RESTARTS, Engine
 from tests.receivers.snapshot.following import Following
 from tests.soak.mutating import mutated, mutated_line
@@ -30,6 +31,7 @@ QUERY_PARTS = (
     *"\"“”*:()^-+{}',.\\/_%\x00\n\t  ",
     *"AND OR NOT NEAR file: kind: cart total cartTotal 語 İ ß ǅ ² \u0301 \u200d \ufffd 🙂 a/b.py".split(),
 )
+BY_NAME = {spec.name: spec for spec in AGENTS if isinstance(spec.files, Transcripts)}
 TOOLS = {
     "terminal": ({"command": "pytest -q"}, {"output": "1 passed", "exit_code": 0, "error": None}),
     "patch": ({"path": "a.py", "old_string": "a", "new_string": "b"}, {"success": True, "diff": "-a\n+b"}),
@@ -72,7 +74,7 @@ def translated(cli, path, lines):
 
 
 def deliver(engine, cli, payloads, context):
-    hooks = Hooks(BY_NAME.values(), engine.registry, engine.ingest)
+    hooks = Hooks(AGENTS, engine.parts)
     for payload in payloads:
         engine.now += 1
         try:
