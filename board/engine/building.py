@@ -40,20 +40,24 @@ class BuildSettings(NamedTuple):
 
 
 class FoldedLog(NamedTuple):
+    """A log's summary, timeline and priced usage, as a worker hands them over."""
+
     snapshot: LogSnapshot
     claims: PricedClaims
 
 
 class BuiltSession(NamedTuple):
+    """What a worker planned for one session, after the facts that its plan assumed."""
+
     session_id: str
     path: str
     stamp_before: FileStamp
     identity_before: Identity | None
+    launches: Mapping[str, Identity]
     parents: set[str]
     """Every parent that the events name."""
     identity: Identity | None
     lines: bytes
-    accepted: int
     folded: FoldedLog
 
 
@@ -123,7 +127,8 @@ class SessionBuilder:
         """None where the events add nothing."""
         session, log = self._session, self.log
         change = Change(session, mode, self._masker, self._settings.launches)
-        accepted = sum([change.plan(event, self._settings.now) for event in events])
+        for event in events:
+            change.plan(event, self._settings.now)
         if not change.events:
             return None
         lines = [encode(event) + b"\n" for event in change.events]
@@ -134,5 +139,13 @@ class SessionBuilder:
         parents = {event["parent"] for event in events if "parent" in event}
         folded = FoldedLog(log.snapshot(), self._claims.priced(log.timeline().lines))
         return BuiltSession(
-            session.id, log.path, before, session.on_disk, parents, change.identity, data, accepted, folded
+            session.id,
+            log.path,
+            before,
+            session.on_disk,
+            self._settings.launches,
+            parents,
+            change.identity,
+            data,
+            folded,
         )

@@ -60,11 +60,11 @@ class Ingest:
             registry.folder, config.masking, encode(config.prices), dict(self._launches), registry.clock()
         )
 
-    async def adopt(self, built: BuiltSession, settings: BuildSettings) -> bool:
+    async def adopt(self, built: BuiltSession) -> bool:
         """Stores what a worker built. False, with nothing stored, if the worker's plan may no longer hold."""
         registry, ids = self._registry, {built.session_id, *built.parents}
         is_special = any(session_id in self._forgotten or session_id in self._joins for session_id in ids)
-        if is_special or settings.launches != self._launches or built.session_id in registry.ledger.adopting:
+        if is_special or built.launches != self._launches or built.session_id in registry.ledger.adopting:
             return False
         session = registry.open(built.session_id)
         log = session.log

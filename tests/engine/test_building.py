@@ -34,7 +34,7 @@ def everything(engine):
 
 def build(engine, events):
     settings = engine.ingest.build_settings()
-    return SessionBuilder("s", settings).build(clean_batch(events, engine.registry.masker), MERGED), settings
+    return SessionBuilder("s", settings).build(clean_batch(events, engine.registry.masker), MERGED)
 
 
 @pytest.mark.parametrize("stored", [0, 300])
@@ -44,7 +44,7 @@ def test_a_built_session_equals_one_that_the_daemon_stored(engine, other_engine,
         each.launch("a", name="Nell")
         each.ingest.merge(clean_batch(events[:stored], each.registry.masker))
     other_engine.ingest.merge(clean_batch(events[stored:], engine.registry.masker))
-    assert asyncio.run(engine.ingest.adopt(*build(engine, events[stored:])))
+    assert asyncio.run(engine.ingest.adopt(build(engine, events[stored:])))
     assert engine.log().read_bytes() == other_engine.log().read_bytes()
     assert engine.row()["label"] == "Nell" and engine.row()["cost"] > 0
     assert everything(engine) == everything(other_engine)
@@ -69,7 +69,7 @@ def test_a_build_is_refused_when_something_came_between(engine, meanwhile):
     built = build(engine, [{"session": "s", "ts": 1, "agent": "a", "parent": "p", "summary": "built"}])
     meanwhile(engine)
     rows = engine.rows()
-    assert not asyncio.run(engine.ingest.adopt(*built))
+    assert not asyncio.run(engine.ingest.adopt(built))
     assert engine.rows() == rows
     assert not any(b"built" in path.read_bytes() for path in engine.home.sessions.iterdir())
 
@@ -86,7 +86,7 @@ def test_a_revision_during_the_adoption_of_the_claims_stands(engine):
     events = [{"session": "s", "id": f"e{n}", "ts": n, "usage": {"input": 1, "model": "m"}} for n in range(3000)]
 
     async def run():
-        adopting = asyncio.create_task(engine.ingest.adopt(*build(engine, events)))
+        adopting = asyncio.create_task(engine.ingest.adopt(build(engine, events)))
         await asyncio.sleep(0)
         assert engine.registry.ledger.adopting
         engine.post(id="e2999", usage={"input": 1000, "model": "m"})

@@ -20,9 +20,7 @@ def test_a_transcript_that_trips_the_board(engine, monkeypatch):
     bad = write_notes(note("one", 10, session="bad"), name="bad")
     write_notes(note("two", 10, session="good"), name="good")
     adopt = engine.ingest.adopt
-    monkeypatch.setattr(
-        engine.ingest, "adopt", lambda built, settings: {"good": adopt}[built.session_id](built, settings)
-    )
+    monkeypatch.setattr(engine.ingest, "adopt", lambda built: {"good": adopt}[built.session_id](built))
     receiver = receiver_for(engine)
     engine.run(catch_up(receiver))
     asyncio.run(engine.parts.syncer.sync())

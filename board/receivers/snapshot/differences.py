@@ -1,5 +1,6 @@
 """Reads a session and works out how the board's log must change. Nothing is written here, so a worker can run it."""
 
+import contextlib
 import math
 import os
 import traceback
@@ -9,11 +10,12 @@ from zlib import crc32
 
 from board.agents.shared.read_only import StoreReader, TooBig, Unreadable
 from board.agents.shared.snapshots import SessionRequest, Snapshot, StoredEvent
+from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path, masker_for
+from board.engine.change import RESTATED
 from board.model.cleaning import BadEvent, clean
 from board.model.event import Event, RawEvent
 from board.model.jsontext import encode
 from board.model.masking import Masker
-from board.system.config import Masking
 
 
 class LogContents(NamedTuple):
@@ -44,11 +46,21 @@ class Differences(NamedTuple):
     contents: LogContents
     """What the log holds once `events` are stored."""
     failure: Unreadable | None
+    built: BuiltSession | None = None
+    """The finished session. If the daemon cannot adopt it, it stores `events`."""
 
 
-def read_in_worker(tasks: list[ReadTask], masking: Masking) -> list[Differences]:
-    masker = masking.masker()
-    return [read_differences(task, masker) for task in tasks]
+def read_in_worker(tasks: list[ReadTask], settings: BuildSettings) -> list[Differences]:
+    """Also builds each session that is new to the board."""
+    results = []
+    for task in tasks:
+        differences = read_differences(task, masker_for(settings.masking))
+        if differences.events and not os.path.lexists(log_path(task.request.id, settings)):
+            with contextlib.suppress(OSError):  # the daemon meets the same fault, and reports it
+                built = SessionBuilder(task.request.id, settings).build(differences.events, RESTATED)
+                differences = differences._replace(built=built)
+        results.append(differences)
+    return results
 
 
 def read_differences(task: ReadTask, masker: Masker, most_bytes: float = math.inf) -> Differences:

@@ -275,7 +275,7 @@ class SnapshotReceiver:
         await self._read(await self.backlog.take(_SESSIONS_PER_BATCH), self._read_in_worker)
 
     async def _read_in_worker(self, tasks: list[ReadTask]) -> list[Differences]:
-        return await self._engine.workers.run(read_in_worker, tasks, self._engine.config.masking)
+        return await self._engine.workers.run(read_in_worker, tasks, self._engine.ingest.build_settings())
 
     async def _read_in_thread(self, tasks: list[ReadTask]) -> list[Differences]:
         masker = self._engine.registry.masker

@@ -47,8 +47,9 @@ class SessionLogs:
         """Raises NotStored."""
         self._cache.pop(session_id, None)
         await self._load(session_id)
-        for start in range(0, len(differences.events), _EVENTS_AT_ONCE):
-            self._engine.ingest.restate(differences.events[start : start + _EVENTS_AT_ONCE])
+        events = [] if differences.built and await self._engine.ingest.adopt(differences.built) else differences.events
+        for start in range(0, len(events), _EVENTS_AT_ONCE):
+            self._engine.ingest.restate(events[start : start + _EVENTS_AT_ONCE])
             await asyncio.sleep(0)
         if differences.live_lines:
             self._engine.ingest.merge(differences.live_lines)

@@ -270,7 +270,7 @@ class TailReceiver:
             adopted = set()
             for session in built:
                 await engine.loader.load([session.session_id])
-                if await engine.ingest.adopt(session, settings):
+                if await engine.ingest.adopt(session):
                     adopted.add(session.session_id)
             if len(adopted) == len(built):
                 break
