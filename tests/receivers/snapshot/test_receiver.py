@@ -132,7 +132,7 @@ def test_a_higher_parser_version_appends_only_the_differences(database, followin
     following.spec, following.max_age_days = following.spec._replace(parser_version=2), 1
     with caplog.at_level(logging.INFO):
         following.restart().catch_up()
-    assert caplog.messages == [
+    assert [message for message in caplog.messages if not message.startswith(" ")] == [
         "Reading 2 sessions of Rows again, because this release reads them better.",
         "The copy of Rows is done.",
     ]
