@@ -91,7 +91,7 @@ class Families:
             finished_count=len(finished),
             terminal=Terminal(root.state.pane, root.state.tty, root.state.host),
             plan=root.state.plan or [],
-            changes=changes_of(statuses),
+            changes=_changes(statuses),
             tests=_test_verdict(statuses),
             events_per_minute=_events_per_minute(statuses, self._registry.clock()),
         )
@@ -121,7 +121,7 @@ class Families:
         )
 
 
-def changes_of(sessions: Collection[Session]) -> Changes:
+def _changes(sessions: Collection[Session]) -> Changes:
     """A file that several of the sessions changed counts once."""
     all_stats = [session.log.stats for session in sessions]
     hashes = [file for stats in all_stats for file in set(stats.file_hashes)]

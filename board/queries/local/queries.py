@@ -16,7 +16,7 @@ from board.queries.interface import (
 )
 from board.queries.local import export, review, search, usage
 from board.queries.local.attention import Attention
-from board.queries.local.families import Families, changes_of
+from board.queries.local.families import Families
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines, event_at
 from board.queries.local.warnings import Warnings
@@ -78,7 +78,8 @@ class LocalQueries(Queries):
         return self._rows.filter_values(limit)
 
     async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
-        return {session.id: changes_of([session]) for session in filter(None, map(self._registry.get, session_ids))}
+        all_stats = {session.id: session.log.stats for session in filter(None, map(self._registry.get, session_ids))}
+        return {session_id: Changes(stats.files, stats.added, stats.removed) for session_id, stats in all_stats.items()}
 
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         return await self._families.overview(filters, done_limit, earlier_limit)

@@ -1,4 +1,4 @@
-"""One open driven session: its turns in request, the process that serves them, and its closing."""
+"""One open driven session: its turns in order, the process that serves them, and its closing."""
 
 import asyncio
 import importlib

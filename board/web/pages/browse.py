@@ -1,6 +1,5 @@
 """The History, Search and Usage pages. Each has a form of filters above results that a script keeps current."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
@@ -8,7 +7,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from board.model.status import STATUSES
-from board.queries.interface import NoSuchSession
 from board.queries.results import Hit
 from board.web import params
 from board.web.pages import usage
@@ -66,10 +64,8 @@ async def _history(request: Request) -> dict[str, object]:
 
 
 async def _search(request: Request) -> dict[str, object]:
-    queries, within = queries_of(request), None
-    if session_id := request.query_params.get("session"):
-        with contextlib.suppress(NoSuchSession):
-            within = await queries.row(session_id)
+    queries, session_id = queries_of(request), request.query_params.get("session", "")
+    within = (await queries.rows([session_id])).get(session_id)
     hits_per_session = None if within else _HITS_PER_SESSION
     results = await queries.search(params.search(request, is_unfinished=True, hits_per_session=hits_per_session))
     hits: dict[str, list[Hit]] = {}
