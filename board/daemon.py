@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import astuple, dataclass
 
 from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
@@ -13,6 +13,7 @@ from board.engine.access import Access
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
+from board.model.finding import Finding, first_few
 from board.model.text import counted
 from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
@@ -23,9 +24,9 @@ from board.receivers.processes import Processes
 from board.receivers.snapshot.receiver import SnapshotReceiver
 from board.receivers.spool import Spool
 from board.receivers.tail.receiver import TailReceiver
-from board.system.beat import next_beat
 from board.system.config import Config, Retention
 from board.system.home import Home
+from board.system.watch import sleep_until_tick
 
 logger = logging.getLogger(__name__)
 
@@ -131,6 +132,29 @@ class Daemon:
         """Returns once all that was written before the call is on the disk itself."""
         await self.engine.syncer.sync()
 
+    def findings(self) -> Iterator[Finding]:
+        """What only the running daemon knows of its own health, for `board doctor`."""
+        if not self.options.follow:
+            yield Finding("note", "Transcripts are not followed.", "Start the board without --no-follow.")
+        for receiver in self.receivers:
+            yield from receiver.findings()
+        yield from self.hooks.findings()
+        yield from self.spool.findings()
+        for job, failure in self.job_failures.items():
+            yield Finding("problem", f"The background job {job} fails: {failure}.", "The board's terminal shows more.")
+        if index_failure := self.index.failure:
+            mend = f"Free some space, or make {self.home.cache} writable."
+            yield Finding("problem", f"The search index cannot be written: {index_failure}.", mend)
+        yield from first_few(list(self._damaged_files()), "damaged or ignored files")
+
+    def _damaged_files(self) -> Iterator[Finding]:
+        registry = self.registry
+        for stem, reason in self.loader.ignored.items():
+            yield Finding("problem", f"{stem!r} in {registry.folder} is passed over: {reason}.", "Rename or remove it.")
+        for session in registry.newest_first():
+            for text in session.damage():
+                yield Finding("problem", f"{session.log.path!r}: {text}", "Mend or remove that part by hand.")
+
     async def _retain(self) -> None:
         await self.forgetter.finish()
         if self.config.retention == Retention():
@@ -160,4 +184,4 @@ class Daemon:
                 if self.job_failures.get(name) != failure:
                     logger.error("%s: %s", name, failure, exc_info=not is_disk_fault)
                 self.job_failures[name] = failure
-            await next_beat(pause)
+            await sleep_until_tick(pause)

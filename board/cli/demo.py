@@ -17,8 +17,8 @@ from board.model.cleaning import clean
 from board.model.event import Event
 from board.model.jsontext import decode, encode
 from board.model.permission import Proposal
-from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX
 from board.store.owner_marks import OwnerMarks
+from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX
 from board.system.assets import asset_folder
 from board.system.home import Home
 

@@ -24,8 +24,7 @@ from board.model.text import counted
 from board.queries.export.archive import is_header
 from board.receivers.tail.packing import unpacked
 from board.receivers.tail.reader import ReadOffset, read_part
-from board.store.lines import whole_lines
-from board.store.logfile import reading
+from board.store.jsonl import reading, whole_lines
 from board.system.config import ConfigError, Masking, load_config
 from board.system.home import Home
 

@@ -20,7 +20,7 @@ from board.model.revision import (
     restated_revision,
 )
 from board.model.status import StatusInfo
-from board.store.logfile import Appended, append, take_back
+from board.store.jsonl import Appended, append, take_back
 
 _FURTHEST_AHEAD = 24 * 60 * 60
 

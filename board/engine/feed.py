@@ -19,7 +19,7 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import Event
 from board.model.jsontext import encode
-from board.store.logfile import FilePosition, LogChanged, read_line, reading
+from board.store.jsonl import FilePosition, LogChanged, read_line, reading
 from board.store.state_table import StateTable
 
 _CHECKED_AT_ONCE = 200

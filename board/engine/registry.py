@@ -14,8 +14,8 @@ from board.model.status import QUIET_AFTER_WAITING, Status, StatusInfo, own_stat
 from board.store.cache import Cache
 from board.store.ledger import Ledger
 from board.store.log import LogContext, LogSummary, SessionLog
-from board.store.names import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 from board.store.owner_marks import OwnerMarks
+from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 
 LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
 

@@ -10,8 +10,7 @@ from board.model.state import SessionState
 from board.model.status import Presence, StatusInfo
 from board.model.text import counted
 from board.store.log import SessionLog
-from board.store.names import SIDECAR_SUFFIX
-from board.store.sidecar import read_sidecar, write_sidecar
+from board.store.session_files import SIDECAR_SUFFIX, read_sidecar, write_sidecar
 from board.system.files import FileStamp, stamp_of
 
 

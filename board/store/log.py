@@ -15,10 +15,9 @@ from board.model.masking import Masker
 from board.model.revision import Versions, first_version, next_version, revised
 from board.model.state import SessionState
 from board.store.cache import Cache
+from board.store.jsonl import Appended, FilePosition, Line, LogChanged, read_line, reading, whole_lines
 from board.store.ledger import ClaimCollector, Ledger
-from board.store.lines import Line, whole_lines
 from board.store.log_lines import parse_line, read_versions
-from board.store.logfile import Appended, FilePosition, LogChanged, read_line, reading
 from board.store.stats import SessionStats, compute_stats
 from board.store.timeline import Timeline
 from board.system.files import FileStamp, stamp_of

@@ -8,8 +8,7 @@ from board.model.event import Event
 from board.model.jsontext import NotJSON, decode
 from board.model.masking import Masker
 from board.model.revision import Versions, first_version, next_version
-from board.store.lines import salvage
-from board.store.logfile import LogChanged, read_line
+from board.store.jsonl import LogChanged, read_line, salvage
 
 LATEST_TS = 32_503_680_000  # the year 3000; later dates break the platform's calendar functions
 

@@ -19,8 +19,8 @@ from board.model.jsontext import decode
 from board.model.masking import Masker
 from board.model.words import document
 from board.store.cache import connect_to_existing
+from board.store.jsonl import FilePosition, LogChanged, read_line, reading
 from board.store.log_lines import LATEST_TS, Span, read_versions
-from board.store.logfile import FilePosition, LogChanged, read_line, reading
 from board.system.config import Masking
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from board.model.jsontext import NotJSON, decode, encode
-from board.store.logfile import append
+from board.store.jsonl import append
 from board.system.files import sync_to_disk, write_whole
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Hints that files in a folder have changed. They are only hints: whoever follows files also keeps offsets."""
+"""Watches folders and paces polling. A notice is only a hint, so whoever follows files also keeps offsets."""
 
 import asyncio
 import logging
@@ -12,7 +12,6 @@ from watchfiles import Change
 from watchfiles._rust_notify import RustNotify
 
 from board.model.finding import Finding
-from board.system.beat import next_beat
 from board.system.files import stamp_of
 
 logger = logging.getLogger(__name__)
@@ -23,6 +22,9 @@ POLLED_SWEEP_SECONDS = 10.0
 
 _TIMEOUT_MS = 3000
 _BUSY_SECONDS = 20
+
+# uvloop's timers count whole milliseconds. A job that woke just before its tick would run again and again.
+_PAST_THE_TICK_SECONDS = 0.002
 
 
 class Hints(set[str]):
@@ -70,7 +72,7 @@ class Watch:
                     logger.warning("cannot watch %s (%s), so it is polled", self.folder, error)
             if not self._stop.is_set():
                 yield self._hints(set(), POLLED_SWEEP_SECONDS)
-                await next_beat(POLL_SECONDS)
+                await sleep_until_tick(POLL_SECONDS)
 
     async def _notices(self) -> AsyncIterator[Hints]:
         """Ends if the folder is replaced, which leaves the system's watch on the old one."""
@@ -112,3 +114,8 @@ class Watch:
             hints.sweep = True
             self._next_sweep = time.monotonic() + sweep_seconds
         return hints
+
+
+async def sleep_until_tick(seconds: float) -> None:
+    """Sleeps to the next multiple of `seconds`. Jobs that wake together cost an idle machine less."""
+    await asyncio.sleep(seconds - time.monotonic() % min(seconds, 1) + _PAST_THE_TICK_SECONDS)

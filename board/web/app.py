@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from board.daemon import Daemon
 from board.queries.interface import NoSuchSession, NotFound, Unreadable
 from board.system.assets import asset_folder
-from board.web import approving, diagnostics, driving, importing, marks, posting, reading, sign_in, stream, upkeep
+from board.web import approving, diagnostics, driving, marks, posting, reading, sign_in, stream, upkeep
 from board.web.guards import Guards
 from board.web.pages import browse, overview, session
 from board.web.pages.render import error_page
@@ -44,7 +44,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("read", Route("/api/sessions/{id}", reading.get_session)),
         requires("read", Route("/api/sessions/{id}/events", reading.get_events)),
         requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
-        requires("post", Route("/api/import", importing.post_import, methods=["POST"])),
+        requires("post", Route("/api/import", posting.post_import, methods=["POST"])),
         requires("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
         requires("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
         requires("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),

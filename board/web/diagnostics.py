@@ -3,7 +3,6 @@
 from starlette.requests import Request
 
 from board import __version__
-from board.daemon_health import daemon_findings
 from board.system.assets import asset_folder
 from board.web.replies import JSON, daemon_of
 
@@ -13,7 +12,7 @@ async def get_health(request: Request) -> JSON:
 
 
 async def get_findings(request: Request) -> JSON:
-    return JSON({"findings": [finding._asdict() for finding in daemon_findings(daemon_of(request))]})
+    return JSON({"findings": [finding._asdict() for finding in daemon_of(request).findings()]})
 
 
 def get_openapi(request: Request) -> JSON:

@@ -8,7 +8,7 @@ import pytest
 
 from board.engine import loader
 from board.engine.ingest import NotStored
-from board.store import lines, log_lines
+from board.store import jsonl, log_lines
 from board.system.watch import Hints
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines
@@ -46,7 +46,7 @@ def test_a_damaged_line_is_skipped_reported_and_kept(engine, damage):
 
 
 def test_an_overlong_line_is_skipped(engine, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE", 200)
+    monkeypatch.setattr(jsonl, "MAX_LINE", 200)
     engine.log().write_bytes(line("one") + line("x" * 500) + line("two"))
     assert engine.restart().summaries() == ["one", "two"]
     assert "line 2: longer" in warnings(engine)

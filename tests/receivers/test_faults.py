@@ -4,7 +4,6 @@ import asyncio
 import json
 
 from board.daemon import Daemon, Options
-from board.daemon_health import daemon_findings
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
 from board.system.config import Config
@@ -51,7 +50,7 @@ def test_a_background_job_that_fails_is_reported_until_it_works_again(tmp_path, 
     monkeypatch.setattr(daemon.registry, "tick", lambda: 1 / 0)
 
     async def until(has_problem):
-        while bool(found := problems(daemon_findings(daemon))) != has_problem:
+        while bool(found := problems(daemon.findings())) != has_problem:
             await asyncio.sleep(0.02)
         return found
 

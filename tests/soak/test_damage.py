@@ -6,7 +6,7 @@ import resource
 import psutil
 import pytest
 
-from board.store.lines import MAX_LINE
+from board.store.jsonl import MAX_LINE
 from tests.agents.feeding import line
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines

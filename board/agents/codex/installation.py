@@ -5,7 +5,7 @@ from pathlib import Path
 
 from board.agents.shared.json_values import as_object, as_text
 from board.model.jsontext import NotJSON, decode
-from board.store.logfile import reading
+from board.store.jsonl import reading
 
 SOURCE_NAME = "codex"
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from board.agents.shared.json_values import as_object, as_objects
 from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode
-from board.store.lines import whole_lines
-from board.store.logfile import reading
+from board.store.jsonl import reading, whole_lines
 
 SOURCE_NAME = "gemini"
 

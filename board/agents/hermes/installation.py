@@ -8,7 +8,7 @@ from typing import NamedTuple
 from board.agents.hermes.database import database_store
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.snapshots import DatabaseStore, FolderStore
-from board.store.logfile import reading
+from board.store.jsonl import reading
 
 SOURCE_NAME = "hermes"
 

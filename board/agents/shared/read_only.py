@@ -11,7 +11,7 @@ from typing import TypeVar
 from board.agents.shared.json_values import as_object
 from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode
-from board.store.logfile import reading
+from board.store.jsonl import reading
 from board.system.files import stamp_of
 
 T = TypeVar("T")

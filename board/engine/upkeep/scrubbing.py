@@ -1,11 +1,15 @@
-"""Applies today's masking to what is stored. A log is swapped for its masked copy whole, so a kill loses nothing."""
+"""Applies today's masking to what is stored.
+
+A log is copied line for line, so that every event keeps its seq, and swapped for its copy whole, so that a kill loses
+nothing.
+"""
 
 import asyncio
 import contextlib
 import os
 import time
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
@@ -14,16 +18,21 @@ from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex
 from board.engine.session import Session
 from board.engine.upkeep.forgetting import SCRUB_DRAFT, Forgetter
-from board.engine.upkeep.masked_copy import masked_rest, write_masked_draft
+from board.model.cleaning import IDENTIFIERS, masked_json
+from board.model.fields import READERS, USAGE_READERS
+from board.model.jsontext import NotJSON, decode, encode
 from board.model.masking import Masker
-from board.store.logfile import LogChanged, append, reading
-from board.store.sidecar import read_sidecar
+from board.store.jsonl import MAX_LINE, FilePosition, LogChanged, append, reading, salvageable_from
+from board.store.session_files import read_sidecar
 from board.system.config import Masking
-from board.system.files import sync_to_disk
+from board.system.files import open_private, sync_to_disk
 from board.system.workers import WorkerDied, Workers
 
 _GRACE_SECONDS = 0.05
 """For a program that opened the old file just before the swap to finish its write."""
+
+# Masking these could only make the line unreadable.
+_NEVER_SECRET = IDENTIFIERS | {"ts", "origin", "outcome", "state", "started", "seen"}
 
 
 @dataclass
@@ -146,3 +155,67 @@ def _held_open(folder: str) -> dict[str, int]:
 def _written_by(process: psutil.Process, folder: str) -> set[str]:
     files = (file for file in process.open_files() if getattr(file, "mode", "a") != "r")
     return {os.path.basename(file.path) for file in files if os.path.dirname(file.path) == folder}
+
+
+def write_masked_draft(path: str, draft: str, masking: Masking) -> tuple[FilePosition, int]:
+    """Returns how far it read and how many lines changed. It writes the draft only if any did. Blocks."""
+    masker, position = masking.masker(), FilePosition()
+    with reading(path) as (file, stamp):
+        if all(masked_line(line, masker) == line for line in iter(lambda: file.readline(MAX_LINE), b"")):
+            return position, 0
+        file.seek(0)
+        changed = 0
+        with open(draft, "wb", opener=open_private) as copy:
+            while line := file.readline(MAX_LINE):
+                masked = masked_line(line, masker)
+                changed += masked != line
+                if not line.endswith(b"\n") and len(line) < MAX_LINE:
+                    break  # it may still grow, so it is left for `masked_rest`
+                copy.write(masked)
+                position.advance(line, len(line))
+            copy.flush()
+            os.fsync(copy.fileno())
+    position.stamp = stamp._replace(size=-1)
+    return position, changed
+
+
+def masked_rest(file: IO[bytes], masker: Masker) -> bytes:
+    return b"".join(masked_line(line, masker) for line in file)
+
+
+def masked_line(line: bytes, masker: Masker) -> bytes:
+    """The very same bytes if it holds no secret."""
+    body = line.rstrip(b"\r\n")
+    try:
+        value = decode(body)
+    except NotJSON:
+        value = None
+    if type(value) is dict:
+        masked = _masked_event(value, masker)
+        return line if masked == value else encode(masked) + line[len(body) :]
+    # A damaged line may end in a whole event, which the board shows and which must stay whole.
+    if (start := salvageable_from(body)) is None:
+        return _as_text(body, masker) + line[len(body) :]
+    return _as_text(body[:start], masker) + masked_line(line[start:], masker)
+
+
+def _as_text(data: bytes, masker: Masker) -> bytes:
+    return masker.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _masked_event(event: dict[str, Any], masker: Masker) -> dict[str, Any]:
+    masked = {name: _masked_own(name, value, masker) for name, value in event.items() if name in READERS}
+    if type(usage := event.get("usage")) is dict:
+        masked["usage"] |= masker.value({name: value for name, value in usage.items() if name not in USAGE_READERS})
+    masked |= masker.value({name: value for name, value in event.items() if name not in READERS})
+    return masked
+
+
+def _masked_own(name: str, value: Any, masker: Masker) -> Any:
+    if type(value) is dict:
+        return {key: _masked_own(key, item, masker) for key, item in value.items()}
+    if type(value) is list:
+        return [_masked_own(name, item, masker) for item in value]
+    if name == "input" and type(value) is str:
+        value = masked_json(value, masker)
+    return masker.text(value) if type(value) is str and name not in _NEVER_SECRET else value

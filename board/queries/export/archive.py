@@ -14,7 +14,7 @@ from board.model.jsontext import encode
 from board.model.masking import Masker
 from board.model.text import one_line
 from board.store.log_lines import LATEST_TS
-from board.store.sidecar import identity_in, sidecar_content
+from board.store.session_files import identity_in, sidecar_content
 
 EXPORT_VERSION = 1
 

@@ -10,7 +10,7 @@ from board.queries.export import archive, markdown
 from board.queries.interface import ExportFormat, Unreadable
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines
-from board.store.logfile import LogChanged
+from board.store.jsonl import LogChanged
 
 _EVENTS_PER_CHUNK = 100
 

@@ -18,8 +18,8 @@ from board.queries.local.rows import matches, name_of
 from board.queries.results import Hit, SearchResults, SessionName
 from board.queries.snippets import SnippetMaker
 from board.store import search_shard as shards
+from board.store.jsonl import FilePosition, reading
 from board.store.log_lines import LATEST_TS, Span, read_versions
-from board.store.logfile import FilePosition, reading
 from board.store.search_shard import Match, millisecond_of
 
 _SPANS = msgspec.msgpack.Decoder(list[Span])

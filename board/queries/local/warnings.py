@@ -8,7 +8,6 @@ from itertools import islice
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.status import StatusInfo
-from board.model.text import counted
 from board.queries.results import RowWarning
 
 FAILURES_IN_A_ROW = 3
@@ -100,18 +99,7 @@ class Warnings:
 
 
 def damage_warnings(session: Session) -> list[RowWarning]:
-    log, summary = session.log, session.log.summary
-    texts = []
-    if log.read_error:
-        texts.append(f"The log cannot be read: {log.read_error}.")
-    if summary.damaged_lines:
-        lines = counted(summary.damaged_lines, "damaged line")
-        texts.append(f"Skipped {lines} in the log ({'; '.join(summary.damage_notes)}).")
-    if summary.position.stamp.size > summary.position.offset:
-        texts.append("The log ends in half a line.")
-    if session.has_unusable_sidecar:
-        texts.append("The .who.json sidecar is damaged, so who this was is unknown.")
-    return [RowWarning(kind="damage", text=text) for text in texts]
+    return [RowWarning(kind="damage", text=text) for text in session.damage()]
 
 
 def _absolute(folder: str, path: str) -> str:

@@ -22,8 +22,7 @@ from board.receivers.backlog import Backlog, Job
 from board.receivers.snapshot.change_detector import DatabaseChangeDetector, FolderChangeDetector
 from board.receivers.snapshot.differences import Differences, ReadTask, as_unreadable, read_differences, read_in_worker
 from board.receivers.snapshot.session_logs import SessionLogs
-from board.system.beat import next_beat
-from board.system.watch import Watch
+from board.system.watch import Watch, sleep_until_tick
 from board.system.workers import WorkerDied
 
 logger = logging.getLogger(__name__)
@@ -143,7 +142,7 @@ class SnapshotReceiver:
                 for path in self._folders.keys() - self._watches.keys():
                     tasks.create_task(self._watch(self._folders[path], self._new_watch(self._folders[path].store)))
                 is_installed = any(root.is_dir() for root in self._roots)
-                await next_beat(_POLL_SECONDS if is_installed else _POLL_MISSING_FOLDER_SECONDS)
+                await sleep_until_tick(_POLL_SECONDS if is_installed else _POLL_MISSING_FOLDER_SECONDS)
                 await self._poll()
 
     def _new_watch(self, store: FolderStore) -> Watch:

@@ -7,7 +7,7 @@ from board.engine.engine import Engine
 from board.engine.session import Session
 from board.model.revision import stated_id
 from board.receivers.snapshot.differences import Differences, LogContents
-from board.store.logfile import LogChanged
+from board.store.jsonl import LogChanged
 
 _CACHED_SESSIONS = 32
 _EVENTS_AT_ONCE = 100

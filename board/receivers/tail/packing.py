@@ -9,8 +9,7 @@ from typing import IO, cast
 
 from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode, encode
-from board.store.lines import MAX_LINE
-from board.store.logfile import reading
+from board.store.jsonl import MAX_LINE, reading
 from board.system.files import FileStamp
 
 

@@ -13,7 +13,7 @@ from board.agents.shared.transcripts import LineParser
 from board.engine.building import masker_for
 from board.engine.engine import Engine
 from board.receivers.tail.reader import ParserState
-from board.store.logfile import FilePosition
+from board.store.jsonl import FilePosition
 from board.system.config import Masking
 from board.system.files import write_whole
 from board.system.workers import WorkerDied

@@ -16,8 +16,7 @@ from board.model.masking import Masker
 from board.model.revision import best_of
 from board.receivers.tail.packing import is_packed, unpacked
 from board.receivers.tail.reread import reconciled
-from board.store.lines import salvage, whole_lines
-from board.store.logfile import FilePosition
+from board.store.jsonl import FilePosition, salvage, whole_lines
 from board.system.config import Masking
 from board.system.files import FileStamp, stamp_of
 

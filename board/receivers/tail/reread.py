@@ -16,7 +16,7 @@ from board.model.event_ids import millisecond_of
 from board.model.jsontext import NotJSON, decode
 from board.model.revision import Rank, merge, rank_of
 from board.receivers.tail.packing import unpacked
-from board.store.lines import whole_lines
+from board.store.jsonl import whole_lines
 from board.store.log import SessionLog
 
 _COMPARED_CHARS = 80

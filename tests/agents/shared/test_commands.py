@@ -1,6 +1,6 @@
 import pytest
 
-from board.agents.shared.commands import command_kind
+from board.agents.shared.calls import command_kind
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from board.daemon import Daemon, Options
-from board.engine.upkeep.pruning import choose
+from board.engine.upkeep.forgetting import choose
 from board.model.cleaning import clean_batch
 from board.store.state_table import StateTable
 from board.system.config import Config, Retention

@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 
-from board.engine.upkeep.masked_copy import masked_line
+from board.engine.upkeep.scrubbing import masked_line
 from board.model.masking import Masker
 from tests.support import eventually, files_holding, json_lines
 
