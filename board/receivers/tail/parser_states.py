@@ -41,8 +41,8 @@ class ParserStates:
         if path in self._in_memory:
             return self._in_memory.pop(path)
         try:
-            parser, position = msgspec.msgpack.decode(self._file(path).read_bytes())
-            return ParserState(msgspec.convert(parser, self._parser), msgspec.convert(position, FilePosition))
+            parser, position = msgspec.json.decode(self._file(path).read_bytes(), type=tuple[msgspec.Raw, FilePosition])
+            return ParserState(msgspec.json.decode(parser, type=self._parser), position)
         except (OSError, ValueError, TypeError):
             return None
 
@@ -76,4 +76,4 @@ class ParserStates:
 
 def _masked(state: bytes, masking: Masking) -> bytes:
     parser, position = msgspec.json.decode(state)
-    return msgspec.msgpack.encode((masker_for(masking).value(parser), position))
+    return msgspec.json.encode((masker_for(masking).value(parser), position))

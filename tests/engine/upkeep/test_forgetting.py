@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from board.daemon import Daemon, Options
-from board.engine.upkeep.forgetting import choose
+from board.engine.upkeep.forgetting import choose_to_prune
 from board.model.cleaning import clean_batch
 from board.store.state_table import StateTable
 from board.system.config import Config, Retention
@@ -98,8 +98,8 @@ def test_pruning_takes_whole_families_oldest_first(engine, limits, wanted):
     parents = {"child": "parent", "loop1": "loop2", "loop2": "loop1"}
     for name, days in ages.items():
         engine.post(name, ts=engine.now - days * 86400, parent=parents.get(name), detail="word " * 400, summary="x")
-    assert [family.root.id for family in choose(engine.registry, limits)] == wanted
-    everything = choose(engine.registry, Retention(max_size_mb=1e-9))
+    assert [family.root.id for family in choose_to_prune(engine.registry, limits)] == wanted
+    everything = choose_to_prune(engine.registry, Retention(max_size_mb=1e-9))
     assert sum(family.sessions for family in everything) == len(ages) - 1
 
 
