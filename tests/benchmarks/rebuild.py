@@ -42,7 +42,8 @@ def main():
         posts = [threading.Thread(target=post_to, args=(f"long{number}",)) for number in range(LOGS)]
         for post in posts:
             post.start()
-        others = (lambda: board.post("other"), board.rows, lambda: board.get("/healthz"))
+        # Stored posts keep the index behind, so after the rebuild they give way to live lines.
+        others = (lambda: board.post("other", running=len(answered) == LOGS), board.rows, lambda: board.get("/healthz"))
         is_caught_up = False
         while not is_caught_up:
             for request in others:
