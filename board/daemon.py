@@ -76,7 +76,10 @@ class Daemon:
 
     @property
     def has_all_history(self) -> bool:
-        """Also true for a command, which has no spool or transcripts to wait for."""
+        """Whether the logs and the agents' files are read.
+
+        The spool is left out, because an offline command does not run the job that drains it.
+        """
         return self.loader.caught_up and all(receiver.caught_up for receiver in self.receivers)
 
     @property
@@ -89,7 +92,7 @@ class Daemon:
 
     @property
     def progress(self) -> Progress | None:
-        """The sum of the imports that are running, if any is."""
+        """The combined progress of the running imports, or None if there are none."""
         running = [astuple(progress) for receiver in self.receivers if (progress := receiver.backlog.progress)]
         return Progress(*map(sum, zip(*running, strict=True))) if running else None
 
@@ -129,11 +132,11 @@ class Daemon:
             self.registry.cache.close()
 
     async def sync(self) -> None:
-        """Returns once all that was written before the call is on the disk itself."""
+        """Returns once every earlier write has been synced to the disk."""
         await self.engine.syncer.sync()
 
     def findings(self) -> Iterator[Finding]:
-        """What only the running daemon knows of its own health, for `board doctor`."""
+        """The part of `board doctor`'s report that needs a running daemon."""
         if not self.options.follow:
             yield Finding("note", "Transcripts are not followed.", "Start the board without --no-follow.")
         for receiver in self.receivers:
@@ -171,7 +174,10 @@ class Daemon:
         self.registry.tick()
 
     async def _repeat(self, job: Job, pause: float) -> None:
-        """A job that fails is reported once for each kind of failure, and tried again. The others go on."""
+        """Runs a job forever, with a pause between runs.
+
+        A failure is logged only if it differs from the last, so that a lasting fault does not flood the terminal.
+        """
         await asyncio.sleep(_HEAD_START_SECONDS)
         name = getattr(job, "func", job).__qualname__
         while True:

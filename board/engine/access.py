@@ -1,7 +1,7 @@
-"""Turns what a request presents into a caller, and signs browsers in.
+"""Identifies a request's caller from its token or cookie, and signs browsers in.
 
-Whatever holds the port while the daemon is down can collect what is sent there. So each credential that the board
-hands out by itself, and that can act, is good only until this daemon stops.
+Another program can take the port while the daemon is down, and collect the credentials that are sent there. So the
+keys of the commands and the hook, and a browser's admin rights, last only until this daemon stops.
 """
 
 import secrets
@@ -19,7 +19,7 @@ LINK_SECONDS = 120
 SIGN_IN_SECONDS = 30 * 24 * 60 * 60
 
 _OPEN = frozenset({"post", "read", "mark"})
-# Driving is as good as a shell, so nothing but a token that was made for it may do that.
+# Driving an agent gives shell access, so it needs a token with the `run` scope. Even an admin lacks that scope.
 _ADMIN = frozenset({*SCOPES, "mark"}) - {"run"}
 
 
@@ -30,7 +30,7 @@ class Caller(NamedTuple):
     """The token's name, `owner` for this home's commands and hook, `browser`, or None with no credential."""
     scopes: frozenset[str]
     token_hash: str | None = None
-    """Set where the credential can be revoked."""
+    """The hash of a stored token, by which a revocation is noticed. None for any other credential."""
 
     def may(self, need: Need) -> bool:
         return need in self.scopes or need == "nothing"
@@ -45,9 +45,9 @@ class SignIn(NamedTuple):
     """The credentials of a browser that has just signed in."""
 
     key: str
-    """For the page's own storage, which no other port can read. It travels in a header."""
+    """The page keeps this key in local storage, which no other port can read, and sends it in a header."""
     cookie: str | None
-    """For reading alone, and made only where reading needs it."""
+    """A read-only credential, which is made only if reading the board needs a token."""
 
 
 class Access:
@@ -94,10 +94,10 @@ class Access:
         now = round(time.time())
         if self._links.pop(hash_of(code), 0) <= now:
             return None
-        made = SignIn(new_secret(), new_secret() if with_cookie else None)
-        stored = {hash_of(made.key): Token(BROWSER, ("read", "mark"), now, now + SIGN_IN_SECONDS)}
-        if made.cookie:
-            stored[hash_of(made.cookie)] = Token(BROWSER, ("read",), now, now + SIGN_IN_SECONDS)
+        credentials = SignIn(new_secret(), new_secret() if with_cookie else None)
+        stored = {hash_of(credentials.key): Token(BROWSER, ("read", "mark"), now, now + SIGN_IN_SECONDS)}
+        if credentials.cookie:
+            stored[hash_of(credentials.cookie)] = Token(BROWSER, ("read",), now, now + SIGN_IN_SECONDS)
         self.tokens.add(stored)
-        self._signed_in_this_run.add(hash_of(made.key))
-        return made
+        self._signed_in_this_run.add(hash_of(credentials.key))
+        return credentials

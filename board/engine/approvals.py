@@ -33,7 +33,7 @@ class Answer(NamedTuple):
     by: str
 
 
-class _Held(NamedTuple):
+class _OpenQuestion(NamedTuple):
     question: Question
     answer: asyncio.Future[Answer]
     is_open: Callable[[], bool]
@@ -45,18 +45,18 @@ class Approvals:
     def __init__(self, registry: Registry, ingest: Ingest) -> None:
         self._registry = registry
         self._ingest = ingest
-        self._held: dict[str, _Held] = {}
+        self._open_questions: dict[str, _OpenQuestion] = {}
 
     def questions(self) -> list[Question]:
         """Oldest first."""
-        return [held.question for held in self._held.values() if held.is_open()]
+        return [entry.question for entry in self._open_questions.values() if entry.is_open()]
 
     async def ask(
         self, session_id: str, wait_id: str, proposal: Proposal, is_moot: Callable[[], bool] = lambda: False
     ) -> Answer | None:
-        """Puts a stored `wait` event to the owner. None means no decision: `is_moot` became true, or the session went.
+        """Asks the owner about a stored `wait` event, and waits for the answer.
 
-        Cancelling withdraws the question.
+        Returns None if `is_moot` becomes true or the session is deleted first. Cancelling withdraws the question.
         """
         session = self._registry.opened(session_id)
         wait = session and session.log.find(wait_id)
@@ -69,7 +69,7 @@ class Approvals:
         def is_open() -> bool:
             return not answer.done() and self._registry.get(session_id) is session and not is_moot()
 
-        self._held[question.id] = _Held(question, answer, is_open)
+        self._open_questions[question.id] = _OpenQuestion(question, answer, is_open)
         session.questions += (question,)
         self._registry.changed(session)
         try:
@@ -77,19 +77,19 @@ class Approvals:
                 await asyncio.wait([answer], timeout=_CHECK_EVERY_SECONDS)
             return answer.result() if answer.done() else None
         finally:
-            del self._held[question.id]
+            del self._open_questions[question.id]
             session.questions = tuple(other for other in session.questions if other is not question)
             self._registry.changed(session)
 
     def answer(self, question_id: str, answer: Answer) -> None:
         """The answer is logged first. If that raises NotStored, the question stays open."""
-        held = self._held.get(question_id)
-        if held is None or not held.is_open():
+        entry = self._open_questions.get(question_id)
+        if entry is None or not entry.is_open():
             raise NoLongerOpen("this request is no longer open: it was answered, withdrawn or timed out")
-        if answer.is_allowed and held.question.withheld:
-            raise NotShownWhole(f"this request cannot be allowed from the board: {held.question.withheld}")
-        self._ingest.merge([clean(event, self._registry.masker) for event in self._record(held.question, answer)])
-        held.answer.set_result(answer)
+        if answer.is_allowed and entry.question.withheld:
+            raise NotShownWhole(f"this request cannot be allowed from the board: {entry.question.withheld}")
+        self._ingest.merge([clean(event, self._registry.masker) for event in self._record(entry.question, answer)])
+        entry.answer.set_result(answer)
 
     def _record(self, question: Question, answer: Answer) -> list[RawEvent]:
         session, now = self._registry.open(question.session), self._registry.clock()

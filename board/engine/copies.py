@@ -12,16 +12,16 @@ _SAME_MOMENT_SECONDS = 60
 
 
 class CopyFinder:
-    """Serves one batch of events for one log, and pairs no stored event with two different ids."""
+    """Finds the stored copies for one batch of events in one log. No stored event is paired with two incoming ids."""
 
     def __init__(self, log: SessionLog) -> None:
         self._log = log
         self._paired: dict[str, Event] = {}
-        """By incoming id, the fields that address its stored copy."""
+        """For each incoming id, the fields (`id`, and perhaps `facts.sourceId`) that point it at its stored copy."""
         self._taken: set[int] = set()
 
     def addressed(self, event: Event) -> Event:
-        """A transcript's event, under the id of its stored copy if it has one. May raise OSError."""
+        """Gives a transcript's event the id of its stored copy, if there is one. May raise OSError."""
         event_id, timeline = event["id"], self._log.timeline()
         if event_id in self._paired:
             return merge(event, self._paired[event_id])
@@ -40,7 +40,7 @@ class CopyFinder:
         return self._pair(event, seq, {"facts": {"sourceId": event_id}})
 
     def addressed_from_export(self, event: Event) -> Event:
-        """Another board may have stored the same transcript's event under an id of another form."""
+        """Like `addressed`, for an export. The other board may have stored the same event under another form of id."""
         timeline, stem = self._log.timeline(), stem_of(event["id"])
         if stem is None or timeline.seq_of(event["id"]):
             return event

@@ -24,12 +24,12 @@ from board.system.workers import Workers
 
 
 class Engine:
-    """The registry is empty until `loader.start` fills it."""
+    """Holds the parts that store and load sessions. The registry is empty until `loader.start` fills it."""
 
     def __init__(
         self, home: Home, config: Config, clock: Callable[[], float] = time.time, worktree_folders: Sequence[str] = ()
     ) -> None:
-        """`worktree_folders` are those that the agents' specs name."""
+        """`worktree_folders` names the folders in which agents keep worktrees, which a project's name must skip."""
         self.home = home
         self.config = config
         depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)

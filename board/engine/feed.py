@@ -30,19 +30,19 @@ class FeedPosition(msgspec.Struct, array_like=True):
 
     lines: int = 0
     log: FilePosition = msgspec.field(default_factory=FilePosition)
-    """Where those lines end, and how to know the file again."""
+    """Where those lines end, with checksums that show whether the log has been replaced."""
     labels: int = 0
     """A checksum of the identity and the owner's title, which can change with no new line."""
 
 
 class FeedEntry(NamedTuple):
-    """One session's news. With no new lines, its identity or title has changed."""
+    """What has changed in one session. If `lines` is empty, its identity or title changed, or it was deleted."""
 
     session_id: str
     lines: range
     """The numbers of the log's new lines."""
     is_replaced: bool
-    """The lines that the reader had before are void, as after `board scrub`. `lines` then starts at 1."""
+    """True if the log was rewritten, as by `board scrub`. The reader must start over, and `lines` starts at 1."""
     position: FeedPosition | None
     """None for a session that is gone."""
 
@@ -56,10 +56,13 @@ class FeedReader:
         self._positions = StateTable(state_folder, f"feed-{name}")
         self._changed = registry.track_changes()
         self._to_check = dict.fromkeys([*(session.id for session in registry.newest_first()), *self._positions])
-        """Session ids in the order of their turns, so that a busy session starves no other."""
+        """A queue of session ids. An acknowledged session goes to the back, so that a busy one starves no other."""
 
     async def next_entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
-        """Waits until there is any. Each entry has at most `most_lines` lines, and the rest follow in later ones."""
+        """Like `entries`, but waits for at least one.
+
+        An entry has at most `most_lines` lines, and the rest come later.
+        """
         with self._registry.subscribe() as subscription:
             while not (entries := await self.entries(most, most_lines)):
                 await subscription.changes()
@@ -74,7 +77,7 @@ class FeedReader:
         for session_id, count in zip(list(self._to_check), itertools.count(1), strict=False):
             if len(entries) == most:
                 break
-            if self._may_have_news(session_id):
+            if self._may_have_changed(session_id):
                 await self._loader.load([session_id])
                 with contextlib.suppress(OSError):  # the registry announces the log again once it can be read
                     if entry := self._entry(session_id, most_lines):
@@ -100,7 +103,10 @@ class FeedReader:
         return session.log.read(list(dict.fromkeys(filter(None, seqs))))
 
     def acknowledge(self, entries: Iterable[FeedEntry]) -> None:
-        """Call it once the entries are dealt with. After a power cut the last few may come again. Raises OSError."""
+        """Records that the entries are handled.
+
+        The record is not synced, so after a power cut the last few entries may come again. Raises OSError.
+        """
         positions = {entry.session_id: msgspec.to_builtins(entry.position) for entry in entries}
         self._positions.update(positions, sync=False)
         for session_id in positions:
@@ -111,17 +117,20 @@ class FeedReader:
             return msgspec.convert(self._positions.get(session_id), FeedPosition)
         return FeedPosition()
 
-    def _may_have_news(self, session_id: str) -> bool:
-        """Reads no file, which makes a restart with a long history cheap."""
-        session, held = self._registry.get(session_id), self._position(session_id)
-        return session is None or (held.log, held.labels) != (session.log.summary.position, self._labels(session))
+    def _may_have_changed(self, session_id: str) -> bool:
+        """Compares positions in memory and reads no file, so that a restart with a long history stays cheap."""
+        session, acknowledged = self._registry.get(session_id), self._position(session_id)
+        return session is None or (acknowledged.log, acknowledged.labels) != (
+            session.log.summary.position,
+            self._labels(session),
+        )
 
     def _entry(self, session_id: str, most_lines: int) -> FeedEntry | None:
-        session, held = self._registry.opened(session_id), self._position(session_id)
+        session, acknowledged = self._registry.opened(session_id), self._position(session_id)
         if session is None or not session.is_stored:
             return FeedEntry(session_id, range(0), False, None) if session_id in self._positions else None
-        is_replaced = not _still_fits(held.log, session)
-        timeline, after = session.log.timeline(), 0 if is_replaced else held.lines
+        is_replaced = not _still_fits(acknowledged.log, session)
+        timeline, after = session.log.timeline(), 0 if is_replaced else acknowledged.lines
         last = min(timeline.lines, after + most_lines)
         log = msgspec.structs.replace(session.log.summary.position)
         if last < timeline.lines:
@@ -129,8 +138,8 @@ class FeedReader:
             with reading(session.log.path) as (file, _):
                 log.last_line = log.offset - start, crc32(read_line(file, start, log.offset - start))
         position = FeedPosition(last, log, self._labels(session))
-        is_news = last > after or is_replaced or position.labels != held.labels
-        return FeedEntry(session_id, range(after + 1, last + 1), is_replaced, position) if is_news else None
+        has_changed = last > after or is_replaced or position.labels != acknowledged.labels
+        return FeedEntry(session_id, range(after + 1, last + 1), is_replaced, position) if has_changed else None
 
     def _labels(self, session: Session) -> int:
         return crc32(encode((session.identity, self._registry.marks.titles.get(session.id))))

@@ -1,6 +1,6 @@
 """The placeholder row that `board run` shows for its command, unless the command reports a session of its own.
 
-`board run` cannot tell whether the command did: its token may only allow posting, or the board may be down. So it
+`board run` cannot check for such a session, because its token may only allow posting, or the board may be down. So it
 marks its events with `facts.standIn`, sends only a live line until the command ends, and lets the daemon decide.
 """
 
@@ -32,7 +32,10 @@ class PlaceholderRows:
         self._shown: dict[str, _Run] = {}
 
     def should_drop(self, event: Event, session: Session) -> bool:
-        """Whether to leave the event out. Also removes `facts.standIn`, so that an ordinary event is stored."""
+        """Whether to drop a placeholder's event because the command has reported a session of its own.
+
+        Also removes `facts.standIn` from the event, so that the mark is never stored.
+        """
         span = event["facts"].pop("standIn", None)
         if span is None or session.is_stored:
             return False
@@ -53,7 +56,10 @@ class PlaceholderRows:
             self._withdraw([shown for shown, run in self._shown.items() if self._reports_for(session, run)])
 
     def expire(self) -> None:
-        """Withdraws the row of a run that has gone silent, as a killed run does. A suspended run sends it again."""
+        """Withdraws the rows of silent runs, which were probably killed.
+
+        A suspended run's row returns when it resumes.
+        """
         oldest = self._registry.clock() - _SILENT_SECONDS
         self._withdraw([shown for shown, run in self._shown.items() if run.last_heard < oldest])
 

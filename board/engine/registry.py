@@ -24,7 +24,10 @@ Place = tuple[float, str]
 
 
 class Subscription:
-    """The ids that changed since the reader last looked. A slow reader costs a set, never a queue."""
+    """Collects the ids of changed sessions for one reader.
+
+    They are kept in a set, so a slow reader cannot make a queue grow.
+    """
 
     def __init__(self, only: str | None) -> None:
         self._only = only
@@ -63,9 +66,9 @@ class Registry:
         self.clock = clock
         self._worktree_folders = worktree_folders
         self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
-        """Set by `queries.warnings`, so that `tick` also announces a row whose warnings have changed."""
+        """Set by `LocalQueries`, so that `tick` also announces a row whose warnings have changed."""
         self._change_sets: list[set[Session]] = []
-        self.ledger = Ledger(cache, prices, self._notify)
+        self.ledger = Ledger(cache, prices, self._notify_with_ancestors)
         self.in_use: set[Session] = set()
         """The sessions whose timeline may be in memory, or newer than the cache."""
         self.unindexed: set[str] = set()
@@ -74,7 +77,7 @@ class Registry:
         """How often any session has changed."""
         self._sessions: dict[str, Session] = {}
         self._by_stem: dict[str, Session] = {}
-        self._folded_stems: Counter[str] = Counter()
+        self._casefolded_stems: Counter[str] = Counter()
         self._parents: dict[str, str] = {}
         self._children: defaultdict[str, set[str]] = defaultdict(set)
         self._order: list[Place] = []
@@ -98,18 +101,18 @@ class Registry:
         return self._by_stem.keys()
 
     def add(self, stem: str, summary: LogSummary) -> Session | None:
-        """None if another file already holds that session."""
+        """Registers the session in a log file. Returns None if another file already holds that session."""
         if summary.session_id in self._sessions:
             return None
         log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
         session = Session(summary.session_id, self.folder, stem, log, self._worktree_folders)
         session.reload_identity(self.masker)
         self._sessions[session.id] = self._by_stem[stem] = session
-        self._folded_stems[stem.casefold()] += 1
+        self._casefolded_stems[stem.casefold()] += 1
         return session
 
     def open(self, session_id: str) -> Session:
-        """The session, made if need be, with its whole log read. Call `changed` when done with a new session.
+        """Returns the session with its whole log read, creating it if needed. Call `changed` after creating one.
 
         Await `Loader.load` first, or a long log is read here, on the event loop.
         """
@@ -144,9 +147,9 @@ class Registry:
         return is_done
 
     def changed(self, session: Session) -> None:
-        """Tells the readers of this session and of its ancestors. A session with no log or live line is dropped."""
+        """Notifies the subscribers of this session and its ancestors. A session with no log or live line is dropped."""
         if session.parent != self._parents.get(session.id):
-            self._notify(session.id)
+            self._notify_with_ancestors(session.id)
             self._set_parent(session.id, session.parent)
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
@@ -155,7 +158,7 @@ class Registry:
         self.unindexed.add(session.id)
         for changed in self._change_sets:
             changed.add(session)
-        self._notify(session.id)
+        self._notify_with_ancestors(session.id)
 
     def delete(self, session_id: str) -> None:
         """Deletes the session and its files. The log goes first, so that it is never seen without its sidecar."""
@@ -178,7 +181,10 @@ class Registry:
             self._subscriptions.remove(subscription)
 
     def track_changes(self) -> set[Session]:
-        """A set to which every session is added when it changes. Its reader takes out what it has dealt with."""
+        """Returns a set of all sessions, to which each is added again when it changes.
+
+        The caller removes what it has handled.
+        """
         self._change_sets.append(changed := set(self._sessions.values()))
         return changed
 
@@ -187,7 +193,8 @@ class Registry:
 
     def descendants(self, session: Session) -> list[Session]:
         family = [session]
-        # A session has one parent, so the only way round a loop of parents leads back to the start.
+        # Parents can form a loop. Each session has one parent, so any loop that is met here includes `session`, and
+        # skipping `session` is enough to end it.
         for member in family:
             family += [child for child in self.children(member) if child is not session]
         return family[1:]
@@ -234,10 +241,10 @@ class Registry:
                 del self._live[session_id]
             # A session that changed since the last tick may have been shown with a status that has since run out.
             if shown is None or shown != was:
-                self._tell_readers(session_id)
+                self._notify_subscribers(session_id)
 
     def drop_stale_live_lines(self) -> None:
-        """A session that only ever sent `running` events would otherwise stay in memory for good."""
+        """Drops old live lines, since a session that sent only `running` events would otherwise stay in memory."""
         oldest = self.clock() - QUIET_AFTER_WAITING
         for session in [session for session in self._sessions.values() if session.live and session.live.since < oldest]:
             session.live = None
@@ -245,18 +252,18 @@ class Registry:
 
     def stem_for(self, session_id: str) -> str:
         stem = plain_stem(session_id)
-        return hashed_stem(session_id) if stem is None or self._folded_stems[stem.casefold()] else stem
+        return hashed_stem(session_id) if stem is None or self._casefolded_stems[stem.casefold()] else stem
 
-    def _notify(self, session_id: str) -> None:
+    def _notify_with_ancestors(self, session_id: str) -> None:
         notified = set()
         member: str | None = session_id
         while member is not None and member not in notified:
             notified.add(member)
             self._live[member] = None
-            self._tell_readers(member)
+            self._notify_subscribers(member)
             member = self._parents.get(member)
 
-    def _tell_readers(self, session_id: str) -> None:
+    def _notify_subscribers(self, session_id: str) -> None:
         for subscription in self._subscriptions:
             subscription.notify(session_id)
 
@@ -271,7 +278,7 @@ class Registry:
 
     def _drop(self, session: Session) -> None:
         del self._sessions[session.id], self._by_stem[session.stem]
-        self._folded_stems[session.stem.casefold()] -= 1
+        self._casefolded_stems[session.stem.casefold()] -= 1
         self.in_use.discard(session)
         self.cache.drop(session.log.path)
 

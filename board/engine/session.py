@@ -26,7 +26,7 @@ class Session:
         self.on_disk: Identity | None = None
         self.live: StatusInfo | None = None
         self.announced: Identity | None = None
-        """The identity that `running` events gave, for as long as nothing of the session is stored."""
+        """The identity from `running` events. It is used only until the session's first event is stored."""
         self.presence: Presence | None = None
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
@@ -105,7 +105,7 @@ class Session:
         return texts
 
     def reload_identity(self, masker: Masker) -> bool:
-        """True if the sidecar was touched since it was last read or written."""
+        """Reads the sidecar again if the file has changed, and returns whether it had."""
         path = f"{self.folder}/{self.stem}{SIDECAR_SUFFIX}"  # building a Path would cost more than reading the file
         stamp = stamp_of(path)
         if stamp == self._sidecar_stamp:

@@ -28,7 +28,7 @@ class OffsetTable:
         return self.unsaved[key] if key in self.unsaved else self._saved.get(key)
 
     def set(self, key: str, value: Any) -> None:
-        """Call it after the events are stored. `value` must be JSON, and None deletes the key."""
+        """Sets an offset. Call it only after the events are stored. `value` must be JSON, and None deletes the key."""
         self.unsaved[key] = value
 
     def save(self, synced: dict[str, Any]) -> None:
@@ -51,7 +51,7 @@ class Syncer:
         return self._tables[name]
 
     async def sync(self) -> None:
-        """Returns once all that was written before the call is on the disk itself. Raises NotStored."""
+        """Returns once every earlier write has been synced to the disk. Raises NotStored."""
         async with self._lock:
             paths, self._ingest.unsynced = self._ingest.unsynced, set()
             offsets = {table: dict(table.unsaved) for table in self._tables.values()}

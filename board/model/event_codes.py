@@ -1,4 +1,4 @@
-"""An event's kind and result as one byte, and what it changed, so that a timeline can be filtered without the log."""
+"""Packs an event's kind and result into one byte, so that a timeline can be filtered without reading the log."""
 
 import posixpath
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def code_filter(kinds: Iterable[str] = KINDS, results: Iterable[Result] = tuple(
 
 
 def call_name(event: Event) -> str:
-    """A short name that is the same each time that one call is tried."""
+    """A short name for a tool call. Retries of the call get the same name, so that repeated failures can be counted."""
     name: str = event.get("cmd") or (
         f"{event.get('tool', event['kind'])} {posixpath.basename(event['file'])}"
         if "file" in event

@@ -23,7 +23,7 @@ def transcript_id(stem: str, ts: float, nth: int = 1) -> str:
 
 
 def hook_id(stem: str, key: str) -> str:
-    """`key` is the same for a payload that is delivered twice."""
+    """The id of a hook's event. `key` must be the same when a payload is delivered twice, so that it is stored once."""
     return f"{stem}@hook-{key}"
 
 
@@ -40,7 +40,7 @@ def parse_transcript_id(event_id: str) -> TranscriptId | None:
 
 
 def stem_of(event_id: str) -> str | None:
-    """None for an id in none of the three forms."""
+    """The id's stem, or None if the id is not in a transcript's, a hook's or the counted form."""
     if "@" in event_id:
         return event_id.partition("@")[0]
     stem, _, count = event_id.rpartition("-")
@@ -48,7 +48,7 @@ def stem_of(event_id: str) -> str | None:
 
 
 def is_from_hook_only(event: Event) -> bool:
-    """Whether an event with a stem still waits for the transcript's copy."""
+    """Whether only a hook has reported this event, so that it can still be paired with a transcript's copy."""
     facts, rank = event.get("facts", {}), rank_of(event)
     if "sourceId" in facts or rank in (Rank.TRANSCRIPT, Rank.TRANSCRIPT_RESULT):
         return False

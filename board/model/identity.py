@@ -6,13 +6,17 @@ from typing import NamedTuple
 from board.model.event import Event
 
 HEADLESS = "headless"
-"""The agent id of a run that a program started, for as long as no better one is known."""
+"""The default agent id for a run that a program started. A real agent id replaces it."""
 
 _TASK_NUMBER = re.compile(r"#?([0-9]+)(?:[-_]|\Z)")
 
 
 class Identity(NamedTuple):
-    """A sidecar's four values. No agent id means positively a person; an unknown session has no Identity at all."""
+    """The four values in a sidecar.
+
+    An `agent_id` of None means that a person opened the session. A session whose opener is unknown has no Identity at
+    all.
+    """
 
     agent_id: str | None = None
     name: str | None = None
@@ -31,7 +35,10 @@ def named_by(event: Event) -> Identity:
 
 
 def reveals_identity(event: Event, *, opens_session: bool, is_subagent: bool) -> bool:
-    """Whether the event says who an unknown session is. The default origin counts only in a session's first event."""
+    """Whether the event says who opened a session that has no identity yet.
+
+    An event with no `origin` counts as a person's only if it is the session's first.
+    """
     if "agent" in event or "name" in event:
         return True
     if is_subagent:

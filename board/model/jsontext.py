@@ -25,7 +25,7 @@ class NotJSON(ValueError):
 
 
 def decode(data: bytes) -> Any:
-    """One value. Whatever is nested past the interpreter's own limit becomes a note."""
+    """Decodes one JSON value. A part that is nested past Python's recursion limit is replaced by TOO_DEEP."""
     try:
         return _decoder.decode(data)
     except (ValueError, RecursionError):
@@ -42,7 +42,7 @@ def decode(data: bytes) -> Any:
 def decode_all(data: bytes) -> list[Any]:
     """Every value in a body that holds one, or several in a row, on a line each or pretty-printed.
 
-    Raises RecursionError for one that is nested past the interpreter's own limit.
+    Raises RecursionError if a value is nested past Python's recursion limit.
     """
     try:
         return _decoder.decode_lines(data)
@@ -59,12 +59,12 @@ def count_items(data: bytes) -> int | None:
 
 
 def readable(value: Any) -> str:
-    """The same text for equal values, whatever the order of their keys."""
+    """Formats a value as indented JSON. Keys are sorted, so that equal values give the same text."""
     return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=1).decode()
 
 
 def without_surrogates(text: str) -> str:
-    """Text from a command line or a file name, made fit to encode."""
+    """Replaces lone surrogates, which command lines and file names can hold and UTF-8 cannot encode."""
     return _SURROGATE.sub("\ufffd", text)
 
 

@@ -16,7 +16,7 @@ _MOST_FIELDS = 40
 
 
 class Proposal(NamedTuple):
-    """All that an agent asks to be allowed. Whatever is neither its command nor its change goes in `fields`."""
+    """The tool call that an agent asks permission for. `fields` holds every input but the command and the change."""
 
     tool: str
     fields: Mapping[str, Any]
@@ -39,11 +39,11 @@ class Question(NamedTuple):
     shown: Proposal
     """Masked and cut, with every field's value as text."""
     withheld: str | None
-    """Why it cannot be allowed from the board."""
+    """Why the request cannot be allowed from the board, or None if it can."""
 
 
 def as_shown(proposal: Proposal, masker: Masker) -> tuple[Proposal, str | None]:
-    """The proposal masked and cut, and the reason if that has hidden any of it."""
+    """Masks and cuts a proposal for display. Also returns MASKED or CUT if that hid anything, and otherwise None."""
     faults: set[str] = set()
 
     def fitted(value: Any, name: str = "") -> str:

@@ -44,12 +44,16 @@ class Prices:
         self._latest = _Tier(None, range(0), [])
 
     def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1) -> float | None:
-        """US dollars, or None for a model with no known price. A sum of requests is priced as so many average ones."""
+        """The cost in US dollars, or None for a model with no known price.
+
+        Where `tokens` sums several requests, their average size chooses the price tier, so that many short requests are
+        not priced as one long one.
+        """
         rates = self._rates(model, (tokens.input + tokens.cache_read + tokens.cache_write) // requests, ts)
         if rates is None:
             return None
         fresh, output, read, write, hour_write = rates
-        # A kind of input token with no rate of its own costs what the next more general kind does.
+        # A missing rate falls back: one-hour cache writes to cache writes, and cache reads and writes to input.
         fresh = fresh or 0.0
         write = fresh if write is None else write
         hour_tokens = min(tokens.cache_write_1h, tokens.cache_write)
@@ -95,7 +99,7 @@ def _rate_at(price: Any, all_input: int) -> float | None:
 
 
 def load_price_list() -> None:
-    """Takes 200 ms. Calling it early in a thread keeps that delay from the first request that is priced."""
+    """Loads the price list, which takes 200 ms. Call it early in a thread, so that no request has to wait for it."""
     _look_up("claude-opus-4-8")
 
 

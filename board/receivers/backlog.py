@@ -79,7 +79,7 @@ class Backlog:
             await self._has_work.wait()
 
     def start(self, key: str) -> None:
-        """Takes this very key, whether or not it was waiting."""
+        """Marks the key as being read, whether or not it was waiting."""
         self._waiting.pop(key, None)
         self.reading.add(key)
 
@@ -110,7 +110,7 @@ class FileReceiver(Protocol):
     def caught_up(self) -> bool: ...
 
     def jobs(self) -> Iterable[Job]:
-        """The daemon runs each in a task of its own, and again a second after it returns or fails."""
+        """The receiver's background jobs. The daemon restarts each one a second after it returns or fails."""
 
     def stop(self) -> None: ...
 

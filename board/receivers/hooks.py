@@ -33,7 +33,10 @@ class Hooks:
         self._last_heard: dict[str, float] = {}
 
     async def deliver(self, agent: str, body: bytes, context_query: str) -> tuple[Delivery, list[Event]]:
-        """Like `receive`, but first waits for the logs that the payload concerns. Only a handler knows which."""
+        """Like `receive`, but waits for any long log that the payload needs.
+
+        Only the handler knows which logs those are, so the payload is tried again after each load.
+        """
         arrival = self._registry.clock()
         while True:
             try:

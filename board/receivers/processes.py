@@ -30,21 +30,21 @@ class Processes:
         self._watched: dict[str, AgentProcess] = {}
         self._handles: dict[str, psutil.Process] = {}
         self._missed: dict[str, int] = {}
-        self._has_seen_history = False
+        self._has_checked_old_sessions = False
 
     async def check_all(self) -> None:
         is_caught_up = self._is_caught_up()
-        for_history = is_caught_up and not self._has_seen_history
-        self._has_seen_history |= is_caught_up
-        sessions = self._registry.newest_first() if for_history else self._registry.live()
+        include_old = is_caught_up and not self._has_checked_old_sessions
+        self._has_checked_old_sessions |= is_caught_up
+        sessions = self._registry.newest_first() if include_old else self._registry.live()
         self._watched |= {
             session.id: agent_process for session in sessions if (agent_process := self._from_log(session))
         }
         reported = [agent_process for spec in self._agents for agent_process in spec.running_processes()]
         # A killed process may have left its status file behind, so a living process takes precedence.
         for agent_process in sorted(filter(self._is_local, reported), key=lambda agent_process: agent_process.seen):
-            held = self._watched.get(agent_process.session_id)
-            if held is None or agent_process.find() or not held.find():
+            watched = self._watched.get(agent_process.session_id)
+            if watched is None or agent_process.find() or not watched.find():
                 self._watched[agent_process.session_id] = agent_process
         running = {
             agent_process.pid: agent_process.session_id for agent_process in reported if self._is_local(agent_process)
@@ -62,7 +62,7 @@ class Processes:
         return agent_process if self._is_local(agent_process) else None
 
     def _is_local(self, agent_process: AgentProcess) -> bool:
-        """A pid from a container means nothing here."""
+        """Whether the process is in the daemon's pid namespace. A container's pid would name another process here."""
         return agent_process.namespace in (None, self._namespace)
 
     def _is_alive(self, agent_process: AgentProcess) -> bool:
@@ -90,7 +90,8 @@ class Processes:
                 self._resume(session, agent_process.state.since - CLOCK_SLACK_SECONDS)
             session.presence = presence
             self._registry.changed(session)
-        # Its last hooks and transcript lines get a moment to arrive, so that the end comes after them.
+        # A process must be missing twice before its session ends, so that its last hooks and transcript lines are
+        # stored before the `end` event.
         self._missed[session_id] = 0 if is_alive else self._missed.get(session_id, 0) + 1
         if self._missed[session_id] >= _MISSES_BEFORE_GONE and is_caught_up:
             if session:
@@ -99,19 +100,22 @@ class Processes:
             self._handles.pop(session_id, None)
 
     def _resume(self, session: Session, since: float) -> None:
-        """A living process says that it runs a session which had ended."""
+        """Stores a "Session resumed" event if a living process reports a session that had ended."""
         now, activity = self._registry.clock(), session.state.activity
         if activity and activity.value == "end" and now - activity.ts > CLOCK_SLACK_SECONDS:
-            back = {
+            resumed = {
                 "session": session.id,
                 "ts": max(activity.ts + 0.001, since),
                 "kind": "session",
                 "summary": "Session resumed",
             }
-            self._ingest.merge([clean(back, self._registry.masker)])
+            self._ingest.merge([clean(resumed, self._registry.masker)])
 
     def _end(self, session: Session, agent_process: AgentProcess) -> None:
-        """Stores an `end` event once for each process. It outlasts a restart, and a later event revives the session."""
+        """Stores an `end` event for a process that is gone.
+
+        The event's id holds the pid, so a restart does not store it again.
+        """
         if session.state.activity_kind == "end":
             return
         family = [session, *self._registry.descendants(session)]
@@ -121,7 +125,7 @@ class Processes:
         if self._registry.open(session.id).log.find(event_id):
             if session.id not in self._handles:
                 return
-            event_id += f"-{at:.3f}"  # the same process came back to it, and has left again
+            event_id += f"-{at:.3f}"  # the same process resumed the session, and has left it again
         gone = {"session": session.id, "id": event_id, "ts": at, "kind": "end", "summary": "Its process is gone"}
         self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
 

@@ -37,7 +37,11 @@ class Spool:
         self._has_reclaimed = False
 
     async def drain(self) -> None:
-        """Oldest first. A file goes only once its events are stored, and a second delivery stores nothing."""
+        """Delivers the spooled files, oldest first.
+
+        A file is deleted only after its events are stored. That is safe across a crash, because a second delivery
+        stores nothing.
+        """
         async with self._draining:
             await self._drain()
 
@@ -67,7 +71,8 @@ class Spool:
             except FileNotFoundError:
                 continue
             except NotStored as error:
-                # One session's log may be at fault, and the others should not wait for it. Many means the disk.
+                # One unwritable log must not hold up other sessions. Many failures point to the disk, so the drain then
+                # stops.
                 held_back.append(error)
                 if len(held_back) > _MOST_HELD_BACK:
                     raise
@@ -105,7 +110,10 @@ class Spool:
             path.unlink()
 
     async def _post(self, path: Path, body: bytes) -> None:
-        """Nobody is there to send it again, so a bad event does not cost its batch."""
+        """Stores a spooled batch.
+
+        Bad events are set aside and the rest are stored, since the sender cannot resend them.
+        """
         events, refused = [], []
         for line in filter(None, body.split(b"\n")):
             try:

@@ -13,14 +13,15 @@ from zlib import crc32
 logger = logging.getLogger(__name__)
 
 CACHE_VERSION = 6
-"""Raise it with any change to the schema, the fold or how a line is read."""
+"""Raise this number whenever the schema, the fold or the parsing of a line changes, so that old caches are dropped."""
 
 T = TypeVar("T")
 
-# A full or read-only disk mends itself. Any other failure means that the file cannot be trusted.
+# These faults say nothing about the file's content. Any other failure means that the file cannot be trusted.
 _TEMPORARY_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
-# SQLite's own checkpoint, which waits for the disk inside a commit, is left for when `write_back` cannot keep up.
+# SQLite's automatic checkpoint waits for the disk inside a commit, which would stall the event loop. The threshold is
+# high, so that it runs only when `write_back` cannot keep up.
 _SETTINGS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000"
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
@@ -57,7 +58,10 @@ class Cache:
 
     @property
     def is_busy(self) -> bool:
-        """Callers then put off their writes, because a write during `write_back` keeps the write-ahead log growing."""
+        """Whether a thread is working on the file.
+
+        Callers should postpone writes meanwhile, because a write during `write_back` keeps the write-ahead log growing.
+        """
         return self._in_thread.locked()
 
     async def start_over(self) -> None:
@@ -86,7 +90,7 @@ class Cache:
         return self.attempt(lambda db: db.execute(query, values).fetchall()) or []
 
     def summaries(self) -> dict[str, bytes]:
-        """By the log's file name."""
+        """The saved summaries whose checksums are right, by the log's file name."""
         saved = self.select("SELECT log, data, crc FROM summaries")
         return {os.fsdecode(log): data for log, data, crc in saved if type(log) is bytes and _is_whole(data, crc)}
 
@@ -118,7 +122,7 @@ class Cache:
 
     async def wipe_free_space(self) -> None:
         """Rewrites the file, so that nothing deleted lingers in it or in its write-ahead log. Raises OSError."""
-        self.select("PRAGMA busy_timeout = 0")  # meanwhile a write fails at once, and is made up for later
+        self.select("PRAGMA busy_timeout = 0")  # writes fail at once instead of blocking, and are retried later
         try:
             async with self._in_thread:
                 await asyncio.to_thread(_vacuum, self._path)

@@ -23,7 +23,7 @@ class ChangedFile:
     added: int = 0
     removed: int = 0
     seqs: "array[int]" = field(default_factory=lambda: array("I"))
-    """Its edits, oldest first."""
+    """The seqs of the file's edits, oldest first."""
 
 
 class EventIndex:
@@ -32,7 +32,7 @@ class EventIndex:
     def __init__(self) -> None:
         self.codes = bytearray()
         self.lengths = array("f")  # seconds from the event's time to its result; 0 where unknown
-        self.calls = array("I")  # equal for the tries of one call; 0 for an event with no result
+        self.calls = array("I")  # a hash that a call shares with its retries; 0 for an event with no result
         self.failed_calls: dict[int, str] = {}
         self.files: dict[str, ChangedFile] = {}
 

@@ -1,4 +1,4 @@
-"""The sessions that the owner has told the board to forget, and the filter that keeps their past from coming back.
+"""Records which sessions the owner has forgotten, and filters their old events out of whatever arrives later.
 
 An entry holds none of the session's text: only when it was forgotten, its parent's id, and whether it was a person's.
 """
@@ -33,16 +33,16 @@ class Forgotten(StateTable):
         return [session_id for session_id in self if self.record(session_id).get("unfinished")]
 
     def may_be_a_person(self, session_id: str) -> bool:
-        """False for a forgotten session of an agent: its next event is not the start of a person's session."""
+        """False for a forgotten session that was an agent's or unknown, so that a resume does not label it `You`."""
         return bool(self.record(session_id).get("who", "person") == "person")
 
     def drop_forgotten(self, events: Sequence[Event], log_of: LogOf) -> Sequence[Event]:
-        """A source's events, less those from before their session was forgotten. May raise OSError."""
+        """Drops the events that date from before their session was forgotten. May raise OSError."""
         if not self:
             return events
         self._forget_late_subagents(events, log_of)
         kept = []
-        from_the_past: dict[str, Event] = {}
+        dropped_fields: dict[str, Event] = {}
         kept_ids: set[tuple[str, str | None]] = set()
         opened: set[str] = set()
         for event in events:
@@ -52,7 +52,7 @@ class Forgotten(StateTable):
                 continue
             key = session_id, event.get("id")
             if "ts" in event and self._is_past(session_id, event["ts"]):
-                from_the_past[session_id] = from_the_past.get(session_id, {}) | only(event, _SESSION_FIELDS)
+                dropped_fields[session_id] = dropped_fields.get(session_id, {}) | only(event, _SESSION_FIELDS)
             # An event with no kind only adds to an earlier event, so it is kept only if that event is.
             elif (
                 event.keys() & {"kind", "running"}
@@ -62,7 +62,7 @@ class Forgotten(StateTable):
                 # An agent makes its title from the forgotten part, and repeats it with every prompt.
                 event = without(event, ["title"])
                 if session_id not in opened and not log_of(session_id):
-                    event = self._with_first_identity(from_the_past.get(session_id, {}) | event)
+                    event = self._with_first_identity(dropped_fields.get(session_id, {}) | event)
                 kept.append(event)
                 kept_ids.add(key)
                 opened.add(session_id)
@@ -73,7 +73,7 @@ class Forgotten(StateTable):
         return isinstance(until, int | float) and ts <= until
 
     def _with_first_identity(self, event: Event) -> Event:
-        """Restores who first opened the session, which the way that it was resumed does not show."""
+        """Adds the session's original parent and opener to the event, because a resumed session does not show them."""
         record = self.record(event["session"])
         if type(record.get("parent")) is str:
             event = {"parent": record["parent"], **event}
@@ -87,6 +87,6 @@ class Forgotten(StateTable):
         """Also forgets a subagent that had not been read yet when its parent was forgotten."""
         for event in events:
             session_id, parent = event["session"], event.get("parent", "")
-            is_from_the_past = parent in self and "ts" in event and self._is_past(parent, event["ts"])
-            if is_from_the_past and session_id not in self and not log_of(session_id):
+            is_forgotten = parent in self and "ts" in event and self._is_past(parent, event["ts"])
+            if is_forgotten and session_id not in self and not log_of(session_id):
                 self.update({session_id: entry(self[parent]["until"], Identity(HEADLESS), parent)})

@@ -1,4 +1,4 @@
-"""The ids under which driven agents keep their own records, and how those records join the driven row.
+"""Maps a driven agent's own session id to the board's row, so that the agent's transcript makes no second row.
 
 The board records a driven conversation itself, so from the agent's own transcript it takes only the tokens. Those are
 exact, and replace the counts that the agent reported over ACP. Events from after the driven session was closed are not
@@ -14,7 +14,7 @@ from board.store.forgotten import LogOf
 from board.store.log import SessionLog
 from board.store.state_table import StateTable
 
-_REPORTED_USAGE = "told-usage-{}"
+_REPORTED_USAGE = "told-usage-{}"  # stored in logs, so it cannot be renamed
 _IDENTITY_FIELDS = ("agent", "name", "task", "origin", "source")
 
 
@@ -31,7 +31,11 @@ class Joins(StateTable):
         return [own_id for own_id in self if self.row_of(own_id) in rows]
 
     def add(self, own_id: str, row: str, agent_id: str) -> None:
-        """A row gets a second id only if its first was never prompted, so the first is marked as unused."""
+        """Joins `own_id` to the row.
+
+        Any earlier id of the row is marked as unused, because a row gets a new id only if the agent was never prompted
+        under the old one.
+        """
         unused = {former: {"row": row, "unused": True} for former in self.joined_to({row})}
         self.update({**unused, own_id: {"row": row, "agent": agent_id}})
 
@@ -39,7 +43,11 @@ class Joins(StateTable):
         self.update({own_id: self[own_id] | {"until": until} for own_id in self.joined_to({row})})
 
     def joined(self, events: Sequence[Event], log_of: LogOf) -> tuple[Sequence[Event], list[Event]]:
-        """An agent's events, moved to the rows that they join, and the removals to store first. May raise OSError."""
+        """Moves an agent's events to the rows that they are joined to.
+
+        Also returns removals for the usage that was reported over ACP, which the caller must store first. May raise
+        OSError.
+        """
         if not self:
             return events, []
         kept = []
@@ -73,7 +81,7 @@ class Joins(StateTable):
 
 
 def next_reported_usage_id(log: SessionLog) -> str | None:
-    """The id for the tokens that an agent reports over ACP for a turn. None once its transcript counts instead."""
+    """The id for the next usage that an agent reports over ACP. None once the agent's transcript supplies usage."""
     if _has_own_usage(log):
         return None
     return _REPORTED_USAGE.format(_reported_count(log) + 1)
@@ -89,7 +97,11 @@ def _reported_count(log: SessionLog) -> int:
 
 
 def _reported_usage_removals(row: str, log: SessionLog | None) -> Iterable[Event]:
-    """The first report is removed even if there is none yet, so that the log itself shows that no more are wanted."""
+    """Events that remove the usage which was reported over ACP.
+
+    The first id is removed even if it was never stored, because `_has_own_usage` reads that removal as the sign that
+    the transcript has taken over.
+    """
     if log is None or _has_own_usage(log):
         return []
     numbers = range(max(1, _reported_count(log)), 0, -1)

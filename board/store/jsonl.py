@@ -43,7 +43,10 @@ class FilePosition(msgspec.Struct, array_like=True):
         self.offset += length
 
     def fits(self, file: IO[bytes], now: FileStamp) -> bool:
-        """Whether the file still starts with what was read, at a cost that does not grow with it."""
+        """Whether the file still starts with what was read.
+
+        Only the stamp and the first and last lines are compared, so the cost does not grow with the file.
+        """
         if self.offset == 0:
             return True
         was_rewritten = now.size == self.stamp.size and now != self.stamp
@@ -54,7 +57,7 @@ class FilePosition(msgspec.Struct, array_like=True):
 
 
 def read_line(file: IO[bytes], start: int, length: int) -> bytes:
-    """Supplies the newline that a file's last line may lack."""
+    """Reads one line, and adds the newline that a file's last line may lack."""
     file.seek(start)
     data = file.read(length)
     return data + b"\n" if len(data) == length - 1 else data
@@ -94,7 +97,7 @@ def append(path: str, data: bytes) -> Appended:
 
 
 def take_back(path: str, end: int, length: int) -> None:
-    """Removes bytes of ours that were never acknowledged, unless something has been written after them."""
+    """Undoes an append that was never acknowledged. Does nothing if another program has appended since."""
     if os.path.getsize(path) != end:
         return
     if end == length:
@@ -105,14 +108,14 @@ def take_back(path: str, end: int, length: int) -> None:
 
 class Line(NamedTuple):
     data: bytes | None
-    """With its newline. None for a line past MAX_LINE."""
+    """The line with its newline, or None if the line is longer than MAX_LINE."""
     length: int
 
 
 def whole_lines(file: IO[bytes]) -> Iterator[Line]:
-    """From the file's position on, split on the byte `\\n` only.
+    """Yields the lines from the file's current position on, split on the byte `\\n` only.
 
-    A last line with no newline is given, as if it had one, only if it is a whole JSON object.
+    A last line with no newline may still be being written, so it is yielded only if it is a whole JSON object.
     """
     while data := file.readline(MAX_LINE + 1):
         if data.endswith(b"\n"):

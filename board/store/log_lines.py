@@ -17,7 +17,7 @@ Span = tuple[int, int]
 
 
 def parse_line(data: bytes | None, session_id: str, masker: Masker) -> tuple[Event | None, str | None]:
-    """A line's event, and what is wrong with the line. It may have both, or neither."""
+    """Returns a line's event and its problem. A salvaged line has both, and a blank line has neither."""
     if data is None:
         return None, "longer than 128 MiB"
     if data.isspace():
@@ -41,12 +41,12 @@ def parse_line(data: bytes | None, session_id: str, masker: Masker) -> tuple[Eve
 def read_versions(
     file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker, versions: Versions | None = None
 ) -> Versions:
-    """One event's versions, added to those that are given. Raises LogChanged if the lines are no longer there."""
+    """Reads one event's lines, and adds them to `versions`. Raises LogChanged if the lines are no longer there."""
     versions = Versions() if versions is None else versions
     for start, end in spans:
         event, _ = parse_line(read_line(file, start, end - start), session_id, masker)
         if event is None:
             raise LogChanged
-        # Another program's line may lack fields that all of ours have.
+        # A line that another program wrote may lack the fields that the board always writes.
         versions.add(next_version(event, versions.current, masker) if versions else first_version(event, 0, masker))
     return versions

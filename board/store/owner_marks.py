@@ -18,7 +18,7 @@ class OwnerMarks:
         self.seen = StateTable(folder, "seen")
         """When the owner marked each finished session as seen."""
         self.dismissed = StateTable(folder, "dismissed")
-        """When, and how many events the session and its subagents had then."""
+        """When each session was dismissed, and how many events it and its subagents had then."""
         self.forgotten = Forgotten(folder)
         self.joins = Joins(folder)
         self._board = StateTable(folder, "board")
@@ -28,7 +28,7 @@ class OwnerMarks:
             table.erase(session_ids)
 
     def forget_joined(self, rows: Collection[str]) -> None:
-        """A driven agent's own records are forgotten with the row that they joined."""
+        """Also forgets the ids joined to these rows, so that a driven agent's transcript cannot restore the rows."""
         if own_ids := self.joins.joined_to(set(rows)):
             untils = {own_id: self.forgotten[self.joins.row_of(own_id)]["until"] for own_id in own_ids}
             self.forgotten.update({own_id: entry(until, Identity(HEADLESS), None) for own_id, until in untils.items()})

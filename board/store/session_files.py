@@ -26,7 +26,7 @@ _LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped
 
 
 def plain_stem(session_id: str) -> str | None:
-    """A file name without its suffix. None where it would be too long."""
+    """The session's file name without its suffix, or None if that name would be too long."""
     stem = _percent_encoded(session_id)
     return stem if len(stem) <= _LONGEST_STEM else None
 
@@ -37,7 +37,7 @@ def hashed_stem(session_id: str) -> str:
 
 
 def id_in_stem(stem: str) -> str | None:
-    """None for a hashed stem, whose id is in the log's lines."""
+    """The session id in a file name. None for a hashed name, where the id must be read from the log's lines."""
     return None if _HASHED.fullmatch(stem) else unquote(stem)
 
 
@@ -54,7 +54,7 @@ def _percent_encoded(session_id: str) -> str:
 
 
 def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
-    """None, which means unknown, for a file that is missing, unparsable or of another shape."""
+    """The identity in a sidecar, or None (unknown) if the file is missing, unparsable or of another shape."""
     try:
         with open(path, "rb", buffering=0, opener=open_private) as file:
             # Reading `_LARGEST` bytes each time would allocate that much for every sidecar.
@@ -66,7 +66,7 @@ def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
 
 @functools.lru_cache(maxsize=32)
 def _parsed(data: bytes, masker: Masker) -> Identity | None:
-    """Most sidecars are alike: the person, and one of a few models."""
+    """Parses a sidecar. The result is cached because most sidecars are equal: a person, and one of a few models."""
     return identity_in(decode(data), masker)
 
 
@@ -74,7 +74,7 @@ def identity_in(content: Any, masker: Masker) -> Identity | None:
     if type(content) is not dict or content.keys() != set(_KEYS):
         return None
     values = [content[key] for key in _KEYS]
-    # Only a null agent id says that it was a person. An empty one says nothing.
+    # Only a null agent id means a person, so an empty one must count as unknown.
     if not all(value is None or type(value) is str for value in values) or values[0] == "":
         return None
     return Identity().updated(Identity(*(value and fit(value, masker) for value in values)))

@@ -1,4 +1,7 @@
-"""When a session worked, and when it waited on the person. The cost grows with its turns, hardly with its events."""
+"""Computes when a session worked and when it waited for the person.
+
+The cost depends mainly on the number of turns, because the events between them are skipped by byte searches.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,7 +23,7 @@ class Span(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """No turn overlaps another, nor does a wait, and each wait lies within a turn."""
+    """A session's turns and waits. Turns never overlap, waits never overlap, and each wait lies within a turn."""
 
     turns: list[Span]
     waits: list[Span]
@@ -44,7 +47,8 @@ def spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
         if edge is None:
             end = max(end, now) if state.status in ("working", "waiting") else end
         elif times[order[edge]] - end < QUIET_AFTER or is_wait[last]:
-            end = times[order[edge]]  # but a turn that was killed does not last until the session is next opened
+            # After a longer silence the turn was probably killed, and must not last until the session is next opened.
+            end = times[order[edge]]
         turns.append(Span(start, end, order[first]))
         at = is_wait.find(1, first, last + 1)
         while at >= 0:
@@ -59,7 +63,7 @@ def spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
 
 
 def _turns(codes: bytearray) -> Iterator[tuple[int, int, int | None]]:
-    """The positions of each turn's first and last work, and of the prompt or rest that follows it."""
+    """Yields the positions of each turn's first and last work, and of the event that ends the turn, if any."""
     is_edge, is_work = codes.translate(_EDGES), codes.translate(_WORK)
     first = is_work.find(1)
     while first >= 0:

@@ -44,20 +44,20 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     added: int = 0
     removed: int = 0
     file_hashes: tuple[int, ...] = ()
-    """Lets a family of sessions count a shared file once."""
+    """Hashes of the changed paths, so that a file which both a session and its subagent changed is counted once."""
     recent_files: tuple[tuple[float, str], ...] = ()
     edited_at: float | None = None
     test: TestRun | None = None
     worked_at: float | None = None
     """The time of the last event other than a session's start or end, or usage."""
     turn: int | None = None
-    """The seq of the event that the latest turn follows, which tells one finish from the next."""
+    """The seq of the event that began the latest turn. It distinguishes one finished turn from the next."""
     failing: tuple[int, str] | None = None
-    """How often in a row one call has failed since the last prompt, and which."""
+    """The longest current run of failures of one call since the last prompt: its length, and the call's name."""
     events_per_minute: bytes = b""
     """Events in each minute, up to the one that holds the last event."""
     waits: tuple[tuple[int, float], ...] = ()
-    """The seconds of the answered waits that began in each of the ledger's slots."""
+    """For each of the ledger's slots, the total seconds of the answered waits that began in it."""
 
 
 def compute_stats(timeline: Timeline) -> SessionStats:

@@ -74,7 +74,7 @@ class Tokens:
         return secret
 
     def add(self, by_hash: Mapping[str, Token]) -> None:
-        """LogContext sign-ins, and drops those that have expired."""
+        """Stores browsers' sign-ins, and drops the tokens that have expired."""
         with self._table() as table:
             expired = [key for key, token in self._current().items() if token.has_expired()]
             table.update(dict.fromkeys(expired) | msgspec.to_builtins(by_hash))
@@ -87,7 +87,7 @@ class Tokens:
             table.update(dict.fromkeys(named))
 
     def _current(self) -> dict[str, Token]:
-        """Costs one `stat` while the file is unchanged, which is what makes a revocation count at once."""
+        """The tokens by hash. Every call checks the file with one `stat`, so that a revocation takes effect at once."""
         stamp = stamp_of(self._path)
         if stamp != self._stamp:
             self._stamp, self._by_hash = stamp, {}

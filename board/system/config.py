@@ -1,4 +1,4 @@
-"""The settings in `config.toml`. A mistake in it stops the start by name, since a typo must not turn masking off."""
+"""The settings in `config.toml`. An unknown or wrong setting is an error, so that a typo cannot turn masking off."""
 
 import tomllib
 from pathlib import Path

@@ -10,7 +10,7 @@ OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class FileStamp(NamedTuple):
-    """Changes whenever the file does."""
+    """A file's inode, size and modification time, which are compared to notice a change without reading the file."""
 
     inode: int = 0
     size: int = 0
@@ -49,7 +49,7 @@ def write_whole(path: Path, data: bytes, *, sync: bool = False) -> None:
 
 
 def sync_to_disk(paths: set[str]) -> None:
-    """Blocks, so call it from a thread. Syncs all that it can before it raises."""
+    """Syncs these files and folders, and raises only after it has tried them all. It blocks, so call it in a thread."""
     failure = None
     for path in paths:
         try:

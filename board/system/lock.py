@@ -1,4 +1,4 @@
-"""One daemon to a home, and the files by which commands and the hook find it and prove that they are the owner's."""
+"""The lock that allows one daemon for each home, and the files that give commands and the hook its address and keys."""
 
 import contextlib
 import json
@@ -22,17 +22,17 @@ class Keys(NamedTuple):
     hook: str
     """Lets the local hook post."""
     seal: str
-    """Is never sent. The daemon signs its answers to the hook with it."""
+    """Signs the daemon's answers to the hook. This key is never sent, so another program cannot forge an answer."""
     commands: str
     """Lets the owner's commands do everything."""
 
 
 @contextlib.contextmanager
 def own_home(home: Home) -> Iterator[None]:
-    """The system frees the lock when the process dies, however it dies."""
+    """Holds the home's lock. The operating system frees the lock if the process dies, so it is never stale."""
     lock = filelock.FileLock(home.root / "daemon.lock", mode=0o600)
     try:
-        # With no address noted, the holder is a command at work while the daemon is down, and will soon be done.
+        # If no address is recorded, the lock's holder is an offline command, which is worth waiting for.
         lock.acquire(timeout=0.3 if _noted_url(home) else 5)
     except filelock.Timeout:
         where = f", at {url}" if (url := _noted_url(home)) else ""
@@ -53,7 +53,7 @@ def _forget_url(home: Home) -> None:
 
 def note_url(home: Home, url: str, keys: Keys) -> None:
     with contextlib.suppress(OSError):
-        # Plain words, since the hook cannot afford to import a JSON parser.
+        # The keys are separated by spaces, because importing a JSON parser would slow the hook.
         write_whole(home.root / "daemon.keys", " ".join((url, str(os.getpid()), *keys)).encode())
         write_whole(home.root / "daemon.json", json.dumps({"v": 1, "url": url, "pid": os.getpid()}).encode())
 

@@ -1,4 +1,4 @@
-"""Watches folders and paces polling. A notice is only a hint, so whoever follows files also keeps offsets."""
+"""Watches folders and paces polling. Change notices can be lost, so callers must also keep their own read offsets."""
 
 import asyncio
 import logging
@@ -47,7 +47,11 @@ class Watch:
         self._paused_until = 0.0
 
     def pause(self, seconds: float) -> None:
-        """Takes no notices for a while, and then sweeps. A notice costs a third as much as the write that caused it."""
+        """Stops watching for a while, and then asks for a sweep.
+
+        This saves time during a burst of writes, since handling a notice costs a third as much as the write that caused
+        it.
+        """
         self._paused_until = time.monotonic() + seconds
 
     def findings(self) -> list[Finding]:
@@ -75,7 +79,10 @@ class Watch:
                 await sleep_until_tick(POLL_SECONDS)
 
     async def _notices(self) -> AsyncIterator[Hints]:
-        """Ends if the folder is replaced, which leaves the system's watch on the old one."""
+        """Yields the changed paths.
+
+        Ends if the folder is replaced, because the system would keep watching the old one.
+        """
         inode = self._inode()
         self._next_sweep = 0.0  # for what changed before the watch was in place
         busy_until = 0.0
@@ -85,7 +92,8 @@ class Watch:
             yield self._hints(set(), SWEEP_SECONDS)
             while not self._stop.is_set():
                 step = self._busy_step_ms if time.monotonic() < busy_until else self._step_ms
-                # Shielded, since the watch cannot be closed under its thread. A stop ends it within a step.
+                # The wait is shielded because the watch must not be closed while its thread is using it. After `stop`,
+                # the thread returns within one step.
                 waiting = asyncio.ensure_future(to_thread.run_sync(notify.watch, step, step, _TIMEOUT_MS, self._stop))
                 try:
                     found = await asyncio.shield(waiting)

@@ -1,1 +1,1 @@
-"""What destroys stored data, and only when the owner asks: forgetting, pruning and scrubbing."""
+"""Forgetting, pruning and scrubbing. Only these destroy stored data, and only when the owner asks."""

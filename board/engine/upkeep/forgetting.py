@@ -19,7 +19,7 @@ from board.system.home import Home
 SCRUB_DRAFT = ".scrub-draft"
 
 _PRUNED_SECONDS = 3600
-"""A pruned session is forgotten up to this long after its last event. Anything later is work not yet read."""
+"""Pruning blocks a session's events up to this long after its last one. Later events are new work, and are imported."""
 
 
 class Prunable(NamedTuple):
@@ -35,16 +35,17 @@ class Prunable(NamedTuple):
 
 
 def choose_to_prune(registry: Registry, limits: Retention, in_use: Set[str] = frozenset()) -> list[Prunable]:
-    """Oldest first. A session goes with its subagents, and never while one of them is live.
+    """The families to forget in order to meet the limits, oldest first. A family with a live member is spared.
 
-    The sessions `in_use` count as live, whatever their status."""
+    The sessions in `in_use` count as live, whatever their status.
+    """
     sessions = list(registry.newest_first())
     size = sum(map(_size, sessions))
     oldest_kept = registry.clock() - limits.max_age_days * 86400 if limits.max_age_days else 0
     most_bytes = limits.max_size_mb * 1e6 if limits.max_size_mb else size
     chosen = []
-    at_rest = _families_at_rest(registry, sessions, in_use)
-    for family in sorted(at_rest, key=lambda family: (family.last, family.root.id)):
+    inactive = _inactive_families(registry, sessions, in_use)
+    for family in sorted(inactive, key=lambda family: (family.last, family.root.id)):
         if family.last >= oldest_kept and size <= most_bytes:
             break
         chosen.append(family)
@@ -52,10 +53,10 @@ def choose_to_prune(registry: Registry, limits: Retention, in_use: Set[str] = fr
     return chosen
 
 
-def _families_at_rest(registry: Registry, sessions: list[Session], in_use: Set[str]) -> list[Prunable]:
+def _inactive_families(registry: Registry, sessions: list[Session], in_use: Set[str]) -> list[Prunable]:
     families = []
     placed: set[Session] = set()
-    # Roots first. Whatever is left after them is a loop of parents, which any of its members can stand for.
+    # Sessions with no parent come first. Any that remain form a loop of parents, where any member serves as the root.
     for root in sorted(sessions, key=lambda session: registry.get(session.parent or "") is not None):
         if root in placed:
             continue
@@ -108,7 +109,10 @@ class Forgetter:
         self._driven = driven
 
     async def forget(self, session_ids: Iterable[str]) -> list[str]:
-        """Returns their ids and those of their subagents. Raises OSError; asking again finishes the work."""
+        """Forgets the sessions and their subagents, and returns all their ids.
+
+        Raises OSError, after which a second call finishes the work.
+        """
         async with self.lock:
             asked = list(session_ids)
             await self._driven.close_among(self._families(asked))
@@ -129,7 +133,7 @@ class Forgetter:
         async with self.lock:
             await self.empty_spool()
             async with self._index.paused():
-                chosen = self.prunable(limits)  # after the last wait, during which a session may have woken
+                chosen = self.prunable(limits)  # chosen again, since a session may have resumed during the awaits
                 self._record_and_delete(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
             return chosen
@@ -159,7 +163,10 @@ class Forgetter:
         return {session.id: session for root in roots for session in (root, *self._registry.descendants(root))}
 
     def _record_and_delete(self, sessions: dict[str, Session], seconds_past_end: float) -> None:
-        """Each is forgotten up to now, but no further than `seconds_past_end` after its last event."""
+        """Records the sessions as forgotten, and then deletes them.
+
+        The record blocks a session's events up to now, but no further than `seconds_past_end` after its last event.
+        """
         self._index.discard_words_of(sessions)  # first, since on a full disk it makes room for the record
         now, entries = self._registry.clock(), {}
         for session in sessions.values():
@@ -169,14 +176,17 @@ class Forgetter:
         self._delete(list(sessions))
 
     def _delete(self, session_ids: Sequence[str]) -> None:
-        """It never awaits, so no event falls between a session's record and its deletion."""
+        """Deletes the sessions' logs.
+
+        This never awaits, so no event can be stored between the record and the deletion.
+        """
         forgotten = self._registry.marks.forgotten
         undeleted = [session_id for session_id in session_ids if forgotten[session_id]["unfinished"] is True]
         self._registry.marks.forget_joined(undeleted)
         self._driven.drop(undeleted)
         for session_id in undeleted:
             self._registry.delete(session_id)
-        # From here on a log under session of these ids holds only what is new, and a later start must leave it.
+        # From now on, a log with one of these ids holds only new events, so a later start must not delete it.
         forgotten.update({session_id: forgotten[session_id] | {"unfinished": "traces"} for session_id in undeleted})
 
     async def _wipe_traces(self, session_ids: Sequence[str]) -> None:

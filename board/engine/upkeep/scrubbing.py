@@ -1,7 +1,7 @@
 """Applies today's masking to what is stored.
 
-A log is copied line for line, so that every event keeps its seq, and swapped for its copy whole, so that a kill loses
-nothing.
+Each log is copied line for line, so that every event keeps its seq. One rename then replaces the log with the copy, so
+a kill leaves either the old log or the new one.
 """
 
 import asyncio
@@ -29,9 +29,9 @@ from board.system.files import open_private, sync_to_disk
 from board.system.workers import WorkerDied, Workers
 
 _GRACE_SECONDS = 0.05
-"""For a program that opened the old file just before the swap to finish its write."""
+"""How long to wait for a program that opened the old file just before the rename, and is still writing to it."""
 
-# Masking these could only make the line unreadable.
+# These fields never hold a secret, and masking them could make the line unreadable.
 _NEVER_SECRET = IDENTIFIERS | {"ts", "origin", "outcome", "state", "started", "seen"}
 
 
@@ -121,17 +121,17 @@ class Scrubber:
                 if not copied.fits(old, stamp):
                     raise LogChanged
                 old.seek(copied.offset)
-                self._carry_over(old, str(self._draft))
+                self._copy_appended(old, str(self._draft))
                 os.replace(self._draft, path)
-                self._carry_over(old, path)
+                self._copy_appended(old, path)
                 self._loader.notice(session)
                 await asyncio.sleep(_GRACE_SECONDS)
-                self._carry_over(old, path)
+                self._copy_appended(old, path)
             await self._loader.load([session.id])
             self._registry.open(session.id)
         return lines
 
-    def _carry_over(self, old: IO[bytes], path: str) -> None:
+    def _copy_appended(self, old: IO[bytes], path: str) -> None:
         """Masks and copies what was appended to the old file meanwhile."""
         if rest := masked_rest(old, self._masker):
             append(path, rest)
@@ -139,7 +139,10 @@ class Scrubber:
 
 
 def _held_open(folder: str) -> dict[str, int]:
-    """By file name, a process that keeps it open for writing. A process that opens it for each line is left out."""
+    """Maps each file that another process keeps open for writing to that process's pid.
+
+    The check is repeated, so that a process which opens the file only briefly for each line is left out.
+    """
     folder = os.path.realpath(folder)
     held: dict[str, int] = {}
     for process in psutil.process_iter():
@@ -158,7 +161,10 @@ def _written_by(process: psutil.Process, folder: str) -> set[str]:
 
 
 def write_masked_draft(path: str, draft: str, masking: Masking) -> tuple[FilePosition, int]:
-    """Returns how far it read and how many lines changed. It writes the draft only if any did. Blocks."""
+    """Writes a masked copy of the log to `draft`, if masking changes any line.
+
+    Returns how far the log was read and how many lines changed. Blocks.
+    """
     masker, position = masking.masker(), FilePosition()
     with reading(path) as (file, stamp):
         if all(masked_line(line, masker) == line for line in iter(lambda: file.readline(MAX_LINE), b"")):
@@ -170,7 +176,7 @@ def write_masked_draft(path: str, draft: str, masking: Masking) -> tuple[FilePos
                 masked = masked_line(line, masker)
                 changed += masked != line
                 if not line.endswith(b"\n") and len(line) < MAX_LINE:
-                    break  # it may still grow, so it is left for `masked_rest`
+                    break  # the last line may still be being written, so `masked_rest` copies it
                 copy.write(masked)
                 position.advance(line, len(line))
             copy.flush()
@@ -184,7 +190,7 @@ def masked_rest(file: IO[bytes], masker: Masker) -> bytes:
 
 
 def masked_line(line: bytes, masker: Masker) -> bytes:
-    """The very same bytes if it holds no secret."""
+    """Masks one line of a log. A line with no secret is returned byte for byte."""
     body = line.rstrip(b"\r\n")
     try:
         value = decode(body)
@@ -204,18 +210,18 @@ def _as_text(data: bytes, masker: Masker) -> bytes:
 
 
 def _masked_event(event: dict[str, Any], masker: Masker) -> dict[str, Any]:
-    masked = {name: _masked_own(name, value, masker) for name, value in event.items() if name in READERS}
+    masked = {name: _masked_known_field(name, value, masker) for name, value in event.items() if name in READERS}
     if type(usage := event.get("usage")) is dict:
         masked["usage"] |= masker.value({name: value for name, value in usage.items() if name not in USAGE_READERS})
     masked |= masker.value({name: value for name, value in event.items() if name not in READERS})
     return masked
 
 
-def _masked_own(name: str, value: Any, masker: Masker) -> Any:
+def _masked_known_field(name: str, value: Any, masker: Masker) -> Any:
     if type(value) is dict:
-        return {key: _masked_own(key, item, masker) for key, item in value.items()}
+        return {key: _masked_known_field(key, item, masker) for key, item in value.items()}
     if type(value) is list:
-        return [_masked_own(name, item, masker) for item in value]
+        return [_masked_known_field(name, item, masker) for item in value]
     if name == "input" and type(value) is str:
         value = masked_json(value, masker)
     return masker.text(value) if type(value) is str and name not in _NEVER_SECRET else value

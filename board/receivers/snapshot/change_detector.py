@@ -16,8 +16,8 @@ from board.system.files import FileStamp, stamp_of
 _RECENT_SESSIONS = 16
 _COMMIT_DELAY_SECONDS = 0.5  # a commit becomes visible only some time after its bytes are written
 _RETRY_TEMPORARY_SECONDS, _RETRY_SECONDS = 0.5, 30.0
-# The pause between full listings, as a multiple of the time that one takes. The pause is short after a write that no
-# partial listing accounts for, and long otherwise.
+# The pause between full listings, as a multiple of the time that one listing takes. The short pause applies after a
+# write in which the partial listing found no change, because only a full listing can find that change.
 _SHORT_PAUSE, _LONG_PAUSE = 20, 2000
 _LONGEST_PAUSE_SECONDS = 60
 

@@ -23,7 +23,7 @@ class LogContents(NamedTuple):
 
     events: Mapping[str, StoredEvent]
     checksums: Mapping[str, int]
-    """Of each event as the parser last gave it. An event with no checksum is cleaned and compared with the log."""
+    """A checksum of each event as the parser last gave it. An event with none is cleaned and compared with the log."""
 
 
 class ReadTask(NamedTuple):
@@ -47,11 +47,11 @@ class Differences(NamedTuple):
     """What the log holds once `events` are stored."""
     failure: Unreadable | None
     built: BuiltSession | None = None
-    """The finished session. If the daemon cannot adopt it, it stores `events`."""
+    """The session as a worker built it. If the daemon cannot adopt the build, the daemon stores `events` instead."""
 
 
 def read_in_worker(tasks: list[ReadTask], settings: BuildSettings) -> list[Differences]:
-    """Also builds each session that is new to the board."""
+    """Reads each session's differences, and builds the sessions that have no log yet to spare the event loop."""
     results = []
     for task in tasks:
         differences = read_differences(task, masker_for(settings.masking))
@@ -114,7 +114,10 @@ def _compare(task: ReadTask, snapshot: Snapshot, old: LogContents, masker: Maske
 
 
 def _later_events(events: dict[str, RawEvent], old: LogContents) -> dict[str, RawEvent]:
-    """The events of an incomplete snapshot that are safe to add. Its token totals could count stored tokens again."""
+    """The events of an incomplete snapshot that are safe to add: those later than everything stored.
+
+    Its usage totals are left out once the log has events, because they could count stored tokens again.
+    """
     last = max((stored.ts for stored in old.events.values()), default=-1.0)
     return {
         key: event
