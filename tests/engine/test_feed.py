@@ -59,7 +59,7 @@ def test_a_long_log_comes_in_parts_that_take_turns_with_other_sessions(engine):
     assert parts == [("long", ["1", "2"]), ("short", ["x"]), ("long", ["3", "4"])]
 
 
-def test_relabelling_replacing_and_deleting_are_news(engine):
+def test_relabelling_replacing_and_deleting_each_give_an_entry(engine):
     engine.post(summary="one", agent="a")
     reader = engine.parts.feed_reader("r")
     drain(reader)

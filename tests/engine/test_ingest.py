@@ -133,7 +133,7 @@ def test_every_session_gets_a_portable_file_of_its_own(engine, ids):
     }
 
 
-def test_a_source_never_overwrites_with_a_poorer_copy(engine):
+def test_a_copy_of_lower_rank_never_overwrites(engine):
     def merge(rank, **fields):
         event = {"session": "s", "id": "call", "facts": {"rank": rank}, **fields}
         return engine.ingest.merge([clean(event, engine.registry.masker)])

@@ -118,7 +118,7 @@ def test_a_restart_and_a_page_read_only_what_they_need(engine, monkeypatch):
     assert len(parsed) == 12
 
 
-def scribble(path):
+def corrupt(path):
     data = bytearray(path.read_bytes())
     data[4096:] = b"\x5a" * (len(data) - 4096)
     path.write_bytes(data)
@@ -140,7 +140,7 @@ def run_sql(statement):
         lambda path: path.write_bytes(b""),
         lambda path: path.write_bytes(path.read_bytes()[:5000]),
         lambda path: (shutil.rmtree(path.parent), path.parent.write_text("a file in the folder's place")),
-        scribble,
+        corrupt,
         run_sql("UPDATE summaries SET data = x'00'"),
         run_sql("UPDATE timelines SET data = 'text'"),
         run_sql("DELETE FROM timelines"),

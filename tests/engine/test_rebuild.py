@@ -46,7 +46,7 @@ def stored_part(engine):
     return {session: (row, engine.events(session)) for session, row in engine.rows().items()}
 
 
-def timeline_by_the_book(path):
+def reference_timeline(path):
     """The documented reading of a log, written apart from the product's."""
     events = {}
     for seq, text in enumerate(path.read_bytes().splitlines(), 1):
@@ -81,7 +81,7 @@ def test_rows_rebuilt_from_disk_equal_the_live_ones(engine, seed):
 
     largest_by_request = {}
     for session, (row, events) in live.items():
-        timeline = timeline_by_the_book(engine.home.sessions / f"{engine.registry.get(session).stem}.jsonl")
+        timeline = reference_timeline(engine.home.sessions / f"{engine.registry.get(session).stem}.jsonl")
         assert events == timeline
         assert (row["count"], row["started"]) == (len(timeline), latest(timeline[:1], "ts"))
         assert [row[name] for name in ("last", "lastKind", "lastSummary", "parent", "cwd")] == [

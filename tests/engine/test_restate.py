@@ -1,4 +1,4 @@
-"""`Ingest.restate`, the way in for a source that holds the whole truth."""
+"""`Ingest.restate` makes the log match a database or a rewritten file, which gives each event whole."""
 
 import pytest
 

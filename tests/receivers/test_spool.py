@@ -18,8 +18,8 @@ def test_the_spool_arrives_once_in_order_with_its_own_times(daemon):
     for offset, payload in enumerate([*payloads, hook("UserPromptSubmit", prompt="late")]):
         write_to_spool(daemon, began + offset, payload)
     eventually(lambda: len(list((daemon.home / "spool").iterdir())), 1)
-    told = ["prompt: yes", "idle: Finished its turn", "prompt: yes", "prompt: late", "end: Session ended"]
-    assert story(daemon.events("s")) == told
+    expected = ["prompt: yes", "idle: Finished its turn", "prompt: yes", "prompt: late", "end: Session ended"]
+    assert story(daemon.events("s")) == expected
     assert (daemon.row("s")["status"], daemon.row("s")["label"]) == ("ended", "You · s")
 
 

@@ -9,7 +9,7 @@ from tests.engine.test_rebuild import random_event
 from tests.inprocess import RESTARTS
 
 
-def outline_of(engine, session):
+def index_and_stats(engine, session):
     log = engine.registry.opened(session).log
     timeline, stats = log.timeline(), log.stats
     event_index = timeline.event_index
@@ -29,7 +29,7 @@ def outline_of(engine, session):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_outline_depends_only_on_the_timeline(engine, seed):
+def test_the_event_index_depends_only_on_the_timeline(engine, seed):
     rng = random.Random(seed)
     for step in range(80):
         event = random_event(rng, engine.now) | {"session": "s", "detail": None, "running": None}
@@ -37,7 +37,7 @@ def test_the_outline_depends_only_on_the_timeline(engine, seed):
         if step % 20 == 10:
             engine.restart(rng.choice(RESTARTS))
     engine.send(*(event | {"session": "straight", "id": None} for event in engine.events()))
-    assert outline_of(engine, "s") == outline_of(engine, "straight")
+    assert index_and_stats(engine, "s") == index_and_stats(engine, "straight")
 
 
 def test_only_edits_that_took_effect_count_and_a_patch_header_does_not(engine):

@@ -1,4 +1,4 @@
-"""What was forgotten comes back from no source, even when every cursor is lost."""
+"""A forgotten session does not come back from any agent's files, even when every read offset is lost."""
 
 import shutil
 import time
@@ -23,8 +23,8 @@ def test_real_recordings_stay_forgotten_and_hermes_resumes(daemon):
         assert board.cli("forget", *rows).returncode == 0
         board.stop()
         shutil.rmtree(board.home / "cache")
-        for cursors in ("transcripts", "hermes"):
-            (board.home / f"state/{cursors}.jsonl").unlink()
+        for table in ("transcripts", "hermes"):
+            (board.home / f"state/{table}.jsonl").unlink()
         assert (board.start().rows(), list(board.sessions.iterdir())) == ({}, [])
         for text in ("fresh", "fresher"):
             hermes.append("h", user(text, time.time()))

@@ -36,7 +36,7 @@ def test_forgetting_from_every_file_and_resuming(daemon):
     past = [
         line("gone", "user", f"find the {WORD}", 1000),
         {"type": "ai-title", "sessionId": "gone", "aiTitle": f"The {WORD} hunt"},
-        {"type": "progress", "padding": "x " * 1_100_000},  # long enough for its translator to be saved
+        {"type": "progress", "padding": "x " * 1_100_000},  # long enough for its parser state to be saved
         line("gone", "assistant", f"a {WORD} it is", 1001),
         line("gone", "user", f"look for {WORD}", 1002, agentId="sub", isSidechain=True),
     ]
@@ -123,7 +123,7 @@ def test_a_session_that_wakes_while_a_prune_waits_for_its_turn_stays(tmp_path):
     assert asyncio.run(pruned()) == ["woken.jsonl"]
 
 
-def test_a_prune_does_not_bar_work_that_the_board_had_not_read(daemon):
+def test_a_prune_does_not_block_work_that_the_board_had_not_read(daemon):
     transcript = daemon.user_home / ".claude/projects/-work-shop/resumed.jsonl"
     transcript.parent.mkdir(parents=True)
     past = line("resumed", "user", WORD, 1000)
