@@ -95,8 +95,8 @@ class Change:
         return True
 
     def write(self, undo: list[Callable[[], None]], unsynced: set[str]) -> None:
-        self._lines = [encode(event) + b"\n" for event in self.events]
         if self._is_stored:
+            self._lines = [encode(event) + b"\n" for event in self.events]
             self._appended = write_session(self.session, self.identity, b"".join(self._lines), undo, unsynced)
 
     def show(self) -> None:
@@ -187,7 +187,7 @@ def write_session(
 ) -> Appended | None:
     """Writes the sidecar and then the lines, so that no event is ever on disk under an outdated label."""
     folder, log = session.folder, session.log
-    if not session.is_stored:
+    if not log.summary.position.offset:
         folder.mkdir(mode=0o700, exist_ok=True)
         unsynced.add(str(folder))
     if identity != session.on_disk:

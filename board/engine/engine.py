@@ -3,7 +3,9 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from zlib import crc32
 
 import msgspec
 
@@ -32,7 +34,7 @@ class Engine:
         """`worktree_folders` names the folders in which agents keep worktrees, which a project's name must skip."""
         self.home = home
         self.config = config
-        depends_on = (CACHE_VERSION, __version__, metadata.version("genai-prices"), config.masking, config.prices)
+        depends_on = (CACHE_VERSION, __version__, _price_list_checksum(), config.masking, config.prices)
         cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
         prices = Prices(msgspec.to_builtins(config.prices))
         self.workers = Workers()
@@ -52,3 +54,10 @@ class Engine:
     def close(self) -> None:
         self.workers.close()
         self.registry.cache.close()
+
+
+def _price_list_checksum() -> int:
+    """Changes when genai-prices does. Asking `importlib.metadata` for its version would add 20 ms to every start."""
+    package = find_spec("genai_prices")
+    assert package and package.origin
+    return crc32(b"".join(path.read_bytes() for path in sorted(Path(package.origin).parent.glob("*.py"))))

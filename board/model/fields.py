@@ -1,5 +1,6 @@
 """What each field of an event may hold. A reader returns the value to keep, or raises ValueError with the rule."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -37,6 +38,11 @@ def session_id(value: Any) -> str:
         raise ValueError("must be a string or a whole number")
     if not 1 <= len(value) <= 128:
         raise ValueError(f"must be 1 to 128 characters long, not {len(value)}")
+    return _checked_session_id(value)
+
+
+@functools.lru_cache(maxsize=256)  # the same few ids come in event after event
+def _checked_session_id(value: str) -> str:
     if value[0] == "." or _NOT_IN_SESSION_ID.search(value):
         raise ValueError("must not start with a dot, nor hold a slash, a backslash or a control character")
     return value

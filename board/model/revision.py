@@ -125,7 +125,7 @@ def first_version(given: Event, arrival: float, masker: Masker) -> Event:
     line: Event = {"ts": arrival, "session": "", "kind": "other", "summary": "", **given}
     if "summary" not in given:
         line["summary"] = default_summary(line, masker)
-    return _with_unset_applied(line)
+    return _with_unset_applied(line) if "facts" in line else line
 
 
 def next_version(given: Event, old: Event, masker: Masker) -> Event:

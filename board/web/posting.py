@@ -36,7 +36,8 @@ class PostEvents:
         try:
             events = events_in(await read_body(scope, receive), daemon.registry.masker)
             store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
-            await daemon.loader.load({event["session"] for event in events})
+            if len(events) != 1 or not daemon.loader.is_ready(events[0]["session"]):
+                await daemon.loader.load({event["session"] for event in events})
             if host := remote_host(scope):
                 _add_host(events, host, daemon.registry)
             receipt = store(events)
