@@ -29,7 +29,7 @@ class WriteMode(enum.Enum):
     """Where a batch comes from, which decides what a second copy of an event means."""
 
     POSTED = enum.auto()
-    """From a sender, whose every change stands."""
+    """From a sender. Every change that it makes is kept."""
     MERGED = enum.auto()
     """From a hook or transcript, which may repeat itself, come late, or know less than the log does."""
     REREAD = enum.auto()
@@ -63,7 +63,7 @@ class Change:
         launches: Mapping[str, Identity],
         may_be_a_person: Callable[[str], bool] | None = None,
     ) -> None:
-        """With `may_be_a_person`, a new session whose first event names no agent is the person's, if that says so."""
+        """`may_be_a_person` decides whether a new session that names no agent is labelled as the person's."""
         self.session = session
         self.identity = session.identity
         self.live = session.live

@@ -121,7 +121,7 @@ class SearchIndex:
             yield
 
     def discard_words_of(self, session_ids: Iterable[str]) -> None:
-        """Call it while paused. It deletes every file that holds a word of these sessions."""
+        """Deletes every shard that holds these sessions' words. The index must be paused."""
         for session_id in session_ids:
             if shard := self._shard_of.get(session_id):
                 self.discard(shard)

@@ -75,7 +75,7 @@ class _Scan:
         self.restart()
 
     def restart(self) -> None:
-        """Go back to the top for the next rule. Within a rule both cursors only advance."""
+        """Resets both scan positions for the next rule. Within a rule they only advance."""
         self.read_to = 0
         self._quoting = (0, 0)
 
@@ -233,7 +233,7 @@ def _tokens_after(separator: str, tokens: dict[str, str]) -> str:
 
 
 # A trigger, a regex, whether both read the lower-cased text, and what finds the secret from its match.
-# No regex may tell a line break from an end of the text: `suspects` answers for each line too.
+# Each regex must treat a line break like the text's end, because `suspects` checks many lines at once.
 _RULES: tuple[tuple[str, str, bool, _Finder], ...] = (
     ("_", _tokens_after("_", _UNDERSCORE_TOKENS), False, _Scan.token),
     ("-", _tokens_after("-", _DASH_TOKENS), False, _Scan.token),

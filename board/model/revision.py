@@ -144,7 +144,7 @@ def next_version(given: Event, old: Event, masker: Masker) -> Event:
 
 
 def posted_revision(given: Event, versions: Versions, masker: Masker) -> Event | None:
-    """A sender's every change stands, unless the event was sent just like this before."""
+    """A posted event revises the stored event, unless it repeats an earlier version."""
     if versions.holds(given):
         return None
     old = versions.current

@@ -25,6 +25,7 @@ from board.system.config import Masking
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
 _COUNT_BITS = 18
+# `logs.reach` holds an IndexedOffset.
 _SCHEMA = """
 CREATE TABLE settings (made_by TEXT);
 CREATE TABLE logs (number INTEGER PRIMARY KEY, session TEXT UNIQUE, reach BLOB);

@@ -8,8 +8,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from anyio import to_thread
-from watchfiles import Change
-from watchfiles._rust_notify import RustNotify
 
 from board.model.finding import Finding
 from board.system.files import stamp_of
@@ -83,6 +81,10 @@ class Watch:
 
         Ends if the folder is replaced, because the system would keep watching the old one.
         """
+        # Imported late, because they are slow and the first requests after a start do not need them.
+        from watchfiles import Change
+        from watchfiles._rust_notify import RustNotify
+
         inode = self._inode()
         self._next_sweep = 0.0  # for what changed before the watch was in place
         busy_until = 0.0

@@ -5,9 +5,9 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 
-from sse_starlette import EventSourceResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 
 from board.model import fields
 from board.model.jsontext import encode
@@ -26,7 +26,7 @@ _UI_PAUSE_PER_WORK = 20  # so that a stream takes at most a twentieth of the dae
 _UI_MAX_IDS = 500
 
 
-async def get_stream(request: Request) -> EventSourceResponse:
+async def get_stream(request: Request) -> Response:
     """Sends rows as they change, or one session's events as they are stored."""
     queries, session_id = queries_of(request), request.query_params.get("session")
     if session_id is None:
@@ -40,7 +40,7 @@ async def get_stream(request: Request) -> EventSourceResponse:
     return _event_source(_event_frames(queries, session_id, resume_from or await queries.end_cursor(session_id)))
 
 
-async def get_ui_stream(request: Request) -> EventSourceResponse:
+async def get_ui_stream(request: Request) -> Response:
     """Sends the ids that changed, and the current alerts. All of a browser's tabs share one such stream.
 
     The stream carries no rows. Each visible tab fetches its own fragment when told, so a hidden or slow tab costs
@@ -50,7 +50,9 @@ async def get_ui_stream(request: Request) -> EventSourceResponse:
     return _event_source(_ui_frames(daemon.queries, lambda: daemon.caught_up))
 
 
-def _event_source(frames: AsyncIterator[bytes]) -> EventSourceResponse:
+def _event_source(frames: AsyncIterator[bytes]) -> Response:
+    from sse_starlette import EventSourceResponse  # imported late, because it is slow and a start needs no stream
+
     return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_AFTER_SECONDS)
 
 

@@ -123,7 +123,7 @@ def test_at_the_systems_watch_limit_it_polls_and_says_so(tmp_path, monkeypatch, 
     def refuse(*_, **__):
         raise error
 
-    monkeypatch.setattr(watch, "RustNotify", refuse)
+    monkeypatch.setattr("watchfiles._rust_notify.RustNotify", refuse)
     monkeypatch.setattr(watch, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(watch, "POLLED_SWEEP_SECONDS", 0)
     watcher = watch.Watch(tmp_path, recursive=True, step_ms=10)

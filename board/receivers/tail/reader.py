@@ -26,7 +26,7 @@ _FIRST_PART_BYTES = 128 << 20
 _MOST_REASONS = 20
 _FEW_EVENTS = 16
 _LOG_BYTES_AN_EVENT = 8192
-"""Folding this much of an existing log costs a worker about what storing one event costs the daemon, several times."""
+"""A worker must fold an existing log to extend it, so it does that only up to this many bytes for each new event."""
 
 
 class ReadOffset(msgspec.Struct, array_like=True):

@@ -281,7 +281,7 @@ class TailReceiver:
         engine, session_ids = self._engine, {event["session"] for event in events}
         await engine.loader.load(map(engine.registry.marks.joins.row_of, session_ids))
         for start in range(0, len(events), _EVENTS_AT_ONCE):
-            # One slice to a turn of the loop, however many files are under way, since a request takes several turns.
+            # All files together store one slice in each pass of the event loop, since a request needs several passes.
             async with self._storing:
                 engine.ingest.merge(events[start : start + _EVENTS_AT_ONCE], mode)
                 await asyncio.sleep(0)

@@ -20,7 +20,7 @@ from board.store.jsonl import whole_lines
 from board.store.log import SessionLog
 
 _COMPARED_CHARS = 80
-_SHORTEST_TELLING_ID = 8
+_MIN_DISTINCTIVE_ID_CHARS = 8
 
 
 def reconciled(events: list[Event], log: SessionLog, transcript: str) -> list[Event]:
@@ -41,7 +41,7 @@ def reconciled(events: list[Event], log: SessionLog, transcript: str) -> list[Ev
             address: Event = {"id": same.pop(0)["id"], "facts": {"sourceId": event["id"]}}
             event = merge(event, address)
         result.append(event)
-    # A hook is a second witness that the event happened.
+    # An event that a hook also reported is kept.
     dropped = [event for same in leftovers.values() for event in same if "hook" not in event["facts"]]
     for event in _still_in_file(dropped, transcript):
         result.append({"session": event["session"], "id": event["id"], "removed": True})
@@ -69,7 +69,7 @@ def _still_in_file(events: list[Event], transcript: str) -> Iterator[Event]:
 
 def _is_among(event: Event, texts: list[str]) -> bool:
     start = (event.get("cmd") or event.get("detail", ""))[:_COMPARED_CHARS]
-    has_id = len(event["id"]) >= _SHORTEST_TELLING_ID and event["id"] in texts
+    has_id = len(event["id"]) >= _MIN_DISTINCTIVE_ID_CHARS and event["id"] in texts
     return has_id or (bool(start) and any(text.lstrip().startswith(start.lstrip()) for text in texts))
 
 
