@@ -125,6 +125,8 @@ class Change:
             line = None  # it only adds to an event, and that event is not there
         if line is None:
             return False
+        if mode is REREAD and self._is_label_withdrawn(line):
+            self.identity = None
         if mode is not RESTORED:
             self._identify(event if mode is POSTED else self._without_outdated_identity(event))
             if "usage" in line:
@@ -139,6 +141,12 @@ class Change:
             is_older = self._is_from_agent and line["kind"] != "wait" and line["ts"] < self.live.since
             self.live = self.live if is_older else None
         return True
+
+    def _is_label_withdrawn(self, line: Event) -> bool:
+        """Whether a newer parser takes back the field that made the session a person's, or an unnamed agent's."""
+        if self.identity is None or self.identity.name or self.identity.agent_id not in (None, HEADLESS):
+            return False
+        return ("agent" if self.identity.agent_id else "origin") in line.get("facts", {}).get("unset", ())
 
     def _name_model(self, line: Event, versions: Versions | None) -> None:
         """The session may change its model later, and the request must keep its own price."""

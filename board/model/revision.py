@@ -13,6 +13,7 @@ from board.model.event import Event, RawEvent, only, without
 from board.model.fields import TOKEN_FIELDS
 from board.model.masking import MASK, Masker
 
+T = TypeVar("T")
 AnyEvent = TypeVar("AnyEvent", Event, RawEvent)
 
 _RECENT = 16
@@ -169,7 +170,7 @@ def reread_revision(given: Event, versions: Versions, masker: Masker) -> Event |
         # The lowest rank tells this removal from the owner's, so that a later parser can undo it.
         removed: Event = {"removed": True, "facts": {"rank": int(Rank.HOOK)}}
         return None if old.get("removed") else _line_for(merge(old, removed), old, masker, has_summary=True)
-    given = without(given, [name for name, text in given.items() if _is_more_masked(old.get(name), text)])
+    given = _with_masks_kept(old, given)
     new = best_of(old, given) | only(given, ["usage"])
     first_timed = next((state for state in versions.recent_states if "duration" in state), None)
     if first_timed and rank_of(first_timed) == Rank.TRANSCRIPT_RESULT:
@@ -203,12 +204,17 @@ def _line_for(new: Event, old: Event, masker: Masker, has_summary: bool) -> Even
     return next_version(only(new, ["id", "summary"] if has_summary else ["id"]) | changed, old, masker)
 
 
-def _is_more_masked(old: object, new: object) -> bool:
+def _with_masks_kept(old: Any, new: T) -> T:
     """Reading a file again must not bring back a secret that `board scrub` masked with a pattern since deleted."""
-    if type(old) is not str or type(new) is not str or old.count(MASK) <= new.count(MASK):
-        return False
-    pieces = old.split(MASK)
-    return new.startswith(pieces[0]) and new.endswith(pieces[-1])
+    if type(old) is dict and isinstance(new, dict):
+        return cast(T, {name: _with_masks_kept(old.get(name), value) for name, value in new.items()})
+    if type(old) is list and isinstance(new, list):
+        return cast(T, [*map(_with_masks_kept, old, new), *new[len(old) :]])
+    if type(old) is str and isinstance(new, str) and old.count(MASK) > new.count(MASK):
+        pieces = old.split(MASK)
+        if new.startswith(pieces[0]) and new.endswith(pieces[-1]):
+            return cast(T, old)
+    return new
 
 
 def stated_id(stored_id: str) -> str:

@@ -7,13 +7,12 @@ import asyncio
 import contextlib
 import gc
 import os
+import signal
 import threading
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
-
-if TYPE_CHECKING:
-    from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -23,76 +22,121 @@ _NICENESS = 10
 
 
 class WorkerDied(Exception):
-    pass
+    """A job's process ended before the job did, or could not be started."""
 
 
 class Workers:
-    """A process pool with one process for each core."""
+    """Runs jobs in up to one process for each core."""
 
     def __init__(self) -> None:
         self.count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._pool: ProcessPoolExecutor | None = None
-        self._jobs = 0
-        self._idle_timer: asyncio.TimerHandle | None = None
+        self._places = asyncio.Semaphore(self.count)
+        self._all: set[_Worker] = set()
+        self._idle: dict[_Worker, asyncio.TimerHandle] = {}
 
     async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """`function` must be importable and safe to run twice, and its arguments and result must be picklable."""
-        from concurrent.futures import BrokenExecutor
-
-        if self._idle_timer:
-            self._idle_timer.cancel()
-        self._jobs += 1
-        loop = asyncio.get_running_loop()
-        try:
-            # One dead worker fails every job in the pool, so each job gets a second try in a new pool.
-            for _ in range(2):
-                pool = self._pool = self._pool or _new_pool(self.count)
+        async with self._places:
+            for _ in range(2):  # the first worker may have been killed while it was idle
+                worker = self._take()
                 try:
-                    return await loop.run_in_executor(pool, function, *arguments)
+                    return await asyncio.wrap_future(worker.executor.submit(function, *arguments))
                 except BrokenExecutor:
-                    if pool is not self._pool:
-                        continue
-                    self._retire()
+                    self._stop(worker)
+                except asyncio.CancelledError:
+                    self._stop(worker)
+                    raise
+                finally:
+                    if worker in self._all:
+                        self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._stop, worker)
             raise WorkerDied("the worker process ended twice before it had finished")
-        finally:
-            self._jobs -= 1
-            if not self._jobs:
-                self._idle_timer = loop.call_later(_IDLE_SECONDS, self._retire)
 
     def close(self) -> None:
         """Kills the workers, even in the middle of a job, and waits until they are gone."""
-        if self._idle_timer:
-            self._idle_timer.cancel()
-        if pool := self._pool:
-            import multiprocessing
+        for worker in list(self._all):
+            self._stop(worker)
+        self._places = asyncio.Semaphore(self.count)
 
-            self._pool = None
-            for process in multiprocessing.active_children():
-                process.kill()
-            pool.shutdown(cancel_futures=True)
+    def _take(self) -> "_Worker":
+        if self._idle:
+            worker, timer = self._idle.popitem()  # the last used, so that the others can time out
+            timer.cancel()
+            return worker
+        try:
+            self._all.add(worker := _Worker())
+        except (OSError, NotImplementedError) as error:
+            raise WorkerDied(f"no worker process could be started: {error}") from None
+        return worker
 
-    def _retire(self) -> None:
-        if pool := self._pool:
-            self._pool = None
-            pool.shutdown(wait=False)
+    def _stop(self, worker: "_Worker") -> None:
+        if timer := self._idle.pop(worker, None):
+            timer.cancel()
+        if worker in self._all:
+            self._all.remove(worker)
+            worker.process.kill()
+            worker.executor.shutdown()
 
 
-def _new_pool(count: int) -> "ProcessPoolExecutor":
-    # Imported here because a restart with nothing new to read never needs a worker.
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+class _Worker:
+    """A standard process pool with a single process.
 
-    # A fork would copy the daemon's threads' locks, its listening socket and its lock on the home.
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+    A pool waits for ever if a process dies while it sends a result, because the other processes and the pool itself
+    keep the pipe open. With one pool for all workers, Ctrl-C during an import hung once in 20 tries. So each worker has
+    a pool of its own, and the daemon closes its copies of the worker's pipe ends, which the pool keeps private.
+    """
+
+    def __init__(self) -> None:
+        # Imported here because a restart with nothing new to read never needs a worker.
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        with _safe_to_spawn():
+            # A fork would copy the locks of the daemon's threads, its listening socket and its lock on the home.
+            self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            with _ctrl_c_blocked():
+                self.executor.submit(_set_up_worker)
+        [self.process] = self.executor._processes.values()
+        self.executor._result_queue._writer.close()  # type: ignore[attr-defined]
+        self.executor._call_queue._reader.close()  # type: ignore[attr-defined]
 
 
-def _start_worker() -> None:
-    if os.name == "posix":
-        os.setsid()  # leaves the terminal's Ctrl-C to the daemon
-        os.nice(_NICENESS)
-    gc.set_threshold(50_000)  # what a worker builds holds no cycles
+@contextlib.contextmanager
+def _safe_to_spawn() -> Iterator[None]:
+    """`multiprocessing` needs a current folder that exists, and would let a Python file there replace a module."""
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        os.chdir(os.sep)
+    was_set = "PYTHONSAFEPATH" in os.environ
+    former, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
+    try:
+        yield
+    finally:
+        os.environ["PYTHONSAFEPATH"] = former
+        if not was_set:
+            del os.environ["PYTHONSAFEPATH"]
+
+
+@contextlib.contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """A process that starts meanwhile inherits the block, and so leaves the terminal's Ctrl-C to the daemon."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    former = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, former)
+
+
+def _set_up_worker() -> None:
     threading.Thread(target=_exit_with_daemon, daemon=True).start()
-    threading.Thread(target=_lower_group_priority, daemon=True).start()
+    gc.set_threshold(50_000)  # what a worker builds holds no cycles
+    if os.name == "posix":
+        os.nice(_NICENESS)
+        os.setsid()
+        threading.Thread(target=_lower_group_priority, daemon=True).start()
 
 
 def _exit_with_daemon() -> None:

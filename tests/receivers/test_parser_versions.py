@@ -102,7 +102,8 @@ def test_what_was_forgotten_stays_forgotten(engine):
 
 
 def test_a_scrubbed_secret_does_not_come_back(engine):
-    write_notes(note("the", 10, fields={"detail": "the word is swordfish, mind"}))
+    facts = {"rank": 1, "input": '{"word": "swordfish"}', "plan": [{"text": "use swordfish", "state": "done"}]}
+    write_notes(note("the", 10, fields={"detail": "the word is swordfish, mind", "facts": facts}))
     follow(engine)
     engine.log().write_text(engine.log().read_text().replace("swordfish", "[masked]"))
     follow(engine, Mended, 2)
@@ -119,3 +120,53 @@ def test_a_run_that_is_killed_before_its_sync_reads_the_file_again(engine):
     offsets.write_bytes(unsynced)
     follow(engine, Mended, 2)
     assert (engine.log().read_bytes(), shown(engine)) == (after, [(1, "prompt", "uno")])
+
+
+def test_a_turn_that_has_lost_lines_is_not_revised_and_the_others_are(engine):
+    def reply(ts, output, **more):
+        return note("reply", ts, fields={"kind": "message", "usage": {"output": output, "request": f"r{ts}"}}, **more)
+
+    first = [note("one", 10), reply(11, 500, mended={"fields": {"usage": {"output": 5, "request": "r11"}}})]
+    write_notes(*first, note("two", 20), reply(21, 800), note("the rest", 22, fields={"kind": "message"}))
+    follow(engine)
+    write_notes(*first, note("two", 20), reply(21, 1))
+    follow(engine, Mended, 2)
+    assert (engine.row()["count"], engine.row()["usage"]["output"]) == (5, 805)
+
+
+def test_usage_that_is_no_longer_given_goes_only_if_the_file_still_names_its_request(engine):
+    def line(ts, **fields):
+        return note("reply", ts, fields=fields, mended={"fields": {"usage": None}})
+
+    write_notes(line(10, usage={"output": 5, "request": "miscounted"}), line(20, usage={"output": 7, "request": "cut"}))
+    follow(engine)
+    write_notes(line(10, usage={"output": 5, "request": "miscounted"}), line(20))
+    follow(engine, Mended, 2)
+    assert engine.restart("without cache").row()["usage"]["output"] == 7
+
+
+PERSON, AGENT, NEITHER = {"origin": "person"}, {"agent": "headless"}, {"origin": None, "agent": None}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "label"),
+    [(PERSON, {}, "Session · s"), (PERSON, AGENT, "Agent"), (AGENT, PERSON, "You · s"), (AGENT, {}, "Session · s")],
+)
+def test_a_label_that_the_parser_got_wrong_is_mended(engine, before, after, label):
+    write_notes(*(note("hi", ts, fields=before | {"model": "m"}, mended={"fields": NEITHER | after}) for ts in (1, 2)))
+    follow(engine)
+    follow(engine, Mended, 2)
+    for how in RESTARTS:
+        assert (engine.restart(how).row()["label"], engine.row()["chip"]) == (label, "m")
+
+
+@pytest.mark.parametrize("why", ["a sender said so too", "the line that said so is lost"])
+def test_a_label_stays_where_the_parser_cannot_know_better(engine, why):
+    lines = [note("one", 1, fields=PERSON, mended={"fields": NEITHER}), note("two", 2, fields=PERSON)]
+    write_notes(*lines)
+    follow(engine)
+    if why == "a sender said so too":
+        engine.post(origin="person")
+    write_notes(*[lines[0]] * (why == "a sender said so too"), note("two", 2))
+    follow(engine, Mended, 2)
+    assert engine.row()["label"] == "You · s"

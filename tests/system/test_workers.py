@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 from pathlib import Path
 
@@ -49,3 +50,39 @@ def test_idle_workers_exit(monkeypatch):
         return pid
 
     assert asyncio.run(asyncio.wait_for(run(), 30)) != os.getpid()
+
+
+def die_while_sending():
+    """The result pipe is the one to which this worker writes next."""
+    from multiprocessing.connection import Connection
+
+    def send_half(self, data):
+        os.write(self.fileno(), (1 << 20).to_bytes(4) + b"half")
+        os._exit(1)
+
+    Connection._send_bytes = send_half
+
+
+def test_a_worker_that_dies_in_the_middle_of_its_result_hangs_nothing():
+    async def run():
+        workers = Workers()
+        with contextlib.closing(workers), pytest.raises(WorkerDied):
+            await asyncio.wait_for(workers.run(die_while_sending), 30)
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("folder_is", ["deleted", "a Python project"])
+def test_the_folder_in_which_the_board_was_started_does_not_matter(tmp_path, monkeypatch, folder_is):
+    (folder := tmp_path / "start").mkdir()
+    monkeypatch.chdir(folder)
+    if folder_is == "deleted":
+        folder.rmdir()
+    else:
+        (folder / "signal.py").write_text("raise SystemExit")
+
+    async def run():
+        with contextlib.closing(Workers()) as workers:
+            return await workers.run(abs, -1)
+
+    assert (asyncio.run(run()), os.environ.get("PYTHONSAFEPATH")) == (1, None)

@@ -44,20 +44,19 @@ class TokenCounter(msgspec.Struct):
         self.total = total
         has_restarted = total[0] + total[-1] < before[0] + before[-1]
         self.restarts += has_restarted
-        is_growth_unknown = self.is_continuation and not any(before) and not info.get("last_token_usage")
-        if self.is_inherited or is_growth_unknown:
+        last = info.get("last_token_usage")
+        follows_lost_lines = not any(before) and (self.is_continuation or bool(last and _counts(last) != total))
+        # Before the model's first output, such a total repeats a request that the lost lines have reported.
+        if self.is_inherited or (follows_lost_lines and not (last and self.has_output)):
             return {}
         growth = total if has_restarted else [max(0, now - then) for now, then in zip(total, before, strict=True)]
-        usage = _usage(_counts(info["last_token_usage"]) if info.get("last_token_usage") else growth)
+        usage = _usage(_counts(last) if last else growth)
         # A fork's copy of a request has another time but the same total, so the request's id is made of the total.
         return usage and usage | {"request": self.total_key + self._time_suffix(ts)}
 
     def _time_suffix(self, ts: float) -> str:
-        """Keeps a continuation's requests apart from earlier requests that happened to reach the same total.
-
-        Before the model's first output in the file, a total can only repeat an earlier request, and keeps that id.
-        """
-        return f"@{millisecond_of(ts)}" if self.is_continuation and self.has_output else ""
+        """Keeps a continuation's requests apart from earlier requests that happened to reach the same total."""
+        return f"@{millisecond_of(ts)}" if self.is_continuation else ""
 
 
 def _counts(usage: object) -> list[int]:

@@ -231,10 +231,9 @@ class TailReceiver:
             self.failures.pop(path, None)
             if not is_last or (stamp_of(path) or FileStamp()) != self._tried[path]:
                 self.backlog.put_first(path)
-        except FileNotFoundError:
-            pass
         except (OSError, WorkerDied) as error:
-            self._fail(path, getattr(error, "strerror", None) or str(error))
+            if not isinstance(error, FileNotFoundError) or os.path.exists(path):
+                self._fail(path, getattr(error, "strerror", None) or str(error))
         except NotStored as error:
             self._fail(path, f"its events {error}")
             self.backlog.put_last([path])
