@@ -319,3 +319,11 @@ def test_a_scripts_call_meets_its_item_after_a_cut_in_the_middle_of_a_turn(engin
     ended = {"type": "CommandExecution", "id": "exec-1", "command": ["sh", "-c", "ls"]}
     read(script, event("item_completed", 2, turn_id="t", item=ended), name=PARENT)
     assert story(shown(engine, PARENT))[1:] == ["command: ls"]
+
+
+def test_a_cut_between_a_requests_record_and_its_running_total_counts_it_once(engine, read):
+    record = {"timestamp": count(0, 0, 5)["timestamp"], "type": "token_usage_record"}
+    records = [record | {"payload": {"response_id": f"r{n}", "usage": {"input_tokens": n}}} for n in (70, 30)]
+    read(meta(PARENT), records[0], count(70, 70, 5), records[1], count(100, 30, 5), name=PARENT)
+    read(meta(PARENT), count(100, 30, 5), name=PARENT)
+    assert input_by_session(engine) == {PARENT: 100}
