@@ -23,6 +23,7 @@ from board.model.status import StatusInfo
 from board.store.jsonl import Appended, append, take_back
 
 _FURTHEST_AHEAD = 24 * 60 * 60
+_IDENTITY_FIELDS = frozenset({"agent", "name", "model", "task", "parent"})
 
 
 class WriteMode(enum.Enum):
@@ -75,9 +76,11 @@ class Change:
         self._was_stored = self._is_stored = session.is_stored
         self._may_be_a_person = None if self._is_stored or session.live else may_be_a_person
         self._is_from_agent = mode is MERGED or mode is REREAD
-        self._copies = None if mode is POSTED else CopyFinder(session.log)
+        self._copies = CopyFinder(session.log) if self._was_stored and mode not in (POSTED, RESTATED) else None
         self._latest = session.state.last_at or 0.0
         self._versions: dict[str, Versions] = {}
+        self._first_lines: dict[str, Event] = {}
+        """The new events that have no `Versions` yet. Most never get a second line, and so never need one."""
         self._lines: list[bytes] = []
         self._appended: Appended | None = None
 
@@ -111,11 +114,9 @@ class Change:
             del event["ts"]
         versions = None
         if "id" in event:
-            if self._copies and mode is not RESTATED:
+            if self._copies:
                 event = self._copies.addressed_from_export(event) if mode is RESTORED else self._copies.addressed(event)
-            versions = self._versions.get(event["id"])
-            if versions is None:
-                versions = self._versions[event["id"]] = self.session.log.versions_of(event["id"])
+            versions = self._versions_of(event["id"])
         if versions:
             event = event | {"id": versions.current["id"]}  # it may have been found by its `facts.sourceId`
             line = _REVISERS[mode](event, versions, self._masker)
@@ -133,6 +134,8 @@ class Change:
                 self._name_model(line, versions)
         if versions is not None:
             versions.add(line)
+        elif "id" in line:
+            self._first_lines[line["id"]] = line
         self.events.append(line)
         self._latest = max(self._latest, line["ts"])
         self._is_stored = True
@@ -141,6 +144,15 @@ class Change:
             is_older = self._is_from_agent and line["kind"] != "wait" and line["ts"] < self.live.since
             self.live = self.live if is_older else None
         return True
+
+    def _versions_of(self, event_id: str) -> Versions | None:
+        """None for an id that is neither in the log nor earlier in this batch."""
+        if event_id in self._first_lines:
+            self._versions[event_id] = Versions()
+            self._versions[event_id].add(self._first_lines.pop(event_id))
+        elif event_id not in self._versions and self._was_stored and self.session.log.timeline().seq_of(event_id):
+            self._versions[event_id] = self.session.log.versions_of(event_id)
+        return self._versions.get(event_id)
 
     def _is_label_withdrawn(self, line: Event) -> bool:
         """Whether a newer parser takes back the field that made the session a person's, or an unnamed agent's."""
@@ -165,7 +177,11 @@ class Change:
         return without(event, outdated) if outdated else event
 
     def _identify(self, event: Event) -> None:
-        identity, named = self.identity, named_by(event)
+        identity = self.identity
+        if identity and identity.agent_id not in self._launches and _IDENTITY_FIELDS.isdisjoint(event):
+            self._may_be_a_person = None
+            return
+        named = named_by(event)
         if identity is None:
             opens_session = self._may_be_a_person is not None and self._may_be_a_person(self.session.id)
             is_subagent = "parent" in event or self.session.parent is not None

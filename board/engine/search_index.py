@@ -30,13 +30,14 @@ INDEX_VERSION = 1
 SHARD_BYTES = 32 << 20
 """How many bytes of logs one shard takes. It bounds what is indexed again when a session is forgotten."""
 
-_BATCH_BYTES = 3 << 20
-_BATCH_LINES = 5000
+_BATCH_BYTES = 10 << 20
+_BATCH_LINES = 20_000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
 _RETRY_SECONDS = 2
-_GATHER_SECONDS = 0.75
+_GATHER_SECONDS = 2
+_GATHER_STEP_SECONDS = 0.2
 
 
 @dataclass(eq=False)
@@ -89,13 +90,19 @@ class SearchIndex:
             await self.catch_up()
             self.failure = None
             if self._has_bulk_work and self.sessions_behind:
-                await asyncio.sleep(_GATHER_SECONDS)  # an import goes on, and one large batch is cheaper than many
+                await self._gather()
             self._has_bulk_work &= bool(self.sessions_behind)
         except OSError as error:
             if error.strerror != self.failure:
                 logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
             self.failure = error.strerror
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _gather(self) -> None:
+        """Waits while an import keeps adding sessions, because one large batch is cheaper than many small ones."""
+        before, deadline = 0, time.monotonic() + _GATHER_SECONDS
+        while before < (before := self.sessions_behind) < _BATCH_LOGS and time.monotonic() < deadline:
+            await asyncio.sleep(_GATHER_STEP_SECONDS)
 
     async def catch_up(self) -> None:
         """Raises OSError."""

@@ -134,6 +134,8 @@ def default_summary(event: Event, masker: Masker) -> str:
 def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
     # Most events hold no secret, and one scan of all their texts together shows that.
     joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
+    if not joined:
+        return
     is_suspect = _suspects_short(masker, joined) if len(joined) <= _SHORT_TEXT_CHARS else masker.suspects(joined)
     if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
         for name, value in record.items():

@@ -44,9 +44,10 @@ def merge(old: AnyEvent, new: AnyEvent) -> AnyEvent:
     before: Mapping[str, Any] = old
     after: Mapping[str, Any] = new
     merged = {**before, **after}
-    for name in ("facts", "extra"):
-        if name in before and name in after:
-            merged[name] = before[name] | after[name]
+    if "facts" in after and "facts" in before:
+        merged["facts"] = before["facts"] | after["facts"]
+    if "extra" in after and "extra" in before:
+        merged["extra"] = before["extra"] | after["extra"]
     return cast(AnyEvent, merged)
 
 

@@ -181,7 +181,10 @@ class SessionLog:
             try:
                 for event, line in zip(events, lines, strict=True):
                     self._fold(timeline, event, len(line))
-                    position.advance(line, len(line))
+                position.advance(lines[0], len(lines[0]))
+                if len(lines) > 1:  # only the first and last lines' checksums are kept
+                    position.advance(lines[-1], len(lines[-1]))
+                    position.offset = appended.stamp.size
                 position.stamp = appended.stamp
                 self.unsaved = True
                 return

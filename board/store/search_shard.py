@@ -6,6 +6,7 @@ Everything here blocks, so it runs in a thread or a worker.
 """
 
 import contextlib
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -127,14 +128,14 @@ def contents(path: Path, made_by: str) -> Contents:
             raise Outdated from None
 
 
-def add(path: Path, batchs: list[IndexBatch], masking: Masking) -> Contents:
+def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
     """Returns what was added. A log that is being replaced is left out."""
     masker = masking.masker()
     offsets = {}
     rows: list[_Row] = []
     with _opened(path) as db:
         db.execute("BEGIN IMMEDIATE")
-        for batch in batchs:
+        for batch in batches:
             try:
                 events = list(_documents(batch, masker))
             except OSError:
@@ -229,14 +230,15 @@ def _note_offset(db: sqlite3.Connection, batch: IndexBatch) -> int:
 def _free_ids(db: sqlite3.Connection, rows: list[_Row]) -> Iterator[int]:
     """Rising, and never one that was used before: a revised event's old words still point to its old id."""
     row_id = -1
+    next_taken: float = -1  # no stored id lies between the last one given and this
     for row in rows:
         row_id = max(row_id + 1, millisecond_of(row.ts) << _COUNT_BITS)
-        while row_id % (1 << _COUNT_BITS) == 0:
-            query = "SELECT max(id) FROM events WHERE id >= ? AND id < ?"
-            (taken,) = db.execute(query, (row_id, row_id + (1 << _COUNT_BITS))).fetchone()
-            if taken is None:
-                break
-            row_id = taken + 1
+        while row_id % (1 << _COUNT_BITS) == 0 and row_id + (1 << _COUNT_BITS) > next_taken:
+            (lowest,) = db.execute("SELECT min(id) FROM events WHERE id >= ?", (row_id,)).fetchone()
+            next_taken = math.inf if lowest is None else lowest
+            if next_taken < row_id + (1 << _COUNT_BITS):
+                query = "SELECT max(id) FROM events WHERE id < ?"
+                row_id = db.execute(query, (row_id + (1 << _COUNT_BITS),)).fetchone()[0] + 1
         yield row_id
 
 

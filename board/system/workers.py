@@ -26,10 +26,12 @@ class WorkerDied(Exception):
 
 
 class Workers:
-    """Runs jobs in up to one process for each core."""
+    """Runs jobs in processes, on every core."""
 
     def __init__(self) -> None:
-        self.count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # A worker idles while it waits for the disk or hands over a result. One more keeps every core busy meanwhile.
+        self.count = cores + 1
         self._places = asyncio.Semaphore(self.count)
         self._all: set[_Worker] = set()
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}

@@ -68,8 +68,8 @@ class TailReceiver:
         yield from (functools.partial(self._follow, watch) for watch in self._watches)
         yield self._poll_side_files
         yield self._parser_states.save
-        # Two for each worker, so that a worker has its next file while the daemon stores the last.
-        yield from [self._read_backlog] * (2 * self._engine.workers.count)
+        # One more than there are workers, so that none is idle while the daemon stores a file.
+        yield from [self._read_backlog] * (self._engine.workers.count + 1)
 
     def stop(self) -> None:
         for watch in self._watches:
