@@ -30,14 +30,14 @@ INDEX_VERSION = 1
 SHARD_BYTES = 32 << 20
 """How many bytes of logs one shard takes. It bounds what is indexed again when a session is forgotten."""
 
-_BATCH_BYTES = 10 << 20
+_BATCH_BYTES = 6 << 20
 _BATCH_LINES = 20_000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
 _RETRY_SECONDS = 2
 _GATHER_SECONDS = 2
-_GATHER_STEP_SECONDS = 0.2
+_GATHER_STEP_SECONDS = 0.1
 
 
 @dataclass(eq=False)
@@ -89,8 +89,9 @@ class SearchIndex:
         try:
             await self.catch_up()
             self.failure = None
-            if self._has_bulk_work and self.sessions_behind:
+            while self._has_bulk_work and self.sessions_behind > 1:
                 await self._gather()
+                await self.catch_up()
             self._has_bulk_work &= bool(self.sessions_behind)
         except OSError as error:
             if error.strerror != self.failure:

@@ -56,7 +56,7 @@ def timestamp(value: Any) -> float:
     if type(value) is str:
         spelling = value.strip()
         try:
-            is_number = spelling.replace(".", "", 1).isdigit()
+            is_number = ":" not in spelling and spelling.replace(".", "", 1).isdigit()
             value = float(spelling) if is_number else datetime.fromisoformat(spelling.upper()).timestamp()
         except (ValueError, OverflowError, OSError):
             raise ValueError(rule) from None

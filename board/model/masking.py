@@ -67,15 +67,12 @@ class _Regexes(dict[str, re.Pattern[str]]):
 
 
 class _Scan:
-    """One pass over one text: turns a rule's match into the spans to mask."""
+    """One rule's pass over one text: turns a rule's match into the spans to mask."""
 
     def __init__(self, text: str, regexes: _Regexes) -> None:
         self.text = text
         self.regexes = regexes
-        self.restart()
-
-    def restart(self) -> None:
-        """Resets both scan positions for the next rule. Within a rule they only advance."""
+        # Both positions only advance.
         self.read_to = 0
         self._quoting = (0, 0)
 
@@ -264,6 +261,19 @@ _RULES: tuple[tuple[str, str, bool, _Finder], ...] = (
 )
 
 
+_ON_TEXT, _ON_LOWER = (
+    {trigger: (source, find) for trigger, source, on_lower, find in _RULES if on_lower == wanted}
+    for wanted in (False, True)
+)
+
+
+def _triggered(text: str) -> list[tuple[str, str, _Finder]]:
+    """The rules whose trigger is in the text, each as the text that it reads, its regex and its finder."""
+    lower = _lowered(text)
+    found = [(text, *_ON_TEXT[trigger]) for trigger in _ON_TEXT if trigger in text]
+    return found + [(lower, *_ON_LOWER[trigger]) for trigger in _ON_LOWER if trigger in lower]
+
+
 def _lowered(text: str) -> str:
     """Lower case with every offset kept: U+0130 alone grows when lowered."""
     lower = text.lower()
@@ -304,10 +314,8 @@ class Masker:
             return False
         if self._added or "\x1b" in text:
             return True  # an added pattern may be anchored to a part of the text, and colours may split a secret
-        lower = _lowered(text)
-        for trigger, source, on_lower, _ in _RULES:
-            subject = lower if on_lower else text
-            if trigger in subject and self._regexes[source].search(subject):
+        for subject, source, _ in _triggered(text):  # noqa: SIM110  # `any` costs more, and this runs for each event
+            if self._regexes[source].search(subject):
                 return True
         return False
 
@@ -356,15 +364,12 @@ class Masker:
 
     def _spans(self, text: str) -> list[_Span]:
         spans: list[_Span] = []
-        lower = _lowered(text)
-        scan = _Scan(text, self._regexes)
-        for trigger, source, on_lower, find in _RULES:
-            subject = lower if on_lower else text
-            if trigger in subject:
-                scan.restart()
-                for match in self._regexes[source].finditer(subject):
-                    if match.end() >= scan.read_to:
-                        spans += find(scan, match)
+        for subject, source, find in _triggered(text):
+            scan = None
+            for match in self._regexes[source].finditer(subject):
+                scan = scan or _Scan(text, self._regexes)
+                if match.end() >= scan.read_to:
+                    spans += find(scan, match)
         for regex in self._added:
             group = regex.groupindex.get("secret", 0)
             spans += (match.span(group) for match in regex.finditer(text) if match[group])

@@ -134,16 +134,21 @@ class _Reading:
 
     def read(self, file: IO[bytes], position: FilePosition, most_bytes: float) -> bool:
         """False if it stopped before the end of the file."""
-        end = position.offset + most_bytes
-        file.seek(position.offset)
-        for line in whole_lines(file):
-            is_new = position.offset >= self._stored_up_to
-            if (reason := self._parse(line.data, is_new)) and is_new:
+        offset, end, last = position.offset, position.offset + most_bytes, None
+        file.seek(offset)
+        for last in whole_lines(file):
+            is_new = offset >= self._stored_up_to
+            if (reason := self._parse(last.data, is_new)) and is_new:
                 self.skipped[reason if reason in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
-            position.advance(*line)
-            if position.offset >= end:
-                return False
-        return True
+            if offset == 0:
+                position.advance(*last)
+            offset += last.length
+            if offset >= end:
+                break
+        if last and position.offset != offset:  # only the first and last lines' checksums are kept
+            position.advance(*last)
+            position.offset = offset
+        return offset < end
 
     def _parse(self, data: bytes | None, is_new: bool) -> str | None:
         """Returns what was wrong with the line, if anything."""
