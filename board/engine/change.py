@@ -23,7 +23,6 @@ from board.model.status import StatusInfo
 from board.store.jsonl import Appended, append, take_back
 
 _FURTHEST_AHEAD = 24 * 60 * 60
-_IDENTITY_FIELDS = frozenset({"agent", "name", "model", "task", "parent"})
 
 
 class WriteMode(enum.Enum):
@@ -76,7 +75,8 @@ class Change:
         self._was_stored = self._is_stored = session.is_stored
         self._may_be_a_person = None if self._is_stored or session.live else may_be_a_person
         self._is_from_agent = mode is MERGED or mode is REREAD
-        self._copies = CopyFinder(session.log) if self._was_stored and mode not in (POSTED, RESTATED) else None
+        may_have_other_ids = mode is not POSTED and mode is not RESTATED and self._was_stored
+        self._copies = CopyFinder(session.log) if may_have_other_ids else None
         self._latest = session.state.last_at or 0.0
         self._versions: dict[str, Versions] = {}
         self._first_lines: dict[str, Event] = {}
@@ -178,9 +178,17 @@ class Change:
 
     def _identify(self, event: Event) -> None:
         identity = self.identity
-        if identity and identity.agent_id not in self._launches and _IDENTITY_FIELDS.isdisjoint(event):
-            self._may_be_a_person = None
-            return
+        if identity and identity.agent_id not in self._launches and "parent" not in event:
+            agent_id, name, model, task = identity
+            given = (
+                event.get("agent", agent_id),
+                event.get("name", name),
+                event.get("model", model),
+                event.get("task", task),
+            )
+            if given == identity:  # as for nearly every event
+                self._may_be_a_person = None
+                return
         named = named_by(event)
         if identity is None:
             opens_session = self._may_be_a_person is not None and self._may_be_a_person(self.session.id)

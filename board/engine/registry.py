@@ -148,9 +148,9 @@ class Registry:
 
     def changed(self, session: Session) -> None:
         """Notifies the subscribers of this session and its ancestors. A session with no log or live line is dropped."""
-        if session.parent != self._parents.get(session.id):
+        if (parent := session.log.summary.state.parent) != self._parents.get(session.id):
             self._notify_with_ancestors(session.id)
-            self._set_parent(session.id, session.parent)
+            self._set_parent(session.id, parent)
         if not session.exists and self._sessions.get(session.id) is session:
             self._drop(session)
         self.changes += 1

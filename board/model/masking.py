@@ -261,6 +261,7 @@ _RULES: tuple[tuple[str, str, bool, _Finder], ...] = (
 )
 
 
+# No two rules have the same trigger.
 _ON_TEXT, _ON_LOWER = (
     {trigger: (source, find) for trigger, source, on_lower, find in _RULES if on_lower == wanted}
     for wanted in (False, True)
@@ -270,8 +271,14 @@ _ON_TEXT, _ON_LOWER = (
 def _triggered(text: str) -> list[tuple[str, str, _Finder]]:
     """The rules whose trigger is in the text, each as the text that it reads, its regex and its finder."""
     lower = _lowered(text)
-    found = [(text, *_ON_TEXT[trigger]) for trigger in _ON_TEXT if trigger in text]
-    return found + [(lower, *_ON_LOWER[trigger]) for trigger in _ON_LOWER if trigger in lower]
+    found = []
+    for trigger in _ON_TEXT:
+        if trigger in text:
+            found.append((text, *_ON_TEXT[trigger]))
+    for trigger in _ON_LOWER:
+        if trigger in lower:
+            found.append((lower, *_ON_LOWER[trigger]))
+    return found
 
 
 def _lowered(text: str) -> str:
