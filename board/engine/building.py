@@ -18,7 +18,6 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.identity import Identity
 from board.model.jsontext import encode
-from board.model.masking import Masker
 from board.model.prices import Prices
 from board.store.jsonl import Appended, reading
 from board.store.ledger import ClaimCollector, PricedClaims
@@ -62,12 +61,6 @@ class BuiltSession(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def masker_for(masking: Masking) -> Masker:
-    """A masker compiles its patterns as it needs them, so a process keeps one."""
-    return masking.masker()
-
-
-@functools.lru_cache(maxsize=1)
 def _prices_for(own_rates: bytes) -> Prices:
     return Prices(msgspec.json.decode(own_rates))
 
@@ -77,7 +70,7 @@ def fold_logs(logs: list[tuple[str, str, LogSnapshot | None]], settings: BuildSe
     folded: list[FoldedLog | None] = []
     for session_id, path, snapshot in logs:
         claims = ClaimCollector(_prices_for(settings.own_rates))
-        log = SessionLog(path, LogSummary(session_id), LogContext(masker_for(settings.masking), None, claims))
+        log = SessionLog(path, LogSummary(session_id), LogContext(settings.masking.masker(), None, claims))
         if snapshot:
             log.restore(snapshot)
             claims.keep_up_to(log.timeline().lines)
@@ -108,7 +101,7 @@ class SessionBuilder:
 
     def __init__(self, session_id: str, settings: BuildSettings) -> None:
         self._settings = settings
-        self._masker = masker_for(settings.masking)
+        self._masker = settings.masking.masker()
         self._claims = ClaimCollector(_prices_for(settings.own_rates))
         path = log_path(session_id, settings)
         self.log = log = _LogInMemory(str(path), LogSummary(session_id), LogContext(self._masker, None, self._claims))

@@ -108,7 +108,7 @@ class Ingest:
         try:
             for event in self._unforgotten(self._joined(events)):
                 session = self._registry.opened(event["session"])
-                if session and session.log.find(event["id"]):
+                if session and session.log.timeline().seq_of(event["id"]):
                     steps.append(event | {"id": latest_stored_id(event["id"], session.log.find)})
                 elif not event.get("removed"):
                     steps.append(event)

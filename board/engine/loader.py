@@ -29,10 +29,14 @@ _BURST_CHANGES_A_SECOND = 1000
 _SHORTEST_BURST_SECONDS = 0.25
 _PAUSE_SECONDS = 5
 _SAVED_LINES_AT_ONCE = 5000
+_LINES_A_SAVE_COSTS = 500
+"""Each log counts as this many more lines, so that many short logs also fill a batch."""
 _INLINE_BYTES = 128 << 10
 _INLINE_TOTAL_BYTES = 4 << 20
 """Up to this much in all is read sooner on the event loop than workers could start."""
 _BATCH_BYTES = 2 << 20
+_BYTES_A_LOG_COSTS = 10_000
+"""The same allowance, for a worker's batch."""
 
 
 class Loader:
@@ -121,7 +125,7 @@ class Loader:
         batch, lines = [], 0
         for session in [session for session in self._registry.in_use if session.log.unsaved]:
             batch.append(session)
-            lines += 500 + session.state.count
+            lines += _LINES_A_SAVE_COSTS + session.state.count
             if lines >= _SAVED_LINES_AT_ONCE:
                 is_saved, batch, lines = self._save(batch), [], 0
                 if not is_saved or (deadline is not None and time.monotonic() > deadline):
@@ -230,7 +234,7 @@ class Loader:
                 batch, size = [session], self._behind[session]
                 while size < _BATCH_BYTES and (session := next(waiting, None)):
                     batch.append(session)
-                    size += self._behind[session] + 10_000
+                    size += self._behind[session] + _BYTES_A_LOG_COSTS
                 self._send_to_worker(batch)
             else:
                 for task in (await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED))[0]:

@@ -1,5 +1,6 @@
 """The settings in `config.toml`. An unknown or wrong setting is an error, so that a typo cannot turn masking off."""
 
+import functools
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -29,7 +30,13 @@ class Masking(_Section, frozen=True):
     patterns: tuple[str, ...] = ()
 
     def masker(self) -> Masker:
-        return Masker(self.patterns, self.enabled)
+        return _masker(self.patterns, self.enabled)
+
+
+@functools.lru_cache(maxsize=1)
+def _masker(patterns: tuple[str, ...], enabled: bool) -> Masker:
+    """A masker compiles its patterns as it needs them, so a process keeps one from job to job."""
+    return Masker(patterns, enabled)
 
 
 class Follow(_Section, frozen=True):

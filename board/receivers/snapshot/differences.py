@@ -10,7 +10,7 @@ from zlib import crc32
 
 from board.agents.shared.read_only import StoreReader, TooBig, Unreadable
 from board.agents.shared.snapshots import SessionRequest, Snapshot, StoredEvent
-from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path, masker_for
+from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
 from board.engine.change import RESTATED
 from board.model.cleaning import BadEvent, clean
 from board.model.event import Event, RawEvent
@@ -54,7 +54,7 @@ def read_in_worker(tasks: list[ReadTask], settings: BuildSettings) -> list[Diffe
     """Reads each session's differences, and builds the sessions that have no log yet to spare the event loop."""
     results = []
     for task in tasks:
-        differences = read_differences(task, masker_for(settings.masking))
+        differences = read_differences(task, settings.masking.masker())
         if differences.events and not os.path.lexists(log_path(task.request.id, settings)):
             with contextlib.suppress(OSError):  # the daemon meets the same fault, and reports it
                 built = SessionBuilder(task.request.id, settings).build(differences.events, RESTATED)

@@ -10,7 +10,6 @@ import msgspec
 
 from board import __version__
 from board.agents.shared.transcripts import LineParser
-from board.engine.building import masker_for
 from board.engine.engine import Engine
 from board.receivers.tail.reader import ParserState
 from board.store.jsonl import FilePosition
@@ -76,4 +75,4 @@ class ParserStates:
 
 def _masked(state: bytes, masking: Masking) -> bytes:
     parser, position = msgspec.json.decode(state)
-    return msgspec.json.encode((masker_for(masking).value(parser), position))
+    return msgspec.json.encode((masking.masker().value(parser), position))

@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import msgspec
 
 from board.agents.shared.transcripts import LineParser, NotUnderstood
-from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path, masker_for
+from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
 from board.engine.change import MERGED, REREAD
 from board.model.cleaning import clean
 from board.model.event import Event
@@ -73,7 +73,7 @@ def read_part(
             or not _fits(state.position, path, file, stamp)
         ):
             state = ParserState(parser(path), FilePosition())
-        reading = _Reading(state.parser, masker_for(masking), offset)
+        reading = _Reading(state.parser, masking.masker(), offset)
         most_bytes = most_bytes or (_PACKED_PART_BYTES if is_packed(path) else _PART_BYTES)
         is_last = reading.read(file, state.position, most_bytes)
     state.position.stamp = stamp if is_last else stamp._replace(size=-1)
