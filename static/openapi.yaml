@@ -438,6 +438,8 @@ components:
         cwd: *text
         project: *text
         branch: *text
+        tests: {enum: [passed, failed, stale, unknown, null]}
+        files: {type: integer}
         withSubagents: {$ref: "#/components/schemas/Spending"}
         warnings: {type: array, items: {type: object, properties: {kind: {type: string}, text: {type: string}}}}
     Driven:

@@ -18,7 +18,7 @@ from board.system.lock import running_keys
 
 if TYPE_CHECKING:
     from board.cli.replies import SessionList
-    from board.queries.results import Row
+    from board.queries.results.rows import Row
 
 Query = Mapping[str, object]
 

@@ -21,7 +21,7 @@ from board.system.home import Home
 if TYPE_CHECKING:
     from board.cli.replies import EventList, SessionList
     from board.model.event import Event
-    from board.queries.results import Row
+    from board.queries.results.rows import Row
 
 _SHORT_ID_LENGTH = 13
 

@@ -3,7 +3,8 @@
 from typing import TypedDict
 
 from board.model.event import Event
-from board.queries.results import Row, UsageReport
+from board.queries.results.rows import Row
+from board.queries.results.usage import UsageReport
 
 
 class Receipt(TypedDict):

@@ -14,7 +14,8 @@ from board.model.text import plain
 
 if TYPE_CHECKING:
     from board.model.event import Event
-    from board.queries.results import Row, Spending, UsageTotals
+    from board.queries.results.rows import Row, Spending
+    from board.queries.results.usage import UsageTotals
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
 

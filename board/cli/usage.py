@@ -11,7 +11,7 @@ from board.system.home import Home
 
 if TYPE_CHECKING:
     from board.cli.replies import UsageReply
-    from board.queries.results import UsageRow
+    from board.queries.results.usage import UsageRow
 
 _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 

@@ -153,7 +153,7 @@ _suspects_short = functools.lru_cache(maxsize=64)(Masker.suspects)
 def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
     if "input" in facts:
         facts["input"] = masked_json(facts["input"], masker)
-    for record in (facts, *facts.get("plan", ())):
+    for record in (facts, *facts.get("plan", ()), *facts.get("files", ())):
         _fit_texts(record, masker)
 
 

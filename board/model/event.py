@@ -6,13 +6,18 @@ from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 JSONObject = dict[str, Any]
 """JSON that another program wrote, whose shape nothing has checked yet."""
 
-Outcome = Literal["done", "denied", "interrupted", "unfinished"]
+Outcome = Literal["done", "denied", "interrupted", "unfinished", "failed", "died"]
 
 
 class PlanStep(TypedDict):
     text: str
     state: Literal["pending", "active", "done"]
     id: NotRequired[str]
+
+
+class FileChange(TypedDict):
+    path: str
+    diff: NotRequired[str]
 
 
 class ProcessFact(TypedDict):
@@ -62,6 +67,15 @@ class Facts(TypedDict, total=False):
     answer: AnswerFact
     rank: int
     requests: int
+    files: list[FileChange]
+    exitCode: int
+    detached: bool
+    folder: str
+    heldUp: bool
+    repository: str
+    tier: str
+    searches: int
+    agentCost: float
     sourceId: str
     unset: list[str]
 
@@ -132,6 +146,15 @@ class RawFacts(TypedDict, total=False):
     answer: AnswerFact | None
     rank: int
     requests: int | None
+    files: list[FileChange] | None
+    exitCode: int | None
+    detached: bool | None
+    folder: str | None
+    heldUp: bool | None
+    repository: str | None
+    tier: str | None
+    searches: int | None
+    agentCost: float | None
     unset: list[str] | None
 
 

@@ -6,24 +6,13 @@ from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
-from board.queries.results import (
-    Alert,
-    Changes,
-    EventPage,
-    FileEdits,
-    ListCursor,
-    Listing,
-    Measure,
-    Overview,
-    Review,
-    Row,
-    SearchCursor,
-    SearchResults,
-    StoredLine,
-    UsageBreakdown,
-    UsageReport,
-    Window,
-)
+from board.queries.results.families import Alert, Overview
+from board.queries.results.review import FileEdits, Review
+from board.queries.results.rows import ListCursor, Listing, Row
+from board.queries.results.search import SearchCursor, SearchResults
+from board.queries.results.timelines import EventPage, StoredLine, Window
+from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
+from board.queries.results.verdicts import Changes
 from board.queries.search_syntax import SearchTerms
 
 Grouping = Literal["model", "day", "project", "agent", "task", "session", "source"]

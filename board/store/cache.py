@@ -12,7 +12,7 @@ from zlib import crc32
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 6
+CACHE_VERSION = 7
 """Raise this number whenever the schema, the fold or the parsing of a line changes, so that old caches are dropped."""
 
 T = TypeVar("T")

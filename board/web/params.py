@@ -13,7 +13,8 @@ from board.model import fields
 from board.model.jsontext import without_surrogates
 from board.model.status import STATUSES
 from board.queries.interface import Filters, Search
-from board.queries.results import ListCursor, SearchCursor
+from board.queries.results.rows import ListCursor
+from board.queries.results.search import SearchCursor
 from board.queries.search_syntax import parse_query
 
 T = TypeVar("T")

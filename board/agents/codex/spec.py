@@ -15,7 +15,7 @@ SPEC = AgentSpec(
         installation.is_transcript,
         installation.side_files,
     ),
-    parser_version=2,
+    parser_version=3,
     folder_variables=("CODEX_HOME",),
     resume_command="codex resume",
     acp_command=("codex-acp",),

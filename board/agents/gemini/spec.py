@@ -11,7 +11,7 @@ SPEC = AgentSpec(
     files=Transcripts(
         installation.transcript_folders, transcript.recognises, transcript.GeminiParser, installation.is_transcript
     ),
-    parser_version=2,
+    parser_version=3,
     folder_variables=("GEMINI_CLI_HOME",),
     resume_command="gemini --resume",
     acp_command=("gemini", "--acp"),

@@ -8,6 +8,7 @@ SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
     title="Hermes",
     files=Snapshots(lambda: [installation.root_folder()], installation.stores_in, session.read_session),
+    parser_version=2,
     folder_variables=("HERMES_HOME", "HERMES_WEBUI_STATE_DIR"),
     resume_command="hermes --resume",
     acp_command=("hermes-acp",),

@@ -7,7 +7,7 @@ from board.model.event import Event
 from board.model.event_codes import Result, result_of
 from board.model.jsontext import encode
 from board.model.text import plain
-from board.queries.results import Row
+from board.queries.results.rows import Row
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#!$]")
 _TICKS = re.compile(r"`{3,}")

@@ -5,7 +5,7 @@ import io
 from typing import Final
 
 from board.model.text import plain
-from board.queries.results import UsageRow
+from board.queries.results.usage import UsageRow
 
 _COLUMNS: Final = ("input", "output", "cacheRead", "cacheWrite", "cost", "unpriced", "requests", "waited")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.status import StatusInfo, running_call
-from board.queries.results import Alert, Group
+from board.queries.results.families import Alert, Group
 
 UNSEEN_FOR = 72 * 60 * 60
 """For how long finished work counts as unseen: long enough to outlast a weekend."""

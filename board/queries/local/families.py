@@ -1,4 +1,4 @@
-"""Describes families: how each member left off, what the family changed, and whether its tests pass."""
+"""Describes families: how each member left off, and what the family as a whole did."""
 
 import itertools
 import math
@@ -8,13 +8,13 @@ from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import Event
-from board.model.event_codes import Result
 from board.model.status import StatusInfo
 from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
 from board.queries.local.rows import Rows, matches
 from board.queries.local.timelines import TimeSlice, event_at
-from board.queries.results import Activity, Changes, DetailedStatus, Family, Member, Overview, Terminal, TestVerdict
+from board.queries.local.verdicts import changes_of, verdict_of
+from board.queries.results.families import Activity, DetailedStatus, Family, Member, Overview, Terminal
 from board.store.stats import SPARKLINE_MINUTES
 
 _FINISHED_SUBAGENTS_LISTED = 8
@@ -91,8 +91,8 @@ class Families:
             finished_count=len(finished),
             terminal=Terminal(root.state.pane, root.state.tty, root.state.host),
             plan=root.state.plan or [],
-            changes=_changes(statuses),
-            tests=_test_verdict(statuses),
+            changes=changes_of(statuses),
+            tests=verdict_of(statuses),
             events_per_minute=_events_per_minute(statuses, self._registry.clock()),
         )
 
@@ -121,14 +121,6 @@ class Families:
         )
 
 
-def _changes(sessions: Collection[Session]) -> Changes:
-    """A file that several of the sessions changed counts once."""
-    all_stats = [session.log.stats for session in sessions]
-    hashes = [file for stats in all_stats for file in set(stats.file_hashes)]
-    files = sum(stats.files for stats in all_stats) - (len(hashes) - len(set(hashes)))
-    return Changes(files, sum(stats.added for stats in all_stats), sum(stats.removed for stats in all_stats))
-
-
 def _detailed_status(session: Session, status: StatusInfo) -> DetailedStatus:
     state = session.state
     if status.status in ("idle", "quiet", "ended") and state.activity_kind == "error":
@@ -148,18 +140,6 @@ def _activity(session: Session, status: StatusInfo, detailed_status: DetailedSta
     if detailed_status in ("idle", "quiet", "ended") and answer and answer.is_after(state.last_prompt):
         return Activity("message", answer.value)
     return Activity(doing.value["kind"], doing.value["summary"]) if doing else Activity("other", "")
-
-
-def _test_verdict(sessions: Collection[Session]) -> TestVerdict | None:
-    edits = [(edited_at, session.id) for session in sessions if (edited_at := session.log.stats.edited_at)]
-    runs = [(run.ts, session.id, run) for session in sessions if (run := session.log.stats.test)]
-    if not runs:
-        return TestVerdict("none") if edits else None
-    ts, session_id, run = max(runs, key=lambda found: found[:2])
-    passed = None if run.result is Result.UNKNOWN else run.result is Result.OK
-    if run.is_before_edit or any(edited_at >= ts and editor != session_id for edited_at, editor in edits):
-        return TestVerdict("stale", session_id, run.seq, passed)
-    return TestVerdict("unknown" if passed is None else "passed" if passed else "failed", session_id, run.seq, passed)
 
 
 def _events_per_minute(sessions: Collection[Session], now: float) -> list[int]:

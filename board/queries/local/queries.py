@@ -20,23 +20,13 @@ from board.queries.local.families import Families
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines, event_at
 from board.queries.local.warnings import Warnings
-from board.queries.results import (
-    Alert,
-    Changes,
-    EventPage,
-    FileEdits,
-    ListCursor,
-    Listing,
-    Measure,
-    Overview,
-    Review,
-    Row,
-    SearchResults,
-    StoredLine,
-    UsageBreakdown,
-    UsageReport,
-    Window,
-)
+from board.queries.results.families import Alert, Overview
+from board.queries.results.review import FileEdits, Review
+from board.queries.results.rows import ListCursor, Listing, Row
+from board.queries.results.search import SearchResults
+from board.queries.results.timelines import EventPage, StoredLine, Window
+from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
+from board.queries.results.verdicts import Changes
 
 
 class LocalQueries(Queries):

@@ -13,7 +13,8 @@ from board.queries.local.rows import name_of
 from board.queries.local.timebar import timebar_of
 from board.queries.local.timelines import event_at
 from board.queries.local.usage import request_totals
-from board.queries.results import Family, FileEdits, FileTotal, ModelTotal, Review
+from board.queries.results.families import Family
+from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
 from board.store.ledger import UNKNOWN_MODEL, Tally
 from board.store.spans import Spans, spans_of
 from board.store.timeline import Timeline

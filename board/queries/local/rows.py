@@ -6,8 +6,9 @@ from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
 from board.queries.interface import Filters
+from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
-from board.queries.results import ListCursor, Listing, Row, SessionName, TokenCounts
+from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
 from board.store.ledger import Tally, total
 
 _NO_IDENTITY = Identity()
@@ -28,6 +29,8 @@ class Rows:
         own = with_subagents = self._tally(session)
         if subagents := registry.descendants(session):
             with_subagents = total([own, *map(self._tally, subagents)])
+        family = [session, *subagents]
+        verdict = verdict_of(family)
         return {
             "id": session.id,
             "label": session.label,
@@ -51,6 +54,8 @@ class Rows:
             "cwd": state.cwd,
             "project": session.project,
             "branch": state.branch,
+            "tests": None if verdict is None or verdict.result == "none" else verdict.result,
+            "files": changes_of(family).files,
             "usage": token_counts(own),
             "cost": own.cost,
             "unpriced": own.unpriced,

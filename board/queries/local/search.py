@@ -15,7 +15,8 @@ from board.engine.session import Session
 from board.model.masking import Masker
 from board.queries.interface import Search, Unreadable
 from board.queries.local.rows import matches, name_of
-from board.queries.results import Hit, SearchResults, SessionName
+from board.queries.results.rows import SessionName
+from board.queries.results.search import Hit, SearchResults
 from board.queries.snippets import SnippetMaker
 from board.store import search_shard as shards
 from board.store.jsonl import FilePosition, reading

@@ -8,7 +8,8 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event_codes import Result, code_filter
 from board.queries.local.rows import name_of
-from board.queries.results import Lane, SessionName, Timebar, TimebarMark
+from board.queries.results.review import Lane, Timebar, TimebarMark
+from board.queries.results.rows import SessionName
 from board.store.spans import Span, Spans
 from board.store.timeline import Timeline
 

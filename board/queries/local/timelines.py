@@ -12,7 +12,7 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter
 from board.queries.interface import START_CURSOR, EventFilter, NoSuchSession, NotFound, Unreadable, WindowRequest
-from board.queries.results import EventPage, StoredLine, Window, WindowEntry
+from board.queries.results.timelines import EventPage, StoredLine, Window, WindowEntry
 from board.store.log import SessionLog
 
 WINDOW_SIZE = 200

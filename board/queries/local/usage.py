@@ -13,7 +13,7 @@ from board.engine.session import Session
 from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
 from board.queries.local.rows import matches, name_of, token_counts
-from board.queries.results import Measure, RequestTotals, UsageBreakdown, UsageReport, UsageShare, UsageTotals
+from board.queries.results.usage import Measure, RequestTotals, UsageBreakdown, UsageReport, UsageShare, UsageTotals
 from board.store.ledger import SLOT_SECONDS, UNKNOWN_MODEL, Tally, total
 
 _SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {

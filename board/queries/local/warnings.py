@@ -8,7 +8,7 @@ from itertools import islice
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.status import StatusInfo
-from board.queries.results import RowWarning
+from board.queries.results.rows import RowWarning
 
 FAILURES_IN_A_ROW = 3
 SILENT_AFTER = 5 * 60

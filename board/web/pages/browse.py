@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from board.model.status import STATUSES
-from board.queries.results import Hit
+from board.queries.results.search import Hit
 from board.web import params
 from board.web.pages import usage
 from board.web.pages.formatting import link

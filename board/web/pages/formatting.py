@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
-from board.queries.results import Member
+from board.queries.results.families import Member
 
 _SUBAGENTS_SHOWN = 8
 _SPARKLINE_HEIGHT = 18

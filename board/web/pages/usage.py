@@ -9,7 +9,7 @@ from typing import NamedTuple
 from starlette.requests import Request
 
 from board.queries.interface import GROUPINGS
-from board.queries.results import Measure
+from board.queries.results.usage import Measure
 from board.web import params
 from board.web.replies import queries_of
 

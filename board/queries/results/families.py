@@ -1,0 +1,102 @@
+"""Families, and who needs the owner."""
+
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from board.model.event import Event, PlanStep
+from board.model.permission import Question
+from board.model.status import Status
+from board.queries.results.rows import Row
+from board.queries.results.verdicts import Changes, TestVerdict
+
+Group = Literal["blocked", "working", "done", "earlier"]
+"""Where a family stands: a member waits for the owner, a member works, it finished unseen, or it is history."""
+
+DetailedStatus = Status | Literal["failed", "interrupted", "stalled"]
+"""A status, with three ways of stopping told apart: on an error, by an interruption, and by silence in mid-turn."""
+
+
+class Activity(NamedTuple):
+    """What a session is doing, or how it left off. The kind is an event's, or `running` for the live line."""
+
+    kind: str
+    summary: str
+
+
+class Member(NamedTuple):
+    """One session of a family."""
+
+    row: Row
+    detailed_status: DetailedStatus
+    status_since: float
+    last_active: float
+    activity: Activity
+    wait_event: Event | None
+    """What the session waits for, if it is waiting. Only `summary` is always there."""
+    questions: tuple[Question, ...]
+    """The permission requests that the owner can answer on the board, oldest first."""
+
+
+class Terminal(NamedTuple):
+    """Where a session's terminal is, as far as that is known."""
+
+    pane: str | None
+    tty: str | None
+    host: str | None
+
+
+class Family(NamedTuple):
+    """A session together with its subagents at every depth."""
+
+    root: Member
+    group: Group
+    is_dismissed: bool
+    waiting: list[Member]
+    """The members that wait for the owner, longest wait first."""
+    busy_subagents: list[Member]
+    """The subagents that work or wait, in the order in which they started."""
+    finished_subagents: list[Member]
+    """The last few of the other subagents, in the same order."""
+    finished_count: int
+    terminal: Terminal
+    """The root's terminal. Subagents ask their questions there too."""
+    plan: list[PlanStep]
+    changes: Changes
+    tests: TestVerdict | None
+    """None if the family has neither edited a file nor run a test."""
+    events_per_minute: list[int]
+    """For each of the last minutes, oldest first."""
+
+
+class Overview(NamedTuple):
+    """The families that match a filter, by group."""
+
+    blocked: list[Family]
+    """Longest wait first."""
+    working: list[Family]
+    """In the order in which they started, so that activity never moves a row."""
+    done: list[Family]
+    """The latest, up to the limit."""
+    done_ids: list[str]
+    """The roots of all done families, also of those past the limit."""
+    dismissed: list[Family]
+    earlier: list[Family]
+    has_more_earlier: bool
+    blocked_elsewhere: int
+    """How many blocked families the filter hides."""
+    projects: list[str]
+    """The projects of the current families, then those of the latest sessions, whatever the filter."""
+
+
+class Alert(TypedDict):
+    """A wait or a finish that the owner should hear of."""
+
+    key: str
+    """Stays the same for as long as the alert is about the same wait or finish."""
+    session: str
+    group: Group
+    who: str
+    project: str | None
+    at: float | None
+    """None for a session that only went quiet."""
+    text: str | None
+    failed: NotRequired[bool]

@@ -1,0 +1,77 @@
+"""Rows and listings."""
+
+from typing import Literal, NamedTuple, TypedDict
+
+from board.model.status import Status
+
+ListCursor = tuple[float, str]
+"""The last activity and the id of the last session of a page."""
+
+
+class TokenCounts(TypedDict):
+    input: int
+    output: int
+    cacheRead: int
+    cacheWrite: int
+
+
+class Spending(TypedDict):
+    usage: TokenCounts
+    cost: float | None
+    """None where no request has a price."""
+    unpriced: int
+    """The tokens of models with no known price."""
+
+
+class RowWarning(TypedDict):
+    kind: Literal["failing", "silent", "overlap", "damage"]
+    text: str
+
+
+class Row(Spending):
+    """One session as the API lists it. docs/api.md describes each field."""
+
+    id: str
+    label: str
+    agentId: str | None
+    agentName: str | None
+    agentModel: str | None
+    task: str | None
+    chip: str | None
+    status: Status
+    running: str | None
+    waitingFor: str | None
+    count: int
+    started: float | None
+    last: float | None
+    lastKind: str | None
+    lastSummary: str | None
+    title: str | None
+    parent: str | None
+    source: str | None
+    host: str | None
+    cwd: str | None
+    project: str | None
+    branch: str | None
+    tests: Literal["passed", "failed", "stale", "unknown"] | None
+    files: int
+    withSubagents: Spending
+    warnings: list[RowWarning]
+
+
+class SessionName(NamedTuple):
+    """Enough of a session to name it and link to it."""
+
+    id: str
+    label: str
+    title: str | None
+    project: str | None
+
+
+class Listing(NamedTuple):
+    """One page of rows."""
+
+    rows: list[Row]
+    total: int
+    """How many sessions match, on all pages."""
+    next: ListCursor | None
