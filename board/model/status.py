@@ -1,5 +1,6 @@
 """A session's status, from its state, the clock and what is known of its process."""
 
+import math
 from typing import Literal, NamedTuple
 
 from board.model.state import OpenCall, SessionState
@@ -45,6 +46,14 @@ def own_status(state: SessionState, live: StatusInfo | None, presence: Presence 
         call = running_call(state)
         return reported._replace(summary=call.summary) if call and reported.status != "idle" else reported
     return current
+
+
+def is_mid_turn(state: SessionState, live: StatusInfo | None, reported: StatusInfo | None) -> bool:
+    """Whether the agent was working or waiting when it was last heard of, however long ago that was.
+
+    A server or watcher that a finished turn left in the background does not count.
+    """
+    return own_status(state, live, Presence(reported), math.inf).status in ("working", "waiting")
 
 
 def running_call(state: SessionState) -> OpenCall | None:

@@ -11,7 +11,8 @@ from board.engine.ingest import Ingest
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import clean
-from board.model.status import Presence
+from board.model.event import RawEvent
+from board.model.status import Presence, is_mid_turn
 
 _MISSES_BEFORE_GONE = 2
 
@@ -52,7 +53,8 @@ class Processes:
         for agent_process in list(self._watched.values()):
             # After /clear or /resume, the process lives on in another session.
             has_moved_on = running.get(agent_process.pid, agent_process.session_id) != agent_process.session_id
-            self._check(agent_process, not has_moved_on and self._is_alive(agent_process), is_caught_up)
+            is_alive = not has_moved_on and self._is_alive(agent_process)
+            self._check(agent_process, is_alive, is_caught_up, has_moved_on)
 
     def _from_log(self, session: Session) -> AgentProcess | None:
         process = session.state.process
@@ -81,7 +83,7 @@ class Processes:
         self._handles[agent_process.session_id] = handle
         return True
 
-    def _check(self, agent_process: AgentProcess, is_alive: bool, is_caught_up: bool) -> None:
+    def _check(self, agent_process: AgentProcess, is_alive: bool, is_caught_up: bool, has_moved_on: bool) -> None:
         session_id = agent_process.session_id
         session = self._registry.get(session_id)
         presence = Presence(agent_process.state) if is_alive else None
@@ -95,7 +97,7 @@ class Processes:
         self._missed[session_id] = 0 if is_alive else self._missed.get(session_id, 0) + 1
         if self._missed[session_id] >= _MISSES_BEFORE_GONE and is_caught_up:
             if session:
-                self._end(session, agent_process)
+                self._end(session, agent_process, has_moved_on)
             del self._watched[session_id], self._missed[session_id]
             self._handles.pop(session_id, None)
 
@@ -111,8 +113,8 @@ class Processes:
             }
             self._ingest.merge([clean(resumed, self._registry.masker)])
 
-    def _end(self, session: Session, agent_process: AgentProcess) -> None:
-        """Stores an `end` event for a process that is gone.
+    def _end(self, session: Session, agent_process: AgentProcess, has_moved_on: bool) -> None:
+        """Stores an `end` event for a process that is gone, with the outcome `died` if that cut its work short.
 
         The event's id holds the pid, so a restart does not store it again.
         """
@@ -126,8 +128,21 @@ class Processes:
             if session.id not in self._handles:
                 return
             event_id += f"-{at:.3f}"  # the same process resumed the session, and has left it again
-        gone = {"session": session.id, "id": event_id, "ts": at, "kind": "end", "summary": "Its process is gone"}
-        self._ingest.merge([clean(event, self._registry.masker) for event in (gone, *left_unfinished(family, at))])
+        gone: RawEvent = {"session": session.id, "id": event_id, "ts": at, "kind": "end"}
+        events = [gone | {"summary": "Its process is gone"}, *left_unfinished(family, at)]
+        died = set() if has_moved_on else self._cut_short(family, agent_process)
+        for event in events:
+            if event.get("kind") == "end" and event["session"] in died:
+                event["facts"] = {"outcome": "died"}
+        self._ingest.merge([clean(event, self._registry.masker) for event in events])
+
+    def _cut_short(self, family: list[Session], agent_process: AgentProcess) -> set[str]:
+        """The ids of the members that were in the middle of a turn. A subagent's work counts for the session too."""
+        root, *subagents = family
+        busy = {member.id for member in subagents if is_mid_turn(member.state, member.live, None)}
+        if busy or is_mid_turn(root.state, root.live, agent_process.state):
+            busy.add(root.id)
+        return busy
 
 
 def _own_pid_namespace() -> str | None:

@@ -97,3 +97,32 @@ def test_with_no_hooks_the_status_file_gives_waits_and_ends(engine, agent, user_
         engine.now += 10
         write_status(user_home, engine, agent.pid, "idle", session)
         assert (look(), look("cleared")) == statuses
+
+
+PROMPT = hook("UserPromptSubmit", prompt="Go")
+SUBAGENT = hook("SubagentStart", agent_id="x", agent_type="Explore")
+
+
+@pytest.mark.parametrize("daemon_was_down", [False, True])
+def test_a_process_died_only_if_it_went_in_the_middle_of_a_turn(engine, agent, daemon_was_down):
+    stories = {
+        "working": ([PROMPT], "died"),
+        "waiting": (ASKING, "died"),
+        "delegating": ([PROMPT, SUBAGENT, hook("Stop")], "died"),
+        "resting": ([PROMPT, hook("Stop")], None),
+        "serving": ([PROMPT, hook("Stop", background_tasks=[{"status": "running"}])], None),
+        "closed": ([PROMPT, hook("SessionEnd")], None),
+    }
+    for session, (payloads, _) in stories.items():
+        send_hooks(engine, *(payload | {"session_id": session} for payload in payloads), pid=agent.pid)
+    look = watcher(engine)
+    if daemon_was_down:
+        engine.now += 3 * 86400
+        look = watcher(engine.restart())
+    else:
+        look("working")
+    agent.kill()
+    agent.wait()
+    for session, (_, outcome) in (stories | {"agent-x": ([], "died")}).items():
+        assert look(session) == "ended"
+        assert engine.events(session)[-1].get("facts", {}).get("outcome") == outcome, session
