@@ -117,6 +117,17 @@ paths:
       summary: Take another board's JSON Lines export
       requestBody: {required: true, content: {application/jsonl: {schema: {type: string}}}}
       responses: {"200": *receipt, <<: *error}
+  /api/restore:
+    post:
+      summary: Let forgotten sessions be imported again
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [sessions], properties: {sessions: *strings}}}}
+      responses:
+        "200":
+          description: Those of the sessions that were forgotten
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, restored: *strings}}}}
+        <<: *error
   /api/stream:
     get:
       summary: Stream rows (`session`, `gone`), or one session's events (`event`, `reset`)
@@ -368,7 +379,14 @@ components:
     token: {type: http, scheme: bearer}
   schemas:
     Error: {type: object, required: [ok, detail], properties: {ok: {const: false}, detail: {type: string}}}
-    Receipt: {type: object, properties: {ok: {const: true}, accepted: {type: integer}, duplicates: {type: integer}}}
+    Receipt:
+      type: object
+      properties:
+        ok: {const: true}
+        accepted: {type: integer}
+        duplicates: {type: integer}
+        warnings: {type: array, items: {type: string}, description: What was accepted but not understood. Absent if nothing was}
+        forgotten: {type: object, additionalProperties: {type: integer}, description: How many imported events were left out for each forgotten session. Absent if none was}
     Status: {enum: [waiting, working, idle, quiet, ended]}
     Tokens:
       type: object

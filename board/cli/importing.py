@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from board.cli.replies import Receipt
 
 _LINES_TO_DETECT_FORMAT = 500
+_IDS_SHOWN = 5
 _EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is full
 
 
@@ -43,8 +44,9 @@ _EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is f
     metavar="DAYS",
     help="Only files changed in the last DAYS days.",
 )
+@click.option("--restore", is_flag=True, help="Also bring back sessions that were forgotten or pruned.")
 @home_option
-def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
+def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore: bool) -> None:
     """Copy transcripts or exports from files or folders into the board. Importing a file again stores nothing twice."""
     try:
         masking = load_config(home.config).masking
@@ -53,18 +55,18 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
     oldest = time.time() - max_age * 86400 if max_age else 0
     files = [file for path in paths for file in _files_in(path) if file.stat().st_mtime >= oldest]
     totals: Counter[str] = Counter()
-    sessions: set[str] = set()
     notes = []
     with (
         board_or_files(home) as api,
         click.progressbar(files, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
     ):
+        sender = _Sender(api, restore)
         for file in bar:
             try:
                 if _is_export(file):
-                    skipped = _import_export(api, file, totals, sessions)
+                    skipped = _import_export(sender, file)
                 elif source := _source_of(file):
-                    skipped = _import_file(api, file, source, masking, totals, sessions)
+                    skipped = _import_file(sender, file, source, masking)
                 else:
                     totals["unknown"] += 1
                     continue
@@ -82,12 +84,47 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None) -> None:
             f"found no transcript in {counted(len(files), 'file')}; it reads those of {formats} and `board export`"
         )
     click.echo(
-        f"Read {counted(totals['files'], 'transcript')} with {counted(len(sessions), 'session')}: "
-        f"{counted(totals['accepted'], 'event')} stored, {totals['duplicates']:,} already there."
+        f"Read {counted(totals['files'], 'transcript')} with {counted(len(sender.sessions), 'session')}: "
+        f"{counted(sender.accepted, 'event')} stored, {sender.duplicates:,} already there."
+        + (f" Restored {counted(len(sender.restored), 'forgotten session')}." if sender.restored else "")
         + (f" Passed over {counted(totals['unknown'], 'other file')}." if totals["unknown"] else "")
     )
+    if sender.forgotten:
+        if not sender.accepted:
+            raise click.ClickException(_left_out(sender.forgotten))
+        click.echo(_left_out(sender.forgotten), err=True)
     if totals["unreadable"]:
         raise click.ClickException(f"{counted(totals['unreadable'], 'file')} could not be read")
+
+
+class _Sender:
+    """Sends batches to the board, and sums up what became of their events."""
+
+    def __init__(self, api: Api, restore: bool) -> None:
+        self.accepted = self.duplicates = 0
+        self.sessions: set[str] = set()
+        self.restored: set[str] = set()
+        self.forgotten: Counter[str] = Counter()
+        self._api, self._restore = api, restore
+
+    def send(self, path: str, query: dict[str, str], body: bytes) -> None:
+        receipt: Receipt = self._api.call("POST", path, query, body)
+        stored_before = 0
+        if self._restore and "forgotten" in receipt:
+            self._api.call("POST", "/api/restore", body=encode({"sessions": list(receipt["forgotten"])}))
+            self.restored.update(receipt["forgotten"])
+            stored_before, receipt = receipt["accepted"], self._api.call("POST", path, query, body)
+        self.accepted += stored_before + receipt["accepted"]
+        self.duplicates += max(0, receipt["duplicates"] - stored_before)
+        self.forgotten.update(receipt.get("forgotten", {}))
+
+
+def _left_out(forgotten: Counter[str]) -> str:
+    some = ", ".join(itertools.islice(forgotten, _IDS_SHOWN)) + (", …" if len(forgotten) > _IDS_SHOWN else "")
+    return plain_line(
+        f"Left out {counted(forgotten.total(), 'event')} of {counted(len(forgotten), 'forgotten session')} ({some}), "
+        "which the board does not have. Keep the files, or import them again with --restore."
+    )
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -117,16 +154,15 @@ def _is_export(path: Path) -> bool:
     return False
 
 
-def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str]) -> dict[str, int]:
+def _import_export(sender: _Sender, path: Path) -> dict[str, int]:
     skipped: Counter[str] = Counter()
     batch: list[Event] = []
 
     def send() -> None:
         try:
-            receipt: Receipt = api.call("POST", "/api/import", body=b"\n".join(map(encode, batch)))
+            sender.send("/api/import", {}, b"\n".join(map(encode, batch)))
         except click.ClickException as error:
             raise click.ClickException(plain_line(f"{path}: {error.message}")) from None
-        totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
 
     with reading(str(path)) as (file, _):
         for data in filter(bytes.strip, file):
@@ -139,21 +175,18 @@ def _import_export(api: Api, path: Path, totals: Counter[str], sessions: set[str
                 send()
                 batch = [] if is_header(line) else batch[:1]  # each request starts with its session's header
             batch.append(line)
-            sessions.add(str(batch[0].get("session")))
+            sender.sessions.add(str(batch[0].get("session")))
     send()
     return skipped
 
 
-def _import_file(
-    api: Api, path: Path, source: Transcripts, masking: Masking, totals: Counter[str], sessions: set[str]
-) -> dict[str, int]:
+def _import_file(sender: _Sender, path: Path, source: Transcripts, masking: Masking) -> dict[str, int]:
     offset, state, is_last = ReadOffset(), None, False
     while not is_last:
         events, offset, state, is_last = read_part(str(path), source.parser, offset, state, masking)
-        sessions.update(event["session"] for event in events)
+        sender.sessions.update(event["session"] for event in events)
         for batch in _batches(events):
-            receipt: Receipt = api.call("POST", "/api/events", {"merge": "true"}, encode(batch))
-            totals.update(accepted=receipt["accepted"], duplicates=receipt["duplicates"])
+            sender.send("/api/events", {"merge": "true"}, encode(batch))
     return offset.skipped
 
 

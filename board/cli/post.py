@@ -8,7 +8,7 @@ import click
 
 from board.cli.locating import board_api
 from board.cli.options import home_option, json_option
-from board.cli.terminal import echo_json
+from board.cli.terminal import echo_json, plain_line
 from board.client.hook import LABEL_VARIABLES
 from board.system.home import Home
 
@@ -46,5 +46,7 @@ def post(home: Home, summary: tuple[str, ...], as_json: bool, **fields: str | bo
     else:
         body = sys.stdin.buffer.read()
     receipt = board_api(home).call("POST", "/api/events", body=body)
+    for warning in receipt.get("warnings", ()):
+        click.echo(plain_line(f"Warning: {warning}"), err=True)
     if as_json:
         echo_json(receipt, indent=None)

@@ -1,6 +1,6 @@
 """The API's replies as the commands read them. Commands import this only for type checking, as it loads msgspec."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from board.model.event import Event
 from board.queries.results.rows import Row
@@ -12,6 +12,8 @@ class Receipt(TypedDict):
 
     accepted: int
     duplicates: int
+    forgotten: NotRequired[dict[str, int]]
+    warnings: NotRequired[list[str]]
 
 
 class SessionList(TypedDict):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,11 @@ class Ingest:
         new = self._unforgotten(self._joined(events))
         accepted = self._ingest(new, mode).accepted
         return Receipt(accepted, len(events) - accepted)
+
+    def count_forgotten(self, events: Sequence[Event]) -> Counter[str]:
+        """For each forgotten session, how many of the events `merge` and `restore` would leave out."""
+        kept = self._unforgotten(events)
+        return Counter(event["session"] for event in events) - Counter(event["session"] for event in kept)
 
     def build_settings(self) -> BuildSettings:
         registry, config = self._registry, self._config

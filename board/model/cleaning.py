@@ -4,12 +4,14 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 """
 
 import functools
+import json
 from typing import Any, cast
 
 from board.model.event import Event, JSONObject
 from board.model.fields import READERS, USAGE_READERS, word
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.model.masking import Masker
+from board.model.spellings import Warn, as_meant
 from board.model.text import (
     FIELD_BYTES,
     SHORTEST_BASE64_RUN,
@@ -38,7 +40,8 @@ class TooLarge(ValueError):
     """A request is past a limit on its size."""
 
 
-def events_in(body: bytes, masker: Masker) -> list[Event]:
+def events_in(body: bytes, masker: Masker, warn: Warn) -> list[Event]:
+    """The events of a request. `warn` is told of whatever is accepted but not understood."""
     # Two million small events fit in a body, and would take a gigabyte only to be refused.
     if len(body) > _COUNTED_FROM_BYTES:
         _check_size(count_items(body) or 0)
@@ -48,7 +51,12 @@ def events_in(body: bytes, masker: Masker) -> list[Event]:
         raise BadEvent(f"a field is nested more than {MAX_DEPTH} levels deep") from None
     if not values:
         raise NotJSON("it is empty; send an event, an array of events or JSON Lines")
-    return clean_batch(values, masker)
+    if not body.isascii():
+        try:
+            body.decode(json.detect_encoding(body))
+        except UnicodeDecodeError as error:
+            warn(f"the body is not UTF-8, first at byte {error.start:,}; such bytes were stored as \ufffd")
+    return clean_batch(values, masker, warn)
 
 
 def _check_size(count: int) -> None:
@@ -56,16 +64,16 @@ def _check_size(count: int) -> None:
         raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events, and this one has {count:,}: split it")
 
 
-def clean_batch(values: list[Any], masker: Masker) -> list[Event]:
+def clean_batch(values: list[Any], masker: Masker, warn: Warn = lambda _: None) -> list[Event]:
     """The events of one request, where an array stands for its items. One bad event refuses them all."""
     if len(values) == 1 and type(values[0]) is dict:
-        return [clean(values[0], masker)]
+        return [clean(as_meant(values[0], warn), masker)]
     items = [item for value in values for item in (value if type(value) is list else [value])]
     _check_size(len(items))
     events = []
     for position, item in enumerate(items, 1):
         try:
-            events.append(clean(item, masker))
+            events.append(clean(as_meant(item, warn), masker))
         except BadEvent as error:
             raise BadEvent(f"event {position} of {len(items)}: {error}; none of the batch was stored") from None
     return events

@@ -13,6 +13,8 @@ PLAN_STATES = ("pending", "active", "done")
 Reader = Callable[[Any], Any]
 
 _NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
+# As epoch seconds these digits would be a day in 1970, and as milliseconds one in the 27th century.
+_COMPACT_DATE = re.compile(r"(20\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{6})?")
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LONGEST_KIND = 300
 _LARGEST = 10**12
@@ -55,6 +57,8 @@ def timestamp(value: Any) -> float:
     rule = "must be epoch seconds, epoch milliseconds or ISO 8601, such as 2026-03-09T14:30:00Z"
     if type(value) is str:
         spelling = value.strip()
+        if compact := _COMPACT_DATE.fullmatch(spelling):
+            spelling = f"{compact[1]}T{compact[2] or '000000'}"
         try:
             is_number = ":" not in spelling and spelling.replace(".", "", 1).isdigit()
             value = float(spelling) if is_number else datetime.fromisoformat(spelling.upper()).timestamp()

@@ -32,6 +32,19 @@ class Forgotten(StateTable):
         """The sessions whose files may still be there, because a crash interrupted their deletion."""
         return [session_id for session_id in self if self.record(session_id).get("unfinished")]
 
+    def blocks(self, session_id: str) -> bool:
+        """Whether the session was forgotten, and has not been restored since."""
+        return session_id in self and not self.record(session_id).get("restored")
+
+    def restore(self, session_ids: Iterable[str]) -> list[str]:
+        """Lets the sessions' old events in again, and returns those that were blocked. May raise OSError.
+
+        The entries stay, so that a subagent is not forgotten anew with a parent that is still forgotten.
+        """
+        blocked = [session_id for session_id in dict.fromkeys(session_ids) if self.blocks(session_id)]
+        self.update({session_id: self.record(session_id) | {"until": None, "restored": True} for session_id in blocked})
+        return blocked
+
     def may_be_a_person(self, session_id: str) -> bool:
         """False for a forgotten session that was an agent's or unknown, so that a resume does not label it `You`."""
         return bool(self.record(session_id).get("who", "person") == "person")
@@ -47,7 +60,7 @@ class Forgotten(StateTable):
         opened: set[str] = set()
         for event in events:
             session_id = event["session"]
-            if session_id not in self:
+            if not self.blocks(session_id):
                 kept.append(event)
                 continue
             key = session_id, event.get("id")

@@ -46,6 +46,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
         requires("post", Route("/api/import", posting.post_import, methods=["POST"])),
         requires("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
+        requires("admin", Route("/api/restore", upkeep.post_restore, methods=["POST"])),
         requires("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
         requires("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
         requires("read", Route("/api/stream", stream.get_stream)),

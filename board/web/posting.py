@@ -17,12 +17,14 @@ from board.daemon import Daemon
 from board.engine.registry import Registry
 from board.model import fields
 from board.model.cleaning import MAX_BATCH, BadEvent, TooLarge, events_in, fit
-from board.model.event import Event
+from board.model.event import Event, JSONObject
 from board.model.identity import Identity
 from board.model.jsontext import NotJSON, decode_all
-from board.model.text import one_line
+from board.model.text import counted, one_line
 from board.queries.export import archive
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
+
+_MOST_WARNINGS = 20
 
 
 class PostEvents:
@@ -33,24 +35,43 @@ class PostEvents:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         daemon = self._daemon
+        warnings: list[str] = []
+        forgotten: Counter[str] | None = None
         try:
-            events = events_in(await read_body(scope, receive), daemon.registry.masker)
-            store = daemon.ingest.merge if b"merge=true" in scope["query_string"].split(b"&") else daemon.ingest.post
+            events = events_in(await read_body(scope, receive), daemon.registry.masker, warnings.append)
             if len(events) != 1 or not daemon.loader.is_ready(events[0]["session"]):
                 await daemon.loader.load({event["session"] for event in events})
             if host := remote_host(scope):
                 _add_host(events, host, daemon.registry)
-            receipt = store(events)
+            if b"merge=true" in scope["query_string"].split(b"&"):
+                forgotten = daemon.ingest.count_forgotten(events)
+                receipt = daemon.ingest.merge(events)
+            else:
+                receipt = daemon.ingest.post(events)
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:
             return await refusal(error)(scope, receive, send)
         # Posts that came together are all stored before any is answered, which keeps the processor's caches warm.
         await asyncio.sleep(0)
+        if warnings or forgotten:
+            return await _reply(receipt.accepted, len(events), warnings, forgotten)(scope, receive, send)
         body = b'{"ok":true,"accepted":%d,"duplicates":%d}' % receipt
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
+
+
+def _reply(accepted: int, sent: int, warnings: list[str], forgotten: Counter[str] | None) -> JSON:
+    """`warnings` and `forgotten` are left out when empty, so that an ordinary reply stays as short as it can be."""
+    refused = forgotten.total() if forgotten else 0
+    reply: JSONObject = {"ok": True, "accepted": accepted, "duplicates": max(0, sent - accepted - refused)}
+    if forgotten:
+        reply["forgotten"] = forgotten
+        warnings = [f"left out {counted(refused, 'event')} from before a session was forgotten", *warnings]
+    if warnings:
+        reply["warnings"] = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
+    return JSON(reply)
 
 
 async def post_hook(request: Request) -> Response:
@@ -117,16 +138,17 @@ async def post_import(request: Request) -> JSON:
     if len(lines) > MAX_BATCH:
         raise TooLarge(f"a request holds at most {MAX_BATCH:,} lines: `board import` sends a longer export in parts")
     registry, accepted, events = daemon.registry, 0, 0
+    forgotten: Counter[str] = Counter()
     sessions = list(archive.read_sessions(lines, registry.masker))
     await daemon.loader.load([exported.session_id for exported in sessions])
     for exported in sessions:
         try:
             new_events = _new_events(registry, exported)
+            forgotten += daemon.ingest.count_forgotten(new_events)
             accepted += daemon.ingest.restore(exported.session_id, exported.identity, new_events).accepted
-            is_untitled = (
-                exported.session_id not in registry.marks.titles and exported.session_id not in registry.marks.forgotten
-            )
-            if exported.title and is_untitled and (session := registry.get(exported.session_id)):
+            session = registry.get(exported.session_id)
+            is_untitled = session and session.id not in registry.marks.titles
+            if session and exported.title and is_untitled and not registry.marks.forgotten.blocks(session.id):
                 registry.marks.titles.update({session.id: exported.title})
                 registry.changed(session)
         except OSError as error:
@@ -136,7 +158,7 @@ async def post_import(request: Request) -> JSON:
         events += len(exported.events)
     if daemon.options.fsync_always:
         await daemon.sync()
-    return JSON({"ok": True, "accepted": accepted, "duplicates": events - accepted})
+    return _reply(accepted, events, [], forgotten)
 
 
 def _new_events(registry: Registry, exported: archive.ExportedSession) -> list[Event]:

@@ -1,4 +1,4 @@
-"""The routes that destroy data."""
+"""The routes that destroy data, and the one that lets a forgotten session be imported again."""
 
 import contextlib
 from collections.abc import Iterator
@@ -18,6 +18,10 @@ class _Prune(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     dry_run: bool = False
 
 
+class _Restore(msgspec.Struct, forbid_unknown_fields=True):
+    sessions: list[str]
+
+
 async def delete_session(request: Request) -> JSON:
     daemon = daemon_of(request)
     await daemon.loader.read_all()  # a session's parent is known only after its log has been read
@@ -27,6 +31,15 @@ async def delete_session(request: Request) -> JSON:
         row = await daemon.queries.row(request.path_params["id"])
         forgotten = await daemon.forgetter.forget([row["id"]])
     return JSON({"ok": True, "forgotten": forgotten})
+
+
+async def post_restore(request: Request) -> JSON:
+    try:
+        asked = msgspec.convert(await read_json(request), _Restore)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, f"send the ids of forgotten sessions as `sessions`: {error}") from None
+    with _disk_errors_as_507():
+        return JSON({"ok": True, "restored": await daemon_of(request).forgetter.restore(asked.sessions)})
 
 
 async def post_prune(request: Request) -> JSON:

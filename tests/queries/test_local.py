@@ -5,9 +5,13 @@ import typing
 
 import pytest
 
-from board.queries import results
 from board.queries.interface import Filters, NoSuchSession, Queries, Search, WindowRequest
 from board.queries.local.queries import LocalQueries
+from board.queries.results.families import Member
+from board.queries.results.review import Lane
+from board.queries.results.rows import Row
+from board.queries.results.search import Hit
+from board.queries.results.usage import UsageShare
 from board.queries.search_syntax import parse_query
 from board.store.log import SessionLog
 from tests.inprocess import at_once
@@ -92,9 +96,13 @@ def test_answers_hold_only_plain_data(engine):
     ]
     builtin = {str, int, float, bool, type(None), list, tuple, set, dict, datetime.date}
     found = set(types_in(answers)) - builtin
-    assert {results.Member, results.Lane, results.Hit, results.UsageShare} <= found
-    assert {kind for kind in found if not (issubclass(kind, tuple) and kind in vars(results).values())} == set()
-    assert answers[0].blocked[0].root.row.keys() == typing.get_type_hints(results.Row).keys()
+    assert {Member, Lane, Hit, UsageShare} <= found
+    assert {
+        kind
+        for kind in found
+        if not (issubclass(kind, tuple) and "queries" in kind.__module__ and "local" not in kind.__module__)
+    } == set()
+    assert answers[0].blocked[0].root.row.keys() == typing.get_type_hints(Row).keys()
     with pytest.raises(NoSuchSession):
         engine.run(queries.review("nobody"))
 

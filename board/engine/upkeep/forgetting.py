@@ -123,6 +123,12 @@ class Forgetter:
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
             return list(sessions)
 
+    async def restore(self, session_ids: Iterable[str]) -> list[str]:
+        """Lets an import bring the sessions back, and returns those that were forgotten. Raises OSError."""
+        await self.finish()
+        async with self.lock:
+            return self._registry.marks.forgotten.restore(session_ids)
+
     def prunable(self, limits: Retention) -> list[Prunable]:
         return choose_to_prune(self._registry, limits, self._driven.open_ids())
 

@@ -67,7 +67,7 @@ def test_forgetting_from_every_file_and_resuming(daemon):
         json_lines(*(line("gone", role, WORD, 1003 + len(role), agentId="late") for role in ("user", "assistant")))
     )
     assert set(board.start().rows()) == {"fork"}
-    assert board.cli("import", str(folder)).returncode == 0
+    assert board.cli("import", str(folder)).returncode == 1
     with transcript.open("a") as file:
         file.write(json_lines(line("gone", "user", "something fresh", time.time())))
     eventually(lambda: [event["summary"] for event in board.events("gone")], ["something fresh"])
