@@ -13,12 +13,13 @@ from board.agents.shared import calls
 from board.agents.shared.conversation import JUST_AFTER, ranked, wait_id, with_facts
 from board.agents.shared.json_values import as_number, as_object, as_text
 from board.agents.shared.transcripts import EventBuilder
-from board.model.event import JSONObject, Outcome, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent, RawFacts
 from board.model.revision import Rank, merge
 
 NESTED_ID_PREFIX = "exec-"
 
 _MOST_AWAITED = 200
+_MOST_OUTPUT_CHARS = 32_000
 
 
 class Call(msgspec.Struct):
@@ -34,6 +35,10 @@ class Call(msgspec.Struct):
     process: str = ""
     """The process that the call left running, or that the call writes to."""
     is_open: bool = True
+    is_detached: bool = False
+    """Whether the command went on in the background after its call had returned."""
+    output: str = ""
+    """The end of what such a command has printed so far."""
 
 
 class Script(msgspec.Struct):
@@ -71,16 +76,20 @@ class CallBuilder(EventBuilder):
             yield from self._end_script(call_id, output, ts)
         elif call := self.awaited.get(call_id):
             if output.running and call.tool == tools.SHELL:
-                call.process = output.running
+                call.process, call.output = output.running, output.text[-_MOST_OUTPUT_CHARS:]
                 yield _left_running(call, ts) | {"detail": output.text or None}
                 return
             yield self._close(call, output, ts)
             if call.tool == tools.QUESTION:
                 yield {"id": wait_id(call_id), "duration": round(max(0, ts - call.ts), 3)}
-            if call.process and output.ok is not None:
-                # Older releases report a long command's exit code only in the output of the call that polls it.
-                for command in [other for other in self.awaited.values() if other.process == call.process]:
-                    yield self._close(command, output, ts)
+            if call.process:
+                yield from self._polled(call.process, output, ts)
+
+    def read_command_end(self, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
+        """Some releases report in this way that a command in the background has ended, even if nothing polls it."""
+        if (call := self.awaited.get(as_text(payload.get("call_id")))) and call.is_detached:
+            text = as_text(payload.get("aggregated_output")) or call.output
+            yield self._close(call, tools.exited(text, payload.get("exit_code")), ts)
 
     def read_item(self, item: JSONObject, turn: str, began: float, ts: float) -> Iterator[RawEvent]:
         event, item_id = self._describe_item(item), as_text(item.get("id"))
@@ -101,7 +110,10 @@ class CallBuilder(EventBuilder):
             event |= {"id": call.id, "ts": call.ts}
         elif stem:
             event = self.with_id(stem, began, event)
-        yield merge(event, ranked(Rank.TRANSCRIPT_RESULT, {"outcome": "denied" if status == "declined" else "done"}))
+        facts: RawFacts = {"outcome": "denied"}
+        if status != "declined":
+            facts = _end_facts(call, tools.exited("", code)) | {"outcome": "done"}
+        yield merge(event, ranked(Rank.TRANSCRIPT_RESULT, facts))
 
     def close_calls(self, outcome: Outcome) -> list[RawEvent]:
         still_open = [call for call in self.awaited.values() if call.is_open]
@@ -109,6 +121,15 @@ class CallBuilder(EventBuilder):
             call.is_open = False
         self.scripts = {}
         return calls.closed_without_result((call.id for call in still_open), outcome)
+
+    def _polled(self, process: str, output: tools.Output, ts: float) -> Iterator[RawEvent]:
+        """Older releases report a long command's output and exit code only to the calls that poll it."""
+        for command in [call for call in self.awaited.values() if call.process == process and call.is_detached]:
+            if output.running or output.exit_code is not None:
+                command.output = (command.output + output.text)[-_MOST_OUTPUT_CHARS:]
+            if output.ok is not None:
+                text = output.text if len(output.text) > len(command.output) else command.output
+                yield self._close(command, output._replace(text=text), ts)
 
     def _describe_item(self, item: JSONObject) -> RawEvent:
         match item["type"]:
@@ -130,10 +151,15 @@ class CallBuilder(EventBuilder):
 
     def _close(self, call: Call, output: tools.Output, ts: float) -> RawEvent:
         del self.awaited[call.id]
-        ok = output.ok is not False if output.outcome != "interrupted" else None
+        # Only its exit code shows that a command passed. Other tools say so when they fail.
+        ok = output.ok if call.tool == tools.SHELL or output.outcome == "interrupted" else output.ok is not False
         duration = None if output.outcome == "denied" else round(max(0, ts - call.ts), 3)
         detail = None if ok and call.tool == tools.PATCH else output.text or None
-        result = ranked(Rank.TRANSCRIPT_RESULT, {"outcome": output.outcome, "plan": call.plan if ok else None})
+        facts: RawFacts = {"outcome": output.outcome, "plan": call.plan if ok else None}
+        if call.tool == tools.SHELL:
+            facts |= _end_facts(call, output)
+            facts["unset"] = ["ok"] if ok is None and output.outcome == "done" else None
+        result = ranked(Rank.TRANSCRIPT_RESULT, facts)
         return result | {"id": call.id, "ts": call.ts, "ok": ok, "duration": duration, "detail": detail}
 
     def _start_script(self, script_id: str, source: str, ts: float) -> Iterator[RawEvent]:
@@ -169,7 +195,7 @@ class CallBuilder(EventBuilder):
             elif call.tool == tools.SHELL or output.outcome != "done":
                 call.is_open = False  # its item may still come
                 own = tools.read_output(output.text) if len(remaining) == 1 and output.ok else tools.Output("")
-                result = ranked(Rank.GUESSED_RESULT, {"outcome": output.outcome})
+                result = ranked(Rank.GUESSED_RESULT, {"outcome": output.outcome, "exitCode": own.exit_code})
                 yield result | {"id": call.id, "ok": own.ok, "detail": own.text or None}
             else:
                 is_own = len(remaining) == 1 and call.plan is None
@@ -178,4 +204,9 @@ class CallBuilder(EventBuilder):
 
 def _left_running(call: Call, ts: float) -> RawEvent:
     """Marks the call as started, which also ends any wait for permission to run it."""
-    return {"id": call.id, "facts": {"started": min(call.ts, ts)}}
+    call.is_detached = True
+    return {"id": call.id, "facts": {"started": min(call.ts, ts), "detached": True}}
+
+
+def _end_facts(call: Call | None, output: tools.Output) -> RawFacts:
+    return {"exitCode": output.exit_code, "detached": False if call and call.is_detached else None}

@@ -30,7 +30,7 @@ _INJECTED = (
 )
 _IGNORED_EVENTS = frozenset(
     "agent_reasoning agent_reasoning_raw_content context_compacted entered_review_mode exited_review_mode "
-    "exec_command_end patch_apply_end mcp_tool_call_end web_search_end view_image_tool_call image_generation_end "
+    "patch_apply_end mcp_tool_call_end web_search_end view_image_tool_call image_generation_end "
     "thread_name_updated thread_goal_updated undo_completed collab_agent_spawn_end collab_agent_interaction_end "
     "collab_waiting_end collab_close_end collab_resume_end sub_agent_activity".split()
 )
@@ -143,6 +143,8 @@ class CodexEventBuilder(CallBuilder):
             case "user_message":
                 images = [*(payload.get("images") or ()), *(f"[image: {p}]" for p in payload.get("local_images") or ())]
                 return self._prompt(as_text(payload.get("message")), ts, map(as_text, images))
+            case "exec_command_end":
+                return self.read_command_end(payload, ts)
             case "agent_message":
                 return self._reply(as_text(payload.get("message")), ts)
             case "task_started" | "turn_started":

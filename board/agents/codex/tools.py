@@ -1,14 +1,14 @@
 """Describes Codex's tool calls, in the same way for hooks, scripts and every release's rollouts."""
 
-import posixpath
 import re
 import shlex
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from board.agents.shared import calls
-from board.agents.shared.conversation import text_key
+from board.agents.shared import calls, patches
+from board.agents.shared.conversation import text_key, with_facts
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
-from board.model.event import JSONObject, Outcome, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent, RawFacts
 from board.model.jsontext import NotJSON, decode
 
 SHELL = "Bash"
@@ -23,8 +23,11 @@ _KINDS = {
     **dict.fromkeys(("spawn_agent", "followup_task", "send_input"), "subagent"),
 }
 _NAMESPACE = re.compile(r"^(?:collaboration|multi_agent_v\d|functions|clock)[._]*")
-_FILE_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
-_PATCH_EDGE = re.compile(r"^\*\*\* (?:Begin Patch|End Patch|End of File)\n?", re.MULTILINE)
+_SHELL_PATCH = re.compile(
+    r"(?:\A|[\n;&])[ \t]*+(?:cd (?P<folder>'[^'\n]*+'|\"[^\"\n]*+\"|[^\s;&]++) *+&& *+)?"
+    r"apply_?patch[ \t]*+(?:<<-?[ \t]*+\S++\s*+|['\"]\s*+)(?=\*\*\* Begin Patch)"
+)
+_PATCH_END = "\n*** End Patch"
 _OUTPUT_HEADER = re.compile(
     r"(?:Chunk ID: .*\n|Wall time:? .*\n|Original token count: .*\n|Total output lines: .*\n"
     r"|(?:Exit code:|Process exited with code) (?P<code>-?\d{1,10})\n"
@@ -42,6 +45,7 @@ class Output(NamedTuple):
     outcome: Outcome = "done"
     running: str = ""
     """The id of the process, or "script", if that is still running after this output."""
+    exit_code: int | None = None
 
 
 def describe_call(name: str, arguments: object, cwd: str) -> RawEvent:
@@ -49,7 +53,7 @@ def describe_call(name: str, arguments: object, cwd: str) -> RawEvent:
     name = _NAMESPACE.sub("", name)
     fields = as_object(arguments)
     if name in _SHELLS and (command := command_of(fields.get("cmd") or fields.get("command"))).strip():
-        return calls.command_call(SHELL, command)
+        return _command(command, fields, cwd)
     if name == PATCH:
         return _patch(as_text(arguments) or as_text(fields.get("command") or fields.get("input")), cwd)
     if name == "view_image" and (path := as_text(fields.get("path"))):
@@ -87,7 +91,9 @@ def describe_changes(changes: JSONObject, cwd: str) -> RawEvent:
         verb, content = as_text(change.get("type")).capitalize() or "Update", as_text(change.get("content"))
         whole = calls.diff_of([(content, "") if verb == "Delete" else ("", content)]) or ""
         hunks = as_text(change.get("unified_diff")).removesuffix("\n") or whole
-        sections.append(f"*** {verb} File: {path.removeprefix(cwd + '/') if cwd else path}\n{hunks}")
+        target = as_text(change.get("move_path"))
+        move = f"*** Move to: {_relative(target, cwd)}\n" if target else ""
+        sections.append(f"*** {verb} File: {_relative(path, cwd)}\n{move}{hunks}")
     return _patch("\n".join(sections), cwd)
 
 
@@ -98,16 +104,21 @@ def read_output(output: object) -> Output:
         if header["script"]:
             ok = {"completed": True, "failed": False}.get(header["script"])
             return Output(body, ok, running="script" if header["script"] == "running" else "")
-        return Output(body, None if header["code"] is None else header["code"] == "0", running=header["process"] or "")
+        return exited(body, int(header["code"])) if header["code"] else Output(body, running=header["process"] or "")
     if text.startswith(('{"output"', '{"chunk_id"')) and "output" in (wrapped := object_in(text)):
         code = as_object(wrapped.get("metadata")).get("exit_code", wrapped.get("exit_code"))
         process = as_number(wrapped.get("session_id"))
-        return Output(as_text(wrapped["output"]), None if code is None else code == 0, running=str(process or ""))
+        return exited(as_text(wrapped["output"]), code)._replace(running=str(process or "") if code is None else "")
     if text.startswith("aborted") or re.match(r"Wall time.*\naborted by user", text):
         return Output(text, None, "interrupted")
     if len(text) < 300 and any(refusal in text for refusal in _REFUSALS):
         return Output(text, False, "denied")
     return Output(text, False if text.startswith(_FAILURES) else None)
+
+
+def exited(text: str, code: object) -> Output:
+    """Codex gives a negative code to a command that did not exit by itself, which is a failure with no exit code."""
+    return Output(text, code == 0, exit_code=code if code >= 0 else None) if type(code) is int else Output(text)
 
 
 def text_of(content: object) -> str:
@@ -131,18 +142,39 @@ def _text_of_part(part: JSONObject) -> str:
     return f"[image: {part['path']}]" if part.get("type") == "local_image" and "path" in part else calls.as_json(part)
 
 
+def _relative(path: str, cwd: str) -> str:
+    return path.removeprefix(cwd + "/") if cwd else path
+
+
 def _as_input(arguments: object) -> JSONObject:
     return {"input": arguments} if arguments else {}
 
 
-def _patch(patch: str, cwd: str) -> RawEvent:
-    files = [posixpath.join(cwd, name.strip()) if ":" not in name else name for name in _FILE_HEADER.findall(patch)]
-    if not files:
+def _patch(patch: str, cwd: str, folder: str = "") -> RawEvent:
+    """`folder` is where the patch's paths start, if that is not the session's folder."""
+    changes = patches.changes_in(patch, folder or cwd)
+    if not changes:
         return calls.other_call(PATCH, "edit", _as_input(patch))
-    diff = _PATCH_EDGE.sub("", patch).strip("\n")
-    if len(files) == 1:
-        diff = _FILE_HEADER.sub("", diff).strip("\n")
-    return calls.file_call(PATCH, "edit", "Edit", files, cwd) | {"diff": diff or None}
+    event = calls.file_call(PATCH, "edit", "Edit", [change["path"] for change in changes], cwd)
+    return with_facts(event, {"files": changes}) | {"diff": patches.whole_diff(patch)}
+
+
+def _command(command: str, arguments: JSONObject, cwd: str) -> RawEvent:
+    """A command that only runs `apply_patch` is an edit, because Codex applies it itself and reports it as a patch."""
+    named = as_text(arguments.get("workdir") or arguments.get("working_directory") or arguments.get("cwd"))
+    folder = patches.other_folder(unquote(named[7:]) if named.startswith("file://") else named, cwd)
+    facts: RawFacts = {"folder": folder}
+    if "*** Begin Patch" in command and (start := _SHELL_PATCH.search(command)):
+        patch, _, after = command[start.end() :].rpartition(_PATCH_END)
+        if "<<" not in start[0]:
+            patch = patch.replace("'\"'\"'", "'")  # how a quoted argument holds a quote
+        patched_in = patches.absolute((start["folder"] or ".").strip("'\""), folder or cwd)
+        if patch and not start.start() and len(after.split()) <= 1 and _PATCH_END not in patch:
+            return _patch(patch, cwd, patched_in)
+        # Between two patches lie other commands, which are no part of a diff.
+        bodies = (part.partition(_PATCH_END)[0] for part in command[start.end() :].split("*** Begin Patch"))
+        facts["files"] = patches.changes_in("\n".join(bodies), patched_in) or None
+    return with_facts(calls.command_call(SHELL, command), facts)
 
 
 def _summary(name: str, arguments: JSONObject) -> str:

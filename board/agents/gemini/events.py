@@ -31,6 +31,8 @@ class GeminiEventBuilder(EventBuilder):
     """For each of the latest messages, the ids of its text events and finished calls."""
     open_calls: dict[str, str] = {}
     """Maps each call with no result to the id of its wait if the call asks a question."""
+    detached: dict[str, str] = {}
+    """Maps the pid of each command that was left running in the background to the id of its call."""
     started_at: float = 0
     turn_end_stem: str = "idle"
     is_in_turn: bool = False
@@ -172,7 +174,8 @@ class GeminiEventBuilder(EventBuilder):
         yield finished | {"id": call_id, "ts": ts, "duration": duration}
         if wait_id := self.open_calls.pop(call_id):
             yield {"id": wait_id, "duration": round(ended - ts, 3)}
-        if child := result["facts"]["child"]:
+        yield from self._background_news(call_id, call)
+        if child := result["facts"].get("child"):
             start = conversation.subagent_started(child, self.session, ts, Rank.HOOK)
             named: RawEvent = {
                 "agent": child,
@@ -183,6 +186,13 @@ class GeminiEventBuilder(EventBuilder):
             yield conversation.subagent_ended(child, ended, Rank.TRANSCRIPT)
         elif name == "complete_task" and result["ok"] and self.agent_id:
             yield conversation.subagent_ended(self.session, ended + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
+
+    def _background_news(self, call_id: str, call: JSONObject) -> Iterator[RawEvent]:
+        if pid := tools.process_left_running(call):
+            self.detached[pid] = call_id
+        for pid, news in tools.news_of_processes(call).items():
+            if pid in self.detached:
+                yield merge(news, ranked(Rank.TRANSCRIPT_RESULT)) | {"id": self.detached[pid]}
 
     def _close_calls(self, outcome: Outcome) -> list[RawEvent]:
         closed, self.open_calls = calls.closed_without_result(self.open_calls, outcome), {}

@@ -3,10 +3,10 @@
 import posixpath
 import re
 
-from board.agents.shared import calls
-from board.agents.shared.conversation import ranked
+from board.agents.shared import calls, patches
+from board.agents.shared.conversation import ranked, with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
-from board.model.event import JSONObject, Outcome, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent, RawFacts
 from board.model.event_codes import hunks_of
 from board.model.revision import Rank
 from board.model.text import base64_note
@@ -28,7 +28,11 @@ _VERBS = {"read_file": "Read", "replace": "Edit", "write_file": "Write"}
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 _SHELL_FOOTER = re.compile(r"(?:\n(?:Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){1,4}\Z")
 _SHELL_HEADER = re.compile(r"\A(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): (?:\(empty\))?", re.DOTALL)
-_FAILED_COMMAND = re.compile(r"Exit Code: -?[1-9]|Signal: (?!\(none\)|0)")
+_EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})")
+_SIGNAL = re.compile(r"Signal: (?!\(none\)|0)")
+_DETACHED = re.compile(r"Command (?:moved to background \(|is running in background\. )PID: (\d+)")
+_LISTED_END = re.compile(r"^- \[PID (\d+)\] EXITED: .*\(Exit Code: (\d{1,10})\)$", re.MULTILINE)
+_BACKGROUND_LOG = re.compile(r"\A(?:Showing last \d+ of \d+ lines|Full Log Output):\n")
 _ADDED_TO_PROMPT = re.compile(r"\s*(?:--- Content from referenced files ---|<hook_context>)")
 _INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: ", "Here is the user's editor")
 
@@ -36,7 +40,8 @@ _INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "
 def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
     kind = _KINDS.get(name, "tool")
     if name == SHELL and (command := as_text(arguments.get("command"))).strip():
-        return calls.command_call(name, command)
+        folder = patches.other_folder(as_text(arguments.get("dir_path") or arguments.get("directory")), cwd)
+        return with_facts(calls.command_call(name, command), {"folder": folder})
     if name in _VERBS and (file := as_text(arguments.get("file_path") or arguments.get("absolute_path"))):
         event = calls.file_call(name, kind, _VERBS[name], [file if ":" in file else posixpath.join(cwd, file)], cwd)
         change = as_text(arguments.get("old_string")), as_text(arguments.get("new_string") or arguments.get("content"))
@@ -45,16 +50,12 @@ def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
 
 
 def describe_result(call: JSONObject) -> RawEvent:
-    """A command that fails is recorded as a success, with its exit code in the text."""
     name, status = as_text(call.get("name")), call.get("status")
-    text = _UNTRUSTED.sub("", text_of(call.get("result")))
+    text = _result_text(call)
     ok = status == "success"
-    outcome: Outcome = "done"
     if name == SHELL and ok:
-        footer = _SHELL_FOOTER.search(text, max(0, len(text) - 1000))
-        ok = not (footer and _FAILED_COMMAND.search(footer[0]))
-        outcome = "interrupted" if text.startswith("Command was cancelled") else outcome
-        text = _SHELL_HEADER.sub("", text[: footer.start()] if footer else text)
+        return _command_result(text)
+    outcome: Outcome = "done"
     if status == "cancelled" or ("denied by policy" in text[:200] and not ok):
         outcome = "denied" if "denied" in text or "did not allow" in text else "interrupted"
     event: RawEvent = {"ok": None if outcome == "interrupted" else ok, "detail": text or None}
@@ -65,6 +66,43 @@ def describe_result(call: JSONObject) -> RawEvent:
     plan = _plan(as_object(call.get("args"))) if ok and name == "write_todos" else None
     child = as_text(call.get("agentId")) or None
     return event | ranked(Rank.TRANSCRIPT_RESULT, {"outcome": outcome, "plan": plan, "child": child})
+
+
+def process_left_running(call: JSONObject) -> str:
+    """The pid of a command that goes on in the background, or else ""."""
+    return found[1] if call.get("name") == SHELL and (found := _DETACHED.match(_result_text(call))) else ""
+
+
+def news_of_processes(call: JSONObject) -> dict[str, RawEvent]:
+    """What a call tells of the commands in the background, by pid: their output so far, or how they ended."""
+    if call.get("name") == "read_background_output" and call.get("status") == "success":
+        return {str(as_object(call.get("args")).get("pid")): {"detail": _BACKGROUND_LOG.sub("", _result_text(call))}}
+    ends = _LISTED_END.findall(_result_text(call)) if call.get("name") == "list_background_processes" else []
+    # The empty `unset` replaces the one that the command's own result gave, when the two are read together.
+    facts: RawFacts = {"detached": False, "unset": []}
+    return {pid: {"ok": code == "0", "facts": facts | {"exitCode": int(code)}} for pid, code in ends}
+
+
+def _result_text(call: JSONObject) -> str:
+    return _UNTRUSTED.sub("", text_of(call.get("result")))
+
+
+def _command_result(text: str) -> RawEvent:
+    """A command that fails is recorded as a success, with its exit code in the text. A code of 0 is left out."""
+    footer = _SHELL_FOOTER.search(text, max(0, len(text) - 1000))
+    body, ending = (text[: footer.start()], footer[0]) if footer else (text, "")
+    facts: RawFacts = {"outcome": "done"}
+    ok = None
+    if text.startswith("Command was cancelled"):
+        facts["outcome"] = "interrupted"
+    elif _DETACHED.match(text):
+        facts |= {"detached": True, "unset": ["ok"]}
+    elif text.startswith("Command was automatically cancelled") or _SIGNAL.search(ending):
+        ok = False
+    else:
+        code = int(found[1]) if (found := _EXIT_CODE.search(ending)) else 0
+        ok, facts["exitCode"] = code == 0, code if code >= 0 and (footer or _SHELL_HEADER.match(text)) else None
+    return ranked(Rank.TRANSCRIPT_RESULT, facts) | {"ok": ok, "detail": _SHELL_HEADER.sub("", body) or None}
 
 
 def typed_text(text: str) -> str:

@@ -56,6 +56,8 @@ class Conversation:
         self._drafts: list[_Draft] = []
         self._occurrences: Counter[str] = Counter()
         self._unanswered: list[tuple[Call, list[_Draft]]] = []
+        self._detached: dict[str, _Draft] = {}
+        """The commands that were left running in the background, by Hermes's id for their process."""
         self._has_partial_reply = False
         self._has_finish_reasons = False
 
@@ -72,6 +74,7 @@ class Conversation:
             self._add_calls(message)
         elif role == "user" and text.lstrip().startswith(_NOTICE_PREFIXES):
             self._add(f"notice-{text_key(text)}", {"kind": "other", "detail": text}, message)
+            self._revise_command(*tools.process_end_in(text.strip()))
         elif role == "user":
             self._mark_calls_unfinished()
             self._has_partial_reply = False
@@ -173,9 +176,18 @@ class Conversation:
         call, drafts = next((pair for pair in matching if "outcome" not in pair[1][0].event["facts"]), matching[-1])
         self._unanswered = [pair for pair in self._unanswered if pair[1] is not drafts]
         drafts[0].event = merge(drafts[0].event, tools.describe_result(call.name, text))
+        process = tools.process_of(call, text)
+        if drafts[0].event["facts"].get("detached"):
+            self._detached[process] = drafts[0]
+        elif process:
+            self._revise_command(process, tools.describe_poll(text))
         if (answered := time_of(message)) is not None and (asked := drafts[0].time) is not None:
             for draft in drafts:
                 draft.event["duration"] = round(min(max(0, answered - asked), _LONGEST_SECONDS), 3)
+
+    def _revise_command(self, process: str, news: RawEvent) -> None:
+        if command := self._detached.get(process):
+            command.event = merge(command.event, news)
 
     def _mark_calls_unfinished(self) -> None:
         for _, drafts in self._unanswered:

@@ -6,7 +6,7 @@ from typing import Literal
 from board.agents.hermes.installation import SOURCE_NAME
 from board.agents.hermes.messages import Message, as_time, parse_json, text_of
 from board.agents.shared.json_values import as_object, as_text
-from board.agents.shared.project import project_of
+from board.agents.shared.project import project_facts
 from board.model.event import JSONObject, RawEvent, only
 from board.model.fields import session_id as checked_session_id
 from board.model.identity import HEADLESS
@@ -56,9 +56,8 @@ def session_fields(
         "model": as_text(session.get("model") or web_file.get("model")),
         "cwd": cwd,
         "branch": as_text(session.get("git_branch") or web_file.get("worktree_branch")),
+        "facts": project_facts(cwd),
     }
-    if project := project_of(cwd):
-        fields["facts"] = {"project": project}
     fields |= _opener(session_id, session, relation, web_file, messages)
     return only(fields, [name for name, value in fields.items() if value])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from board.agents.shared.conversation import ranked
-from board.agents.shared.project import project_of
+from board.agents.shared.project import project_facts
 from board.model.event import JSONObject, RawEvent, only
 from board.model.event_ids import millisecond_of, transcript_id
 from board.model.revision import Rank, merge
@@ -77,7 +77,7 @@ class EventBuilder(msgspec.Struct):
     def set_folder(self, cwd: str) -> None:
         """Only the first folder counts, because a session's folder is the one that it started in."""
         if cwd and "cwd" not in self.context:
-            self.update_context({"cwd": cwd, "facts": {"project": project_of(cwd)}})
+            self.update_context({"cwd": cwd, "facts": project_facts(cwd)})
 
     def set_title(self, title: str, *, by_person: bool) -> Iterator[RawEvent]:
         """A title's line has no time, so the title is added to the previous event, or else to the next."""
