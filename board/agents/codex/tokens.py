@@ -3,6 +3,7 @@
 import msgspec
 
 from board.agents.shared.json_values import as_count, as_object, as_text
+from board.agents.shared.request_ids import looks_unique
 from board.model.event import JSONObject, RawUsage
 from board.model.event_ids import millisecond_of
 
@@ -23,6 +24,12 @@ class TokenCounter(msgspec.Struct):
     has_output: bool = False
     total: list[int] = msgspec.field(default_factory=lambda: [0] * len(_FIELDS))
     restarts: int = 0
+    tier: str = ""
+    """The service tier of the requests from now on. Empty for the standard one."""
+    last_record: tuple[str, str, str] = ("", "", "")
+    """The latest record's response id, its place in the thread, and the request id that it got."""
+    outputs: int = 0
+    """How many items the model has written so far."""
 
     @property
     def total_key(self) -> str:
@@ -30,11 +37,30 @@ class TokenCounter(msgspec.Struct):
 
     def note_model_output(self) -> None:
         self.is_inherited, self.has_output = False, True
+        self.outputs += 1
+
+    def read_settings(self, settings: JSONObject) -> None:
+        """Takes a `thread_settings_applied` line's settings, which leave the tier out when it is the standard one."""
+        tier = as_text(settings.get("service_tier"))
+        self.tier = "" if tier in ("default", "auto") else tier
 
     def from_record(self, record: JSONObject) -> RawUsage:
         self.has_records = True
         usage = _usage(_counts(record.get("usage")))
-        return usage and usage | {"request": as_text(record.get("response_id")), "model": as_text(record.get("model"))}
+        return usage and usage | {"request": self._request_of(record), "model": as_text(record.get("model"))}
+
+    def _request_of(self, record: JSONObject) -> str:
+        """A gateway may give every response the same id. The thread's total then tells the requests apart."""
+        response_id = as_text(record.get("response_id"))
+        so_far = sum(_counts(record.get("thread_token_usage")))
+        place = str(so_far or f"{self.outputs}-{sum(_counts(record.get('usage')))}")
+        last_id, last_place, request = self.last_record
+        if not response_id or (looks_unique(response_id) and response_id != last_id):
+            request = response_id
+        elif (response_id, place) != (last_id, last_place):
+            request = f"{response_id[:64]}@{as_text(record.get('thread_id')) or self.origin}#{place}"
+        self.last_record = (response_id, place, request)
+        return request
 
     def from_running_total(self, info: JSONObject, ts: float) -> RawUsage:
         """Older releases repeat their running total, and may restart it on a resume. Empty if nothing is new."""

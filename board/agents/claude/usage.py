@@ -1,0 +1,217 @@
+"""Reads Claude Code's tokens and cost: from replies, from subagents' `progress` lines and from `cost-state` lines."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from board.agents.claude import messages
+from board.agents.claude.installation import SOURCE_NAME
+from board.agents.shared import conversation
+from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_text
+from board.agents.shared.request_ids import looks_unique
+from board.agents.shared.transcripts import EventBuilder
+from board.model import fields
+from board.model.event import AgentTotal, JSONObject, RawEvent, RawFacts, RawUsage
+from board.model.event_ids import millisecond_of
+from board.model.revision import Rank, merge, token_count
+
+LINE_TYPES = ("progress", "cost-state")
+"""The lines that `UsageReader.read_line` takes."""
+
+_CLOUD_IDS = ("msg_bdrk_", "msg_vrtx_")
+_CONTEXT_SIZE_MARK = re.compile(r"\[\w{1,4}\]$")
+
+
+class _Request(msgspec.Struct):
+    """A model request. Each block of its reply has a line of its own, which repeats the usage so far."""
+
+    ids: tuple[str, str]
+    """The message's id and the HTTP request's."""
+    ts: float
+    previous_input: int | None
+    """The input of the request before it, if that had the same id."""
+    input: int = 0
+    """All that it was sent, cached or not."""
+    size: int = 0
+    stop_reason: str = ""
+    event_id: str = ""
+    """The event that carries its usage."""
+    is_followed_by_result: bool = False
+    is_followed_by_prompt: bool = False
+
+    @property
+    def has_provider_id(self) -> bool:
+        return looks_unique(self.ids[0]) and bool(self.ids[1] or self.ids[0].startswith(_CLOUD_IDS))
+
+    def is_continued_by(self, ids: tuple[str, str], all_input: int, stop_reason: str) -> bool:
+        """Equal ids do not settle this, because a gateway may give every reply the same id.
+
+        Nor does a tool's result in between, because a call may finish while its message still streams.
+        """
+        if ids != self.ids:
+            return False
+        is_answered = self.is_followed_by_result or self.is_followed_by_prompt
+        has_other_input = bool(all_input and self.input and all_input != self.input)
+        if self.has_provider_id:
+            return not (has_other_input and is_answered and self.stop_reason)
+        if has_other_input:
+            return not (is_answered or self.stop_reason)
+        if self.is_followed_by_prompt or (self.stop_reason and stop_reason and stop_reason != self.stop_reason):
+            return False
+        return not (is_answered and self.stop_reason and not self.input)
+
+    def key(self, agent_id: str) -> str:
+        """The id by which the request's copies meet, and no other request. A fork's copy keeps its time and input."""
+        message_id = self.ids[0]
+        if self.previous_input is None and looks_unique(message_id):
+            return message_id if self.has_provider_id else f"{message_id}#{self.input}"
+        if agent_id and self.input not in (0, self.previous_input):
+            # A `progress` line may repeat any of the reply's lines, so it need not have the time of the first.
+            return f"{message_id[:64]}@{agent_id}#{self.input}"
+        return f"{message_id[:64]}@{millisecond_of(self.ts)}#{self.input}"
+
+
+class UsageReader(msgspec.Struct):
+    """Follows the model requests of one session or subagent."""
+
+    request: _Request | None = None
+    last_event_id: str = ""
+    """The latest event that carries usage."""
+    subagent_requests: dict[str, _Request] = {}
+    """The latest request that `progress` lines have told of, for each subagent."""
+
+    def note_user_line(self, *, is_prompt: bool) -> None:
+        if self.request:
+            self.request.is_followed_by_prompt |= is_prompt
+            self.request.is_followed_by_result |= not is_prompt
+
+    def with_usage(
+        self, builder: EventBuilder, events: list[RawEvent], line: JSONObject, ts: float, is_copied: bool
+    ) -> list[RawEvent]:
+        """Takes an assistant line's events. The first event of a reply gets the largest usage of any of its lines."""
+        request, paid = _read_reply(self.request, line, ts, "" if is_copied else builder.agent_id)
+        self.request = request
+        if not paid:
+            return events
+        facts: RawFacts = {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}
+        own, *advice = (merge(event, {"facts": facts}) for event in paid)
+        if request.event_id:
+            events.append(own | {"id": request.event_id})
+        else:
+            if not events:
+                # A line of hidden reasoning has no text, but its usage still needs an event.
+                events.append({"id": f"request-{own['usage']['request']}", "kind": "thinking", "summary": "Thinking"})
+            events[0] = merge(events[0], own)
+            self.last_event_id = request.event_id = events[0]["id"]
+        for number, event in enumerate(advice, 1):
+            address: RawEvent = {"id": f"advisor-{number}-{request.event_id}", "ts": request.ts}
+            events.append(event | address | {"kind": "usage", "summary": "Advisor request"})
+        return events
+
+    def read_line(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+        """Takes a line of one of `LINE_TYPES`, and gives complete events."""
+        if line["type"] == "progress":
+            yield from self._from_progress(builder, line, ts, is_copied)
+        elif self.last_event_id and (totals := _agent_totals(line)):
+            facts: RawFacts = {"agentTotals": totals, "rank": int(Rank.TRANSCRIPT)}
+            yield {"session": builder.session, "id": self.last_event_id, "facts": facts}
+
+    def _from_progress(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+        """Some releases repeat a subagent's lines in its caller's file, which may be the only one that was kept."""
+        data = as_object(line.get("data"))
+        inner, agent_id = as_object(data.get("message")), as_text(data.get("agentId"))
+        previous = self.subagent_requests.get(agent_id)
+        if previous and inner.get("type") == "user":
+            previous.is_followed_by_result = True
+        if inner.get("type") != "assistant" or as_object(inner.get("message")).get("model") == "<synthetic>":
+            return
+        ts = fields.timestamp(inner["timestamp"]) if inner.get("timestamp") else ts
+        request, paid = _read_reply(previous, inner, ts, agent_id)
+        self.subagent_requests[agent_id] = request
+        # These are marked as copies, so that the subagent's own file counts instead wherever it says as much.
+        facts: RawFacts = {"copied": True, "rank": int(Rank.TRANSCRIPT)}
+        owner: RawEvent = {"session": builder.session, "facts": facts}
+        if agent_id and not is_copied:
+            owner = {"session": messages.subagent_session(agent_id), "agent": agent_id, "source": SOURCE_NAME}
+            owner |= {"parent": builder.session, "facts": facts | {"totalledIn": as_text(line.get("sessionId"))}}
+        for number, event in enumerate(paid):
+            request.event_id = request.event_id or event["usage"]["request"] or ""
+            address: RawEvent = {"id": f"progress-{number}-{request.event_id}", "ts": request.ts}
+            yield merge(event, owner) | address | conversation.model_request()
+
+
+def _totalled_in(builder: EventBuilder, line: JSONObject) -> str | None:
+    return (as_text(line.get("sessionId")) or builder.parent) if builder.agent_id else None
+
+
+def _read_reply(
+    previous: _Request | None, line: JSONObject, ts: float, agent_id: str
+) -> tuple[_Request, list[RawEvent]]:
+    """The line's request; and if the line adds to it, its usage followed by that of each advisor that it asked."""
+    message = as_object(line.get("message"))
+    reported, model = as_object(message.get("usage")), as_text(message.get("model"))
+    usage = _tokens(reported)
+    size, stop_reason = token_count(usage), as_text(message.get("stop_reason"))
+    all_input = size - usage["output"]
+    http_id = as_text(line.get("requestId"))
+    ids = (as_text(message.get("id")) or http_id or messages.line_id(line), http_id)
+    if previous and previous.is_continued_by(ids, all_input, stop_reason):
+        request = previous
+        request.is_followed_by_result = request.is_followed_by_prompt = False
+    else:
+        request = _Request(ids, ts, previous.input if previous and previous.ids[0] == ids[0] else None)
+    request.stop_reason = stop_reason or request.stop_reason
+
+    searches = as_count(as_object(reported.get("server_tool_use")).get("web_search_requests"))
+    # The other iterations are the model's own, which the line's counts already sum up.
+    advice = [part for part in as_objects(reported.get("iterations")) if part.get("type") == "advisor_message"]
+    size += searches + sum(token_count(_tokens(part)) for part in advice)
+    if size <= request.size:
+        return request, []
+    request.size, request.input = size, all_input
+    key = request.key(agent_id)
+    facts: RawFacts = {"tier": _tier(reported), "searches": searches or None}
+    paid: list[RawEvent] = [{"usage": usage | {"model": model, "request": key}, "facts": facts}]
+    for number, part in enumerate(advice, 1):
+        names: RawUsage = {"model": as_text(part.get("model")) or "advisor", "request": f"{key}-advisor-{number}"}
+        paid.append({"usage": _tokens(part) | names})
+    return request, paid
+
+
+def _tokens(usage: JSONObject) -> RawUsage:
+    return {
+        "input": as_count(usage.get("input_tokens")),
+        "output": as_count(usage.get("output_tokens")),
+        "cacheRead": as_count(usage.get("cache_read_input_tokens")),
+        "cacheWrite": as_count(usage.get("cache_creation_input_tokens")),
+        "cacheWrite1h": as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or None,
+    }
+
+
+def _tier(usage: JSONObject) -> str | None:
+    for name in ("speed", "service_tier"):
+        if (tier := as_text(usage.get(name))) not in ("", "standard"):
+            return tier
+    return None
+
+
+def _agent_totals(line: JSONObject) -> list[AgentTotal]:
+    """What Claude Code says that each model has cost so far, in the session and its subagents."""
+    by_model = {model: as_object(used) for model, used in as_object(line.get("modelUsage")).items()}
+    if line.get("hasUnknownModelCost") and all(as_number(used.get("costUSD")) for used in by_model.values()):
+        return []  # it has guessed the price of a model, and does not say of which
+    return [
+        {
+            "model": _CONTEXT_SIZE_MARK.sub("", model),
+            "cost": cost,
+            "input": as_count(used.get("inputTokens")),
+            "output": as_count(used.get("outputTokens")),
+            "cacheRead": as_count(used.get("cacheReadInputTokens")),
+            "cacheWrite": as_count(used.get("cacheCreationInputTokens")),
+            "cacheWrite1h": as_count(used.get("cacheCreationEphemeral1hInputTokens")),
+            "searches": as_count(used.get("webSearchRequests")),
+        }
+        for model, used in by_model.items()
+        if model and (cost := as_number(used.get("costUSD")))
+    ]
