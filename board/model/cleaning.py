@@ -25,7 +25,7 @@ from board.model.text import (
 MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
-IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId"})
+IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId", "totalledIn"})
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
 _WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
 _SHORT_TEXT_CHARS = 40
@@ -161,7 +161,7 @@ _suspects_short = functools.lru_cache(maxsize=64)(Masker.suspects)
 def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
     if "input" in facts:
         facts["input"] = masked_json(facts["input"], masker)
-    for record in (facts, *facts.get("plan", ()), *facts.get("files", ())):
+    for record in (facts, *facts.get("plan", ()), *facts.get("files", ()), *facts.get("agentTotals", ())):
         _fit_texts(record, masker)
 
 

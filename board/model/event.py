@@ -20,6 +20,19 @@ class FileChange(TypedDict):
     diff: NotRequired[str]
 
 
+class AgentTotal(TypedDict):
+    """What an agent says that one model has cost so far, and for how much work."""
+
+    model: str
+    cost: float
+    input: NotRequired[int]
+    output: NotRequired[int]
+    cacheRead: NotRequired[int]
+    cacheWrite: NotRequired[int]
+    cacheWrite1h: NotRequired[int]
+    searches: NotRequired[int]
+
+
 class ProcessFact(TypedDict):
     pid: int
     seen: float
@@ -76,6 +89,8 @@ class Facts(TypedDict, total=False):
     tier: str
     searches: int
     agentCost: float
+    agentTotals: list[AgentTotal]
+    totalledIn: str
     sourceId: str
     unset: list[str]
 
@@ -155,6 +170,8 @@ class RawFacts(TypedDict, total=False):
     tier: str | None
     searches: int | None
     agentCost: float | None
+    agentTotals: list[AgentTotal] | None
+    totalledIn: str | None
     unset: list[str] | None
 
 

@@ -187,6 +187,8 @@ FACT_READERS: Mapping[str, Reader] = {
     "tier": word,
     "searches": _count,
     "agentCost": _amount,
+    "agentTotals": _list_of(_record({**USAGE_READERS, "searches": _count}, "model", "cost")),
+    "totalledIn": session_id,
     "sourceId": word,
     "unset": _list_of(_field_to_unset),
 }
