@@ -5,36 +5,43 @@ import { toast } from "./toast.js";
 
 const MAX_AGE_SECONDS = 300;
 const REMEMBERED = 500;
+const MARKS = { failed: "✗ ", died: "✗ ", done: "✓ ", interrupted: "", stopped: "" };
+
+/** "blocked", the outcome of the turn, or "stopped" where the outcome is not known. */
+const wordFor = (alert) => (alert.group === "blocked" ? "blocked" : (alert.outcome ?? "stopped"));
 
 const button = document.getElementById("notify");
 let name = document.title;
-let counts = { blocked: 0, done: 0 };
+let counts = {};
 
 export function setTabTitle(title) {
   name = title;
-  const { blocked, done } = counts;
-  const parts = [blocked && `(${blocked}) need${blocked === 1 ? "s" : ""} you`, done && `✓ ${done} done`, name];
+  const { blocked } = counts;
+  const stopped = Object.entries(MARKS).map(([word, mark]) => counts[word] && `${mark}${counts[word]} ${word}`);
+  const parts = [blocked && `(${blocked}) need${blocked === 1 ? "s" : ""} you`, ...stopped, name];
   document.title = parts.filter(Boolean).join(" · ");
 }
 
 export function showCounts(alerts) {
-  const count = (group) => new Set(alerts.filter((alert) => alert.group === group).map((alert) => alert.session)).size;
-  const [blocked, done] = [count("blocked"), count("done")];
-  if (blocked === counts.blocked && done === counts.done) return;
-  counts = { blocked, done };
+  const count = (word) => new Set(alerts.filter((alert) => wordFor(alert) === word).map((alert) => alert.session)).size;
+  const fresh = Object.fromEntries(["blocked", ...Object.keys(MARKS)].map((word) => [word, count(word)]));
+  if (Object.keys(fresh).every((word) => fresh[word] === (counts[word] ?? 0))) return;
+  counts = fresh;
+  const { blocked } = counts;
   setTabTitle(name);
-  document.getElementById("favicon").href = blocked || done ? badge(blocked, done) : "/static/icon.svg";
+  document.getElementById("favicon").href = alerts.length ? badge(counts) : "/static/icon.svg";
   const link = document.getElementById("blocked-count");
   link.hidden = !blocked;
   link.textContent = `${blocked} need${blocked === 1 ? "s" : ""} you`;
 }
 
-/** An amber diamond for blocked, and a green disc for done. */
-function badge(blocked, done) {
+/** An amber diamond for blocked. Else a disc: red if any session failed or died, green if all are done, or grey. */
+function badge({ blocked, failed, died, done, interrupted, stopped }) {
+  const colour = failed || died ? "#ff8a80" : interrupted || stopped ? "#b4b9c2" : "#62d196";
   const shape = blocked
     ? '<path d="M16-2 34 16 16 34-2 16z" fill="#fbb63c"/>'
-    : '<circle cx="16" cy="16" r="16" fill="#62d196"/>';
-  const count = blocked || done;
+    : `<circle cx="16" cy="16" r="16" fill="${colour}"/>`;
+  const count = blocked || failed + died + done + interrupted + stopped;
   const style = 'x="16" y="23" text-anchor="middle" font-family="sans-serif" font-size="20" font-weight="700"';
   const text = `<text ${style}>${count > 9 ? "9+" : count}</text>`;
   const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">${shape}${text}</svg>`;
@@ -54,8 +61,9 @@ export function notify(alerts) {
   if (!unshown.length) return;
   localStorage.setItem("told", JSON.stringify([...shown, ...unshown.map((alert) => alert.key)].slice(-REMEMBERED)));
   for (const alert of unshown) {
-    const isBlocked = alert.group === "blocked";
-    const state = isBlocked ? "Needs you" : alert.failed ? "Failed" : "Done";
+    const word = wordFor(alert);
+    const isBlocked = word === "blocked";
+    const state = isBlocked ? "Needs you" : word[0].toUpperCase() + word.slice(1);
     const notification = new Notification(`${state}: ${alert.who}${alert.project ? ` in ${alert.project}` : ""}`, {
       body: alert.text ?? "",
       tag: alert.key,

@@ -33,6 +33,9 @@ class Unreachable(click.ClickException):
 class Api:
     """The API of the board at one address."""
 
+    is_offline = False
+    """Whether the answers come from the home's files, because the daemon is down."""
+
     def __init__(self, url: str, home: Home | None = None) -> None:
         """If `url` is the running daemon of `home`, requests are made with the owner's key."""
         self.url = url

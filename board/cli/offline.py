@@ -20,6 +20,8 @@ from board.web.scopes import CALLER
 class _InProcessApi(Api):
     """An Api that calls the ASGI application directly, as the owner."""
 
+    is_offline = True
+
     def __init__(self, daemon: Daemon, runner: asyncio.Runner) -> None:
         super().__init__(str(daemon.home.root))
         self._app = create_unguarded_app(daemon)

@@ -19,13 +19,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     """The filters of `GET /api/sessions`, under the same names."""
     for option in (
-        click.option("--until", metavar="TIME", help="Only before this date or time (ISO 8601, local)."),
-        click.option("--since", metavar="TIME", help="Only from this date or time on."),
+        click.option("--until", metavar="TIME", help="Only before this time, or up to the end of this period."),
+        click.option("--since", metavar="TIME", help="Only from this time on, such as 2026-03-09, 7d or today."),
         click.option("--task", multiple=True, help="Only this task."),
-        click.option("--project", multiple=True, help="Only this project."),
-        click.option("--model", multiple=True, help="Only this model, by its full name or its chip."),
+        click.option("--project", multiple=True, help="Only this project, by its name or its folder."),
+        click.option("--model", multiple=True, help="Only what used this model, by its full name or its chip."),
         click.option("--agent", multiple=True, help="Only this agent, by its id or name."),
         click.option("--source", multiple=True, help="Only this source, such as an agent CLI's name."),
+        click.option("--outcome", multiple=True, help="Only done, failed, interrupted or died."),
         click.option("--status", multiple=True, help="Only waiting, working, idle, quiet or ended."),
     ):
         command = option(command)

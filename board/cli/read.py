@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from board.queries.results.rows import Row
 
 _SHORT_ID_LENGTH = 13
+_LEAST_WHAT_WIDTH = 10
 
 
 @click.command()
@@ -38,17 +39,32 @@ def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
         while listing["next"] and (wanted := limit - len(listing["sessions"])):
             more: SessionList = api.get("/api/sessions", limit=min(wanted, MAX_PAGE), cursor=listing["next"], **filters)
             listing = more | {"sessions": listing["sessions"] + more["sessions"]}
+    unread = _unread_deliveries(api, home)
     if as_json:
-        terminal.echo_json(listing)
+        terminal.echo_json({**listing, "unread": unread} if unread else listing)
     elif not listing["sessions"]:
         click.echo("No session matches." if any(filters.values()) else "No sessions yet. Try: board post -s demo hello")
     else:
-        _print_table(listing["sessions"])
+        _print_table(listing["sessions"], is_stale=unread > 0)
         if listing["next"]:
             click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
+    _warn_if_stale(api, listing["sessions"], unread)
 
 
-def _print_table(rows: "list[Row]") -> None:
+def _unread_deliveries(api: Api, home: Home) -> int:
+    """How many hook payloads and batches wait in the spool for a daemon that is down."""
+    return sum(path.suffix in (".hook", ".events") for path in home.spool.glob("[!.]*")) if api.is_offline else 0
+
+
+def _warn_if_stale(api: Api, rows: "list[Row]", unread: int) -> None:
+    if unread:
+        spool = f"the spool is unread ({unread:,} waiting)"
+        click.echo(f"The board is down and {spool}, so any status may be out of date. Run `board serve`.", err=True)
+    elif api.is_offline and any(row["status"] in ("waiting", "working", "idle") for row in rows):
+        click.echo("The board is down, so each status is only the last one that it stored.", err=True)
+
+
+def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -57,14 +73,22 @@ def _print_table(rows: "list[Row]") -> None:
     table = Table(box=None, pad_edge=False, header_style="dim")
     prefixes = Counter(row["id"][:_SHORT_ID_LENGTH] for row in rows)
     cells = [_cells(row, prefixes[row["id"][:_SHORT_ID_LENGTH]] == 1) for row in rows]
-    for heading in cells[0]:
-        table.add_column(heading, no_wrap=True)
+    for row in cells if is_stale else ():
+        row["STATUS"] += "?"
     # All but the last column keep their width, and the last gets the rest of the terminal's width.
-    fixed = sum(max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1])
-    table.columns[-1].max_width = max(10, console.width - fixed)
+    widths = {heading: max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1]}
+    for heading in ("OUTCOME", "TESTS"):
+        if not any(row[heading] for row in cells):
+            del widths[heading]
+    for heading in ("MODEL", "TESTS"):
+        if sum(widths.values()) + _LEAST_WHAT_WIDTH > console.width:
+            widths.pop(heading, None)
+    for heading in widths:
+        table.add_column(heading, no_wrap=True)
+    table.add_column("WHAT", no_wrap=True, max_width=max(_LEAST_WHAT_WIDTH, console.width - sum(widths.values())))
     for row in cells:
-        colour = terminal.STATUS_COLOURS.get(row["STATUS"], "")
-        table.add_row(*(Text(text, colour if heading == "STATUS" else "") for heading, text in row.items()))
+        colours = {heading: terminal.STATUS_COLOURS.get(row[heading], "") for heading in ("STATUS", "OUTCOME", "TESTS")}
+        table.add_row(*(Text(row[heading], colours.get(heading, "")) for heading in (*widths, "WHAT")))
     with console.capture() as captured:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -75,9 +99,11 @@ def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
+        "OUTCOME": row.get("outcome") or "",  # a daemon of an earlier release sends neither
+        "TESTS": row.get("tests") or "",
         "WHO": plain_line(row["label"])[:24],
         "MODEL": plain_line(row["chip"])[:20],
-        "PROJECT": plain_line(row["project"])[:20],
+        "PROJECT": plain_line(row["project"])[:32],
         "LAST": terminal.ago(row["last"]),
         "WHAT": plain_line(now or row["title"] or row["lastSummary"]),
     }
@@ -100,12 +126,13 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
         while page["offset"] and (wanted := limit - len(page["events"])):
             earlier: EventList = api.get(path, limit=min(wanted, MAX_PAGE), before=page["offset"])
             page |= {"events": earlier["events"] + page["events"], "offset": earlier["offset"]}
+    _warn_if_stale(api, [row], _unread_deliveries(api, home))
     if as_json:
         terminal.echo_json({"session": row, **page})
         return
     click.echo(terminal.row_line(row))
     facts = {"id": row["id"], "title": row["title"], "task": row["task"], "cwd": row["cwd"], "branch": row["branch"]}
-    facts |= {"parent": row["parent"], "cost": terminal.cost_of(row)}
+    facts |= {"parent": row["parent"], "tests": row.get("tests"), "cost": terminal.cost_of(row)}
     for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:
         if value:
             click.echo(f"{name:8} {plain_line(value)}")

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from board.queries.results.rows import Row, Spending
     from board.queries.results.usage import UsageTotals
 
-STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue"}
+STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue", "failed": "red", "died": "red"}
+"""By status, outcome or test verdict."""
 
 
 def has_screen() -> bool:
@@ -55,7 +56,9 @@ def _current_activity(row: "Row") -> str:
 def row_line(row: "Row") -> str:
     status = click.style(f"{row['status']:8}", fg=STATUS_COLOURS.get(row["status"]))
     chip = f" [{plain_line(row['chip'])}]" if row["chip"] else ""
-    return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {_current_activity(row)}"
+    outcome = row.get("outcome")  # a daemon of an earlier release sends none
+    ending = f"{click.style(outcome, fg=STATUS_COLOURS.get(outcome))}: " if outcome else ""
+    return f"{status} {click.style(plain_line(row['label']), bold=True)}{chip}  {ending}{_current_activity(row)}"
 
 
 def event_lines(event: "Event", *, with_body: bool) -> str:

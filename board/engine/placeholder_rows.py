@@ -4,16 +4,19 @@
 marks its events with `facts.standIn`, sends only a live line until the command ends, and lets the daemon decide.
 """
 
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.model.event import Event
+from board.model.event import Event, RunSpan
 
 SOURCE_NAME = "run"
 
 _SILENT_SECONDS = 60
 _CLOCK_SLACK_SECONDS = 0.002
+_SIGNAL_EXIT_CODES_FROM = 128
 
 
 class _Run(NamedTuple):
@@ -31,6 +34,25 @@ class PlaceholderRows:
         self._registry = registry
         self._shown: dict[str, _Run] = {}
 
+    def pass_on_failure(self, event: Event) -> None:
+        """Readdresses the `end` of a command that failed, if the command reported exactly one session of its own."""
+        facts = event["facts"]
+        if "standIn" not in facts or event.get("kind") != "end" or not _tells_of_failure(event):
+            return
+        roots = [
+            one for one in self._sessions_of(self._run_of(event, facts["standIn"]), event["session"]) if not one.parent
+        ]
+        if len(roots) != 1:
+            return
+        # A signal that stops an agent between two turns says nothing about the last turn.
+        is_signal = facts["outcome"] != "failed" or facts.get("exitCode", 0) > _SIGNAL_EXIT_CODES_FROM
+        if is_signal and self._registry.status_of(roots[0]).status not in ("working", "waiting"):
+            return
+        event["id"], event["session"] = f"exit-{event['session']}", roots[0].id
+        del facts["standIn"]
+        for field in ("source", "agent", "name", "model", "task"):
+            event.pop(field, None)
+
     def should_drop(self, event: Event, session: Session) -> bool:
         """Whether to drop a placeholder's event because the command has reported a session of its own.
 
@@ -39,14 +61,12 @@ class PlaceholderRows:
         span = event["facts"].pop("standIn", None)
         if span is None or session.is_stored:
             return False
-        agents = frozenset(event[field] for field in ("agent", "name") if field in event)
-        run = _Run(agents, span["since"], span.get("until", float("inf")), self._registry.clock())
+        run = self._run_of(event, span)
         self._shown.pop(session.id, None)
-        for other in self._registry.newest_first():
-            if other.last_active < run.since - _CLOCK_SLACK_SECONDS:
-                break
-            if other is not session and self._reports_for(other, run):
-                return True
+        reported = list(self._sessions_of(run, session.id))
+        # Where a command with several sessions fails, nothing says which of them failed. So it keeps its own row.
+        if reported and not (_tells_of_failure(event) and sum(not other.parent for other in reported) > 1):
+            return True
         if event.get("running"):
             self._shown[session.id] = run
         return False
@@ -62,6 +82,15 @@ class PlaceholderRows:
         """
         oldest = self._registry.clock() - _SILENT_SECONDS
         self._withdraw([shown for shown, run in self._shown.items() if run.last_heard < oldest])
+
+    def _run_of(self, event: Event, span: RunSpan) -> _Run:
+        agents = frozenset(event[field] for field in ("agent", "name") if field in event)
+        return _Run(agents, span["since"], span.get("until", float("inf")), self._registry.clock())
+
+    def _sessions_of(self, run: _Run, placeholder_id: str) -> Iterator[Session]:
+        since = run.since - _CLOCK_SLACK_SECONDS
+        recent = takewhile(lambda session: session.last_active >= since, self._registry.newest_first())
+        return (session for session in recent if session.id != placeholder_id and self._reports_for(session, run))
 
     def _reports_for(self, session: Session, run: _Run) -> bool:
         identity = session.identity
@@ -80,3 +109,7 @@ class PlaceholderRows:
             if session := self._registry.get(session_id):
                 session.live = None
                 self._registry.changed(session)
+
+
+def _tells_of_failure(event: Event) -> bool:
+    return event.get("ok") is False or event["facts"].get("outcome", "done") != "done"

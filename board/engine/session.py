@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from board.model.identity import Identity, label
 from board.model.masking import Masker
@@ -13,12 +14,21 @@ from board.store.log import SessionLog
 from board.store.session_files import SIDECAR_SUFFIX, read_sidecar, write_sidecar
 from board.system.files import FileStamp, stamp_of
 
+if TYPE_CHECKING:
+    from board.engine.projects import Projects
+
 
 class Session:
     """A session. `on_disk` is its sidecar's identity, `live` its live line, and `presence` its living process."""
 
     def __init__(
-        self, session_id: str, folder: Path, stem: str, log: SessionLog, worktree_folders: Sequence[str] = ()
+        self,
+        session_id: str,
+        folder: Path,
+        stem: str,
+        log: SessionLog,
+        worktree_folders: Sequence[str] = (),
+        projects: "Projects | None" = None,
     ) -> None:
         self.id = session_id
         self.stem = stem
@@ -31,6 +41,7 @@ class Session:
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
         self.folder = folder
+        self._projects = projects
         self._worktree_folders = worktree_folders
         self._sidecar_stamp: FileStamp | None = None
 
@@ -72,6 +83,8 @@ class Session:
 
     @property
     def project(self) -> str | None:
+        if self._projects:
+            return self._projects.name_of(self)
         folder = (self.state.cwd or "").replace("\\", "/")
         for worktrees in self._worktree_folders:
             folder = folder.partition(f"/{worktrees}/")[0]

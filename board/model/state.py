@@ -5,7 +5,7 @@ late events, revisions, removals and a restart cannot make two readers disagree.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import msgspec
 
@@ -16,8 +16,10 @@ T = TypeVar("T")
 TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
 _BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
-_SESSION_FACTS = frozenset({"project", "host", "tty", "pane", "process", "plan"})
+_SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
+_CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
+"""How the board's own sources word the `end` of an agent that was shut down, whatever it was doing."""
 
 Walk = Callable[[bool], Iterable[tuple[int, Event]]]
 """Gives a timeline's (seq, event) pairs, newest first if its argument is true."""
@@ -96,6 +98,8 @@ class SessionState(msgspec.Struct, array_like=True):
     count: int = 0
     entries: dict[str, Entry[Any]] = {}
     open_calls: dict[str, OpenCall] = {}
+    models: dict[str, int] = {}
+    """How often the events name each model."""
 
     title = _ValueOf[str]("title")
     parent = _ValueOf[str]("parent")
@@ -105,6 +109,7 @@ class SessionState(msgspec.Struct, array_like=True):
     model = _ValueOf[str]("model")
     task = _ValueOf[str]("task")
     project = _ValueOf[str]("project")
+    repository = _ValueOf[str]("repository")
     host = _ValueOf[str]("host")
     tty = _ValueOf[str]("tty")
     pane = _ValueOf[str]("pane")
@@ -123,6 +128,15 @@ class SessionState(msgspec.Struct, array_like=True):
     last_prompt = _EntryOf[None]()
     answer = _EntryOf[str]()
     """The summary of the last message or report."""
+    opened = _EntryOf[None]()
+    """The last `session` event, such as a start or a resumption."""
+    idle = _EntryOf[None]()
+    end = _EntryOf[Literal["finished", "closed"]]()
+    """The last `end`: `finished` if its sender ended the work, `closed` if the agent was merely shut down."""
+    gone = _EntryOf[None]()
+    """The last `end` that the board stored because the agent's process was gone."""
+    stated_outcome = _EntryOf[Outcome]()
+    """The last `facts.outcome` of an event that ends a turn."""
 
     activity_kind = _ValueOf[str]("activity")
     first_prompt_summary = _ValueOf[str]("first_prompt")
@@ -132,10 +146,6 @@ class SessionState(msgspec.Struct, array_like=True):
     turn_at = _TimeOf("turn")
     model_at = _TimeOf("model")
 
-    @property
-    def was_interrupted(self) -> bool:
-        return self.turn is not None and self.turn.value.get("outcome") == "interrupted"
-
     def add(self, seq: int, event: Event) -> None:
         self.count += 1
         ts, entries = event["ts"], self.entries
@@ -143,6 +153,7 @@ class SessionState(msgspec.Struct, array_like=True):
             held = entries.get(name)
             if held is None or (ts > held.ts or (ts == held.ts and seq > held.seq)) != (name in _EARLIEST_WINS):
                 entries[name] = Entry(ts, seq, value)
+        self._count_models(event, 1)
         facts = event.get("facts")
         if facts and facts.get("pending") and "id" in event and "ok" not in event and "outcome" not in facts:
             self.open_calls[event["id"]] = OpenCall(ts, seq, event["summary"], facts.get("started"))
@@ -154,6 +165,7 @@ class SessionState(msgspec.Struct, array_like=True):
         whole log.
         """
         self.count -= 1
+        self._count_models(old, -1)
         self.open_calls.pop(old["id"], None)
         lost = {name for name, entry in self.entries.items() if entry.seq == seq}
         for name in lost:
@@ -164,6 +176,13 @@ class SessionState(msgspec.Struct, array_like=True):
                 lost -= self.entries.keys()
         self._recompute(lost & _EARLIEST_WINS, walk(False))
         self._recompute(lost - _EARLIEST_WINS, walk(True))
+
+    def _count_models(self, event: Event, step: int) -> None:
+        for model in (event.get("model"), event["usage"].get("model") if "usage" in event else None):
+            if model:
+                self.models[model] = self.models.get(model, 0) + step
+                if not self.models[model]:
+                    del self.models[model]
 
     def _recompute(self, names: set[str], events: Iterable[tuple[int, Event]]) -> None:
         if not names:
@@ -188,6 +207,7 @@ def _values_of(event: Event) -> dict[str, object]:
         values["doing"] = line
     if kind in TURN_EDGES:
         values["turn"] = TurnEdge(background=facts.get("background"), outcome=facts.get("outcome")) if facts else {}
+        values |= _ending_values(event)
     if kind == "prompt":
         values["first_prompt"] = summary
         values["last_prompt"] = None
@@ -202,4 +222,24 @@ def _values_of(event: Event) -> dict[str, object]:
         fact_values: Mapping[str, object] = facts
         for name in _SESSION_FACTS.intersection(fact_values):
             values[name] = fact_values[name]
+    return values
+
+
+def _ending_values(event: Event) -> dict[str, object]:
+    """What an event at the edge of a turn contributes to `outcome_of`."""
+    kind, event_id = event["kind"], event.get("id", "")
+    if kind == "prompt":
+        return {}
+    if kind == "session":
+        return {"opened": None}
+    values: dict[str, object] = {}
+    if outcome := event.get("facts", {}).get("outcome"):
+        values["stated_outcome"] = outcome
+    if kind == "idle":
+        values["idle"] = None
+    elif kind == "end" and event_id.startswith("gone-"):
+        values["gone"] = None
+    elif kind == "end":
+        is_closed = event_id.startswith("end") and event["summary"].startswith(_CLOSING_SUMMARIES)
+        values["end"] = "closed" if is_closed else "finished"
     return values

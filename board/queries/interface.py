@@ -51,8 +51,9 @@ class Filters:
     project: frozenset[str] = frozenset()
     since: float | None = None
     until: float | None = None
-    """A session matches `since` and `until` if it was active at any time between them."""
+    """A session matches `since` and `until` if it has events between them."""
     task: frozenset[str] = frozenset()
+    outcome: frozenset[str] = frozenset()
     session: frozenset[str] = frozenset()
     words: tuple[str, ...] = ()
     """Case-folded. Each word must occur in the session's id, label, title, project, model, branch, source or task."""

@@ -3,19 +3,21 @@
 import base64
 import dataclasses
 from collections.abc import Collection
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.model import fields
+from board.model.dates import period_bound
 from board.model.jsontext import without_surrogates
+from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
 from board.queries.interface import Filters, Search
 from board.queries.results.rows import ListCursor
 from board.queries.results.search import SearchCursor
 from board.queries.search_syntax import parse_query
+from board.web.replies import queries_of
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=str)
@@ -24,7 +26,7 @@ MAX_HITS = 1000
 
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
 _SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
-_FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "since", "until")
+_FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "outcome", "since", "until")
 
 
 def whole_number(request: Request, name: str, least: int = 0) -> int | None:
@@ -49,11 +51,14 @@ def limit(request: Request, default: int, maximum: int) -> int:
     return min(whole_number(request, "limit", least=1) or default, maximum)
 
 
-def timestamp(request: Request, name: str) -> float | None:
+def timestamp(request: Request, name: Literal["since", "until"]) -> float | None:
     text = request.query_params.get(name)
+    if not text:
+        return None
     try:
         # An offset's plus sign turns into a space when a URL is typed by hand.
-        return fields.timestamp(text.replace(" ", "+") if "T" in text else text) if text else None
+        spelling = text.replace(" ", "+") if "T" in text else text
+        return period_bound(spelling, queries_of(request).now(), is_end=name == "until")
     except ValueError as error:
         raise HTTPException(422, f"{name!r} {error}") from None
 
@@ -62,11 +67,15 @@ def filters(request: Request) -> Filters:
     def alternatives(name: str) -> frozenset[str]:
         return frozenset(filter(None, request.query_params.getlist(name)))
 
-    status = frozenset(word for given in alternatives("status") for word in given.lower().split(","))
-    if not status <= set(STATUSES):
-        raise HTTPException(422, f"'status' must be one or more of {', '.join(STATUSES)}")
+    def some_of(name: str, choices: Collection[str]) -> frozenset[str]:
+        words = frozenset(word for given in alternatives(name) for word in given.lower().split(","))
+        if not words.issubset(choices):
+            raise HTTPException(422, f"{name!r} must be one or more of {', '.join(choices)}")
+        return words
+
     return Filters(
-        status=status,
+        status=some_of("status", STATUSES),
+        outcome=some_of("outcome", OUTCOMES),
         source=alternatives("source"),
         agent=alternatives("agent"),
         model=alternatives("model"),

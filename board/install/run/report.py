@@ -34,15 +34,17 @@ class RunReporter:
         with self._lock:
             self._finished.set()
         until = time.time()
-        if not self._labelled_sessions:
-            outcome = problem or _outcome(code)
+        if code != 0 or not self._labelled_sessions:
+            summary, outcome = problem or _exit_summary(code), _outcome(code)
             span = {"since": self._started, "until": until}
             command = {"summary": self._line, "cmd": self._line, "ok": code == 0, "duration": until - self._started}
             opening = {"id": "command", "kind": "command", "title": self._line}
             self._send_placeholder(span, process_fields(os.getpid()) | command | opening)
+            ending = {"ts": until, "summary": summary}
             if code != 0:
-                self._send_placeholder(span, {"id": "error", "ts": until, "kind": "error", "summary": outcome})
-            self._send_placeholder(span, {"id": "end", "ts": until, "kind": "end", "summary": outcome})
+                self._send_placeholder(span, ending | {"id": "error", "kind": "error", "ok": False})
+            facts = {"outcome": outcome, "exitCode": code if code >= 0 else None}
+            self._send_placeholder(span, ending | {"id": "end", "kind": "end", "facts": facts})
         self._sender.close()
 
     def _watch(self, pid: int) -> None:
@@ -101,6 +103,12 @@ def _sessions_under(pid: int) -> dict[str, int]:
 
 
 def _outcome(code: int) -> str:
+    if code >= 0:
+        return "failed" if code else "done"
+    return "interrupted" if code == -signal.SIGINT else "died"
+
+
+def _exit_summary(code: int) -> str:
     with contextlib.suppress(ValueError):
         if code < 0:
             return f"Ended by {signal.Signals(-code).name}"

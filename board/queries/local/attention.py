@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.outcome import TurnOutcome, outcome_of
 from board.model.status import StatusInfo, running_call
 from board.queries.results.families import Alert, Group
 
@@ -29,6 +30,19 @@ class FamilyStatus:
         """The members that wait for the owner, longest wait first."""
         waiting = [member for member, status in self.statuses.items() if status.status == "waiting"]
         return sorted(waiting, key=lambda member: self.statuses[member].since)
+
+    @property
+    def outcome(self) -> TurnOutcome | None:
+        return outcome_of(self.root.state, self.statuses[self.root].status)
+
+    @property
+    def finished_at(self) -> float | None:
+        """When the root's work stopped. An agent may die, or its command fail, long after its last work."""
+        worked_at, state = self.root.log.stats.worked_at, self.root.state
+        ending = state.stated_outcome or state.gone
+        if ending and self.outcome in ("died", "failed"):
+            return max(ending.ts, worked_at or 0)
+        return worked_at
 
     @property
     def sort_key(self) -> tuple[float, str]:
@@ -87,10 +101,9 @@ class Attention:
                 key = f"{member.id}/waits/{awaited_call_seq(member, status) or wait_seq(member, status)}"
                 alerts.append(_alert(family, key, status.since, status.summary))
             if family.group == "done":
-                at = None if family.statuses[root].status == "quiet" else root.log.stats.worked_at
-                alert = _alert(family, f"{root.id}/done/{root.log.stats.turn}", at, self._registry.title(root))
-                alert["failed"] = root.state.activity_kind == "error"
-                alerts.append(alert)
+                at = None if family.statuses[root].status == "quiet" else family.finished_at
+                key = f"{root.id}/{family.outcome or 'done'}/{root.log.stats.turn}"
+                alerts.append(_alert(family, key, at, self._registry.title(root)))
         return alerts
 
     def _root_of(self, session: Session) -> Session:
@@ -107,16 +120,18 @@ class Attention:
         return max(self._first_start, self._registry.clock() - UNSEEN_FOR)
 
     def _finished_unseen(self, family: FamilyStatus) -> bool:
-        root = family.root
-        worked_at = root.log.stats.worked_at
-        if worked_at is None or worked_at < self._unseen_since():
+        root, outcome, finished_at = family.root, family.outcome, family.finished_at
+        if finished_at is None or finished_at < self._unseen_since():
             return False
         seen_at = self._registry.marks.seen.get(root.id)
-        if isinstance(seen_at, int | float) and seen_at >= worked_at:
+        if isinstance(seen_at, int | float) and seen_at >= finished_at:
             return False
-        # A person who interrupted the turn, or closed their own terminal, has already seen how it ended.
-        is_own_terminal = root.identity is not None and root.identity.agent_id is None and root.state.source
-        return not root.state.was_interrupted and not (is_own_terminal and family.statuses[root].status == "ended")
+        # A person who interrupted the turn, resumed the session or closed their own terminal has seen how it ended.
+        state = root.state
+        if (outcome == "interrupted" and state.stated_outcome) or (state.opened and state.opened.ts > finished_at):
+            return False
+        is_own_terminal = root.identity is not None and root.identity.agent_id is None and state.source
+        return outcome == "died" or not (is_own_terminal and family.statuses[root].status == "ended")
 
 
 def wait_seq(session: Session, status: StatusInfo) -> int | None:
@@ -135,4 +150,14 @@ def awaited_call_seq(session: Session, status: StatusInfo) -> int | None:
 
 def _alert(family: FamilyStatus, key: str, at: float | None, text: str | None) -> Alert:
     root = family.root
-    return Alert(session=root.id, group=family.group, who=root.label, project=root.project, key=key, at=at, text=text)
+    outcome = family.outcome if family.group == "done" else None
+    return Alert(
+        session=root.id,
+        group=family.group,
+        who=root.label,
+        project=root.project,
+        key=key,
+        at=at,
+        text=text,
+        outcome=outcome,
+    )

@@ -97,9 +97,10 @@ class Families:
         )
 
     def _member(self, session: Session, status: StatusInfo) -> Member:
-        detailed_status = _detailed_status(session, status)
+        row = self._rows.row(session)
+        detailed_status = row["outcome"] or status.status
         return Member(
-            row=self._rows.row(session),
+            row=row,
             detailed_status=detailed_status,
             status_since=status.since,
             last_active=session.last_active,
@@ -121,25 +122,20 @@ class Families:
         )
 
 
-def _detailed_status(session: Session, status: StatusInfo) -> DetailedStatus:
-    state = session.state
-    if status.status in ("idle", "quiet", "ended") and state.activity_kind == "error":
-        return "failed"
-    if status.status in ("idle", "quiet") and state.was_interrupted:
-        return "interrupted"
-    if status.status == "quiet" and state.activity_kind not in ("session", "idle", "report"):
-        return "stalled"
-    return status.status
-
-
 def _activity(session: Session, status: StatusInfo, detailed_status: DetailedStatus) -> Activity:
     if status.summary:
         return Activity("running", status.summary)
     state = session.state
-    answer, doing = state.answer, state.doing or state.last
-    if detailed_status in ("idle", "quiet", "ended") and answer and answer.is_after(state.last_prompt):
+    answer, doing, last = state.answer, state.doing, state.last
+    if last is None:
+        return Activity("other", "")
+    if detailed_status in ("done", "idle", "ended") and answer and answer.is_after(state.last_prompt):
         return Activity("message", answer.value)
-    return Activity(doing.value["kind"], doing.value["summary"]) if doing else Activity("other", "")
+    if doing is None or doing.value["kind"] == "wait":
+        doing = last  # what followed the wait says that it is over
+    elif detailed_status in ("failed", "died") and doing.value["kind"] != "error" and last.value["kind"] == "end":
+        return Activity("error", last.value["summary"])
+    return Activity(doing.value["kind"], doing.value["summary"])
 
 
 def _events_per_minute(sessions: Collection[Session], now: float) -> list[int]:

@@ -36,7 +36,8 @@ class LocalQueries(Queries):
         self._registry = registry = engine.registry
         self._index = engine.index
         warnings = Warnings(registry)
-        registry.warnings_of = warnings.of  # so that `tick` announces a row whose warnings have changed
+        # Another session can change a row's warnings and the name of its project, and `tick` must announce both.
+        registry.warnings_of = lambda session, status, now: [session.project, *warnings.of(session, status, now)]
         self._rows = Rows(registry, warnings)
         self._attention = Attention(registry)
         self._families = Families(registry, engine.loader, self._rows, self._attention)

@@ -1,14 +1,17 @@
 """Builds rows, and lists the sessions that match a filter."""
 
 import itertools
+import math
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
+from board.model.outcome import outcome_of
 from board.queries.interface import Filters
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
+from board.store.active_periods import active_periods, was_active
 from board.store.ledger import Tally, total
 
 _NO_IDENTITY = Identity()
@@ -40,6 +43,7 @@ class Rows:
             "task": identity.task,
             "chip": chip(model),
             "status": status.status,
+            "outcome": outcome_of(state, status.status),
             "running": status.summary if status.status == "working" else None,
             "waitingFor": status.summary if status.status == "waiting" else None,
             "count": state.count,
@@ -83,7 +87,8 @@ class Rows:
         for session in self._registry.newest_first():
             identity = session.identity or _NO_IDENTITY
             seen["project"][session.project] = seen["source"][session.state.source] = None
-            seen["model"][chip(session.model)] = None
+            for model in (session.model, *session.state.models):
+                seen["model"][chip(model)] = None
             seen["agent"][identity.name or identity.agent_id] = seen["task"][identity.task] = None
         return {name: sorted([*filter(None, values)][:limit], key=str.casefold) for name, values in seen.items()}
 
@@ -107,21 +112,40 @@ def token_counts(tally: Tally) -> TokenCounts:
 def matches(registry: Registry, filters: Filters, session: Session) -> bool:
     identity = session.identity or _NO_IDENTITY
     return (
-        (filters.since is None or session.last_active >= filters.since)
-        and (filters.until is None or (session.state.started_at or session.last_active) < filters.until)
+        ((filters.since is None and filters.until is None) or _was_active(session, filters.since, filters.until))
         and (not filters.source or session.state.source in filters.source)
         and (not filters.agent or identity.agent_id in filters.agent or identity.name in filters.agent)
-        and (not filters.model or session.model in filters.model or chip(session.model) in filters.model)
+        and (not filters.model or _used_model(session, filters.model))
         and (not filters.project or session.project in filters.project)
         and (not filters.task or identity.task in filters.task)
         and (not filters.session or session.id in filters.session)
         and (not filters.status or registry.status_of(session).status in filters.status)
+        and (not filters.outcome or outcome_of(session.state, registry.status_of(session).status) in filters.outcome)
         and (not filters.words or _has_words(registry, filters.words, session))
     )
 
 
+def _was_active(session: Session, since: float | None, until: float | None) -> bool:
+    since, until = since or 0, math.inf if until is None else until
+    if session.live and since <= session.live.since < until:
+        return True
+    first, last = session.state.started_at, session.state.last_at
+    if first is None or last is None or last < since or first >= until:
+        return False
+    return first >= since or last < until or was_active(active_periods(session.log.timeline()), since, until)
+
+
+def _used_model(session: Session, names: frozenset[str]) -> bool:
+    return any(model in names or chip(model) in names for model in (session.model, *session.state.models))
+
+
+def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) -> bool:
+    project = registry.projects.of(session)
+    return project is not None and project.is_called(names)
+
+
 def _has_words(registry: Registry, words: tuple[str, ...], session: Session) -> bool:
-    facts = (session.state.branch, session.state.source, session.state.task)
+    facts = (session.state.branch, session.state.source, session.state.task, *session.state.models)
     texts = (session.id, session.label, registry.title(session), session.project, session.model, *facts)
     text = "\n".join(filter(None, texts)).casefold()
     return all(word in text for word in words)

@@ -18,8 +18,8 @@ _BUSY = ("working", "waiting")
 _MAX_NAMED = 3
 _MAX_COMPARED = 8  # only a file's latest editors, or the cost would grow with the square of their number
 
-_File = tuple[str | None, str]
-"""A host and a path."""
+_File = tuple[str | None, str, str | None]
+"""A host and a path, and the project if the path is relative to an unknown folder."""
 
 
 class Warnings:
@@ -55,7 +55,10 @@ class Warnings:
             if now - session.last_active < SAME_FILE_WITHIN and session.log.stats.recent_files:
                 host, folder = session.state.host, session.state.cwd or ""
                 oldest_first = reversed(session.log.stats.recent_files)
-                edits = {(host, _absolute(folder, path)): ts for ts, path in oldest_first}
+                paths = {_absolute(folder, path): ts for ts, path in oldest_first}
+                edits = {
+                    (host, path, None if _is_absolute(path) else session.project): ts for path, ts in paths.items()
+                }
                 self._edited[session] = list(edits)
                 for file, ts in edits.items():
                     self._editors[file][session] = ts
@@ -102,9 +105,13 @@ def damage_warnings(session: Session) -> list[RowWarning]:
     return [RowWarning(kind="damage", text=text) for text in session.damage()]
 
 
+def _is_absolute(path: str) -> bool:
+    return path.startswith("/") or path[1:3] == ":/"
+
+
 def _absolute(folder: str, path: str) -> str:
     path = path.replace("\\", "/")
-    return posixpath.normpath(path if path[1:3] == ":/" else posixpath.join(folder.replace("\\", "/"), path))
+    return posixpath.normpath(path if _is_absolute(path) else posixpath.join(folder.replace("\\", "/"), path))
 
 
 def _listed(names: list[str]) -> str:

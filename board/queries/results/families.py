@@ -1,8 +1,9 @@
 """Families, and who needs the owner."""
 
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from board.model.event import Event, PlanStep
+from board.model.outcome import TurnOutcome
 from board.model.permission import Question
 from board.model.status import Status
 from board.queries.results.rows import Row
@@ -11,8 +12,8 @@ from board.queries.results.verdicts import Changes, TestVerdict
 Group = Literal["blocked", "working", "done", "earlier"]
 """Where a family stands: a member waits for the owner, a member works, it finished unseen, or it is history."""
 
-DetailedStatus = Status | Literal["failed", "interrupted", "stalled"]
-"""A status, with three ways of stopping told apart: on an error, by an interruption, and by silence in mid-turn."""
+DetailedStatus = Status | TurnOutcome
+"""A session's outcome where it has one, and otherwise its status."""
 
 
 class Activity(NamedTuple):
@@ -99,4 +100,5 @@ class Alert(TypedDict):
     at: float | None
     """None for a session that only went quiet."""
     text: str | None
-    failed: NotRequired[bool]
+    outcome: TurnOutcome | None
+    """None for a wait, and for a turn of which it is not known how it ended."""

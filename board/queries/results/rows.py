@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, TypedDict
 
+from board.model.outcome import TurnOutcome
 from board.model.status import Status
 
 ListCursor = tuple[float, str]
@@ -39,6 +40,7 @@ class Row(Spending):
     task: str | None
     chip: str | None
     status: Status
+    outcome: TurnOutcome | None
     running: str | None
     waitingFor: str | None
     count: int
