@@ -49,6 +49,14 @@ class AgentSpec(NamedTuple):
     """Reopens a session in a terminal, when the session's id is added."""
     acp_command: tuple[str, ...] | None = None
     """Starts it as an Agent Client Protocol server, so that the board can drive it."""
+    acp_name: str | None = None
+    """The `agentInfo.name` by which that server is recognised, whatever command `config.toml` starts it with."""
+    acp_asking_modes: tuple[str, ...] = ()
+    """Its ACP modes that put permission requests to the client. From any other, the board switches to the first."""
+    acp_counts_each_turn: bool = False
+    """Whether the tokens that it reports over ACP are one turn's. ACP's schema describes them as running totals."""
+    acp_self_approval: Callable[[], str | None] | None = None
+    """Names a setting of the agent's that approves requests whatever its ACP mode, if one is in force."""
     hook_handler: Callable[[SessionLookup], HookHandler] | None = None
     permission_handler: PermissionHandler | None = None
     """Lets the owner answer its permission requests on the board, through `/hooks/<name>/permission`."""
