@@ -7,6 +7,7 @@ import msgspec
 from board.agents.claude import messages, tools
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.claude.messages import tagged
+from board.agents.claude.usage import UsageReader
 from board.agents.shared import conversation
 from board.agents.shared.calls import Plan, closed_without_result
 from board.agents.shared.conversation import JUST_AFTER, with_facts
@@ -14,7 +15,7 @@ from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.transcripts import EventBuilder
 from board.model.event import JSONObject, Outcome, RawEvent, RawFacts, only
 from board.model.identity import HEADLESS
-from board.model.revision import Rank, merge, token_count
+from board.model.revision import Rank, merge
 
 _TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
 _TURN_ENDS = ("end_turn", "stop_sequence", "refusal")
@@ -41,8 +42,7 @@ class ClaudeEventBuilder(EventBuilder):
     """The start times of calls that began before their own line was written."""
     children: set[str] = set()
     plan: Plan = []
-    request: RawEvent = {}
-    """The event that carries the usage of the latest model request."""
+    usage: UsageReader = msgspec.field(default_factory=UsageReader)
     last_reply_stem: str = ""
     """The stem of the model's last block, if that block is a reply and its turn has not ended."""
     last_compaction: str = ""
@@ -119,7 +119,7 @@ class ClaudeEventBuilder(EventBuilder):
             for event in self._block(block, line, index, ts)
         ]
         if not is_synthetic and not line.get("isAbortedMidStream"):
-            events = self._with_usage(events, line, message, is_copied)
+            events = self.usage.with_usage(self, events, line, ts, is_copied)
         yield from events
         if line.get("isApiErrorMessage"):
             self.is_in_turn = False
@@ -150,27 +150,6 @@ class ClaudeEventBuilder(EventBuilder):
                 }
                 yield merge(tools.describe_wait(call, arguments), link)
 
-    def _with_usage(
-        self, events: list[RawEvent], line: JSONObject, message: JSONObject, is_copied: bool
-    ) -> list[RawEvent]:
-        """Every line of a message repeats the usage. The message's first event gets the largest usage seen."""
-        request = as_text(message.get("id") or line.get("requestId")) or messages.line_id(line)
-        usage = messages.tokens(as_object(message.get("usage")))
-        usage |= {"model": as_text(message.get("model")), "request": request}
-        is_same_request = self.request.get("usage", {}).get("request") == request
-        if token_count(usage) <= (token_count(self.request["usage"]) if is_same_request else 0):
-            return events
-        carried: RawEvent = {"usage": usage, "facts": {"copied": is_copied or None}}
-        if is_same_request:
-            self.request = self.request | carried
-            return [*events, self.request]
-        if not events:
-            # A line of hidden reasoning has no text, but its usage still needs an event.
-            events.append({"id": f"request-{request}", "kind": "thinking", "summary": "Thinking"})
-        events[0] = merge(events[0], carried)
-        self.request = {"id": events[0]["id"], **carried}
-        return events
-
     def _end_turn(self, ts: float) -> Iterator[RawEvent]:
         self.is_in_turn = False
         if self.agent_id:
@@ -184,6 +163,7 @@ class ClaudeEventBuilder(EventBuilder):
     def _from_user(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         blocks = messages.message_blocks(line)
         results = [block for block in blocks if block.get("type") == "tool_result"]
+        self.usage.note_user_line(is_prompt=not (results or line.get("isMeta")))
         for block in results:
             yield from self._result(
                 block, line, line.get("toolUseResult") if len(results) == 1 else None, ts, is_copied

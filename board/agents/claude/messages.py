@@ -4,8 +4,8 @@ import re
 
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
-from board.model.event import JSONObject, Outcome, RawEvent, RawUsage
+from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
 
@@ -86,16 +86,6 @@ def slash_command(text: str) -> str:
 
 def entrypoint(line: JSONObject) -> str:
     return as_text(line.get("entrypoint")) or {"typed": "cli", "sdk": "sdk"}.get(as_text(line.get("promptSource")), "")
-
-
-def tokens(usage: JSONObject) -> RawUsage:
-    return {
-        "input": as_count(usage.get("input_tokens")),
-        "output": as_count(usage.get("output_tokens")),
-        "cacheRead": as_count(usage.get("cache_read_input_tokens")),
-        "cacheWrite": as_count(usage.get("cache_creation_input_tokens")),
-        "cacheWrite1h": as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or None,
-    }
 
 
 def outcome_of_failure(line: JSONObject, message: str) -> Outcome:

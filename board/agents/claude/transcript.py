@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from board.agents.claude import installation, messages
+from board.agents.claude import installation, messages, usage
 from board.agents.claude.events import ClaudeEventBuilder
 from board.agents.claude.tools import text_of
 from board.agents.shared.conversation import text_key
@@ -16,8 +16,8 @@ from board.model.event import JSONObject, RawEvent
 _CONVERSATION_TYPES = ("user", "assistant", "system", "attachment", "call-started")
 _TITLE_FIELDS = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _IGNORED_TYPES = frozenset(
-    "agent-name agent-setting agent-color last-prompt cost-state declined-call queue-operation tools-used mode "
-    "permission-mode atis-latch progress pr-link tag worktree-state".split()
+    "agent-name agent-setting agent-color last-prompt declined-call queue-operation tools-used mode "
+    "permission-mode atis-latch pr-link tag worktree-state".split()
 )
 _COPIED_IF_OLDER_SECONDS = 0.5
 
@@ -49,6 +49,10 @@ class ClaudeParser(LineParser):
                 self._builder_for(line).is_continuation = True
         if kind in _CONVERSATION_TYPES:
             return self._read_conversation_line(line, ts)
+        if kind in usage.LINE_TYPES:
+            builder = self._builder_for(line)
+            ts = ts or builder.last_ts
+            return builder.usage.read_line(builder, line, ts, self._is_copied(line, ts))
         if kind in _TITLE_FIELDS:
             title = as_text(line.get(_TITLE_FIELDS[kind]))
             return self._builder_for(line).set_title(title, by_person=kind == "custom-title")
@@ -63,11 +67,13 @@ class ClaudeParser(LineParser):
         ts = ts or builder.last_ts
         if not ts:
             raise NotUnderstood("line with no time")
-        # A fork writes its first line, and then copies the older history. So older lines are copies.
-        is_copied = "forkedFrom" in line or ts < (self.opened_at or 0) - _COPIED_IF_OLDER_SECONDS
-        yield from builder.read(line, ts, is_copied)
+        yield from builder.read(line, ts, self._is_copied(line, ts))
         if title := self.summaries.pop(as_text(line.get("uuid")), None):
             yield from builder.set_title(title, by_person=False)
+
+    def _is_copied(self, line: JSONObject, ts: float) -> bool:
+        """A fork writes its first line, and then copies the older history. So older lines are copies."""
+        return "forkedFrom" in line or ts < (self.opened_at or 0) - _COPIED_IF_OLDER_SECONDS
 
     def _builder_for(self, line: JSONObject) -> ClaudeEventBuilder:
         root = fields.session_id(line.get("sessionId") or Path(self.path).stem)
