@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+from board.engine.projects import Projects
 from board.engine.session import Session
 from board.model.masking import Masker
 from board.model.prices import Prices
@@ -64,7 +65,6 @@ class Registry:
         self.cache = cache
         self.marks = marks
         self.clock = clock
-        self._worktree_folders = worktree_folders
         self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
         """Set by `LocalQueries`, so that `tick` also announces a row whose warnings have changed."""
         self._change_sets: list[set[Session]] = []
@@ -85,6 +85,7 @@ class Registry:
         self._moved: set[str] = set()
         self._live: dict[str, tuple[Status, Sequence[object]] | None] = {}
         self._subscriptions: list[Subscription] = []
+        self.projects = Projects(self, worktree_folders)
 
     def get(self, session_id: str) -> Session | None:
         session = self._sessions.get(session_id)
@@ -105,7 +106,7 @@ class Registry:
         if summary.session_id in self._sessions:
             return None
         log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
-        session = Session(summary.session_id, self.folder, stem, log, self._worktree_folders)
+        session = Session(summary.session_id, self.folder, stem, log, projects=self.projects)
         session.reload_identity(self.masker)
         self._sessions[session.id] = self._by_stem[stem] = session
         self._casefolded_stems[stem.casefold()] += 1
