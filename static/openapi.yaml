@@ -17,11 +17,12 @@ x-parts:
   - &source {name: source, in: query, schema: *strings}
   - &agent {name: agent, in: query, description: An id or a name, schema: *strings}
   - &model {name: model, in: query, description: A full name or a chip, schema: *strings}
-  - &project {name: project, in: query, schema: *strings}
+  - &outcome {name: outcome, in: query, schema: {type: array, items: {enum: [done, failed, interrupted, died]}}}
+  - &project {name: project, in: query, description: "A name, or a folder's path or its last parts", schema: *strings}
   - &task {name: task, in: query, schema: *strings}
   - &session {name: session, in: query, schema: *strings}
-  - &since {name: since, in: query, description: Epoch seconds or ISO 8601, schema: {type: string}}
-  - &until {name: until, in: query, description: The first moment left out, schema: {type: string}}
+  - &since {name: since, in: query, description: "Epoch seconds, ISO 8601, a time ago such as 12h or 7d, or today, yesterday, this-week, last-week, this-month or last-month", schema: {type: string}}
+  - &until {name: until, in: query, description: "The first moment left out, written as `since` is. A named period means its end", schema: {type: string}}
   - &receipt {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}}
   - &row {description: The row, content: {application/json: {schema: {$ref: "#/components/schemas/Row"}}}}
   - &turn
@@ -63,7 +64,7 @@ paths:
   /api/sessions:
     get:
       summary: List rows, latest activity first
-      parameters: [*limit, *cursor, *status, *source, *agent, *model, *project, *task, *session, *since, *until]
+      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until]
       responses:
         "200":
           description: A page of rows
@@ -139,7 +140,7 @@ paths:
   /api/search:
     get:
       summary: Find events, newest first
-      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *source, *agent, *model, *project, *task, *session, *since, *until]
+      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until]
       responses:
         "200":
           description: A page of hits
@@ -172,6 +173,7 @@ paths:
         - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session]}}
         - {name: format, in: query, schema: {enum: [json, csv]}}
         - *status
+        - *outcome
         - *source
         - *agent
         - *model
@@ -442,6 +444,7 @@ components:
         agentModel: *text
         task: *text
         status: {$ref: "#/components/schemas/Status"}
+        outcome: {enum: [done, failed, interrupted, died, null]}
         running: *text
         waitingFor: *text
         count: {type: integer}

@@ -21,7 +21,7 @@ from board.web.app import routes
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 PAGE_ROUTES = {"/", "/s/{id}", "/history", "/search", "/usage", "/sign-in"}
-FILTERS = {"--status", "--source", "--agent", "--model", "--project", "--task", "--since", "--until"}
+FILTERS = {"--status", "--outcome", "--source", "--agent", "--model", "--project", "--task", "--since", "--until"}
 
 
 @pytest.fixture

@@ -180,6 +180,8 @@ class Ingest:
         accepted = 0
         try:
             for event in events:
+                if "facts" in event:
+                    self.placeholder_rows.pass_on_failure(event)
                 change = changes.get(event["session"])
                 if change is None:
                     change = changes[event["session"]] = self._change(self._registry.open(event["session"]), mode)
