@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from board.agents.claude import messages, tools
+from board.agents.claude import commands, messages, prompts, side_files, tools
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.claude.messages import tagged
+from board.agents.claude.prompt_queue import PromptQueue
+from board.agents.claude.prompts import Prompt
 from board.agents.claude.usage import UsageReader
 from board.agents.shared import conversation
 from board.agents.shared.calls import Plan, closed_without_result
@@ -14,10 +16,15 @@ from board.agents.shared.conversation import JUST_AFTER, with_facts
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.transcripts import EventBuilder
 from board.model.event import JSONObject, Outcome, RawEvent, RawFacts, only
+from board.model.event_ids import transcript_id
 from board.model.identity import HEADLESS
 from board.model.revision import Rank, merge
+from board.model.text import one_line
 
-_TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
+_TASK_TOOLS = (*commands.OUTPUT_TOOLS, *commands.STOP_TOOLS)
+_TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, *_TASK_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
+_LOCAL_TAGS = ("<command-name>", "<local-command-", "<bash-input>", "<bash-std", "<user-memory-input>")
+_OUTPUT_TAGS = ("local-command-stdout", "local-command-stderr", "bash-stdout", "bash-stderr")
 _TURN_ENDS = ("end_turn", "stop_sequence", "refusal")
 
 
@@ -31,12 +38,30 @@ class PendingCall(msgspec.Struct):
     child: str = ""
 
 
+class SlashCommand(msgspec.Struct):
+    """A slash command that was shown as a local one, and may yet turn out to start a turn."""
+
+    id: str
+    text: str
+    ts: float
+    is_announced_as_local: bool
+
+
 class ClaudeEventBuilder(EventBuilder):
     """Builds the events of one session, and remembers its open calls, plan and turn between lines."""
 
+    transcript: str = ""
+    """The path of the file that is being read."""
     subagent_call: JSONObject = {}
     """For a subagent, the type and description that its caller gave."""
-    seen_uuids: set[str] = set()
+    prompts_before: dict[str, int] = {}
+    """For each line's uuid, how many typed prompts the file held by then."""
+    prompt_count: int = 0
+    queue: PromptQueue = msgspec.field(default_factory=PromptQueue)
+    background: commands.BackgroundCommands = msgspec.field(default_factory=commands.BackgroundCommands)
+    slash_command: SlashCommand | None = None
+    shell_folder: str = ""
+    """Where the shell was after the last prompt or result."""
     open_calls: dict[str, PendingCall] = {}
     early_starts: dict[str, float] = {}
     """The start times of calls that began before their own line was written."""
@@ -47,7 +72,7 @@ class ClaudeEventBuilder(EventBuilder):
     """The stem of the model's last block, if that block is a reply and its turn has not ended."""
     last_compaction: str = ""
     has_task: bool = False
-    """For a subagent, whether its first prompt has passed."""
+    """Whether the first prompt has passed."""
     is_continuation: bool = False
     """Whether the conversation began before this file does, as happens when the file was cut."""
     is_in_turn: bool = False
@@ -62,12 +87,21 @@ class ClaudeEventBuilder(EventBuilder):
     def read(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
         uuid = as_text(line.get("uuid"))
-        if uuid in self.seen_uuids or (line["type"] == "attachment" and not messages.queued_prompt(line)):
+        if uuid in self.prompts_before:
             return
+        if line["type"] != "attachment" or messages.queued_prompt(line):
+            self._read_context(line)
+            yield from self.complete(self._events(line, ts, is_copied), ts)
         if uuid:
-            self.seen_uuids.add(uuid)
-        self._read_context(line)
-        yield from self.complete(self._events(line, ts, is_copied), ts)
+            self.prompts_before[uuid] = self.prompt_count
+
+    def read_queue_operation(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
+        prompt = prompts.from_blocks(messages.blocks(line.get("content")), line)
+        operation = as_text(line.get("operation"))
+        events = list(self._tasks_ended(prompt, ts)) if operation == "enqueue" else []
+        if absorbed := self.queue.apply(operation, as_text(line.get("reason")), prompt, ts):
+            events.append(self.with_id(absorbed.stem, absorbed.ts, absorbed.prompt.event()))
+        return self.complete(events, ts if events else self.last_ts)
 
     def _read_context(self, line: JSONObject) -> None:
         self.set_folder(as_text(line.get("cwd")))
@@ -76,6 +110,8 @@ class ClaudeEventBuilder(EventBuilder):
             identity = messages.opener(messages.entrypoint(line))
             if self.agent_id:
                 identity = {"agent": self.agent_id}
+            elif member := prompts.team_member(line):
+                identity = member
             elif self.is_continuation and identity.get("agent") == HEADLESS:
                 identity = {}  # a person may have opened the session, in the part that is gone
             self.update_context(identity | {"source": SOURCE_NAME})
@@ -89,7 +125,8 @@ class ClaudeEventBuilder(EventBuilder):
             case "user", _:
                 return self._from_user(line, ts, is_copied)
             case "attachment", _:
-                return self._prompt(line, messages.queued_prompt(line), ts, is_queued=True)
+                prompt = prompts.from_blocks(messages.queued_prompt(line), line | as_object(line["attachment"]))
+                return self._prompt(line, prompt, ts, is_queued=True)
             case "call-started", _ if call := self.open_calls.get(as_text(line.get("toolUseId"))):
                 call.started = ts
                 return [{"id": line["toolUseId"], "facts": {"started": ts}}]
@@ -104,12 +141,22 @@ class ClaudeEventBuilder(EventBuilder):
             case "system", "turn_duration" if self.is_in_turn:
                 return self._end_turn(ts)
             case "system", "local_command":
-                return self._local_command(as_text(line.get("content")), line)
+                return self._local_command(as_text(line.get("content")), line, ts)
+            case "system", "api_error":
+                return [messages.held_up(line)]
         return []
 
     def _from_model(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         message = as_object(line.get("message"))
         is_synthetic = message.get("model") == "<synthetic>"
+        if is_synthetic and (filler := messages.filler(line)):
+            # Earlier parsers took it for a reply that ended a turn.
+            yield _removal(transcript_id(f"idle-{conversation.reply_stem(filler)}", ts + JUST_AFTER))
+            return
+        if self.slash_command and not (self.slash_command.is_announced_as_local or is_synthetic):
+            yield from self._start_turn_with(self.slash_command)
+        self.slash_command = None
+        self.queue.note_answer()
         if not is_synthetic:
             self.update_context({"model": as_text(message.get("model"))})
         self.is_in_turn = True
@@ -141,7 +188,8 @@ class ClaudeEventBuilder(EventBuilder):
                 name, ts, arguments if name in _TOOLS_WHOSE_INPUT_IS_KEPT else {}, started
             )
             call = tools.describe_call(name, arguments, self.cwd)
-            yield with_facts(call, {"pending": True, "started": started}) | {"id": call_id}
+            folder = self._folder_of(call["cmd"] or "", line) if "cmd" in call else None
+            yield with_facts(call, {"pending": True, "started": started, "folder": folder}) | {"id": call_id}
             if name in tools.QUESTION_TOOLS:
                 link: RawEvent = {
                     "id": conversation.wait_id(call_id),
@@ -149,6 +197,11 @@ class ClaudeEventBuilder(EventBuilder):
                     "facts": {"call": call_id},
                 }
                 yield merge(tools.describe_wait(call, arguments), link)
+
+    def _folder_of(self, command: str, line: JSONObject) -> str | None:
+        """A call's line may be written after the command has run, and then names the folder that it changed to."""
+        folder = (self.shell_folder if "cd " in command else "") or as_text(line.get("cwd"))
+        return folder if folder and folder != self.cwd else None
 
     def _end_turn(self, ts: float) -> Iterator[RawEvent]:
         self.is_in_turn = False
@@ -168,58 +221,98 @@ class ClaudeEventBuilder(EventBuilder):
             yield from self._result(
                 block, line, line.get("toolUseResult") if len(results) == 1 else None, ts, is_copied
             )
+        self.shell_folder = as_text(line.get("cwd"))
         rest = [block for block in blocks if block.get("type") != "tool_result"]
-        text = messages.typed_text(rest)
+        if not rest:
+            return
+        prompt = prompts.from_blocks(rest, line)
+        text = prompts.unwrapped_text(rest)
         if line.get("isCompactSummary"):
             if self.last_compaction:
                 yield {"id": self.last_compaction, "detail": text}
         elif text.startswith("[Request interrupted by user"):
-            self.is_in_turn = False
+            self.is_in_turn, self.slash_command = False, None
+            self.queue.note_answer()
             yield from self._close_calls("interrupted")
             yield self.with_id("interrupt", ts, conversation.interrupted())
-        elif line.get("isMeta") and line.get("promptSource") is None:
+        elif line.get("isMeta") and line.get("promptSource") is None and not prompts.message_in(text):
             self.expects_local_command = text.startswith(("<local-command-caveat>", "Caveat:"))
-        elif text.startswith(("<command-name>", "<local-command-", "<bash-")) or (
-            self.expects_local_command and messages.slash_command(text)
-        ):
-            yield from self._local_command(text, line)
-        elif rest:
-            yield from self._prompt(line, rest, ts, is_queued=bool(results))
+        elif text.startswith(_LOCAL_TAGS) or (self.expects_local_command and prompts.slash_command(text)):
+            yield from self._local_command(text, line, ts)
+        else:
+            yield from self._prompt(line, prompt, ts, is_queued=bool(results))
 
-    def _prompt(self, line: JSONObject, blocks: list[JSONObject], ts: float, *, is_queued: bool) -> Iterator[RawEvent]:
-        text = messages.typed_text(blocks)
-        text = messages.slash_command(text) or text
-        shown = "\n".join([text, *(tools.text_of([block]) for block in blocks if block.get("type") != "text")]).strip()
-        self.is_in_turn, self.expects_local_command = True, False
-        if self.agent_id and not self.has_task and not self.is_continuation:
+    def _prompt(self, line: JSONObject, prompt: Prompt, ts: float, *, is_queued: bool) -> Iterator[RawEvent]:
+        self.is_in_turn, self.expects_local_command, self.slash_command = True, False, None
+        is_first = not self.has_task and not self.is_continuation
+        if self.agent_id and is_first:
             self.has_task = True
             rank = Rank.TRANSCRIPT_RESULT if self.subagent_call else Rank.TRANSCRIPT
-            start = messages.subagent_started(
-                self.agent_id, self.parent, self.subagent_call | {"prompt": shown}, ts, rank
-            )
+            call = self.subagent_call | {"prompt": prompt.shown}
+            start = messages.subagent_started(self.agent_id, self.parent, call, ts, rank)
             yield only(start, [name for name, value in start.items() if value and name != "session"])
             return
-        if not is_queued:
-            yield from self._close_calls("unfinished")
-        origin = as_object(line.get("origin")).get("kind")
-        injected = origin not in (None, "human") or line.get("promptSource") == "system"
-        yield self.with_id(conversation.prompt_stem(text), ts, messages.prompt(shown, injected=injected))
-        if (finished := tagged(text, "task-id")) in self.children and messages.is_injected(text):
+        event, stem = prompt.event(), prompt.stem
+        message = None if prompt.is_typed else prompts.message_in(prompt.text)
+        self.has_task |= prompt.is_typed or message is not None
+        if is_first and message and (identity := self._assign(message)):
+            event = identity | {"kind": "prompt", "summary": one_line(message.task), "detail": message.body}
+        if absorbed := self.queue.shown_before(stem, is_mid_turn=is_queued):
+            if absorbed.id != transcript_id(stem, ts):
+                yield _removal(transcript_id(stem, ts))  # earlier parsers knew only this line
+            yield event | {"id": absorbed.id, "ts": absorbed.ts}
+        else:
+            if not is_queued:
+                yield from self._close_calls("unfinished")
+            if prompt.is_typed and not is_queued and self._goes_back(line):
+                yield self.with_id("rewind", ts - JUST_AFTER, conversation.rewound())
+            yield self.with_id(stem, ts, event)
+        yield from self._tasks_ended(prompt, ts)
+
+    def _assign(self, message: prompts.Message) -> RawEvent:
+        """Takes a program's message that opens the session. Returns the identity, if that makes it an agent's."""
+        identity = prompts.assignee(message)
+        if identity and self.context.get("name"):
+            return only(self.context, ["agent", "name"])
+        if identity:
+            self.context.pop("origin", None)
+            self.unsent_context.pop("origin", None)
+            self.update_context(identity)
+        return identity
+
+    def _goes_back(self, line: JSONObject) -> bool:
+        """Counts a typed prompt. After `/rewind` or an edit, its parent is a line from before the previous prompt."""
+        parent = line.get("parentUuid", "")
+        earlier = 0 if parent is None else self.prompts_before.get(as_text(parent), self.prompt_count)
+        self.prompt_count += 1
+        return earlier < self.prompt_count - 1
+
+    def _tasks_ended(self, prompt: Prompt, ts: float) -> Iterator[RawEvent]:
+        if prompt.is_typed:
+            return
+        yield from self.background.after_notification(prompt.text)
+        if (finished := tagged(prompt.text, "task-id") or tagged(prompt.text, "agent-id")) in self.children:
             yield conversation.subagent_ended(messages.subagent_session(finished), ts, Rank.TRANSCRIPT)
 
-    def _local_command(self, text: str, line: JSONObject) -> Iterator[RawEvent]:
-        """A slash command or a `!` command, or its output. Such a command starts no turn."""
-        self.expects_local_command = False
-        shell = tagged(text, "bash-input")
-        if summary := messages.slash_command(text) or (shell and f"! {shell}"):
-            yield {
-                "id": f"local-{messages.line_id(line)}",
-                "kind": "other" if self.is_in_turn else "session",
-                "summary": summary,
-            }
+    def _local_command(self, text: str, line: JSONObject, ts: float) -> Iterator[RawEvent]:
+        """A slash command, a `!` command or a `#` note, or its output. Most of them start no turn."""
+        is_announced, self.expects_local_command = self.expects_local_command, False
+        slash, shell, note = prompts.slash_command(text), tagged(text, "bash-input"), tagged(text, "user-memory-input")
+        if summary := slash or (shell and f"! {shell}") or (note and f"# {note}"):
+            event_id, is_local = f"local-{messages.line_id(line)}", is_announced or line["type"] == "system"
+            self.slash_command = SlashCommand(event_id, slash, ts, is_local or self.is_in_turn) if slash else None
+            yield {"id": event_id, "kind": "other" if self.is_in_turn else "session", "summary": summary}
+        elif self.slash_command and tagged(text, "local-command-stdout").startswith("Goal set"):
+            yield from self._start_turn_with(self.slash_command)
         elif self.last_id.startswith("local-"):
-            output = [tagged(text, tag) for tag in ("local-command-stdout", "bash-stdout", "bash-stderr")]
+            self.slash_command = None
+            output = [tagged(text, tag) for tag in _OUTPUT_TAGS]
             yield {"id": self.last_id, "detail": "\n".join(filter(None, output)) or None}
+
+    def _start_turn_with(self, command: SlashCommand) -> Iterator[RawEvent]:
+        """Shows the command as a prompt instead, under the stem that a hook's copy has."""
+        yield _removal(command.id)
+        yield from self._prompt({}, Prompt(command.text, is_typed=True), command.ts, is_queued=self.is_in_turn)
 
     def _result(
         self, block: JSONObject, line: JSONObject, result: object, ts: float, is_copied: bool
@@ -231,6 +324,14 @@ class ClaudeEventBuilder(EventBuilder):
         ok = not block.get("is_error")
         event = tools.describe_result(call.name, result if ok else None, block.get("content"))
         facts: RawFacts = {"outcome": "done" if ok else messages.outcome_of_failure(line, event["detail"] or "")}
+        text = tools.text_of(block.get("content"))
+        if saved := side_files.saved_output(self.transcript, call_id, result, text):
+            event["detail"] = saved
+        facts |= commands.ending(call.name, result, text, ok=ok)
+        if facts.get("detached"):
+            self.background.calls[commands.background_id(result, text)] = call_id
+        elif ok and call.name in _TASK_TOOLS:
+            yield from self.background.after_call(call.name, call.arguments, result, text)
         if ok and (plan := tools.plan_after(self.plan, call.name, call.arguments, result)) is not None:
             self.plan = facts["plan"] = plan
         child = call.child or (as_text(as_object(result).get("agentId")) if call.name in tools.SUBAGENT_TOOLS else "")
@@ -248,3 +349,7 @@ class ClaudeEventBuilder(EventBuilder):
     def _close_calls(self, outcome: Outcome) -> Iterator[RawEvent]:
         yield from closed_without_result(self.open_calls, outcome)
         self.open_calls = {}
+
+
+def _removal(event_id: str) -> RawEvent:
+    return {"id": event_id, "removed": True}

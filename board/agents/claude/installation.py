@@ -1,4 +1,4 @@
-"""Finds Claude Code's folders, and reads its files other than the transcripts."""
+"""Finds Claude Code's folders, and reads the status files of its running sessions."""
 
 import os
 import re
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from board.agents.shared.json_values import as_number, as_object, as_text
 from board.agents.spec import AgentProcess
-from board.model.event import JSONObject
 from board.model.jsontext import decode
 from board.model.status import Status, StatusInfo
 
 SOURCE_NAME = "claude"
 
 _STATUSES: dict[str, Status] = {"idle": "idle", "busy": "working", "waiting": "waiting"}
+_COWORK_FOLDER = "local-agent-mode-sessions"
 _PID_NAMESPACE = re.compile(r"pid:\[(\d+)\]")
 
 
@@ -21,15 +21,27 @@ def config_folder() -> Path:
 
 
 def transcript_folders() -> list[Path]:
-    return [config_folder() / "projects"]
+    """The CLI's folder, and the folder of each other kind of installation that this machine has."""
+    home = Path.home()
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config").absolute()
+    others = [
+        settings / "Claude" / _COWORK_FOLDER,
+        home / "Library/Application Support/Claude" / _COWORK_FOLDER,
+        home / "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig/projects",
+    ]
+    if not os.environ.get("CLAUDE_CONFIG_DIR"):
+        others.append(settings / "claude/projects")
+    folders = {os.path.realpath(own := config_folder() / "projects"): own}
+    for folder in others:
+        if os.path.isdir(folder.parent):
+            folders.setdefault(os.path.realpath(folder), folder)  # one is often a link to another
+    return list(folders.values())
 
 
-def subagent_metadata(transcript: str) -> JSONObject:
-    """Reads the `.meta.json` beside a subagent's transcript. Empty if there is none."""
-    try:
-        return as_object(decode(Path(transcript).with_suffix(".meta.json").read_bytes()))
-    except (OSError, ValueError):
-        return {}
+def is_transcript(path: str) -> bool:
+    """Each Cowork session has a config folder of its own, beside an audit log and the files that it worked on."""
+    _, is_cowork, inside = path.partition(f"{os.sep}{_COWORK_FOLDER}{os.sep}")
+    return path.endswith(".jsonl") and (not is_cowork or f".claude{os.sep}projects{os.sep}" in inside)
 
 
 def running_processes() -> list[AgentProcess]:

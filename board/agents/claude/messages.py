@@ -1,19 +1,16 @@
 """Reads the parts of Claude Code's messages, in every form that its releases have used. Hooks use some of this too."""
 
-import re
-
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
 from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
 
-_INJECTED = re.compile(
-    r"\s*<(?:task-notification|system-reminder|local-command-\w+|ide_\w+|teammate-message|user-prompt-submit-hook)\b"
-)
-_OPENED_BY_PERSON = ("cli", "claude-vscode", "claude-jetbrains", "claude-desktop")
+_OPENED_BY_PERSON = ("cli", "claude-vscode", "claude-jetbrains", "claude-desktop", "claude-desktop-3p")
 _OPENED_BY_PROGRAM = ("sdk", "mcp", "claude-code-github-action")
+_FILLERS = ("No response requested.", "(no content)")
+_HOLD_UPS = {429: "Rate limited", 529: "The API is overloaded"}
 _REFUSALS = ("The user doesn't want to", "Claude requested permissions", "Permission to use", "Permission for this")
 
 
@@ -24,19 +21,9 @@ def opener(entrypoint: str) -> RawEvent:
     return {"agent": HEADLESS} if entrypoint.startswith(_OPENED_BY_PROGRAM) else {}
 
 
-def is_injected(text: str) -> bool:
-    return _INJECTED.match(text) is not None
-
-
 def tagged(text: str, tag: str) -> str:
     _, found, rest = text.partition(f"<{tag}>")
     return rest.partition(f"</{tag}>")[0].strip() if found else ""
-
-
-def prompt(text: str, *, injected: bool = False) -> RawEvent:
-    if injected or is_injected(text):
-        return {"kind": "other", "summary": tagged(text, "summary") or "Message from Claude Code", "detail": text}
-    return {"kind": "prompt", "detail": text}
 
 
 def subagent_session(agent_id: str) -> str:
@@ -72,16 +59,24 @@ def queued_prompt(line: JSONObject) -> list[JSONObject]:
     return blocks(attachment.get("prompt")) if attachment.get("type") == "queued_command" else []
 
 
-def typed_text(parts: list[JSONObject]) -> str:
-    """Leaves out the blocks that an editor puts before the person's words."""
-    texts = [as_text(block.get("text")) for block in parts if block.get("type") == "text"]
-    return "\n".join([text for text in texts if not is_injected(text)] or texts).lstrip()
+def filler(line: JSONObject) -> str:
+    """The text of a reply that Claude Code wrote itself, only so that the model's and the person's turns alternate."""
+    text = "".join(as_text(block.get("text")) for block in message_blocks(line))
+    return text if text.strip() in _FILLERS else ""
 
 
-def slash_command(text: str) -> str:
-    """Restores a slash command to the text that was typed, which is the text that a hook reports."""
-    name = tagged(text, "command-name") if text.startswith("<command-") else ""
-    return f"/{name.removeprefix('/')} {tagged(text, 'command-args')}".strip() if name else ""
+def held_up(line: JSONObject) -> RawEvent:
+    """The event for a failed request that Claude Code will send again."""
+    error = as_object(line.get("error"))
+    status, attempt, most = map(as_count, (error.get("status"), line.get("retryAttempt"), line.get("maxRetries")))
+    cause = f"{_HOLD_UPS.get(status, 'API error')} ({status})" if status else "Cannot reach the API"
+    return {
+        "id": f"retry-{line_id(line)}",
+        "kind": "other",
+        "summary": f"{cause}, retrying" + (f" (attempt {attempt} of {most})" if attempt and most else ""),
+        "detail": as_text(error.get("formatted") or error.get("message")) or None,
+        "facts": {"heldUp": True},
+    }
 
 
 def entrypoint(line: JSONObject) -> str:
@@ -93,3 +88,9 @@ def outcome_of_failure(line: JSONObject, message: str) -> Outcome:
         return "interrupted"
     was_refused = line.get("toolDenialKind") or as_object(line.get("permissionDecision")).get("decision") == "reject"
     return "denied" if was_refused or message.startswith(_REFUSALS) else "done"
+
+
+def prompt(text: str) -> RawEvent:
+    from board.agents.claude.prompts import from_text  # that module imports this one
+
+    return from_text(text).event()

@@ -8,7 +8,9 @@ from board.agents.spec import AgentSpec
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
     title="Claude Code",
-    files=Transcripts(installation.transcript_folders, transcript.recognises, transcript.ClaudeParser),
+    files=Transcripts(
+        installation.transcript_folders, transcript.recognises, transcript.ClaudeParser, installation.is_transcript
+    ),
     parser_version=3,
     folder_variables=("CLAUDE_CONFIG_DIR",),
     worktree_folder=".claude/worktrees",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from board.agents.claude import installation, messages, usage
+from board.agents.claude import messages, side_files, usage
 from board.agents.claude.events import ClaudeEventBuilder
 from board.agents.claude.tools import text_of
 from board.agents.shared.conversation import text_key
@@ -16,9 +16,11 @@ from board.model.event import JSONObject, RawEvent
 _CONVERSATION_TYPES = ("user", "assistant", "system", "attachment", "call-started")
 _TITLE_FIELDS = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _IGNORED_TYPES = frozenset(
-    "agent-name agent-setting agent-color last-prompt declined-call queue-operation tools-used mode "
-    "permission-mode atis-latch pr-link tag worktree-state".split()
+    "agent-name agent-setting agent-color last-prompt declined-call tools-used mode permission-mode pr-link tag "
+    "worktree-state attribution-snapshot content-replacement bridge-session fork-context-ref task-summary "
+    "speculation-accept relocated frame-link atis-latch isolation-latch".split()
 )
+_IGNORED_PREFIXES = ("api-request", "file-history", "marble-origami")
 _COPIED_IF_OLDER_SECONDS = 0.5
 
 
@@ -53,12 +55,14 @@ class ClaudeParser(LineParser):
             builder = self._builder_for(line)
             ts = ts or builder.last_ts
             return builder.usage.read_line(builder, line, ts, self._is_copied(line, ts))
+        if kind == "queue-operation":
+            return self._builder_for(line).read_queue_operation(line, ts) if ts else []
         if kind in _TITLE_FIELDS:
             title = as_text(line.get(_TITLE_FIELDS[kind]))
             return self._builder_for(line).set_title(title, by_person=kind == "custom-title")
         if kind == "summary":
             self.summaries[as_text(line.get("leafUuid"))] = as_text(line.get("summary"))
-        elif kind not in _IGNORED_TYPES and not kind.startswith(("api-request", "file-history")):
+        elif kind not in _IGNORED_TYPES and not kind.startswith(_IGNORED_PREFIXES):
             raise NotUnderstood(f"line type {kind[:40]!r}")
         return []
 
@@ -80,9 +84,11 @@ class ClaudeParser(LineParser):
         agent_id = self._subagent_id(line)
         session = messages.subagent_session(agent_id) if agent_id else root
         if session not in self.builders:
-            self.builders[session] = ClaudeEventBuilder(session, agent_id, root)
+            self.builders[session] = ClaudeEventBuilder(session, agent_id, root, transcript=self.path)
         builder = self.builders[session]
-        if agent_id and not builder.subagent_call:
+        # A caller's line may be written after its subagent's first, so the files are read again at the first reply.
+        is_first_reply = line.get("type") == "assistant" and "model" not in builder.context and builder.parent == root
+        if agent_id and (not builder.subagent_call or is_first_reply):
             self._identify_subagent(builder, line)
         return builder
 
@@ -100,8 +106,8 @@ class ClaudeParser(LineParser):
 
     def _identify_subagent(self, builder: ClaudeEventBuilder, line: JSONObject) -> None:
         """Finds a subagent's type and caller in its metadata file, or else in the open call that has its task."""
-        if meta := installation.subagent_metadata(self.path):
-            caller = as_text(meta.get("parentAgentId"))
+        if meta := side_files.subagent_metadata(self.path):
+            caller = side_files.calling_subagent(self.path, meta)
             builder.parent = messages.subagent_session(caller) if caller else builder.parent
             builder.describe_subagent({"subagent_type": meta.get("agentType"), "description": meta.get("description")})
         elif builder.last_ts == 0 and (main := self.builders.get(builder.parent)):
