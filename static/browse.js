@@ -35,12 +35,17 @@ function showAddress() {
   refresh();
 }
 
-function choose(target) {
+/** While a search is being typed, the URL says `typing`, and its last word also matches the start of a word. */
+function choose(target, isTyping = true) {
   if (!target.validity.valid) return; // a year that is still being typed
   const url = new URL(location);
   url.searchParams.delete("cursor");
   if (target.value) url.searchParams.set(target.name, target.value);
   else url.searchParams.delete(target.name);
+  if (target.name === "q" && location.pathname === "/search") {
+    if (isTyping && target.value) url.searchParams.set("typing", "1");
+    else url.searchParams.delete("typing");
+  }
   history.replaceState(null, "", url);
   refreshIn(TYPING_PAUSE_MS);
 }
@@ -50,6 +55,7 @@ form.addEventListener("input", (event) => choose(event.target));
 form.addEventListener("keydown", async (event) => {
   if (event.key !== "Enter" || event.isComposing || event.target.name !== "q") return;
   event.preventDefault();
+  choose(event.target, false);
   clearTimeout(timer);
   await refresh();
   stops()[0]?.focus();

@@ -1,5 +1,6 @@
 // The timeline holds a fixed number of events. That window follows the latest event, or slides as the reader scrolls.
 
+import { LinkedMatch } from "./matches.js";
 import { morph } from "./morph.js";
 
 const AT_END_PX = 24;
@@ -16,6 +17,7 @@ export class Timeline {
   #wantsAll = false;
   #restingTop = 0;
   #isSliding = false;
+  #match = null;
 
   constructor(live, refresh) {
     this.#live = live;
@@ -30,9 +32,14 @@ export class Timeline {
     // Closing a panel can bring the end into view without a scroll event.
     this.#box.addEventListener("toggle", ({ target }) => target.open || this.#noteEnd(), true);
     new ResizeObserver(() => this.#following && this.#scrollTo(this.#box.scrollHeight)).observe(this.#box);
-    const linked = Number(new URLSearchParams(location.search).get("at"));
+    const address = new URLSearchParams(location.search);
+    const linked = Number(address.get("at"));
     if (linked) this.#reveal(linked);
     else this.#following = true;
+    if (byId(`e${linked}`) && address.has("mark")) {
+      const scrollBy = (distance) => this.#scrollTo(this.#box.scrollTop + distance);
+      this.#match = new LinkedMatch(byId(`e${linked}`), live.dataset.session, address.getAll("mark"), scrollBy);
+    }
   }
 
   get #following() {
@@ -63,6 +70,7 @@ export class Timeline {
     const inUse = Array.from(this.#box.querySelectorAll(".event:not(.run *):is(:has(details[open]), :focus-within)"));
     morph(this.#live, fresh);
     for (const event of inUse) this.#unfold(event);
+    this.#match?.mark();
     const target = this.#target;
     [this.#target, this.#edge, this.#isSliding] = [null, null, false];
     if (target) this.#reveal(target);
@@ -89,6 +97,7 @@ export class Timeline {
   }
 
   #remember(seq) {
+    this.#match?.stopScrolling();
     const query = new URLSearchParams({ ...(this.show !== "all" && { show: this.show }), ...(seq && { at: seq }) });
     history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
   }

@@ -1,5 +1,6 @@
 """`board search`."""
 
+import re
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,29 @@ if TYPE_CHECKING:
     from board.cli.replies import SearchReply
 
 
-@click.command()
+class _TextCommand(click.Command):
+    """Takes `--no-verify` or `-Wunused` for words, where click would refuse the one and find `-n` in the other."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {name: one for one in self.get_params(ctx) if isinstance(one, click.Option) for name in one.opts}
+        named: list[str] = []
+        words: list[str] = []
+        rest = iter(args)
+        for arg in rest:
+            if arg == "--":
+                words += rest
+            elif arg in options and not options[arg].is_flag:
+                if (value := next(rest, None)) is None:
+                    raise click.BadOptionUsage(arg, f"Option {arg!r} requires an argument.", ctx)
+                named += [arg, value]
+            elif arg in options or re.fullmatch(r"-n\d+", arg) or (arg[:2] == "--" and arg.split("=")[0] in options):
+                named.append(arg)
+            else:
+                words.append(arg)
+        return super().parse_args(ctx, [*named, "--", *words])
+
+
+@click.command(cls=_TextCommand)
 @click.argument("words", nargs=-1, required=True)
 @filter_options
 @click.option("-n", "--limit", type=click.IntRange(1), default=30, show_default=True, help="At most this many.")
@@ -31,6 +54,8 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
     'migr*'            the start of a word
     file:src/cart.py   the edits of a file
     kind:prompt        only events of this kind
+
+    Any other word that starts with a dash is searched for, and so is everything after --.
     """
     typed = " ".join(words)
     with board_or_files(home) as api:
@@ -38,6 +63,8 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
         while results["next"] and (wanted := limit - len(results["hits"])):
             more: SearchReply = api.get("/api/search", q=typed, limit=wanted, cursor=results["next"], **filters)
             results = more | {"hits": results["hits"] + more["hits"]}
+    if not results["hits"] and (dashed := [word for word in words if re.fullmatch(r"--\w\S*", word)]):
+        click.echo(f"{plain_line(dashed[0])} was searched for as text. --help lists the options.", err=True)
     if as_json:
         return terminal.echo_json(results)
     shown = None

@@ -13,6 +13,8 @@ from board.model.event_codes import TOOK_EFFECT, result_of
 _GAP = " \ue000 "
 _PATH_PART = "\ue001"
 _KIND = "\ue002"
+SPELLS_OPERATOR = "\ue003"
+"""The word of an event whose own text holds something like `file:../lib`, which a search would take for an operator."""
 
 SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
 WORD = re.compile(f"[^{SEPARATORS}]+")
@@ -29,8 +31,15 @@ _UNSPACED_SCRIPTS = (
     (0x20000, 0x3FFFF),
 )
 _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B])")
+_ESCAPE = re.compile(r"\\[\\nrt]")
+# These two start at the punctuation and look behind it, because `re` scans fastest for a fixed first character.
+_OPERATOR = re.compile(r":(?<=(?i:file|kind):)\S")
+_VERSION_AFTER_LETTER = re.compile(
+    r"\.(?<=[0-9]\.)(?=[0-9])"
+    r"(?:(?<=[A-Za-z]([0-9])\.)|(?<=[A-Za-z]([0-9]{2})\.)|(?<=[A-Za-z]([0-9]{3})\.)|(?<=[A-Za-z]([0-9]{4})\.))"
+    r"([0-9A-Za-z.+-]+)"
+)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _FIRST_PICTURE = "\u2600"
 
@@ -70,6 +79,23 @@ def is_word_edge(folded: str, at: int) -> bool:
     return not (at and WORD.match(folded[at - 1]) and WORD.match(folded[at : at + 1])) or bool(_HUMP.match(folded, at))
 
 
+def is_word_start(folded: str, at: int) -> bool:
+    """The number in `v20.11.1` also starts a word."""
+    if is_word_edge(folded, at):
+        return True
+    version = _VERSION_AFTER_LETTER.search(folded, at, at + len("2026.1"))
+    return version is not None and at in map(version.start, (1, 2, 3, 4))
+
+
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+
+
+def without_escapes(json_text: str) -> str:
+    """In JSON, the `n` of an escaped line break is no part of the next word, but that of `C:\\\\new` is."""
+    return _ESCAPE.sub(" ", json_text)
+
+
 def path_words(path: str) -> list[str]:
     """A word for each part of a path, so that `cart.py` is not found in `test_cart.py`."""
     parts = fold(path).lower().replace("\\", "/").split("/")
@@ -89,24 +115,40 @@ def texts_of(event: Event) -> list[str]:
     texts += [event[name] for name in ("file", "tool", "title") if name in event]
     if facts := event.get("facts"):
         if "input" in facts:
-            texts.append(_ESCAPED_SPACE.sub(" ", facts["input"]))
+            texts.append(without_escapes(facts["input"]))
+        for change in facts.get("files", ()):
+            texts += [change["path"], change.get("diff", "")]
         texts += [step["text"] for step in facts.get("plan", ())]
     if "extra" in event:
         texts += _leaves(event["extra"])
-    return [_TERMINAL_CODE.sub("", text) if "\x1b" in text else text for text in texts]
+    return [without_terminal_codes(text) if "\x1b" in text else text for text in texts]
 
 
 def document(event: Event) -> str:
-    """The event as the index takes it. A camelCase word is there twice: whole in its place, and in parts at the end."""
+    """The event as the index takes it.
+
+    A camelCase word is there twice: whole in its place, and in parts at the end. So is the number in `v20.11.1`.
+    """
     text = _GAP.join(dict.fromkeys(map(fold, texts_of(event))))
     pieces = [text, kind_word(event["kind"])]
     if _HUMP.search(text):
         words = set(text.encode().translate(_ASCII_WORDS).split())
         mixed = (word.decode() for word in words if not word.islower())
         pieces.append(without_humps(_GAP.join(filter(_HUMP.search, mixed))))
-    if event["kind"] == "edit" and "file" in event and result_of(event) in TOOK_EFFECT:
-        pieces.append(" ".join(path_words(event["file"])))
+    for *first_number, rest in _VERSION_AFTER_LETTER.findall(text):
+        pieces.append(f"{''.join(first_number)}.{rest}")
+    if _OPERATOR.search(text):
+        pieces.append(SPELLS_OPERATOR)
+    for path in _changed_paths(event):
+        pieces.append(" ".join(path_words(path)))
     return _GAP.join(pieces)
+
+
+def _changed_paths(event: Event) -> list[str]:
+    paths = [event["file"]] if event["kind"] == "edit" and "file" in event else []
+    if "facts" in event and "files" in event["facts"] and event["kind"] != "wait":
+        paths += [change["path"] for change in event["facts"]["files"]]
+    return paths if paths and result_of(event) in TOOK_EFFECT else []
 
 
 def _is_start_of(summary: str, detail: str) -> bool:

@@ -3,10 +3,26 @@
 import re
 from typing import NamedTuple
 
-from board.model.words import WORD, fold, kind_word, path_words, without_humps
+from board.model.event_codes import KINDS
+from board.model.words import (
+    SPELLS_OPERATOR,
+    WORD,
+    fold,
+    kind_word,
+    path_words,
+    without_escapes,
+    without_humps,
+    without_terminal_codes,
+)
 
 _MAX_QUERY_CHARS = 2000
-_TERM = re.compile(r'(?:(?P<operator>(?i:file|kind)):(?=\S))?(?:["“”](?P<quoted>[^"“”]*)["“”]?\*?|(?P<bare>[^\s"“”]+))')
+# `file://` starts a URL. A quote that is never closed is punctuation, except around an operator's value.
+_TERM = re.compile(
+    r"""(?:(?<!["“”])(?P<operator>(?i:file|kind)):(?!//)(?=\S))?
+        (?:["“”](?P<quoted>[^"“”]*)(?:["“”]\*?|(?(operator)$|(?!)))|(?P<bare>[^\s"“”]+))""",
+    re.VERBOSE,
+)
+_RELATIVE_PATH = re.compile(r"(?:\./)?(?!\.\.)[^/:][^:]*")
 
 
 class Phrase(NamedTuple):
@@ -25,28 +41,63 @@ class SearchTerms(NamedTuple):
 
     expression: str
     """In FTS5's syntax. Empty if the search holds no word."""
-    marked: list[Phrase]
-    """The phrases to highlight in a snippet."""
+    texts: list[list[Phrase]]
+    """The terms that are not operators, in order. Each has one or more spellings, of which one must occur."""
+    paths: list[Phrase]
+    """What a snippet highlights for `file:`."""
+    has_operator: bool
+
+
+class _Term(NamedTuple):
+    operator: str
+    """`file`, `kind`, or empty for plain text."""
+    text: str
+    is_prefix: bool
 
 
 def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
     """Every term must match. `is_unfinished` is for search as you type: the last word then matches as a prefix."""
-    typed = typed[:_MAX_QUERY_CHARS]
-    required: list[list[Phrase]] = []
-    kinds: list[Phrase] = []
-    marked: list[Phrase] = []
+    is_cut = len(typed) > _MAX_QUERY_CHARS  # perhaps in the middle of a word
+    terms = _split(without_terminal_codes(typed[:_MAX_QUERY_CHARS]), is_unfinished or is_cut)
+    texts = [phrases for term in terms if not term.operator and (phrases := _spellings(term.text, term.is_prefix))]
+    required = [[phrase.expression for phrase in spellings] for spellings in texts]
+    kinds: list[str] = []
+    paths: list[Phrase] = []
+    for term in terms:
+        if term.operator == "kind":
+            kinds += _readings(term, [kind_word(term.text)], is_among_words=bool(texts))
+        elif term.operator == "file":
+            required.append(_readings(term, path_words(term.text), is_among_words=bool(texts)))
+            paths += _spellings(term.text, term.is_prefix)
+    expression = " AND ".join(dict.fromkeys(f"({' OR '.join(choices)})" for choices in (*required, kinds) if choices))
+    return SearchTerms(expression, texts, paths, any(term.operator for term in terms))
+
+
+def _split(typed: str, is_unfinished: bool) -> list[_Term]:
+    terms = []
     for term in _TERM.finditer(typed):
-        text, operator = term["quoted"] or term["bare"] or "", (term["operator"] or "").lower()
-        is_prefix = term[0].endswith("*") or (is_unfinished and term.end() == len(typed) and term[0][-1] not in '"“”')
-        if operator == "kind":
-            kinds.append(Phrase((kind_word(text.rstrip("*")),), is_prefix))
-            continue
-        spellings = dict.fromkeys(tuple(WORD.findall(form.lower())) for form in (fold(text), without_humps(fold(text))))
-        phrases = [Phrase(words, is_prefix) for words in spellings if words]
-        marked += phrases
-        if operator == "file":
-            parts = path_words(text.rstrip("*"))
-            phrases = [Phrase(tuple(parts), is_prefix)] if parts else []
-        required.append(phrases)
-    choices = (" OR ".join(phrase.expression for phrase in phrases) for phrases in (*required, kinds) if phrases)
-    return SearchTerms(" AND ".join(dict.fromkeys(f"({choice})" for choice in choices)), marked)
+        is_open = is_unfinished and term.end() == len(typed) and term[0][-1] not in '"“”'
+        # The board itself shortens a long line with "…", and people copy such lines.
+        is_prefix = is_open or term[0].endswith(("*", "…"))
+        text = (term["quoted"] or term["bare"] or "").rstrip("*…")
+        terms.append(_Term((term["operator"] or "").lower(), text, is_prefix))
+    return terms
+
+
+def _spellings(text: str, is_prefix: bool) -> list[Phrase]:
+    folded = fold(text)
+    forms = (folded, without_humps(folded), without_escapes(folded))
+    spellings = dict.fromkeys(tuple(WORD.findall(form.lower())) for form in forms)
+    return [Phrase(words, is_prefix) for words in spellings if words]
+
+
+def _readings(term: _Term, words: list[str], *, is_among_words: bool) -> list[str]:
+    """An operator that may be a part of pasted text, as in `file:../lib` or `kind:Pod`, also finds that very text."""
+    if not words:
+        return []
+    readings = [Phrase(tuple(words), term.is_prefix).expression]
+    is_usual = term.text.lower() in KINDS if term.operator == "kind" else _RELATIVE_PATH.fullmatch(term.text)
+    if is_among_words or not is_usual:
+        as_text = _spellings(f"{term.operator}:{term.text}", term.is_prefix)[0]
+        readings.append(f'("{SPELLS_OPERATOR}" AND {as_text.expression})')
+    return readings

@@ -1,18 +1,20 @@
 """The part of an event that shows why it was found."""
 
+import functools
 import re
 import unicodedata
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from board.model.event import Event
-from board.model.words import SEPARATORS, fold, folded_letter, is_word_edge, texts_of
-from board.queries.search_syntax import Phrase
+from board.model.words import SEPARATORS, fold, folded_letter, is_word_edge, is_word_start, texts_of
+from board.queries.search_syntax import Phrase, SearchTerms
 
 _CHARS_BEFORE_MATCH = 60
 _SNIPPET_CHARS = 220
+_MOST_WORDS_IN_A_ROW = 60
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _BETWEEN_WORDS = f"[{SEPARATORS}]*+"
 
 MatchSpan = tuple[int, int]
@@ -24,6 +26,8 @@ class Snippet(NamedTuple):
     text: str
     marks: list[MatchSpan]
     """Where each match starts and ends, in code points."""
+    match: str = ""
+    """The match that the excerpt was cut around, as the event spells it. The session's page scrolls to it."""
 
     def pieces(self) -> list[tuple[str, bool]]:
         """The text in pieces, each with whether it is a match."""
@@ -31,43 +35,87 @@ class Snippet(NamedTuple):
         return [(self.text[start:end], place % 2 == 1) for place, (start, end) in enumerate(pairwise(edges))]
 
 
-class SnippetMaker:
-    """Finds a search's phrases in an event, and cuts an excerpt around the first match."""
+class _Folded(NamedTuple):
+    """A text in the forms that matching needs."""
 
-    def __init__(self, phrases: list[Phrase]) -> None:
-        self._patterns = [
-            (re.compile(_BETWEEN_WORDS.join(map(re.escape, phrase.words))), phrase.is_prefix) for phrase in phrases
-        ]
+    text: str
+    folded: str
+    lowered: str
+
+    @classmethod
+    def of(cls, text: str) -> "_Folded":
+        folded = fold(text)
+        return cls(text, folded, folded.lower())
+
+    def place_of(self, at: int) -> int:
+        """Where the letter is in `text` that gave the character `folded[at]`."""
+        shift = 0
+        for letter in () if self.text.isascii() else _NOT_ASCII.finditer(self.text):
+            start, length = letter.start() + shift, len(folded_letter(letter[0]))
+            if at < start:
+                break
+            if at < start + length:
+                return letter.start()
+            shift += length - 1
+        return at - shift
+
+
+class SnippetMaker:
+    """Finds a search's phrases in an event, and cuts an excerpt around the match that says the most."""
+
+    def __init__(self, terms: SearchTerms) -> None:
+        self._terms = terms
+        texts = sorted(chain.from_iterable(terms.texts), key=lambda phrase: -sum(map(len, phrase.words)))
+        self._marked = [*texts, *terms.paths]
+        # A pasted line is best shown where it stands whole, and not at the first "at" or "error" of a long output.
+        self._best_first = [*_as_one_phrase(terms.texts), *self._marked]
+        self._patterns = {
+            phrase: re.compile(_BETWEEN_WORDS.join(map(re.escape, phrase.words))) for phrase in self._best_first
+        }
 
     def snippet(self, event: Event) -> Snippet:
-        for text in texts_of(event):
-            text = unicodedata.normalize("NFC", text)
-            if first := self._marks(text, only_first=True):
-                excerpt = _excerpt(text, *first[0])
-                return Snippet(excerpt, self._marks(excerpt, only_first=False))
+        texts = [unicodedata.normalize("NFC", text) for text in texts_of(event)]
+        folded = functools.cache(_Folded.of)
+        for phrase in self._best_first:
+            for text in texts:
+                for start, end in self._matches(phrase, folded(text)):
+                    excerpt = _excerpt(text, start, end)
+                    # `file:` is about the whole of an edit, unless the edit has several files.
+                    has_place = phrase not in self._terms.paths or "files" in event.get("facts", ())
+                    return Snippet(excerpt, self._marks(excerpt), text[start:end] if has_place else "")
         return Snippet(event["summary"], [])
 
-    def _marks(self, text: str, *, only_first: bool) -> list[MatchSpan]:
-        folded = fold(text)
+    def of_title(self, title: str) -> Snippet | None:
+        """None unless the title holds all that the search asks for."""
+        title = unicodedata.normalize("NFC", title)
+        folded = _Folded.of(title)
+        for spellings in self._terms.texts:
+            if not any(any(self._matches(phrase, folded)) for phrase in spellings):
+                return None
+        return None if self._terms.has_operator else Snippet(title, self._marks(title))
+
+    def _marks(self, text: str) -> list[MatchSpan]:
+        folded = _Folded.of(text)
         marks: list[MatchSpan] = []
-        for start, end in sorted(self._matches(folded, only_first)):
+        for start, end in sorted(span for phrase in self._marked for span in self._matches(phrase, folded)):
             if marks and start <= marks[-1][1]:
                 marks[-1] = marks[-1][0], max(end, marks[-1][1])
             else:
                 marks.append((start, end))
-        if marks and folded != text:
-            ends = list(accumulate(map(len, map(folded_letter, text))))
-            return [(bisect_right(ends, start), bisect_left(ends, end) + 1) for start, end in marks]
         return marks
 
-    def _matches(self, folded: str, only_first: bool) -> Iterator[MatchSpan]:
-        lowered = folded.lower()
-        for pattern, is_prefix in self._patterns:
-            for found in pattern.finditer(lowered):
-                if is_word_edge(folded, found.start()) and (is_prefix or is_word_edge(folded, found.end())):
-                    yield found.span()
-                    if only_first:
-                        break
+    def _matches(self, phrase: Phrase, text: _Folded) -> Iterator[MatchSpan]:
+        for found in self._patterns[phrase].finditer(text.lowered):
+            start, end = found.span()
+            if is_word_start(text.folded, start) and (phrase.is_prefix or is_word_edge(text.folded, end)):
+                yield text.place_of(start), text.place_of(end - 1) + 1
+
+
+def _as_one_phrase(terms: list[list[Phrase]]) -> list[Phrase]:
+    if len(terms) < 2:
+        return []
+    words = tuple(word for spellings in terms for word in spellings[0].words)
+    return [Phrase(words[:_MOST_WORDS_IN_A_ROW], terms[-1][0].is_prefix)]
 
 
 def _excerpt(text: str, start: int, end: int) -> str:

@@ -162,8 +162,12 @@ def matches(
     between: tuple[float, Match],
     limit: int,
     most_a_session: int | None,
+    shown_from: Match | None = None,
 ) -> list[Match]:
-    """At least the `limit` newest, if there are that many."""
+    """At least the `limit` newest, if there are that many.
+
+    Matches from `shown_from` on were on earlier pages. They are left out, but count towards `most_a_session`.
+    """
     since, before = between
     values: list[object] = [expression, millisecond_of(since) << _COUNT_BITS, before.millisecond + 1 << _COUNT_BITS]
     chosen = ""
@@ -178,12 +182,14 @@ def matches(
     found: list[Match] = []
     taken: Counter[str] = Counter()
     with _opened(path) as db, contextlib.closing(db.execute(query, values)) as rows:
-        for match in map(Match._make, rows):
-            if len(found) >= limit and match.millisecond != found[-1].millisecond:
+        for row in rows:
+            millisecond, ts, session_id, _, _ = row
+            if len(found) >= limit and millisecond != found[-1].millisecond:
                 break
-            if match.ts >= since and match[:4] < before[:4] and taken[match.session_id] != most_a_session:
-                found.append(match)
-                taken[match.session_id] += 1
+            if taken[session_id] != most_a_session and ts >= since and row[:4] < before[:4]:
+                taken[session_id] += 1
+                if shown_from is None or row[:4] < shown_from[:4]:
+                    found.append(Match._make(row))
     return found
 
 

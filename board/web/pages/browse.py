@@ -1,5 +1,6 @@
 """The History, Search and Usage pages. Each has a form of filters above results that a script keeps current."""
 
+import re
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
@@ -8,14 +9,19 @@ from starlette.routing import Route
 
 from board.model.status import STATUSES
 from board.queries.results.search import Hit
+from board.queries.search_syntax import SearchTerms
 from board.web import params
 from board.web.pages import usage
-from board.web.pages.formatting import link
+from board.web.pages.formatting import link, session_link
 from board.web.pages.render import render
 from board.web.replies import daemon_of, queries_of
 
 _ROWS_PER_PAGE = 50
+_SESSIONS_PER_SEARCH_PAGE = 20
 _HITS_PER_SESSION = 3
+_MAX_MARKS = 8
+_MAX_MARK_CHARS = 200
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MAX_FILTER_OPTIONS = 200
 
 _ContextOf = Callable[[Request], Awaitable[dict[str, object]]]
@@ -36,6 +42,7 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "now": daemon.queries.now(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
+            "active_filters": {key: one for key, one in params.filter_parameters(request).items() if key != "q"},
             "is_incomplete": not (daemon.is_all_searchable if name == "search" else daemon.has_all_history),
             "progress": daemon.progress,
             **await results_context(request),
@@ -43,7 +50,9 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
 
     async def page(request: Request) -> Response:
         options = await queries_of(request).filter_values(_MAX_FILTER_OPTIONS) | {"status": list(STATUSES)}
-        return await render("browse.html", 200, **await context(request), filter_options=options)
+        # A date field cannot hold `7d` or a number of seconds. The list of active filters shows those.
+        days = {key: day[0] for key in ("since", "until") if (day := _DATE.match(request.query_params.get(key, "")))}
+        return await render("browse.html", 200, **await context(request), filter_options=options, filter_days=days)
 
     async def fragment(request: Request) -> Response:
         return await render("browse/results.html", 200, **await context(request))
@@ -67,15 +76,28 @@ async def _search(request: Request) -> dict[str, object]:
     queries, session_id = queries_of(request), request.query_params.get("session", "")
     within = (await queries.rows([session_id])).get(session_id)
     hits_per_session = None if within else _HITS_PER_SESSION
-    results = await queries.search(params.search(request, is_unfinished=True, hits_per_session=hits_per_session))
+    is_typing = bool(request.query_params.get("typing"))
+    search = params.search(request, is_unfinished=is_typing, hits_per_session=hits_per_session)
+    results = await queries.search(search if within else search._replace(limit=_SESSIONS_PER_SEARCH_PAGE))
     hits: dict[str, list[Hit]] = {}
     for hit in results.hits:
         hits.setdefault(hit.session.id, []).append(hit)
     return {
         "groups": [(row, hits[row["id"]]) for row in (await queries.rows(hits)).values()],
         "hits_per_session": hits_per_session,
+        "hit_link": lambda hit: _hit_link(hit, search.terms),
+        "has_words": bool(search.terms.expression),
         "within": within,
         "next_cursor": params.encode_cursor(results.next),
         "unindexed": results.unindexed,
         "total": await queries.count_sessions(),
     }
+
+
+def _hit_link(hit: Hit, terms: SearchTerms) -> str:
+    """static/matches.js marks each `mark` in the event, and scrolls to the first of them that it finds."""
+    if hit.is_in_title:
+        return session_link(hit.session.id)
+    texts = [hit.snippet.match, *(" ".join(spellings[0].words) for spellings in terms.texts)]
+    marks = dict.fromkeys(text[:_MAX_MARK_CHARS].lower() for text in texts if text)
+    return session_link(hit.session.id, at=hit.seq, mark=list(marks)[:_MAX_MARKS])
