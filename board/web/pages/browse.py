@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
 from board.queries.results.search import Hit
 from board.queries.search_syntax import SearchTerms
@@ -49,7 +50,10 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
         }
 
     async def page(request: Request) -> Response:
-        options = await queries_of(request).filter_values(_MAX_FILTER_OPTIONS) | {"status": list(STATUSES)}
+        options = await queries_of(request).filter_values(_MAX_FILTER_OPTIONS) | {
+            "status": list(STATUSES),
+            "outcome": list(OUTCOMES),
+        }
         # A date field cannot hold `7d` or a number of seconds. The list of active filters shows those.
         days = {key: day[0] for key in ("since", "until") if (day := _DATE.match(request.query_params.get(key, "")))}
         return await render("browse.html", 200, **await context(request), filter_options=options, filter_days=days)
