@@ -3,17 +3,20 @@
 import difflib
 import re
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 
+from board.cli.locating import LOCAL_HOSTS, board_url
 from board.cli.options import home_option
 from board.install.connect.agent_cli import CLIS, SCOPES, AgentCli, Scope
 from board.install.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
 from board.install.connect.health import obstacles
-from board.install.connect.hook_copy import HookCopy, address_in_force
+from board.install.connect.hook_copy import HookCopy
 from board.system.home import Home
+from board.system.lock import running_url
 
 _WITH_APPROVALS = [cli for cli in CLIS.values() if cli.hooks.approval]
 _APPROVAL_TITLES = " and ".join(cli.title for cli in _WITH_APPROVALS)
@@ -43,10 +46,22 @@ def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: boo
     if approvals and not any(cli.hooks.approval for cli in chosen):
         example = f"board connect {_WITH_APPROVALS[0].name} --approvals"
         raise click.ClickException(f"--approvals is for {_APPROVAL_TITLES} alone: run `{example}`.")
-    url = address_in_force()
+    url = board_url(home)
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
     _for_each(chosen, lambda cli: _connect(cli, scope, HookCopy(home), url, approvals, dry_run))
+    for advice in _next_steps(home, url):
+        click.echo(advice)
+
+
+def _next_steps(home: Home, url: str) -> Iterator[str]:
+    if running_url(home):
+        yield "`board open` opens the page, signed in as its owner."
+    elif urlsplit(url).hostname in LOCAL_HOSTS:
+        yield (
+            f"No board is running on {home.root}. Hooks keep their events until you start it with `board`, "
+            "and then `board open` opens the page. If you serve on another port, connect again."
+        )
 
 
 @click.command()
@@ -66,6 +81,8 @@ def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> N
     for cli in clis:
         try:
             action(cli)
+        except BrokenPipeError:
+            raise  # the reader of the output has gone, which is no fault of a settings file
         except (SettingsError, OSError) as error:
             failures.append(str(error))
     if failures:
@@ -105,6 +122,8 @@ def _connect(cli: AgentCli, scope: Scope, copy: HookCopy, url: str, approvals: b
     click.echo(f"  The hook {'would be' if dry_run else 'is'} {copy.script}, and posts to {url}")
     if asks and approval and approval.name in handlers:
         click.echo("  Its permission prompts can also be answered on the board, once `board open` has signed you in.")
+    elif approval and approvals is None:
+        click.echo(f"  To answer its permission prompts on the board too, run `board connect {cli.name} --approvals`.")
     if version is None:
         click.echo(f"  `{cli.name} --version` gave no version, so only long-known events are used.")
         click.echo(f"  For exact status, connect again with `{cli.name}` on PATH.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -9,14 +10,49 @@ import click
 
 from board.cli.api import Api, Unreachable
 from board.system.home import DEFAULT_PORT, Home
-from board.system.lock import running_url
+from board.system.lock import noted_pid, running_url
+
+LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
+
+_PROMPT_SECONDS = 2
 
 
 def board_api(home: Home) -> Api:
-    return Api(_board_url(home), home)
+    """Raises ClickException if the board is this home's daemon, and that is suspended."""
+    api = Api(board_url(home), home)
+    if (own_url := running_url(home)) and own_url == api.url.replace("//localhost:", "//127.0.0.1:"):
+        with contextlib.suppress(Unreachable):
+            _probe(api, home)
+    return api
 
 
-def _board_url(home: Home) -> str:
+def _probe(api: Api, home: Home) -> None:
+    """Says why a board does not answer promptly. A suspended daemon accepts connections, and would never answer."""
+    probe = Api(api.url, home)
+    probe.timeout = _PROMPT_SECONDS
+    started = time.monotonic()
+    try:
+        probe.get("/healthz")
+    except Unreachable:
+        if time.monotonic() - started < _PROMPT_SECONDS:
+            raise
+        if pid := _suspended_daemon(home):
+            raise click.ClickException(
+                f"the board's daemon is suspended, as by Ctrl-Z: resume it with `fg` or `kill -CONT {pid}`"
+            ) from None
+        click.echo(f"The board at {api.url} is slow to answer. Waiting for it.", err=True)
+
+
+def _suspended_daemon(home: Home) -> int | None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        if (pid := noted_pid(home)) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+            return pid
+    return None
+
+
+def board_url(home: Home) -> str:
     """The first of: $BOARD_URL, $BOARD_PORT, the address of this home's running daemon, the default."""
     port = os.environ.get("BOARD_PORT")
     url = (
@@ -36,14 +72,14 @@ def _board_url(home: Home) -> str:
 @contextlib.contextmanager
 def board_or_files(home: Home, timeout: float | None = 60) -> Iterator[Api]:
     """Uses the daemon if it answers. If a local daemon is down, answers the same routes from the home's files."""
-    api = board_api(home)
+    api = Api(board_url(home), home)
     is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
     # If this home's daemon is down, the default port is not tried: another home's daemon may be listening there.
     if is_chosen or running_url(home):
         try:
-            api.get("/healthz")
+            _probe(api, home)
         except Unreachable:
-            if running_url(home) or urlsplit(api.url).hostname not in ("127.0.0.1", "localhost", "::1"):
+            if running_url(home) or urlsplit(api.url).hostname not in LOCAL_HOSTS:
                 raise
         else:
             api.timeout = timeout

@@ -79,6 +79,14 @@ def running_keys(home: Home) -> tuple[str, Keys] | None:
     return (url, Keys(hook, seal, commands)) if running_url(home) == url else None
 
 
+def noted_pid(home: Home) -> int | None:
+    """The process id that this home's daemon last wrote down."""
+    try:
+        return int(json.loads((home.root / "daemon.json").read_bytes())["pid"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
 def _noted_url(home: Home) -> str | None:
     try:
         return str(json.loads((home.root / "daemon.json").read_bytes())["url"])

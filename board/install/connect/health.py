@@ -1,16 +1,19 @@
 """Finds out whether each agent CLI is connected, and what keeps its hooks from arriving."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from board.client.destination import Destination
 from board.install.connect import settings
 from board.install.connect.agent_cli import CLIS, AgentCli, Scope
 from board.install.connect.changes import read
 from board.install.connect.hook_copy import HookCopy
 from board.model.finding import Finding
 from board.system.home import Home
+from board.system.lock import running_url
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,20 @@ def _inspect(home: Home, cli: AgentCli, scope: Scope) -> Connection:
     return Connection(cli.name, cli.title, cli.is_installed(), scope, path, connected, tuple(findings))
 
 
+def _hook_address(copy: HookCopy) -> str | None:
+    """The address that `board connect` gave the hook. None if a variable overrides it, or the hook is not there."""
+    if os.environ.get("BOARD_URL") or os.environ.get("BOARD_PORT") or not copy.script.is_file():
+        return None
+    found = re.search(r"^URL = '(.*)'$", copy.script.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+    return found[1] if found else None
+
+
+def _misses_daemon(copy: HookCopy, url: str) -> bool:
+    """An address that is known to be another board's, such as an SSH forward, is taken to be meant."""
+    destination = Destination(str(copy.home.root), url, "")
+    return not destination.is_own_daemon() and not destination.is_other_board()
+
+
 def _reasons_to_reconnect(copy: HookCopy, cli: AgentCli, settings_text: str, mend: str) -> Iterator[Finding]:
     def problem(text: str) -> Finding:
         return Finding("problem", text, mend)
@@ -86,6 +103,8 @@ def _reasons_to_reconnect(copy: HookCopy, cli: AgentCli, settings_text: str, men
         yield problem(f"The hook, {copy.script}, or one of its modules was changed or removed.")
     elif condition == "other release":
         yield Finding("note", f"The hook, {copy.script}, is from another release of the board. It still works.", mend)
+    if (own_url := running_url(copy.home)) and (url := _hook_address(copy)) and _misses_daemon(copy, url):
+        yield problem(f"The hook posts to {url}, but this home's board is at {own_url}.")
     if version := cli.version():
         events, known = {position.event for position in present}, cli.handlers(command, version).keys()
         if missing := known - events:

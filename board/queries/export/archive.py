@@ -1,5 +1,6 @@
 """Sessions as JSON Lines that another board imports: for each session, a header with its identity and its events."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from board.store.session_files import identity_in, sidecar_content
 EXPORT_VERSION = 1
 
 _HEADER = "boardExport"
+# In UTF-8: DEL, the C1 controls, and the marks that reorder text. JSON itself escapes the other controls.
+_TERMINAL_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 class ExportedSession(NamedTuple):
@@ -37,7 +40,12 @@ def is_header(line: object) -> bool:
 
 def header_line(session_id: str, identity: Identity | None, title: str | None) -> bytes:
     who = identity and sidecar_content(identity)
-    return encode({_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title}) + b"\n"
+    return _line({_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title})
+
+
+def _line(value: object) -> bytes:
+    """An export may be printed, so the characters that a terminal would obey are written as JSON escapes."""
+    return _TERMINAL_CONTROL.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), encode(value)) + b"\n"
 
 
 def content_key(event: Event) -> bytes:
@@ -60,7 +68,7 @@ class EventEncoder:
             if repeat := self._seen[key := content_key(event)]:
                 line["repeat"] = repeat
             self._seen[key] += 1
-        return encode(line) + b"\n"
+        return _line(line)
 
 
 def read_sessions(lines: list[Any], masker: Masker) -> Iterator[ExportedSession]:
