@@ -25,7 +25,7 @@ from board.model.text import (
 MAX_BATCH = 10_000
 
 # Masking or cutting these would make two sessions, events or requests into one.
-IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId", "copyOf", "totalledIn"})
+IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId", "totalledIn"})
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
 _WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
 _SHORT_TEXT_CHARS = 40

@@ -92,7 +92,6 @@ class Facts(TypedDict, total=False):
     agentTotals: list[AgentTotal]
     totalledIn: str
     sourceId: str
-    copyOf: str
     unset: list[str]
 
 
@@ -173,7 +172,6 @@ class RawFacts(TypedDict, total=False):
     agentCost: float | None
     agentTotals: list[AgentTotal] | None
     totalledIn: str | None
-    copyOf: str | None
     unset: list[str] | None
 
 

@@ -190,7 +190,6 @@ FACT_READERS: Mapping[str, Reader] = {
     "agentTotals": _list_of(_record({**USAGE_READERS, "searches": _count}, "model", "cost")),
     "totalledIn": session_id,
     "sourceId": word,
-    "copyOf": word,
     "unset": _list_of(_field_to_unset),
 }
 
