@@ -91,6 +91,7 @@ class Facts(TypedDict, total=False):
     agentCost: float
     agentTotals: list[AgentTotal]
     totalledIn: str
+    clockTime: float
     sourceId: str
     unset: list[str]
 
@@ -172,6 +173,7 @@ class RawFacts(TypedDict, total=False):
     agentCost: float | None
     agentTotals: list[AgentTotal] | None
     totalledIn: str | None
+    clockTime: float | None
     unset: list[str] | None
 
 

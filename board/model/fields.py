@@ -189,6 +189,7 @@ FACT_READERS: Mapping[str, Reader] = {
     "agentCost": _amount,
     "agentTotals": _list_of(_record({**USAGE_READERS, "searches": _count}, "model", "cost")),
     "totalledIn": session_id,
+    "clockTime": timestamp,
     "sourceId": word,
     "unset": _list_of(_field_to_unset),
 }
