@@ -22,6 +22,7 @@ class AgentProcess(NamedTuple):
     seen: float
     namespace: str | None
     state: StatusInfo | None
+    advice: str | None = None
 
     def find(self) -> psutil.Process | None:
         """Returns None if the process has ended, even if a later process now has its pid."""
@@ -30,6 +31,15 @@ class AgentProcess(NamedTuple):
             return process if process.create_time() <= self.seen + CLOCK_SLACK_SECONDS else None
         except (psutil.Error, ValueError, OverflowError):
             return None
+
+
+class SharedServer(NamedTuple):
+    """For an agent whose sessions run in a background server, and so outlive their terminals."""
+
+    holding: Callable[[str], psutil.Process | None]
+    """Finds the server that runs the session with this id."""
+    terminals: Callable[[str, str], set[int]]
+    """Takes a session's id and folder. Gives the pids of the terminal programs that may be showing that session."""
 
 
 class AgentSpec(NamedTuple):
@@ -63,6 +73,9 @@ class AgentSpec(NamedTuple):
     session_variables: tuple[str, ...] = ()
     """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
     running_processes: Callable[[], list[AgentProcess]] = list
+    shared_server: SharedServer | None = None
+    call_variable: str | None = None
+    """The environment variable in which it gives a command the id of its tool call."""
     hook_settings: HookSettings | None = None
     """How `board connect` adds the board's hook to the agent's settings."""
     adjust_command: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None

@@ -27,6 +27,8 @@ class Presence(NamedTuple):
     """The agent's process is alive. Some agents also say what status they are in."""
 
     reported: StatusInfo | None = None
+    advice: str | None = None
+    """For a wait that may have lost its terminal: what is known, and how to get back to it."""
 
 
 def own_status(state: SessionState, live: StatusInfo | None, presence: Presence | None, now: float) -> StatusInfo:

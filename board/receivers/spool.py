@@ -13,6 +13,7 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.model.finding import Finding, first_few
 from board.model.jsontext import decode, encode
+from board.model.spellings import as_meant
 from board.receivers.hooks import Hooks
 
 logger = logging.getLogger(__name__)
@@ -117,7 +118,7 @@ class Spool:
         events, refused = [], []
         for line in filter(None, body.split(b"\n")):
             try:
-                events.append(self._hooks.cleaned(decode(line)))
+                events.append(self._hooks.cleaned(as_meant(decode(line), lambda text: logger.warning("%s", text))))
             except ValueError as error:
                 logger.warning("an event in %s is set aside: %s", path, error)
                 refused.append(line)
