@@ -14,7 +14,7 @@ _MAX_ANCESTORS = 32
 
 def describe(context: Context, marker_variables: list[str]) -> Context:
     arguments = arguments_of(hook_parent())
-    if not arguments or _is_shared_server(arguments):
+    if not arguments or is_shared_server(arguments):
         return {"host": context["host"]}
     subcommand = next((word for word in arguments[1:] if word != "--no-daemon"), "")
     return context | {
@@ -33,7 +33,7 @@ def drop_inherited(context: Context) -> Context:
     }
 
 
-def _is_shared_server(arguments: list[str]) -> bool:
+def is_shared_server(arguments: list[str]) -> bool:
     """A server that talks on its standard streams is not shared: it belongs to the program that started it."""
     listens = any(word.startswith(("unix:", "ws:", "--listen=unix:", "--listen=ws:")) for word in arguments)
     return "app-server" in arguments and (listens or "--managed-daemon" in arguments)
@@ -42,6 +42,6 @@ def _is_shared_server(arguments: list[str]) -> bool:
 def _shared_server_above(pid: str) -> str:
     for _ in range(_MAX_ANCESTORS):
         pid = parent_of(pid)
-        if not pid or _is_shared_server(arguments_of(pid)):
+        if not pid or is_shared_server(arguments_of(pid)):
             return pid
     return ""
