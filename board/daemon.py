@@ -170,6 +170,8 @@ class Daemon:
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()
+        if self.has_all_history:
+            self.engine.take_new_price_list()
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
 

@@ -20,6 +20,7 @@ from board.engine.syncing import Syncer
 from board.model.prices import Prices
 from board.store.cache import CACHE_VERSION, Cache
 from board.store.owner_marks import OwnerMarks
+from board.store.price_file import price_file_at, prices_of
 from board.system.config import Config
 from board.system.home import Home
 from board.system.workers import Workers
@@ -34,9 +35,8 @@ class Engine:
         """`worktree_folders` names the folders in which agents keep worktrees, which a project's name must skip."""
         self.home = home
         self.config = config
-        depends_on = (CACHE_VERSION, __version__, _price_list_checksum(), config.masking, config.prices)
-        cache = Cache(home.cache, hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest())
-        prices = Prices(msgspec.to_builtins(config.prices))
+        prices = prices_of(home, config)
+        cache = Cache(home.cache, self._cache_key(prices))
         self.workers = Workers()
         self.registry = Registry(
             home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
@@ -46,6 +46,19 @@ class Engine:
         self.approvals = Approvals(self.registry, self.ingest)
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
+
+    def _cache_key(self, prices: Prices) -> str:
+        downloaded = prices.download and prices.download.stamp
+        price_sources = (_price_list_checksum(), downloaded, self.config.prices)
+        depends_on = (CACHE_VERSION, __version__, self.config.masking, price_sources)
+        return hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
+
+    def take_new_price_list(self) -> None:
+        """Has history priced again if the downloaded list has changed. Call it while no worker is pricing."""
+        ledger = self.registry.ledger
+        if price_file_at(self.home.price_list) != ledger.prices.download:
+            ledger.prices = prices_of(self.home, self.config)
+            self.registry.cache.outdate(self._cache_key(ledger.prices))
 
     def feed_reader(self, name: str) -> FeedReader:
         """A reader that is new to this home starts with every session."""

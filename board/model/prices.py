@@ -1,115 +1,88 @@
-"""Prices one model request offline: at the owner's own rates if set, else at genai-prices' list prices."""
+"""Prices one model request, offline. docs/cost.md gives the order in which the sources of a price count."""
 
-import re
-import sys
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+from board.model.price_list import STANDARD_TIERS, Download, PriceList, Rates
 
-RATE_NAMES = ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")
-
-_LIBRARY_NAMES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-_BEDROCK_WRAPPING = re.compile(r"^(?:[a-z]{2,6}\.)?anthropic\.|-v\d+(?::\d+)?$")
-_MOST_MODELS = 1000
+_USUAL_PROPORTIONS = Rates(1, 5, 0.1, 1.25, 2, 0)
+"""Stands in for the rates of a model of no known family, where only their proportions matter."""
 
 
 class Tokens(NamedTuple):
-    """The token counts of one model request."""
+    """The tokens and web searches that one model request, or a sum of them, is billed for."""
 
     input: int
     output: int
     cache_read: int
     cache_write: int
-    cache_write_1h: int
+    cache_write_1h: int = 0
     """Part of cache_write."""
+    searches: int = 0
 
-
-class _Tier(NamedTuple):
-    """The rates of one listed price, and the sizes of input for which they hold."""
-
-    price: object
-    inputs: range
-    rates: list[float | None]
+    def cost_at(self, rates: Rates) -> float:
+        hour_tokens = min(self.cache_write_1h, self.cache_write)
+        return (
+            self.input * rates.input
+            + self.output * rates.output
+            + self.cache_read * rates.cache_read
+            + (self.cache_write - hour_tokens) * rates.cache_write
+            + hour_tokens * rates.cache_write_1h
+        ) / 1e6 + self.searches * rates.searches / 1e3
 
 
 class Prices:
-    """The owner's rates, and the list prices that have been looked up so far."""
+    """The owner's rates, and the list prices."""
 
-    def __init__(self, own_rates: Mapping[str, Mapping[str, float]]) -> None:
-        self.own_rates = own_rates
-        self._listed: dict[str, ModelInfo | None] = {}
-        self._latest = _Tier(None, range(0), [])
+    def __init__(self, own_rates: Mapping[str, Mapping[str, float]], download: Download | None = None) -> None:
+        self._own_rates = own_rates
+        self.download = download
+        self.price_list = PriceList(download)
 
-    def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1) -> float | None:
-        """The cost in US dollars, or None for a model with no known price.
+    def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1, tier: str = "") -> float | None:
+        """The cost in US dollars, or None for a model with no price, not even its family's.
 
-        Where `tokens` sums several requests, their average size chooses the price tier, so that many short requests are
-        not priced as one long one.
+        Where `tokens` sums several requests, their average size chooses the rates, so that many short requests are not
+        priced as one long one.
         """
-        rates = self._rates(model, (tokens.input + tokens.cache_read + tokens.cache_write) // requests, ts)
-        if rates is None:
-            return None
-        fresh, output, read, write, hour_write = rates
-        # A missing rate falls back: one-hour cache writes to cache writes, and cache reads and writes to input.
-        fresh = fresh or 0.0
-        write = fresh if write is None else write
-        hour_tokens = min(tokens.cache_write_1h, tokens.cache_write)
-        return (
-            tokens.input * fresh
-            + tokens.output * (output or 0.0)
-            + tokens.cache_read * (fresh if read is None else read)
-            + (tokens.cache_write - hour_tokens) * write
-            + hour_tokens * (write if hour_write is None else hour_write)
-        ) / 1e6
-
-    def _rates(self, model: str, all_input: int, ts: float) -> list[float | None] | None:
-        own = self.own_rates.get(model) or self.own_rates.get(model.rpartition("/")[2])
-        if own:
-            return [own.get(name) for name in RATE_NAMES]
-        if model not in self._listed:
-            if len(self._listed) >= _MOST_MODELS:
-                self._listed.clear()
-            self._listed[model] = _look_up(model)
-        listed = self._listed[model]
+        if own := self.own_rates(model, ts):
+            return tokens.cost_at(own)
+        listed = self.price_list.find(model)
         if listed is None:
             return None
-        # The library's own calculation takes 190 µs a request, which would triple an import.
-        price = listed.get_prices(datetime.fromtimestamp(ts, UTC))
-        if price is not self._latest.price or all_input not in self._latest.inputs:
-            self._latest = _tier_of(price, all_input)
-        return self._latest.rates
+        rates = listed.rates(ts, (tokens.input + tokens.cache_read + tokens.cache_write) // requests, tier)
+        return tokens.cost_at(rates)
 
+    def is_exact(self, model: str, tier: str = "") -> bool:
+        """Whether the owner or the list has a price for this very model, and the list for its tier too."""
+        if self._owner_entry(model):
+            return True
+        listed = self.price_list.find(model)
+        return listed is not None and listed.is_exact and (tier in STANDARD_TIERS or tier in listed.tiers)
 
-def _tier_of(price: object, all_input: int) -> _Tier:
-    parts = [vars(price).get(name) for name in _LIBRARY_NAMES]
-    edges = [tier.start + 1 for part in parts for tier in getattr(part, "tiers", ())]
-    start = max((edge for edge in edges if edge <= all_input), default=0)
-    stop = min((edge for edge in edges if edge > all_input), default=sys.maxsize)
-    return _Tier(price, range(start, stop), [_rate_at(part, all_input) for part in parts])
+    def _owner_entry(self, model: str) -> Mapping[str, float] | None:
+        return self._own_rates.get(model) or self._own_rates.get(model.rpartition("/")[2])
 
+    def own_rates(self, model: str, ts: float) -> Rates | None:
+        """A cache rate that the owner left out is to `input` as it is in the list price of the model or its family."""
+        own = self._owner_entry(model)
+        if not own:
+            return None
+        fresh = read = write = hour_write = own["input"]
+        if not ("cacheRead" in own and "cacheWrite" in own) and (listed := self.price_list.find(model)):
+            rates = listed.rates(ts)
+            if rates.input:
+                read, write, hour_write = (fresh * rate / rates.input for rate in rates[2:5])
+        hour_write = own.get("cacheWrite1h", own.get("cacheWrite", hour_write))
+        return Rates(fresh, own["output"], own.get("cacheRead", read), own.get("cacheWrite", write), hour_write)
 
-def _rate_at(price: Any, all_input: int) -> float | None:
-    if not hasattr(price, "tiers"):
-        return None if price is None else float(price)
-    reached = [tier.price for tier in price.tiers if all_input > tier.start]
-    return float(reached[-1] if reached else price.base)
+    def share_of(self, model: str, part: Tokens, whole: Tokens, ts: float) -> float | None:
+        """The fraction of the cost of `whole` that falls to `part`. None where `whole` costs nothing."""
+        listed = self.price_list.find(model)
+        rates = listed.rates(ts) if listed else _USUAL_PROPORTIONS
+        return part.cost_at(rates) / size if (size := whole.cost_at(rates)) else None
 
 
 def load_price_list() -> None:
     """Loads the price list, which takes 200 ms. Call it early in a thread, so that no request has to wait for it."""
-    _look_up("claude-opus-4-8")
-
-
-def _look_up(model: str) -> "ModelInfo | None":
-    import genai_prices  # takes 200 ms, so only once there is something to price
-
-    bare = _BEDROCK_WRAPPING.sub("", model.rpartition("/")[2]).replace("@", "-")
-    for name in dict.fromkeys((model, bare)):
-        try:
-            return genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name[:200]).model
-        except LookupError:
-            continue
-    return None
+    PriceList().find("claude-opus-4-8")

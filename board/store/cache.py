@@ -30,13 +30,16 @@ CREATE TABLE timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
 CREATE TABLE claims (
     session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,
-    stated_cost REAL, copied INTEGER, cost INTEGER, counted INTEGER, PRIMARY KEY (session, seq)
+    searches INTEGER, copied INTEGER, agent_figures BLOB, totalled_in TEXT, estimate INTEGER,
+    cost INTEGER, approximate INTEGER, counted INTEGER, PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
 CREATE INDEX claims_by_request ON claims (request) WHERE request IS NOT NULL;
+CREATE INDEX claims_by_total ON claims (totalled_in) WHERE totalled_in IS NOT NULL;
+CREATE INDEX claims_with_figures ON claims (session, ts) WHERE agent_figures IS NOT NULL;
 CREATE TABLE tallies (
     session TEXT, model TEXT, slot INTEGER, requests INTEGER,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost INTEGER, priced INTEGER,
-    unpriced INTEGER, PRIMARY KEY (session, model, slot)
+    unpriced INTEGER, approximate INTEGER, PRIMARY KEY (session, model, slot)
 ) WITHOUT ROWID;
 """
 
@@ -63,6 +66,10 @@ class Cache:
         Callers should postpone writes meanwhile, because a write during `write_back` keeps the write-ahead log growing.
         """
         return self._in_thread.locked()
+
+    def outdate(self, made_by: str) -> None:
+        """For settings that changed while the daemon runs. The loader then rebuilds the cache, as after damage."""
+        self._made_by, self.is_damaged = made_by, True
 
     async def start_over(self) -> None:
         # The lock keeps out a thread that still has the old file open, and would copy the new write-ahead log into it.

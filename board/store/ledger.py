@@ -8,7 +8,6 @@ import asyncio
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import repeat
 from operator import add, neg
 from typing import Any, NamedTuple
 
@@ -17,22 +16,24 @@ import msgspec
 from board.model.event import Event
 from board.model.fields import TOKEN_FIELDS
 from board.model.jsontext import encode
-from board.model.prices import Prices, Tokens
+from board.model.prices import Prices
 from board.store.cache import Cache
+from board.store.claims import NANO, Claim, claim_of, latest_figures, with_agent_figure
+from board.store.claims import UNKNOWN_MODEL as UNKNOWN_MODEL
 
-UNKNOWN_MODEL = "unknown"
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
-_NANO = 10**9  # costs are whole billionths of a dollar, so that sums do not depend on their order
-_MOST_DOLLARS_A_REQUEST = 10**6
 _MOST_PENDING = 256
 _LINES_A_SLICE = 512
-_TOKEN_COUNTS = (*TOKEN_FIELDS, "cacheWrite1h")
 _REQUESTS_TO_RECOUNT = """
 SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
 GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
 """
-_SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced")
+_AGENT_FIGURES = """
+SELECT agent_figures FROM claims INDEXED BY claims_with_figures WHERE session = ? AND agent_figures IS NOT NULL
+ORDER BY ts, seq
+"""
+_SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
 
 
@@ -48,6 +49,8 @@ class Tally(NamedTuple):
     priced_requests: int = 0
     unpriced: int = 0
     """Tokens of models with no known price."""
+    approximate: int = 0
+    """Tokens that were priced as another model or tier."""
 
     def plus(self, other: "Iterable[int]") -> "Tally":
         return Tally(*map(add, self, other))
@@ -59,7 +62,7 @@ class Tally(NamedTuple):
     @property
     def cost(self) -> float | None:
         """None, never zero, where nothing could be priced."""
-        return self.nano_cost / _NANO if self.priced_requests else None
+        return self.nano_cost / NANO if self.priced_requests else None
 
 
 def slot_of(ts: float) -> int:
@@ -68,35 +71,6 @@ def slot_of(ts: float) -> int:
 
 def total(tallies: Iterable[Iterable[int]]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
-
-
-class _Claim(NamedTuple):
-    """One event's usage, as a row of the table `claims`."""
-
-    session: str
-    seq: int
-    request: str | None
-    model: str
-    ts: float
-    input: int
-    output: int
-    cache_read: int
-    cache_write: int
-    cache_write_1h: int
-    stated_cost: float | None
-    copied: bool
-    cost: int | None = None
-    counted: bool = False
-    """False until it is priced. In the cache, false for a smaller claim to the same request."""
-
-    @property
-    def size(self) -> int:
-        return self.input + self.output + self.cache_read + self.cache_write
-
-    def tally(self) -> Tally:
-        is_priced = self.cost is not None
-        tokens = (self.input, self.output, self.cache_read, self.cache_write)
-        return Tally(1, *tokens, self.cost or 0, is_priced, 0 if is_priced else self.size)
 
 
 _Changes = defaultdict[tuple[str, str, int], list[Iterable[int]]]
@@ -108,7 +82,7 @@ class _Slice(NamedTuple):
 
     after: int
     last: int
-    claims: dict[int, _Claim | None]
+    claims: dict[int, Claim | None]
 
 
 _SLICE = msgspec.msgpack.Decoder(_Slice)
@@ -126,7 +100,7 @@ class ClaimCollector:
 
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
-        self._claims: dict[int, _Claim | None] = {}
+        self._claims: dict[int, Claim | None] = {}
         self._kept_lines = 0
 
     def keep_up_to(self, line: int) -> None:
@@ -134,7 +108,7 @@ class ClaimCollector:
         self._kept_lines = line
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
-        self._claims[seq] = _priced(_claim(session, seq, event), _requests_in(event), self._prices) if event else None
+        self._claims[seq] = claim_of(session, seq, event, self._prices) if event else None
 
     def forget(self, session: str, after: int = 0) -> None:
         self._claims = {seq: claim for seq, claim in self._claims.items() if seq <= after}
@@ -155,10 +129,9 @@ class Ledger:
 
     def __init__(self, cache: Cache, prices: Prices, on_change: Callable[[str], None]) -> None:
         self._cache = cache
-        self._prices = prices
+        self.prices = prices
         self._on_change = on_change
-        self._pending: dict[tuple[str, int], tuple[_Claim, int] | None] = {}
-        """Each claim, and how many requests it sums up."""
+        self._pending: dict[tuple[str, int], Claim | None] = {}
         self._forgotten: dict[str, int] = {}
         self._tallies: dict[str, dict[str, Tally]] = {}
         self.adopting: dict[str, set[int]] = {}
@@ -173,7 +146,7 @@ class Ledger:
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting a claim twice is harmless, so a log may be folded again after a crash."""
-        self._pending[session, seq] = None if event is None else (_claim(session, seq, event), _requests_in(event))
+        self._pending[session, seq] = None if event is None else claim_of(session, seq, event, self.prices)
         if session in self.adopting:
             self.adopting[session].add(seq)
         if len(self._pending) % (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING) == 0:
@@ -197,7 +170,7 @@ class Ledger:
             outdated += [seq for owner, seq in self._pending if owner == session and after < seq <= last]
             for seq, claim in (dict.fromkeys(outdated) | given).items():
                 if seq not in noted_since:
-                    self._pending[session, seq] = (claim, 1) if claim else None
+                    self._pending[session, seq] = claim
             if len(self._pending) >= (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING):
                 self.settle()
                 await asyncio.sleep(0)
@@ -238,15 +211,18 @@ class Ledger:
 
     def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
         changes: _Changes = defaultdict(list)
-        for request in self._write_claims(db, changes):
+        old, new = self._write_claims(db, changes)
+        self._apply_agent_figures(db, old, new, changes)
+        requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
+        for (request,) in db.execute(_REQUESTS_TO_RECOUNT, (requests,)).fetchall():
             self._count_largest(db, request, changes)
         summed = {key: total(tallies) for key, tallies in changes.items()}
         for key, change in summed.items():
             _write_tally(db, key, change)
         return summed
 
-    def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> set[str]:
-        """Returns the requests whose counted claim must be chosen again."""
+    def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> tuple[list[Claim], list[Claim]]:
+        """Returns the claims that it withdrew, and those that it added."""
         withdrawn: set[tuple[Any, ...]] = set()
         for key in self._forgotten.items():
             withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
@@ -256,21 +232,41 @@ class Ledger:
         for session, noted_seqs in seqs.items():
             query = "SELECT * FROM claims WHERE session = ? AND seq IN (SELECT value FROM json_each(?))"
             withdrawn.update(db.execute(query, (session, str(noted_seqs))))
-        old = [_Claim(*row) for row in withdrawn]
+        old = [Claim(*row) for row in withdrawn]
         db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
-        noted = filter(None, self._pending.values())
-        new = [claim if claim.counted else _priced(claim, requests, self._prices) for claim, requests in noted]
-        db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(_Claim._fields))})", new)
+        new = list(filter(None, self._pending.values()))
+        db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(Claim._fields))})", new)
         for claim in old:
             if claim.counted:
                 _change(changes, claim, counted=False)
         for claim in new:
             _change(changes, claim, counted=True)
-        requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
-        return {request for (request,) in db.execute(_REQUESTS_TO_RECOUNT, (requests,))}
+        return old, new
+
+    def _apply_agent_figures(
+        self, db: sqlite3.Connection, old: list[Claim], new: list[Claim], changes: _Changes
+    ) -> None:
+        """Prices the claims that have no exact price by their agent's totals, whichever of the two came first."""
+        affected: defaultdict[str, list[Claim]] = defaultdict(list)
+        for claim in new:
+            if claim.totalled_in:
+                affected[claim.totalled_in].append(claim)
+        for session in {claim.session for claim in (*old, *new) if claim.agent_figures}:
+            rows = db.execute("SELECT * FROM claims WHERE totalled_in = ?", (session,))
+            affected[session] = [Claim(*row) for row in rows]
+        for session, claims in affected.items():
+            figures = latest_figures(encoded for (encoded,) in db.execute(_AGENT_FIGURES, (session,)))
+            for claim in claims:
+                priced = with_agent_figure(claim, figures.get(claim.model), self.prices)
+                if priced != claim:
+                    update = "UPDATE claims SET cost = ?, approximate = ? WHERE session = ? AND seq = ?"
+                    db.execute(update, (priced.cost, priced.is_approximate, *claim[:2]))
+                    if claim.counted:
+                        _change(changes, claim, counted=False)
+                        _change(changes, priced, counted=True)
 
     def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
-        claims = [_Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
+        claims = [Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
         # Among equals the original wins over a fork's copy, and the rest only makes the choice repeatable.
         claims.sort(key=lambda claim: (-claim.size, claim.copied, claim.ts, claim.session, claim.seq))
         for place, claim in enumerate(claims):
@@ -280,28 +276,15 @@ class Ledger:
                 _change(changes, claim, counted=counted)
 
 
-def _claim(session: str, seq: int, event: Event) -> _Claim:
-    usage = event["usage"]
-    model = usage.get("model") or event.get("model") or UNKNOWN_MODEL
-    tokens = Tokens._make(map(usage.get, _TOKEN_COUNTS, repeat(0)))
-    copied = event.get("facts", {}).get("copied", False)
-    return _Claim(session, seq, usage.get("request"), model, event["ts"], *tokens, usage.get("cost"), copied)
+def _tally_of(claim: Claim) -> Tally:
+    is_priced, size = claim.cost is not None, claim.size
+    tokens = (claim.input, claim.output, claim.cache_read, claim.cache_write)
+    return Tally(1, *tokens, claim.cost or 0, is_priced, 0 if is_priced else size, size if claim.is_approximate else 0)
 
 
-def _priced(claim: _Claim, requests: int, prices: Prices) -> _Claim:
-    cost = claim.stated_cost
-    if cost is None:
-        cost = prices.cost(claim.model, Tokens(*claim[5:10]), claim.ts, requests)
-    return _Claim(*claim[:-2], None if cost is None else round(min(cost, _MOST_DOLLARS_A_REQUEST) * _NANO), True)
-
-
-def _requests_in(event: Event) -> int:
-    return event.get("facts", {}).get("requests") or 1
-
-
-def _change(changes: _Changes, claim: _Claim, *, counted: bool) -> None:
+def _change(changes: _Changes, claim: Claim, *, counted: bool) -> None:
     key = (claim.session, claim.model, slot_of(claim.ts))
-    changes[key].append(claim.tally() if counted else map(neg, claim.tally()))
+    changes[key].append(_tally_of(claim) if counted else map(neg, _tally_of(claim)))
 
 
 def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:

@@ -52,6 +52,11 @@ class Home:
     def config(self) -> Path:
         return self.root / "config.toml"
 
+    @property
+    def price_list(self) -> Path:
+        """Written by `board prices update`."""
+        return self.root / "prices.json"
+
     def create(self) -> None:
         """Make the folders that are missing, and keep other users out of those that hold data."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -7,7 +7,17 @@ from typing import Final
 from board.model.text import plain
 from board.queries.results.usage import UsageRow
 
-_COLUMNS: Final = ("input", "output", "cacheRead", "cacheWrite", "cost", "unpriced", "requests", "waited")
+_COLUMNS: Final = (
+    "input",
+    "output",
+    "cacheRead",
+    "cacheWrite",
+    "cost",
+    "unpriced",
+    "requests",
+    "waited",
+    "approximate",
+)
 
 
 def usage_csv(by: str, rows: list[UsageRow]) -> str:

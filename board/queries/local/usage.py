@@ -14,7 +14,8 @@ from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
 from board.queries.local.rows import matches, name_of, token_counts
 from board.queries.results.usage import Measure, RequestTotals, UsageBreakdown, UsageReport, UsageShare, UsageTotals
-from board.store.ledger import SLOT_SECONDS, UNKNOWN_MODEL, Tally, total
+from board.store.claims import UNKNOWN_MODEL
+from board.store.ledger import SLOT_SECONDS, Tally, total
 
 _SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {
     "project": lambda session: session.project,
@@ -48,7 +49,13 @@ class _Sum(NamedTuple):
 
 
 def request_totals(tally: Tally) -> RequestTotals:
-    return {**token_counts(tally), "cost": tally.cost, "unpriced": tally.unpriced, "requests": tally.requests}
+    return {
+        **token_counts(tally),
+        "cost": tally.cost,
+        "unpriced": tally.unpriced,
+        "approximate": tally.approximate,
+        "requests": tally.requests,
+    }
 
 
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
@@ -76,6 +83,9 @@ def breakdown(
     top_keys = [] if by == "day" else [key for key, _ in groups[:top]]
     series = [parts[key] for key in top_keys] + [[entry for key in parts.keys() - top_keys for entry in parts[key]]]
     sessions = groups if by == "session" else ranked(_sums(_split(entries, "session"), "session"))
+    models = []
+    if overall.tally.unpriced or overall.tally.approximate:
+        models = groups if by == "model" else _sums(_split(entries, "model"), "model")
     named = sessions[: max(top, group_limit) if by == "session" else top]
     return UsageBreakdown(
         measure=ranked_by,
@@ -84,6 +94,8 @@ def breakdown(
         waited_by_day={day: used.waited for day, used in _by_day(entries)},
         groups=shares(groups[:group_limit]),
         more_groups=len(groups[group_limit:]),
+        unpriced_models=[model for model, used in models if model and used.tally.unpriced],
+        approximate_models=[model for model, used in models if model and used.tally.approximate],
         top_keys=top_keys,
         series=[{day: used.size(ranked_by) for day, used in _by_day(part)} for part in series],
         top_sessions=shares(sessions[:top]),

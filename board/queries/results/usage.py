@@ -11,6 +11,7 @@ Measure = Literal["cost", "tokens"]
 class RequestTotals(TokenCounts):
     cost: float | None
     unpriced: int
+    approximate: int
     requests: int
 
 
@@ -47,6 +48,8 @@ class UsageBreakdown(NamedTuple):
     groups: list[UsageShare]
     """Largest first, or for days, latest first."""
     more_groups: int
+    unpriced_models: list[str]
+    approximate_models: list[str]
     top_keys: list[str | None]
     """The keys of the largest groups. Empty when grouping by day."""
     series: list[dict[date, float]]
