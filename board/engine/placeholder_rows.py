@@ -4,17 +4,21 @@
 marks its events with `facts.standIn`, sends only a live line until the command ends, and lets the daemon decide.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
+from board.client.processes import pid_namespace
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.cleaning import clean
 from board.model.event import Event, RunSpan
 
 SOURCE_NAME = "run"
 
+_PLACEHOLDER_LABELS: Final = ("source", "agent", "name", "model", "task")
 _SILENT_SECONDS = 60
+_OVERDUE_SECONDS = 15  # `board run` repeats its live line every 10 seconds
 _CLOCK_SLACK_SECONDS = 0.002
 _SIGNAL_EXIT_CODES_FROM = 128
 
@@ -25,13 +29,16 @@ class _Run(NamedTuple):
     since: float
     until: float
     last_heard: float
+    event: Event
+    """The latest event that it sent."""
 
 
 class PlaceholderRows:
     """The placeholder rows that are being shown."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, store: Callable[[list[Event]], object] | None = None) -> None:
         self._registry = registry
+        self._store = store
         self._shown: dict[str, _Run] = {}
 
     def pass_on_failure(self, event: Event) -> None:
@@ -50,8 +57,9 @@ class PlaceholderRows:
             return
         event["id"], event["session"] = f"exit-{event['session']}", roots[0].id
         del facts["standIn"]
-        for field in ("source", "agent", "name", "model", "task"):
-            event.pop(field, None)
+        for field in _PLACEHOLDER_LABELS:
+            if field in event:
+                del event[field]
 
     def should_drop(self, event: Event, session: Session) -> bool:
         """Whether to drop a placeholder's event because the command has reported a session of its own.
@@ -76,16 +84,22 @@ class PlaceholderRows:
             self._withdraw([shown for shown, run in self._shown.items() if self._reports_for(session, run)])
 
     def expire(self) -> None:
-        """Withdraws the rows of silent runs, which were probably killed.
+        """Ends the rows of silent runs whose command is gone, and withdraws those of other silent runs.
 
         A suspended run's row returns when it resumes.
         """
-        oldest = self._registry.clock() - _SILENT_SECONDS
-        self._withdraw([shown for shown, run in self._shown.items() if run.last_heard < oldest])
+        now = self._registry.clock()
+        overdue = [(shown, run) for shown, run in self._shown.items() if now - run.last_heard > _OVERDUE_SECONDS]
+        for shown, run in overdue:
+            if self._store and _is_command_gone(run.event):
+                self._store([clean(event, self._registry.masker) for event in _death_of(run)])
+                self._withdraw([shown])
+            elif now - run.last_heard > _SILENT_SECONDS:
+                self._withdraw([shown])
 
     def _run_of(self, event: Event, span: RunSpan) -> _Run:
         agents = frozenset(event[field] for field in ("agent", "name") if field in event)
-        return _Run(agents, span["since"], span.get("until", float("inf")), self._registry.clock())
+        return _Run(agents, span["since"], span.get("until", float("inf")), self._registry.clock(), event)
 
     def _sessions_of(self, run: _Run, placeholder_id: str) -> Iterator[Session]:
         since = run.since - _CLOCK_SLACK_SECONDS
@@ -113,3 +127,27 @@ class PlaceholderRows:
 
 def _tells_of_failure(event: Event) -> bool:
     return event.get("ok") is False or event["facts"].get("outcome", "done") != "done"
+
+
+def _is_command_gone(live: Event) -> bool:
+    """False also where that cannot be told, as for a command on another machine or in a container."""
+    import psutil
+
+    process = live["facts"].get("process")
+    if process is None or "host" in live["facts"] or process.get("namespace") != (pid_namespace() or None):
+        return False
+    try:
+        return psutil.Process(process["pid"]).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except (psutil.Error, OverflowError):
+        return False
+
+
+def _death_of(run: _Run) -> list[dict[str, object]]:
+    """The events of a run that was killed. They have `board run`'s own ids, so a late report revises them."""
+    live = run.event
+    about = {name: value for name, value in live.items() if name not in ("running", "facts")}
+    command = {"id": "command", "ts": run.since, "title": live["summary"]}
+    end = {"id": "end", "ts": run.last_heard, "kind": "end", "summary": "Its process is gone"}
+    return [about | command, about | end | {"facts": {"outcome": "died"}}]

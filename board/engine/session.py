@@ -1,6 +1,5 @@
 """One session as the daemon holds it: its log, its identity, and what is known only while it runs."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,13 +21,7 @@ class Session:
     """A session. `on_disk` is its sidecar's identity, `live` its live line, and `presence` its living process."""
 
     def __init__(
-        self,
-        session_id: str,
-        folder: Path,
-        stem: str,
-        log: SessionLog,
-        worktree_folders: Sequence[str] = (),
-        projects: "Projects | None" = None,
+        self, session_id: str, folder: Path, stem: str, log: SessionLog, projects: "Projects | None" = None
     ) -> None:
         self.id = session_id
         self.stem = stem
@@ -42,7 +35,6 @@ class Session:
         """The permission requests that the owner can answer on the board, oldest first."""
         self.folder = folder
         self._projects = projects
-        self._worktree_folders = worktree_folders
         self._sidecar_stamp: FileStamp | None = None
 
     @property
@@ -83,12 +75,7 @@ class Session:
 
     @property
     def project(self) -> str | None:
-        if self._projects:
-            return self._projects.name_of(self)
-        folder = (self.state.cwd or "").replace("\\", "/")
-        for worktrees in self._worktree_folders:
-            folder = folder.partition(f"/{worktrees}/")[0]
-        return self.state.project or folder.rstrip("/").rpartition("/")[2] or None
+        return self._projects.name_of(self) if self._projects else None
 
     @property
     def last_active(self) -> float:

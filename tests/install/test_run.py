@@ -32,6 +32,7 @@ def test_a_silent_command_gets_a_row_and_a_reporting_command_gets_no_extra_row(b
         eventually(lambda: [row[:2] for row in shown(board)], [("Nell · #45", "working")])
         print(file=run.stdin, flush=True)
         eventually(lambda: list(board.rows()), ["own"])
+        print(file=run.stdin, flush=True)
     assert shown(board) == [("Nell · #45", "working", "hello")]
 
     done = board.cli("run", "--model", "m", "sh", "-c", "cat; echo $BOARD_MODEL >&2; exit 3", stdin="in")

@@ -57,7 +57,7 @@ class RunReporter:
                     live = {"kind": "command", "summary": self._line, "running": True}
                     # The line's time moves on every 10 minutes, because after 15 the row would count as quiet.
                     ts = last_sent - (last_sent - self._started) % 600
-                    self._send_placeholder({"since": self._started}, live | {"ts": ts})
+                    self._send_placeholder({"since": self._started}, process_fields(pid) | live | {"ts": ts})
             if self._finished.wait(pause):
                 return
             pause = min(pause * 1.05, _LONGEST_POLL_SECONDS)

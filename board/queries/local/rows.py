@@ -116,7 +116,7 @@ def matches(registry: Registry, filters: Filters, session: Session) -> bool:
         and (not filters.source or session.state.source in filters.source)
         and (not filters.agent or identity.agent_id in filters.agent or identity.name in filters.agent)
         and (not filters.model or _used_model(session, filters.model))
-        and (not filters.project or session.project in filters.project)
+        and (not filters.project or _is_in_project(registry, session, filters.project))
         and (not filters.task or identity.task in filters.task)
         and (not filters.session or session.id in filters.session)
         and (not filters.status or registry.status_of(session).status in filters.status)
