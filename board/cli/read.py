@@ -95,7 +95,8 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
 
 
 def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
-    now = row["waitingFor"] or row["running"]
+    hold_up = next((warning["text"] for warning in row["warnings"] if warning["kind"] == "heldUp"), None)
+    now = row["waitingFor"] or hold_up or row["running"]
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],

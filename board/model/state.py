@@ -58,6 +58,8 @@ class TurnEdge(TypedDict, total=False):
 class Wait(TypedDict):
     summary: str
     call: str | None
+    duration: float | None
+    """How long the answer took, once that is known."""
 
 
 class _EntryOf(Generic[T]):
@@ -124,6 +126,8 @@ class SessionState(msgspec.Struct, array_like=True):
     turn = _EntryOf[TurnEdge]()
     """The last event that began or ended a turn."""
     wait = _EntryOf[Wait]()
+    held_up = _EntryOf[str]()
+    """The summary of the last event with `facts.heldUp`."""
     first_prompt = _EntryOf[str]()
     last_prompt = _EntryOf[None]()
     answer = _EntryOf[str]()
@@ -214,11 +218,15 @@ def _values_of(event: Event) -> dict[str, object]:
     elif kind in ("message", "report"):
         values["answer"] = summary
     elif kind == "wait":
-        values["wait"] = Wait(summary=summary, call=facts.get("call") if facts else None)
+        values["wait"] = Wait(
+            summary=summary, call=facts.get("call") if facts else None, duration=event.get("duration")
+        )
     fields: Mapping[str, object] = event
     for name in _SESSION_FIELDS.intersection(fields):
         values[name] = fields[name]
     if facts:
+        if facts.get("heldUp"):
+            values["held_up"] = summary
         fact_values: Mapping[str, object] = facts
         for name in _SESSION_FACTS.intersection(fact_values):
             values[name] = fact_values[name]

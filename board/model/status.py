@@ -58,6 +58,13 @@ def is_mid_turn(state: SessionState, live: StatusInfo | None, reported: StatusIn
     return own_status(state, live, Presence(reported), math.inf).status in ("working", "waiting")
 
 
+def hold_up(state: SessionState, status: StatusInfo) -> str | None:
+    """Why a working session cannot go on for now, such as a rate limit. Any later activity ends that."""
+    held, activity = state.held_up, state.activity
+    is_current = held and activity and held.seq == activity.seq and status.since <= held.ts
+    return held.value if held and is_current and status.status == "working" else None
+
+
 def running_call(state: SessionState) -> OpenCall | None:
     """The newest call of this turn that has no result."""
     call = max(state.open_calls.values(), key=lambda call: (call.ts, call.seq), default=None)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.model.status import StatusInfo
+from board.model.status import StatusInfo, hold_up
 from board.queries.results.rows import RowWarning
 
 FAILURES_IN_A_ROW = 3
@@ -40,6 +40,10 @@ class Warnings:
         failures, call = session.log.stats.failing or (0, "")
         if status.status in _BUSY and failures >= FAILURES_IN_A_ROW:
             warnings.append(RowWarning(kind="failing", text=f"The same call failed {failures} times in a row: {call}"))
+        if status.status == "waiting" and session.presence and session.presence.advice:
+            warnings.append(RowWarning(kind="detached", text=session.presence.advice))
+        if reason := hold_up(session.state, status):
+            warnings.append(RowWarning(kind="heldUp", text=f"Held up: {reason}"))
         if status.status == "working" and (silence := self._silence(session, status, now)) >= SILENT_AFTER:
             warnings.append(RowWarning(kind="silent", text=f"Working, but silent for {silence // 60:.0f} minutes."))
         return warnings + list(self._overlaps(session, status, now))

@@ -25,7 +25,7 @@ class Spending(TypedDict):
 
 
 class RowWarning(TypedDict):
-    kind: Literal["failing", "silent", "overlap", "damage"]
+    kind: Literal["failing", "silent", "overlap", "damage", "heldUp", "detached"]
     text: str
 
 
