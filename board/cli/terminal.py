@@ -46,6 +46,8 @@ def ago(ts: float | None) -> str:
 def cost_of(spending: "Spending | UsageTotals") -> str:
     cost, unpriced = spending["cost"], spending["unpriced"]
     dollars = "" if cost is None else "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
+    if spending.get("approximate"):  # an older daemon does not send it
+        dollars = f"≈ {dollars}" if dollars.startswith("under") else f"≈{dollars}"
     return ", plus ".join(filter(None, (dollars, f"{unpriced:,} unpriced tokens" if unpriced else "")))
 
 

@@ -63,10 +63,12 @@ class Rows:
             "usage": token_counts(own),
             "cost": own.cost,
             "unpriced": own.unpriced,
+            "approximate": own.approximate,
             "withSubagents": {
                 "usage": token_counts(with_subagents),
                 "cost": with_subagents.cost,
                 "unpriced": with_subagents.unpriced,
+                "approximate": with_subagents.approximate,
             },
             "warnings": self._warnings.of(session, status, registry.clock()) + damage_warnings(session),
         }

@@ -22,6 +22,8 @@ class Spending(TypedDict):
     """None where no request has a price."""
     unpriced: int
     """The tokens of models with no known price."""
+    approximate: int
+    """The tokens that were priced by their model's family."""
 
 
 class RowWarning(TypedDict):
