@@ -1,15 +1,15 @@
 """Turns the lines of one Codex session, or of one subagent, into events."""
 
+import re
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
 from board.agents.codex import tools
-from board.agents.codex.calls import CallBuilder
 from board.agents.codex.installation import SOURCE_NAME
-from board.agents.codex.tokens import TokenCounter
+from board.agents.codex.prompts import is_heartbeat
+from board.agents.codex.prompts import prompt as prompt
+from board.agents.codex.turns import TurnBuilder
 from board.agents.shared import conversation
-from board.agents.shared.conversation import JUST_AFTER, ranked
+from board.agents.shared.conversation import ranked
 from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.model.event import JSONObject, RawEvent, RawUsage
@@ -18,20 +18,13 @@ from board.model.revision import Rank
 
 OPENING_ID = "opened"
 
-_OPENED_BY_PERSON = ("codex-tui", "codex_vscode", "Codex Desktop", "codex_desktop")
+_OPENED_BY_PERSON = re.compile(r"codex-tui|codex_vscode|Codex Desktop|codex_(?:\w+_)?desktop|codex_chatgpt_\w+_remote")
 _OPENED_BY_PROGRAM = ("codex_exec", "codex_sdk", "codex_python_sdk", "codex_github_action")
-_UNATTENDED = ("automation", "memory_consolidation")
-_INJECTED = (
-    "<environment_context>",
-    "<user_instructions>",
-    "<hook_prompt",
-    "<subagent_notification>",
-    "<turn_aborted>",
-)
+_UNATTENDED = ("automation", "memory_consolidation", "guardian_review")
 _IGNORED_EVENTS = frozenset(
     "agent_reasoning agent_reasoning_raw_content context_compacted entered_review_mode exited_review_mode "
     "patch_apply_end mcp_tool_call_end web_search_end view_image_tool_call image_generation_end "
-    "thread_name_updated thread_goal_updated undo_completed collab_agent_spawn_end collab_agent_interaction_end "
+    "thread_name_updated undo_completed collab_agent_spawn_end collab_agent_interaction_end "
     "collab_waiting_end collab_close_end collab_resume_end sub_agent_activity".split()
 )
 _IGNORED_ITEMS = frozenset(
@@ -53,30 +46,15 @@ def opener(meta: JSONObject) -> RawEvent:
     if purpose.endswith(_UNATTENDED) or "internal" in as_object(source):
         return {"agent": HEADLESS}
     # The first releases gave every client the same name.
-    is_person = originator in _OPENED_BY_PERSON or (originator == "codex_cli_rs" and source == "cli")
+    is_person = _OPENED_BY_PERSON.fullmatch(originator) or (originator == "codex_cli_rs" and source == "cli")
     return {"origin": "person"} if is_person and purpose == "user" else {}
 
 
-def prompt(text: str) -> RawEvent:
-    if text.lstrip().startswith(_INJECTED):
-        return {"kind": "other", "summary": "Message from Codex", "detail": text}
-    return {"kind": "prompt", "detail": text}
+class CodexEventBuilder(TurnBuilder):
+    """Builds the events of one session from each type of line."""
 
-
-class CodexEventBuilder(CallBuilder):
-    """Builds the events of one session, and remembers its turn and token totals between lines."""
-
-    tokens: TokenCounter = msgspec.field(default_factory=TokenCounter)
     opening: RawEvent = {}
     """The first event. It is held back until another follows, so that an unused terminal leaves no row."""
-    is_copy: bool = False
-    """Whether the current lines are copies from the session that this session was forked from."""
-    is_in_turn: bool = False
-    turn_has_calls: bool = False
-    """A command typed after `!` makes a turn with a call, but with no prompt and no reply."""
-    has_task: bool = False
-    usage_target: str = ""
-    """The id of the model's latest event, which will carry the next usage that is reported."""
 
     def read_header(self, meta: JSONObject, subagent_name: str, ts: float) -> None:
         self.set_folder(as_text(meta.get("cwd")))
@@ -110,14 +88,20 @@ class CodexEventBuilder(CallBuilder):
             )
         return self.complete(events, ts)
 
-    def _prompt(self, text: str, ts: float, attached: Iterable[str] = ()) -> Iterator[RawEvent]:
-        shown = "\n".join([text, *attached]).strip()
-        self.is_in_turn, self.usage_target = True, ""
-        if self.agent_id and not self.has_task:
+    def read_imported(self, kind: str, payload: JSONObject, ts: float) -> Iterable[RawEvent]:
+        """A line of another agent's session, which Codex has copied under the time of the import.
+
+        The board shows the original instead. The removals take back what earlier releases of the board stored.
+        """
+        self.tokens.from_running_total(as_object(payload.get("info")), ts)
+        if kind != "event_msg" or payload.get("type") not in ("task_complete", "turn_complete"):
+            return []
+        stale = [conversation.turn_finished(self.turn)["id"]]
+        if self.opening:
+            self.opening |= {"summary": "Session imported from another agent", "removed": False}
             self.has_task = True
-            yield {"id": "start", "summary": shown or self.context.get("title"), "detail": shown or None}
-        elif shown:
-            yield self.with_id(conversation.prompt_stem(text), ts, prompt(shown))
+            stale.append(OPENING_ID)
+        return self.complete([{"id": event_id, "removed": True} for event_id in stale], ts)
 
     def _events(self, kind: str, payload: JSONObject, ts: float) -> Iterable[RawEvent]:
         match kind:
@@ -127,6 +111,8 @@ class CodexEventBuilder(CallBuilder):
                 return self._response_item(payload, ts)
             case "turn_context":
                 self.update_context({"model": as_text(payload.get("model"))})
+                if "service_tier" in payload:
+                    self.tokens.read_settings(payload)
             case "token_usage_record":
                 return self._usage(self.tokens.from_record(payload), ts)
             case "compacted":
@@ -142,20 +128,25 @@ class CodexEventBuilder(CallBuilder):
                 return self._usage(self.tokens.from_running_total(as_object(payload.get("info")), ts), ts)
             case "user_message":
                 images = [*(payload.get("images") or ()), *(f"[image: {p}]" for p in payload.get("local_images") or ())]
-                return self._prompt(as_text(payload.get("message")), ts, map(as_text, images))
+                return self.read_prompt(as_text(payload.get("message")), ts, map(as_text, images))
             case "exec_command_end":
                 return self.read_command_end(payload, ts)
             case "agent_message":
-                return self._reply(as_text(payload.get("message")), ts)
+                return self.read_reply(as_text(payload.get("message")), ts)
             case "task_started" | "turn_started":
-                self.turn, self.turn_has_calls = as_text(payload.get("turn_id")), False
+                self.mode = as_text(payload.get("collaboration_mode_kind"))
+                self.turn_has_calls = self.has_failed = False
+            case "thread_goal_updated":
+                return self.read_goal(payload, ts)
             case "task_complete" | "turn_complete" | "turn_aborted":
-                return self._end_turn(payload, ts)
+                return self.end_turn(payload, ts)
             case "error":
-                self.is_in_turn = False
+                self.is_in_turn, self.has_failed = False, True
                 return [self.with_id("error", ts, {"kind": "error", "detail": as_text(payload.get("message"))})]
             case "thread_settings_applied":
-                self.update_context({"model": as_text(as_object(payload.get("thread_settings")).get("model"))})
+                settings = as_object(payload.get("thread_settings"))
+                self.update_context({"model": as_text(settings.get("model"))})
+                self.tokens.read_settings(settings)
             case "thread_rolled_back":
                 return [self.with_id("rewind", ts, conversation.rewound())]
             case _ if kind not in _IGNORED_EVENTS:
@@ -168,11 +159,12 @@ class CodexEventBuilder(CallBuilder):
         match kind := as_text(item.get("type")):
             case "UserMessage":
                 typed = "\n".join(as_text(part["text"]) for part in parts if "text" in part)
-                return self._prompt(typed, ts, [tools.text_of([part]) for part in parts if "text" not in part])
+                return self.read_prompt(typed, ts, [tools.text_of([part]) for part in parts if "text" not in part])
             case "AgentMessage":
-                return self._reply("".join(as_text(part.get("text")) for part in parts), ts)
+                return self.read_reply("".join(as_text(part.get("text")) for part in parts), ts)
             case "Plan":
-                return [self.with_id("proposal", ts, {"kind": "plan", "detail": as_text(item.get("text"))})]
+                self.proposal = as_text(item.get("text"))
+                return [self.with_id("proposal", ts, {"kind": "plan", "detail": self.proposal})]
             case "CommandExecution" | "FileChange" | "McpToolCall":
                 began = (as_number(payload.get("started_at_ms")) or ts * 1000) / 1000
                 return self.read_item(item, as_text(payload.get("turn_id")), min(began, ts), ts)
@@ -190,6 +182,7 @@ class CodexEventBuilder(CallBuilder):
         name = f"{namespace}__{name}" if namespace.startswith("mcp__") else name
         kind = as_text(item.get("type"))
         if kind.endswith("_call") or kind == "reasoning":
+            self.has_failed = False
             self.tokens.note_model_output()
         match kind:
             case "reasoning":
@@ -208,12 +201,16 @@ class CodexEventBuilder(CallBuilder):
                 return [self.with_id(kind, ts, call | {"ok": item.get("status") != "failed"})]
             case "agent_message":
                 return self._message_from_agent(item, ts)
+            case "message" if item.get("role") == "assistant" and self.mode != "default":
+                self.note_proposal(tools.text_of(item.get("content")))
             case _ if kind not in _IGNORED_RESPONSES:
                 raise NotUnderstood(f"response type {kind[:40]!r}")
         return []
 
     def _output(self, call_id: str, output: object, ts: float) -> Iterator[RawEvent]:
         call = self.awaited.get(call_id)
+        if call is None and call_id not in self.scripts and is_heartbeat(text := tools.text_of(output)):
+            yield from self.read_prompt(text, ts)  # newer desktop apps deliver it as the output of no call
         if call and call.tool == "spawn_agent" and (child := as_text(tools.object_in(output).get("agent_id"))):
             yield {"id": call_id, "facts": {"child": child}}
         yield from self.read_output(call_id, output, ts)
@@ -222,17 +219,10 @@ class CodexEventBuilder(CallBuilder):
         parts = (part.get("text") or part.get("encrypted_content") for part in as_objects(item.get("content")))
         header, _, text = "".join(map(as_text, parts)).partition("Payload:\n")
         if "NEW_TASK" in header:
-            return self._prompt(tools.unless_encrypted(text) or ("A new task" if self.has_task else ""), ts)
+            return self.read_prompt(tools.unless_encrypted(text) or ("A new task" if self.has_task else ""), ts)
         summary = f"Message from {as_text(item.get('author')).rpartition('/')[2] or 'another agent'}"
         event: RawEvent = {"kind": "other" if self.is_in_turn else "session", "summary": summary}
         return [self.with_id("mail", ts, event | {"detail": tools.unless_encrypted(text) or None})]
-
-    def _reply(self, text: str, ts: float) -> Iterator[RawEvent]:
-        self.tokens.note_model_output()
-        if text.strip():
-            reply = self.with_id(conversation.reply_stem(text), ts, {"kind": "message", "detail": text})
-            self.usage_target = reply["id"]
-            yield reply
 
     def _usage(self, usage: RawUsage, ts: float) -> Iterator[RawEvent]:
         if usage:
@@ -244,21 +234,5 @@ class CodexEventBuilder(CallBuilder):
                 # The last number is dropped, so that the stem matches the ids in logs from release 0.1.0.
                 stem = f"request-{self.tokens.total_key.rpartition('-')[0]}"
                 event = self.with_id(stem, ts, conversation.model_request())
-            yield event | {"usage": usage, "facts": {"copied": self.is_copy or None}}
+            yield event | {"usage": usage, "facts": {"copied": self.is_copy or None, "tier": self.tokens.tier or None}}
             self.usage_target = ""
-
-    def _end_turn(self, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
-        was_in_turn, self.is_in_turn = self.is_in_turn, False
-        was_interrupted = payload["type"] == "turn_aborted" and payload.get("reason") in (None, "interrupted")
-        yield from self.close_calls("interrupted" if was_interrupted else "unfinished")
-        if was_interrupted:
-            yield self.with_id("interrupt", ts, conversation.interrupted())
-        elif error := payload.get("error"):
-            message = as_text(as_object(error).get("message") or error) or "The turn failed"
-            yield self.with_id("error", ts, {"kind": "error", "detail": message})
-        elif not self.agent_id and (was_in_turn or self.turn_has_calls or payload.get("last_agent_message")):
-            yield conversation.turn_finished(as_text(payload.get("turn_id")) or f"{ts:.3f}")
-        if self.agent_id:
-            end = conversation.subagent_ended(self.session, ts + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
-            # The session's files may be read in any order, so a later file must not share the first file's `end`.
-            yield self.with_id("end", ts + JUST_AFTER, end) if self.tokens.is_continuation else end

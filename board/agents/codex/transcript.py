@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from board.agents.codex.events import OPENING_ID, CodexEventBuilder, prompt
+from board.agents.codex.events import OPENING_ID, CodexEventBuilder
 from board.agents.codex.installation import title_of
+from board.agents.codex.prompts import prompt
 from board.agents.codex.tools import text_of
 from board.agents.shared.conversation import JUST_AFTER, ranked
 from board.agents.shared.json_values import as_number, as_object, as_text
@@ -18,6 +19,7 @@ _IGNORED_TYPES = ("world_state", "inter_agent_communication_metadata")
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _ID_IN_FILE_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=(?:_[0-9a-f-]{36})?\.jsonl)")
 _COPYING_PAUSE_SECONDS = 1
+_IMPORTED_TURN = "external-import-turn"
 
 
 def recognises(line: JSONObject) -> bool:
@@ -61,7 +63,15 @@ class CodexParser(LineParser):
         if self._is_inherited(builder, line, payload, pause) and builder.agent_id:
             # A subagent's row shows only its own work, but its running total continues its parent's.
             builder.tokens.from_running_total(as_object(payload.get("info")), ts)
+            if "thread_settings" in payload:
+                builder.tokens.read_settings(as_object(payload["thread_settings"]))
             return []
+        if kind == "event_msg" and payload.get("type") in ("task_started", "turn_started"):
+            builder.turn = as_text(payload.get("turn_id"))
+        elif kind == "turn_context" and builder.turn.startswith(_IMPORTED_TURN):
+            builder.turn = as_text(payload.get("turn_id"))  # only a turn that Codex runs itself has a context
+        if builder.turn.startswith(_IMPORTED_TURN):
+            return builder.read_imported(kind, payload, ts)
         if builder.opening and not builder.agent_id and kind == "event_msg":
             builder.opening["title"] = title_of(builder.session, self.path) or None
         return builder.read(kind, payload, ts)

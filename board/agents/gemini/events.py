@@ -7,6 +7,7 @@ from board.agents.gemini.installation import SOURCE_NAME
 from board.agents.shared import calls, conversation
 from board.agents.shared.conversation import JUST_AFTER, ranked, with_facts
 from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.agents.shared.project import branch_at
 from board.agents.shared.transcripts import EventBuilder, NotUnderstood
 from board.model import fields
 from board.model.event import JSONObject, Outcome, RawEvent, RawUsage, only
@@ -14,7 +15,17 @@ from board.model.revision import Rank, merge
 
 _FINAL = ("success", "error", "cancelled")
 _SHELL_ESCAPE = "I ran the following shell command:\n```sh\n"
+_HALTS = (
+    "Response stopped ",
+    "Response truncated ",
+    "The session has reached the maximum number of turns",
+    "A potential loop was detected",
+    "Agent execution stopped",
+    "Sending this message (",
+)
+"""The starts of the notices, which are not typed as errors, with which the CLI gives up a turn."""
 _MOST_MESSAGES_TRACKED = 20
+_NUDGE_WITHIN_SECONDS = 10
 _TASK_WITHIN_SECONDS = 10
 
 
@@ -33,6 +44,8 @@ class GeminiEventBuilder(EventBuilder):
     """Maps each call with no result to the id of its wait if the call asks a question."""
     detached: dict[str, str] = {}
     """Maps the pid of each command that was left running in the background to the id of its call."""
+    has_callers_id: bool = False
+    """Whether this is a subagent whose chat has its caller's id, so that its caller's chat cannot report its end."""
     started_at: float = 0
     turn_end_stem: str = "idle"
     is_in_turn: bool = False
@@ -53,17 +66,23 @@ class GeminiEventBuilder(EventBuilder):
             return self.complete(self._from_model(message_id, message, ts, is_new), ts)
         if not is_new:
             return iter(())
-        return self.complete(
-            self._from_user(message, ts) if kind == "user" else self._notice(message_id, message, ts), ts
+        events = (
+            self._from_user(message, ts, ts - self.last_ts) if kind == "user" else self._notice(message_id, message, ts)
         )
+        return self.complete(events, ts)
 
     def single_event(self, stem: str, event: RawEvent, ts: float) -> Iterator[RawEvent]:
         return self.complete([self.with_id(stem, ts, event)], ts)
 
-    def _from_user(self, message: JSONObject, ts: float) -> Iterator[RawEvent]:
+    def _from_user(self, message: JSONObject, ts: float, pause: float) -> Iterator[RawEvent]:
         content = message.get("content")
-        text = tools.typed_text(tools.plain_text(content))
-        if tools.is_injected(text) or any("functionResponse" in part for part in as_objects(content)):
+        text = tools.typed_text(whole := tools.plain_text(content))
+        has_results = any("functionResponse" in part for part in as_objects(content))
+        if has_results and tools.is_steering(whole):
+            yield self.with_id(conversation.prompt_stem(text), ts, {"kind": "prompt", "detail": text})
+        # The CLI says this itself when the model stops short. A person can say it only once the turn is over.
+        is_nudge = text == "Please continue." and self.is_in_turn and pause < _NUDGE_WITHIN_SECONDS
+        if has_results or is_nudge or tools.is_injected(text):
             return
         if text.startswith(_SHELL_ESCAPE):
             command, _, output = text.removeprefix(_SHELL_ESCAPE).partition("\n```")
@@ -77,6 +96,7 @@ class GeminiEventBuilder(EventBuilder):
             return
         yield from self._close_calls("unfinished")
         self.turn_end_stem, self.is_in_turn, self.ending, self.cancelled_at = turn_end_stem(text), True, None, 0
+        self.update_context({"branch": branch_at(self.cwd, ts)})
         event: RawEvent = {"kind": "prompt", "detail": shown.strip()}
         # A subagent gets its task at once. A later prompt is the file's first only because the file was cut.
         is_task = self.agent_id and not self.last_id and not 0 < self.started_at < ts - _TASK_WITHIN_SECONDS
@@ -88,7 +108,7 @@ class GeminiEventBuilder(EventBuilder):
             self.is_in_turn, self.cancelled_at = False, ts
             yield from self._close_calls("interrupted")
             yield self.with_id("interrupt", ts, conversation.interrupted())
-        elif text and message["type"] == "error":
+        elif text and (message["type"] == "error" or text.lstrip("⚠️ ").startswith(_HALTS)):
             self.is_in_turn = False
             yield from self._close_calls("unfinished")
             yield {"id": message_id, "kind": "error", "detail": text}
@@ -111,7 +131,7 @@ class GeminiEventBuilder(EventBuilder):
         for index, call in enumerate(tool_calls if message_id in self.emitted else ()):
             events += self._call(message_id, as_text(call.get("id")) or f"{message_id}-{index}", call, ts)
         yield from self._with_usage(message_id, message, events)
-        if has_reply and not self.agent_id:
+        if has_reply and (not self.agent_id or self.has_callers_id):
             # No line marks the end of a turn, so a reply is taken as the end. The `idle` event is removed again if a
             # later version of the message has calls.
             self.ending = message_id, self.with_id(self.turn_end_stem, ts + JUST_AFTER, {})["id"]
@@ -183,7 +203,12 @@ class GeminiEventBuilder(EventBuilder):
                 "source": SOURCE_NAME,
             }
             yield start | named | {"detail": as_text(arguments.get("prompt")) or None}
-            yield conversation.subagent_ended(child, ended, Rank.TRANSCRIPT)
+            end = conversation.subagent_ended(child, ended, Rank.TRANSCRIPT)
+            yield (
+                end
+                if result["ok"]
+                else conversation.with_outcome(end, "failed" if call["status"] == "error" else "interrupted")
+            )
         elif name == "complete_task" and result["ok"] and self.agent_id:
             yield conversation.subagent_ended(self.session, ended + JUST_AFTER, Rank.TRANSCRIPT_RESULT)
 

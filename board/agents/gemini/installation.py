@@ -20,7 +20,8 @@ def config_folder() -> Path:
 
 
 def transcript_folders() -> list[Path]:
-    return [config_folder() / "tmp"]
+    """In the macOS sandbox, the CLI may write only under `.cache`."""
+    return [config_folder() / "tmp", config_folder().parent / ".cache/.gemini/tmp"]
 
 
 def is_transcript(path: str) -> bool:
@@ -42,6 +43,11 @@ def parent_of(chat: str) -> str:
     """A subagent's chat lies in a folder named after its caller's session."""
     folder = Path(chat).absolute().parent
     return folder.name if folder.parent.name == "chats" else ""
+
+
+def has_callers_id(subagent_chat: str) -> bool:
+    """The releases that kept a subagent's chat among the main chats, under the same kind of name, reused the id."""
+    return Path(subagent_chat).name.startswith("session-") and not parent_of(subagent_chat)
 
 
 def latest_calls_of_parent(chat: str) -> Iterator[JSONObject]:

@@ -5,6 +5,7 @@ import re
 
 from board.agents.shared import calls, patches
 from board.agents.shared.conversation import ranked, with_facts
+from board.agents.shared.envelopes import inside, without_leading_elements
 from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.model.event import JSONObject, Outcome, RawEvent, RawFacts
 from board.model.event_codes import hunks_of
@@ -33,8 +34,22 @@ _SIGNAL = re.compile(r"Signal: (?!\(none\)|0)")
 _DETACHED = re.compile(r"Command (?:moved to background \(|is running in background\. )PID: (\d+)")
 _LISTED_END = re.compile(r"^- \[PID (\d+)\] EXITED: .*\(Exit Code: (\d{1,10})\)$", re.MULTILINE)
 _BACKGROUND_LOG = re.compile(r"\A(?:Showing last \d+ of \d+ lines|Full Log Output):\n")
-_ADDED_TO_PROMPT = re.compile(r"\s*(?:--- Content from referenced files ---|<hook_context>)")
-_INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: ", "Here is the user's editor")
+_ADDED_TO_PROMPT = re.compile(r"--- Content from referenced files ---|<hook_context>")
+_CONTEXT_TAGS = ("session_context", "hook_context")
+_EDITOR_CONTEXT = re.compile(
+    r"\AHere is (?:a summary of changes in )?the user's editor context.*?\n```(?!json)", re.DOTALL
+)
+_STEERING = ("User steering update:\n<user_input>", "User hints:\n<user_input>")
+_INJECTED = (
+    "<session_context>",
+    "This is the Gemini CLI. We are setting up",
+    "System: Potential loop detected",
+    "System: Please continue",
+    "[System: ",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+    "Background execution update:\n<background_output>",
+)
 
 
 def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
@@ -106,8 +121,18 @@ def _command_result(text: str) -> RawEvent:
 
 
 def typed_text(text: str) -> str:
-    """Returns a prompt without the files and the hook output that the CLI appends."""
+    """Returns a prompt without the context, the files and the hook output that the CLI puts around it."""
+    text = without_leading_elements(
+        _EDITOR_CONTEXT.sub("", without_leading_elements(text, _CONTEXT_TAGS)), _CONTEXT_TAGS
+    )
+    if is_steering(text):
+        return inside(text, "user_input")
     return _ADDED_TO_PROMPT.split(text, maxsplit=1)[0].strip()
+
+
+def is_steering(text: str) -> bool:
+    """Whether the CLI has wrapped words that the person typed in the middle of a turn."""
+    return text.startswith(_STEERING)
 
 
 def is_injected(text: str) -> bool:

@@ -13,6 +13,7 @@ from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.model import fields
 from board.model.event import JSONObject, RawEvent
+from board.model.event_ids import millisecond_of
 
 _SUMMARY_TAG = "<state_snapshot>"
 _REWRITING_SECONDS = 1
@@ -32,6 +33,14 @@ class GeminiParser(LineParser):
     """Messages up to this time are copies: a compression writes the messages that it keeps again, under new ids."""
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
+        events = list(self._events(line))
+        if self.builder and self.builder.has_callers_id:
+            # Earlier releases of the board stored these events in the caller's session.
+            caller = self.builder.parent
+            events += [RawEvent(session=caller, id=event["id"], removed=True) for event in events]
+        return events
+
+    def _events(self, line: JSONObject) -> Iterable[RawEvent]:
         if "sessionId" in line:
             return self._begin(line)
         if (builder := self.builder) is None:
@@ -46,7 +55,7 @@ class GeminiParser(LineParser):
         if "type" not in line:
             raise NotUnderstood(f"operation {next(iter(line), '')[:40]!r}")
         ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else builder.last_ts
-        if builder.parent and not builder.last_id:
+        if builder.parent and not builder.last_id and not builder.has_callers_id:
             builder.update_context({"name": self._subagent_name(plain_text(line.get("content")))})
         was_reopened, self.was_reopened = self.was_reopened, False
         if was_reopened and _is_compression_summary(builder, line):
@@ -56,11 +65,15 @@ class GeminiParser(LineParser):
 
     def _begin(self, header: JSONObject) -> Iterable[RawEvent]:
         session = fields.session_id(header["sessionId"])
+        started_at = fields.timestamp(header.get("startTime") or 0)
+        is_subagent = header.get("kind") == "subagent"
+        parent = installation.parent_of(self.path) if is_subagent else ""
+        if has_callers_id := is_subagent and installation.has_callers_id(self.path):
+            session, parent = fields.session_id(f"{session}-{millisecond_of(started_at)}"), session
         if self.builder is None or self.builder.session != session:
-            is_subagent = header.get("kind") == "subagent"
-            parent = installation.parent_of(self.path) if is_subagent else ""
             builder = self.builder = GeminiEventBuilder(session, session if is_subagent else "", parent)
-            builder.started_at = builder.last_ts = fields.timestamp(header.get("startTime") or 0)
+            builder.started_at = builder.last_ts = started_at
+            builder.has_callers_id = has_callers_id
             builder.update_context({"source": installation.SOURCE_NAME, "agent": builder.agent_id, "parent": parent})
             builder.set_folder(installation.folder_of(self.path))
         return self._set(self.builder, {"summary": header.get("summary")})

@@ -11,7 +11,7 @@ from board.agents.shared.snapshots import DatabaseStore, ListedSession, PartialL
 from board.model.event import JSONObject
 from board.model.finding import Finding
 
-_KNOWN_SCHEMA = 22
+_KNOWN_SCHEMAS = range(22, 34)
 
 _USAGE_COLUMNS = (
     "input_tokens output_tokens cache_read_tokens cache_write_tokens api_call_count "
@@ -21,7 +21,8 @@ _USAGE_COLUMNS = (
 _READ_COLUMNS = {
     "sessions": "id source model model_config title cwd git_branch parent_session_id started_at ended_at end_reason "
     + _USAGE_COLUMNS,
-    "messages": "role content timestamp tool_calls tool_call_id tool_name finish_reason reasoning reasoning_content",
+    "messages": "role content timestamp tool_calls tool_call_id tool_name finish_reason reasoning reasoning_content "
+    "display_kind observed",
     "session_model_usage": "model task last_seen " + _USAGE_COLUMNS,
 }
 _REQUIRED_COLUMNS = {"sessions": ("id",), "messages": ("session_id", "role", "content", "timestamp")}
@@ -79,9 +80,9 @@ def _list_sessions(connection: sqlite3.Connection, only: Collection[str] | None 
 def _schema_findings(connection: sqlite3.Connection, path: str) -> Iterator[Finding]:
     has_version = "version" in _column_names(connection, "schema_version")
     version = connection.execute("SELECT max(version) FROM schema_version").fetchone()[0] if has_version else None
-    if version != _KNOWN_SCHEMA:
+    if version not in _KNOWN_SCHEMAS:
         shown = version if version and type(version) is int else "unknown"
-        text = f"{path} has schema version {shown}, and this board knows {_KNOWN_SCHEMA}."
+        text = f"{path} has schema version {shown}, and this board knows {_KNOWN_SCHEMAS[0]} to {_KNOWN_SCHEMAS[-1]}."
         yield Finding("note", text, "The columns that it knows are read. Upgrade whichever is the older.")
 
 

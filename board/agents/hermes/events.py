@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from board.agents.hermes import tools
+from board.agents.hermes import prompts, tools
 from board.agents.hermes.database import ChildSession
 from board.agents.hermes.installation import SOURCE_NAME
 from board.agents.hermes.messages import ROW_ID, Call, Message, as_time, body_of, calls_of, time_of
@@ -25,16 +25,19 @@ _TICK = 1e-5  # the gap given to events that share a time, or are out of order
 _LONGEST_SECONDS = 1e9
 _FURTHEST_AHEAD_SECONDS = 23 * 60 * 60  # the board would replace a later time with the time of arrival
 _COMPACTION_PREFIXES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]")
-# Messages with the user's role that start like this were written by Hermes itself.
-_NOTICE_PREFIXES = (
-    "[System: ",
-    "[IMPORTANT: Background process ",
-    "[IMPORTANT: MCP ",
-    "[ASYNC DELEGATION ",
-    "[Your active task ",
-    "[Continuing toward ",
-    "You've reached the maximum number of tool-calling iterations allowed. ",
+# Hermes closes a turn that it gave up with a reply of its own, which starts like this.
+_INTERRUPTIONS = ("Operation interrupted", "**Task cancelled", "*Task cancelled")
+_FAILURES = (
+    "I apologize, but I encountered ",
+    "I reached the iteration limit and couldn't ",
+    "I reached the maximum iterations (",
+    "API call failed after ",
+    "Invalid API response after ",
+    "Billing or credits exhausted: ",
+    "Context length exceeded",
+    "Request payload too large",
 )
+_SETTING_CHANGES = ("model_switch", "personality_switch")
 _TURN_ENDS = ("stop", "end_turn")
 
 
@@ -68,17 +71,25 @@ class Conversation:
         """Only user, assistant and tool messages give events."""
         role, text = message.get("role"), body_of(message)
         if role == "tool":
-            self._add_result(message, text)
+            result, steering = prompts.split_steering(text)
+            self._add_result(message, result)
+            if steering:
+                self._add_prompt(message, steering)
         elif role in ("user", "assistant") and text.lstrip().startswith(_COMPACTION_PREFIXES):
             self._add("compact", conversation.compacted("auto") | {"detail": text}, message)
             self._add_calls(message)
-        elif role == "user" and text.lstrip().startswith(_NOTICE_PREFIXES):
-            self._add(f"notice-{text_key(text)}", {"kind": "other", "detail": text}, message)
+        elif role in ("user", "assistant") and message.get("display_kind") == "hidden":
+            self._add_calls(message)
+        elif role == "user" and prompts.is_notice(message, text):
+            is_at_rest = message.get("display_kind") in _SETTING_CHANGES
+            self._add(
+                f"notice-{text_key(text)}", {"kind": "session" if is_at_rest else "other", "detail": text}, message
+            )
             self._revise_command(*tools.process_end_in(text.strip()))
         elif role == "user":
             self._mark_calls_unfinished()
             self._has_partial_reply = False
-            self._add(conversation.prompt_stem(text), {"kind": "prompt", "detail": text or None}, message)
+            self._add_prompt(message, text)
         elif role == "assistant":
             self._add_reply(message, text)
 
@@ -117,6 +128,11 @@ class Conversation:
         self._drafts.append(_Draft(event, time_of(message), ROW_ID in message))
         return self._drafts[-1]
 
+    def _add_prompt(self, message: Message, text: str) -> None:
+        self._add(
+            conversation.prompt_stem(text), {"kind": "prompt", "detail": prompts.typed_text(text) or None}, message
+        )
+
     def _add_reply(self, message: Message, text: str) -> None:
         if thought := as_text(message.get("reasoning") or message.get("reasoning_content")).strip():
             self._add(f"thinking-{text_key(thought)}", {"kind": "thinking", "detail": thought}, message)
@@ -126,17 +142,33 @@ class Conversation:
         has_calls = self._add_calls(message)
         self._has_partial_reply |= bool(message.get("_partial"))
         self._has_finish_reasons |= bool(message.get("finish_reason"))
-        if message.get("_error"):
-            failed: RawEvent = {"kind": "error", "summary": text.strip() or "The turn failed"}
+        if halt := None if has_calls and not message.get("_error") else self._halt(message, text.strip()):
             self._mark_calls_unfinished()
-            self._add(f"halt-{key}", conversation.interrupted() if self._has_partial_reply else failed, message)
+            self._add(f"halt-{key}", halt, message)
         elif not has_calls and self._ends_turn(message):
             took = min(as_number(message.get("_turnDuration")) or 0, _LONGEST_SECONDS) or None
             self._mark_calls_unfinished()
             self._add(f"idle-{key}", conversation.turn_finished(key) | {"duration": took}, message)
 
+    def _halt(self, reply: Message, text: str) -> RawEvent | None:
+        """The turn's last event, if the reply shows that the turn was interrupted or has failed."""
+        reason = reply.get("finish_reason")
+        own_words = "" if reason else text  # the model's replies have a finish reason
+        if (
+            reason == "interrupted"
+            or own_words.startswith(_INTERRUPTIONS)
+            or (reply.get("_error") and self._has_partial_reply)
+        ):
+            return conversation.interrupted()
+        is_marked = (
+            reply.get("_error") or reply.get("display_kind") == "failed_turn" or reason in ("error", "content_filter")
+        )
+        if is_marked or own_words.startswith(_FAILURES):
+            return {"kind": "error", "summary": text or "The turn failed"}
+        return None
+
     def _ends_turn(self, reply: Message) -> bool:
-        """Hermes closes an interrupted or exhausted turn with a reply of its own, which has no finish reason."""
+        """Hermes closes a turn that ran out of steps with a reply of its own, which has no finish reason."""
         reason = reply.get("finish_reason")
         is_closing = self._has_finish_reasons and not reason and not reply.get("_partial")
         return is_closing or reason in _TURN_ENDS or "_turnDuration" in reply

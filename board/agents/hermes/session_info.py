@@ -17,7 +17,7 @@ _PERSON_SOURCES = frozenset(
     "cli tui desktop webui telegram discord slack signal whatsapp whatsapp_cloud matrix mattermost sms bluebubbles "
     "dingtalk feishu wecom wecom_callback weixin qqbot yuanbao".split()
 )
-_PROGRAM_SOURCES = frozenset({"api_server", "webhook", "msgraph_webhook", "homeassistant", "tool", "batch"})
+_PROGRAM_SOURCES = frozenset("api_server webhook msgraph_webhook homeassistant tool batch oneshot".split())
 _KANBAN_PROMPT = re.compile(r"work kanban task \S+")
 _PLACEHOLDER_TITLES = ("Untitled", "New Chat")
 
@@ -88,12 +88,12 @@ def _opener(
     if relation == "subagent" or source == "subagent":
         parent = _config(session).get("_delegate_from") or (session or web_file).get("parent_session_id")
         return {"agent": session_id, "parent": valid_session_id(parent)}
-    if source == "cron":
-        return {"agent": "cron"}
+    if source in ("cron", "kanban"):
+        return {"agent": source}
     if source in _PROGRAM_SOURCES:
         return {"agent": HEADLESS}
     if source == "cli" and messages and _KANBAN_PROMPT.fullmatch(text_of(messages[0])):
-        return {"agent": "kanban"}  # the dispatcher starts the CLI with these words, and records nothing else
+        return {"agent": "kanban"}  # an older dispatcher starts the CLI with these words, and records nothing else
     if relation == "unknown" and not web_file:
         return {}  # an older Hermes gave a subagent its parent's source
     was_opened_in_the_web_ui = not source and web_file and not web_file.get("is_cli_session")

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from board.model.event import RawEvent, RawFacts
+from board.model.event import Outcome, RawEvent, RawFacts
 from board.model.masking import Masker
 from board.model.revision import Rank
 
@@ -58,6 +58,13 @@ def subagent_started(session: str, parent: str, ts: float, rank: Rank) -> RawEve
 
 def subagent_ended(session: str, ts: float, rank: Rank) -> RawEvent:
     return ranked(rank) | {"session": session, "id": "end", "ts": ts, "kind": "end", "summary": "Finished"}
+
+
+def with_outcome(end: RawEvent, outcome: Outcome) -> RawEvent:
+    """A subagent's end that says how its work ended."""
+    return with_facts(end, {"outcome": outcome}) | {
+        "summary": "Finished" if outcome == "done" else outcome.capitalize()
+    }
 
 
 def ranked(rank: Rank, facts: RawFacts | None = None) -> RawEvent:

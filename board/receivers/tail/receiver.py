@@ -24,6 +24,7 @@ from board.model.text import byte_size, counted
 from board.receivers.backlog import Backlog, Job
 from board.receivers.tail.packing import is_packed
 from board.receivers.tail.parser_states import ParserStates
+from board.receivers.tail.polling import RecentFiles
 from board.receivers.tail.reader import Part, ReadOffset, read_from_start, read_part
 from board.system.files import FileStamp, stamp_of
 from board.system.watch import Watch
@@ -33,8 +34,6 @@ logger = logging.getLogger(__name__)
 
 _INLINE_BYTES = 256 * 1024
 _EVENTS_AT_ONCE = 36
-_RECENT_SECONDS = 600
-_MOST_RECENT = 100
 _ANNOUNCED_FROM_FILES = 3
 
 
@@ -57,7 +56,7 @@ class TailReceiver:
         self._parser_states = ParserStates(engine, spec.files.parser, spec.parser_version)
         self._tried: dict[str, FileStamp] = {}
         """Each file as it was at the last attempt to read it."""
-        self._recent: dict[str, None] = {}
+        self._recent = RecentFiles()
         self._storing = asyncio.Lock()
 
     @property
@@ -66,7 +65,7 @@ class TailReceiver:
 
     def jobs(self) -> Iterator[Job]:
         yield from (functools.partial(self._follow, watch) for watch in self._watches)
-        yield self._poll_side_files
+        yield self._poll
         yield self._parser_states.save
         # One more than there are workers, so that none is idle while the daemon stores a file.
         yield from [self._read_backlog] * (self._engine.workers.count + 1)
@@ -79,7 +78,8 @@ class TailReceiver:
         title = self._spec.title
         for watch in self._watches:
             if not watch.folder.is_dir():
-                yield Finding("note", f"{title} has no transcripts in {watch.folder} yet.")
+                if watch is self._watches[0]:  # few people have an agent's other folders
+                    yield Finding("note", f"{title} has no transcripts in {watch.folder} yet.")
                 continue
             paths = self._files_under(watch)
             yield Finding("ok", f"Following {title} in {watch.folder}: {len(paths):,} transcripts.")
@@ -109,7 +109,7 @@ class TailReceiver:
         for watch in self._watches:
             await self._sweep(watch)
         self._unswept.clear()
-        await self._poll_side_files()
+        await self._poll()
         while self.backlog:
             [path] = await self.backlog.take()
             await self._read(path, in_worker=True)
@@ -137,7 +137,8 @@ class TailReceiver:
     async def _follow(self, watch: Watch) -> None:
         if watch in self._unswept:
             note = "" if watch.folder.is_dir() else " (not there yet)"
-            logger.info("Following %s in %s%s", self._spec.title, watch.folder, note)
+            if not note or watch is self._watches[0]:
+                logger.info("Following %s in %s%s", self._spec.title, watch.folder, note)
             await self._sweep(watch)
             self._unswept.discard(watch)
             if self.backlog.progress:
@@ -149,27 +150,30 @@ class TailReceiver:
                     await self._check(transcript)
             if hints.sweep:
                 await self._sweep(watch)
-            elif not hints:
-                for path in list(self._recent):
-                    await self._check(path)
 
-    async def _poll_side_files(self) -> None:
-        for path in self._side_files:
-            await self._check(path)
+    async def _poll(self) -> None:
+        """Looks at the files whose changes no watch may report."""
+        for path in self._side_files + self._recent.due():
+            if path not in self.backlog and (stamp := stamp_of(path)) and self._has_changed(path, stamp):
+                await self._check(path)
 
     async def _sweep(self, watch: Watch) -> None:
         """Looks at every file, because the watch can miss a change."""
         oldest = (time.time() - self._max_age_days * 86400) * 1e9 if self._max_age_days else 0
         stamps: dict[str, FileStamp] = {}
         present = set()
+        modified: dict[str, int] = {}
         for count, path in enumerate(self._transcripts_in(str(watch.folder)), 1):
             present.add(path)
             stamp = stamp_of(path)
             is_wanted = stamp and (stamp.mtime_ns >= oldest or self._is_outdated(self._offset(path)))
-            if stamp and is_wanted and (self._has_changed(path, stamp) or path in self.failures):
-                stamps[path] = stamp
+            if stamp and is_wanted:
+                modified[path] = stamp.mtime_ns
+                if self._has_changed(path, stamp) or path in self.failures:
+                    stamps[path] = stamp
             if count % 200 == 0:
                 await asyncio.sleep(0)
+        self._recent.note(modified)
         behind = sorted((path for path in stamps if path not in self.backlog), key=lambda path: stamps[path].mtime_ns)
         if len(behind) >= _ANNOUNCED_FROM_FILES or watch in self._unswept:
             self._announce({path: stamps[path].size for path in behind})
@@ -177,6 +181,7 @@ class TailReceiver:
         for path in self._files_under(watch):
             if path not in present and not os.path.exists(path):
                 del self._tried[path]
+                self._recent.forget(path)
                 self.failures.pop(path, None)
                 self._offsets.set(without_surrogates(path), None)
 
@@ -201,13 +206,10 @@ class TailReceiver:
     async def _check(self, path: str) -> None:
         """Reads a small change to one file at once, and puts a large one at the front of the backlog."""
         stamp = stamp_of(path)
-        self._recent.pop(path, None)
         if stamp is None:
+            self._recent.forget(path)
             return
-        if stamp.mtime_ns > (time.time() - _RECENT_SECONDS) * 1e9:
-            self._recent[path] = None
-            if len(self._recent) > _MOST_RECENT:
-                del self._recent[next(iter(self._recent))]
+        self._recent.note({path: stamp.mtime_ns})
         if path in self.backlog.reading or not self._has_changed(path, stamp):
             return
         is_small = not is_packed(path) and 0 <= stamp.size - self._parser_states.offset(path) <= _INLINE_BYTES
