@@ -1,9 +1,9 @@
 """Describes Codex CLI to the rest of the board."""
 
-from board.agents.codex import hooks, installation, running, transcript
+from board.agents.codex import hooks, installation, running, shared_server, transcript
 from board.agents.codex.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
-from board.agents.spec import AgentSpec
+from board.agents.spec import AgentSpec, SharedServer
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -20,6 +20,8 @@ SPEC = AgentSpec(
     resume_command="codex resume",
     acp_command=("codex-acp",),
     hook_handler=hooks.hook_handler,
+    shared_server=SharedServer(shared_server.holding, shared_server.terminals),
+    call_variable="CODEX_TOOL_CALL_ID",
     hook_settings=HOOK_SETTINGS,
     adjust_command=running.without_shared_server,
     sessions_of_command=running.sessions_of_command,
