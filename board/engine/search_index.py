@@ -24,7 +24,7 @@ from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
 
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 """Raise it with any change to a shard's schema or to what counts as a word."""
 
 SHARD_BYTES = 32 << 20

@@ -4,6 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 from board.model.event import Event
@@ -33,14 +34,16 @@ _UNSPACED_SCRIPTS = (
 _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B])")
 _ESCAPE = re.compile(r"\\[\\nrt]")
-# These two start at the punctuation and look behind it, because `re` scans fastest for a fixed first character.
+_ERROR_CODE = re.compile(r"(?<![0-9A-Za-z])[A-Z]{1,8}([0-9]{3,})(?![0-9A-Za-z])")
+# These start at a fixed character and look behind it, because `re` scans for that many times faster.
 _OPERATOR = re.compile(r":(?<=(?i:file|kind):)\S")
+_MAJOR_VERSION = re.compile(r"v(?<![0-9A-Za-z]v)([0-9]+)(?![0-9A-Za-z])")
 _VERSION_AFTER_LETTER = re.compile(
     r"\.(?<=[0-9]\.)(?=[0-9])"
     r"(?:(?<=[A-Za-z]([0-9])\.)|(?<=[A-Za-z]([0-9]{2})\.)|(?<=[A-Za-z]([0-9]{3})\.)|(?<=[A-Za-z]([0-9]{4})\.))"
     r"([0-9A-Za-z.+-]+)"
 )
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # with `+`, `re` scans at less than half the speed
 _FIRST_PICTURE = "\u2600"
 
 
@@ -80,8 +83,10 @@ def is_word_edge(folded: str, at: int) -> bool:
 
 
 def is_word_start(folded: str, at: int) -> bool:
-    """The number in `v20.11.1` also starts a word."""
-    if is_word_edge(folded, at):
+    """The numbers in `v18`, `go1.22.3` and `TS2345` also start words."""
+    if is_word_edge(folded, at) or _MAJOR_VERSION.match(folded, at - 1):
+        return True
+    if any(code.start(1) == at for code in _ERROR_CODE.finditer(folded, max(0, at - 8), at + 20)):
         return True
     version = _VERSION_AFTER_LETTER.search(folded, at, at + len("2026.1"))
     return version is not None and at in map(version.start, (1, 2, 3, 4))
@@ -127,21 +132,24 @@ def texts_of(event: Event) -> list[str]:
 def document(event: Event) -> str:
     """The event as the index takes it.
 
-    A camelCase word is there twice: whole in its place, and in parts at the end. So is the number in `v20.11.1`.
+    A camelCase word is there twice: whole in its place, and in parts at the end. The number of a version or an error
+    code, as in `v20.11.1` and `TS2345`, is repeated there too.
     """
     text = _GAP.join(dict.fromkeys(map(fold, texts_of(event))))
     pieces = [text, kind_word(event["kind"])]
-    if _HUMP.search(text):
-        words = set(text.encode().translate(_ASCII_WORDS).split())
-        mixed = (word.decode() for word in words if not word.islower())
+    if not text.islower():
+        words = set(filterfalse(bytes.islower, text.encode().translate(_ASCII_WORDS).split()))
+        mixed = list(map(bytes.decode, filterfalse(bytes.isdigit, words)))
         pieces.append(without_humps(_GAP.join(filter(_HUMP.search, mixed))))
+        pieces += [code[1] for code in map(_ERROR_CODE.fullmatch, mixed) if code]
+    pieces += _MAJOR_VERSION.findall(text)
     for *first_number, rest in _VERSION_AFTER_LETTER.findall(text):
         pieces.append(f"{''.join(first_number)}.{rest}")
     if _OPERATOR.search(text):
         pieces.append(SPELLS_OPERATOR)
     for path in _changed_paths(event):
         pieces.append(" ".join(path_words(path)))
-    return _GAP.join(pieces)
+    return _GAP.join(filter(None, pieces))
 
 
 def _changed_paths(event: Event) -> list[str]:

@@ -87,12 +87,14 @@ class SnippetMaker:
 
     def of_title(self, title: str) -> Snippet | None:
         """None unless the title holds all that the search asks for."""
+        if self._terms.has_operator:
+            return None
         title = unicodedata.normalize("NFC", title)
         folded = _Folded.of(title)
         for spellings in self._terms.texts:
             if not any(any(self._matches(phrase, folded)) for phrase in spellings):
                 return None
-        return None if self._terms.has_operator else Snippet(title, self._marks(title))
+        return Snippet(title, self._marks(title))
 
     def _marks(self, text: str) -> list[MatchSpan]:
         folded = _Folded.of(text)

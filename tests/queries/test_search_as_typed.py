@@ -48,10 +48,14 @@ def test_versions_paths_and_the_files_of_a_patch(engine):
         {"kind": "wait", "facts": {"files": files}},
         {"kind": "command", "cmd": "board search file:src/cart.ts"},
         {"kind": "tool", "facts": {"input": r'{"path": "C:\\temp\\notes", "text": "ibis\nheron"}'}},
+        {"detail": "commit ab2345 on rev18: error TS2345 under v18"},
+        {"detail": "commit ab2345 on rev18"},
     ]
     engine.send(*({"session": "s"} | event for event in events))
     wanted = {
         **{typed: [1] for typed in ("20.11.1", "v20.11.1", "20.11", "20.11.1-alpine", "1.22.3", "2024.1")},
+        "2345": [11],
+        "18": [11],
         "0.11.1": [],
         "4.17.2": [2],
         "4.17.2*": [2, 3],
@@ -64,6 +68,7 @@ def test_versions_paths_and_the_files_of_a_patch(engine):
     assert {typed: sorted(seq for _, seq in engine.found(typed)) for typed in wanted} == wanted
     snippet = engine.search("20.11.1").hits[0].snippet
     assert [snippet.text[start:end] for start, end in snippet.marks] == ["20.11.1"]
+    assert engine.search("2345 18").hits[0].snippet.marks == [(32, 36), (44, 46)]
 
 
 def test_a_snippet_shows_a_pasted_line_where_it_stands_whole(engine):
