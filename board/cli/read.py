@@ -100,12 +100,12 @@ def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
-        "OUTCOME": row.get("outcome") or "",  # a daemon of an earlier release sends neither
-        "TESTS": row.get("tests") or "",
         "WHO": plain_line(row["label"])[:24],
         "MODEL": plain_line(row["chip"])[:20],
         "PROJECT": plain_line(row["project"])[:32],
         "LAST": terminal.ago(row["last"]),
+        "OUTCOME": row.get("outcome") or "",  # a daemon of an earlier release sends neither
+        "TESTS": row.get("tests") or "",
         "WHAT": plain_line(now or row["title"] or row["lastSummary"]),
     }
 

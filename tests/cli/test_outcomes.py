@@ -20,6 +20,6 @@ def test_outcomes_are_shown_and_a_stale_status_is_marked(board):
     board.stop()
     board.cli("run", "true")  # its report goes to the spool
     listed = board.cli("ls", "--outcome", "done")
-    assert listed.stdout.splitlines()[1].split()[:3] == ["fine", "idle?", "done"]
+    assert re.match(r"fine +idle\? +Reed .* done ", listed.stdout.splitlines()[1])
     assert "the spool is unread" in listed.stderr
     assert json.loads(board.cli("ls", "--json").stdout)["unread"] == 1

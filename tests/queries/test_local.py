@@ -110,10 +110,10 @@ def test_answers_hold_only_plain_data(engine):
 @pytest.mark.parametrize(
     ("last", "silence", "status", "activity"),
     [
-        ({"kind": "idle"}, 0, "idle", ("message", "the answer")),
+        ({"kind": "idle"}, 0, "done", ("message", "the answer")),
         ({"kind": "error", "summary": "broke"}, 0, "failed", ("error", "broke")),
         ({"kind": "idle", "facts": {"outcome": "interrupted"}}, 0, "interrupted", ("message", "the answer")),
-        ({"kind": "edit", "summary": "editing"}, 1000, "stalled", ("edit", "editing")),
+        ({"kind": "edit", "summary": "editing"}, 1000, "quiet", ("edit", "editing")),
         ({"summary": "building", "running": True}, 0, "working", ("running", "building")),
     ],
 )
