@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -11,6 +12,7 @@ from board.engine.building import BuildSettings, BuiltSession
 from board.engine.change import MERGED, POSTED, RESTATED, RESTORED, Change, WriteMode, write_session
 from board.engine.placeholder_rows import PlaceholderRows
 from board.engine.registry import Registry
+from board.engine.second_sender import removals_of_copies
 from board.engine.session import Session
 from board.model.event import Event, without
 from board.model.identity import Identity
@@ -18,6 +20,8 @@ from board.model.jsontext import encode
 from board.model.revision import latest_stored_id
 from board.store.log import SessionLog
 from board.system.config import Config
+
+logger = logging.getLogger(__name__)
 
 
 class NotStored(Exception):
@@ -92,6 +96,7 @@ class Ingest:
         self.placeholder_rows.withdraw_for(session)
         registry.changed(session)
         await registry.ledger.adopt(session.id, built.folded.claims)
+        self._hide_copies(session, None)
         await asyncio.sleep(0)
         return True
 
@@ -196,7 +201,20 @@ class Ingest:
         except OSError as error:
             raise self._abandon([change.session for change in changes.values()], error, []) from None
         self._commit(changes.values())
+        for change in changes.values():
+            self._hide_copies(change.session, change.events)
         return Receipt(accepted, len(events) - accepted)
+
+    def _hide_copies(self, session: Session, new_lines: Sequence[Event] | None) -> None:
+        """The batch is stored already, so a disk that refuses now must not fail it. The copies then stay in view."""
+        try:
+            if removals := removals_of_copies(self._registry, session, new_lines):
+                change = self._change(self._registry.open(removals[0]["session"]), MERGED)
+                for removal in removals:
+                    change.plan(removal, self._registry.clock())
+                self._commit([change])
+        except (OSError, NotStored) as error:
+            logger.warning("a second sender's copies in session %r stay in view: %s", session.id, error)
 
     def _commit(self, changes: Collection[Change]) -> None:
         """Writes all of the changes, or none."""

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from board.model.event import Event
 from board.model.revision import Rank, rank_of
 
+_LINE_PREFIX = "line:"
+
 
 class TranscriptId(NamedTuple):
     stem: str
@@ -45,6 +47,25 @@ def stem_of(event_id: str) -> str | None:
         return event_id.partition("@")[0]
     stem, _, count = event_id.rpartition("-")
     return stem if count.isdecimal() else None
+
+
+def id_of_line(seq: int) -> str:
+    """The id by which the board revises an event that was posted without one."""
+    return f"{_LINE_PREFIX}{seq}"
+
+
+def line_named_by(revision: Event) -> int | None:
+    """The inverse of `id_of_line`. A sender's own event may have such an id too, but has no `facts.sourceId`."""
+    event_id = revision["id"]
+    if event_id.startswith(_LINE_PREFIX) and "sourceId" in revision.get("facts", ()):
+        number = event_id.removeprefix(_LINE_PREFIX)
+        return int(number) if number.isdecimal() and len(number) < 12 else None
+    return None
+
+
+def is_from_agent(event: Event) -> bool:
+    """Whether one of the board's own readers made the event from an agent's files or hooks."""
+    return "facts" in event and "rank" in event["facts"]
 
 
 def is_from_hook_only(event: Event) -> bool:

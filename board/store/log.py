@@ -11,6 +11,7 @@ from zlib import crc32
 import msgspec
 
 from board.model.event import Event
+from board.model.event_ids import is_from_agent, line_named_by
 from board.model.masking import Masker
 from board.model.revision import Versions, first_version, next_version, revised
 from board.model.state import SessionState
@@ -42,6 +43,9 @@ class LogSummary(msgspec.Struct, array_like=True):
     """None after a change. `SessionLog.stats` computes them on demand, so that storing an event does not."""
     own_from: int = 0
     """From this offset on, every line was written by the board with today's masking."""
+    has_event_without_id: bool = False
+    has_event_from_agent: bool = False
+    """Only a log with both can hold a second sender's copies, so no other log is searched for them."""
 
 
 class Page(NamedTuple):
@@ -298,14 +302,18 @@ class SessionLog:
 
     def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
         state, masker = self.summary.state, self._context.masker
-        seq = timeline.seq_of(line["id"]) if "id" in line else None
+        if "id" in line:
+            seq = timeline.seq_of(line["id"]) or _event_without_id(timeline, line)
+            self.summary.has_event_from_agent = self.summary.has_event_from_agent or is_from_agent(line)
+        else:
+            seq, self.summary.has_event_without_id = None, True
         if seq is None:
             old = None
             seq = timeline.add_event(length, line.get("id"))
             new = line if "kind" in line and "summary" in line else first_version(line, 0, masker)
         else:
             last_line, versions = self._versions(timeline, seq)
-            old = versions.current
+            old = versions.current if "id" in versions.current else versions.current | {"id": line["id"]}
             timeline.add_revision(length, last_line, line["facts"].get("sourceId") if "facts" in line else None)
             new = revised(old, next_version(line, old, masker))
         shown = None if new.get("removed") else new
@@ -353,6 +361,13 @@ class SessionLog:
             if len(self._long_chains) > _MOST_LONG_CHAINS:
                 del self._long_chains[next(iter(self._long_chains))]
         return chain
+
+
+def _event_without_id(timeline: Timeline, line: Event) -> int | None:
+    """The event that the line names by its seq. The time must agree too, in case the log was edited."""
+    seq = line_named_by(line)
+    is_there = seq and timeline.has(seq) and not timeline.id_hashes[seq] and timeline.times[seq] == line.get("ts")
+    return seq if is_there else None
 
 
 def _checksum(file: IO[bytes], timeline: Timeline, line: int) -> str:

@@ -25,6 +25,7 @@ _TASK_TOOLS = (*commands.OUTPUT_TOOLS, *commands.STOP_TOOLS)
 _TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, *_TASK_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
 _LOCAL_TAGS = ("<command-name>", "<local-command-", "<bash-input>", "<bash-std", "<user-memory-input>")
 _OUTPUT_TAGS = ("local-command-stdout", "local-command-stderr", "bash-stdout", "bash-stderr")
+_OUTCOMES_OF_TASKS: dict[str, Outcome] = {"failed": "failed", "killed": "interrupted", "stopped": "interrupted"}
 _TURN_ENDS = ("end_turn", "stop_sequence", "refusal")
 
 
@@ -139,6 +140,8 @@ class ClaudeEventBuilder(EventBuilder):
                 self.last_compaction = compaction["id"]
                 return [compaction]
             case "system", "turn_duration" if self.is_in_turn:
+                return self._end_turn(ts)
+            case "system", "stop_hook_summary" if self.is_in_turn and self.last_reply_stem:
                 return self._end_turn(ts)
             case "system", "local_command":
                 return self._local_command(as_text(line.get("content")), line, ts)
@@ -292,7 +295,7 @@ class ClaudeEventBuilder(EventBuilder):
             return
         yield from self.background.after_notification(prompt.text)
         if (finished := tagged(prompt.text, "task-id") or tagged(prompt.text, "agent-id")) in self.children:
-            yield conversation.subagent_ended(messages.subagent_session(finished), ts, Rank.TRANSCRIPT)
+            yield messages.subagent_ended(finished, ts, _OUTCOMES_OF_TASKS.get(tagged(prompt.text, "status")))
 
     def _local_command(self, text: str, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         """A slash command, a `!` command or a `#` note, or its output. Most of them start no turn."""
@@ -344,7 +347,8 @@ class ClaudeEventBuilder(EventBuilder):
             self.children.add(child)
             yield messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)
             if as_object(result).get("status") != "async_launched":
-                yield conversation.subagent_ended(messages.subagent_session(child), ts, Rank.TRANSCRIPT)
+                failure: Outcome = "failed" if facts["outcome"] == "done" else "interrupted"
+                yield messages.subagent_ended(child, ts, None if ok else failure)
 
     def _close_calls(self, outcome: Outcome) -> Iterator[RawEvent]:
         yield from closed_without_result(self.open_calls, outcome)

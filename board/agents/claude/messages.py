@@ -41,6 +41,16 @@ def subagent_started(agent_id: str, parent: str, call: JSONObject, ts: float, ra
     }
 
 
+def subagent_ended(agent_id: str, ts: float, outcome: Outcome | None) -> RawEvent:
+    """The end of a subagent as its caller saw it. `outcome` is None where it simply finished."""
+    end = conversation.subagent_ended(subagent_session(agent_id), ts, Rank.TRANSCRIPT)
+    if outcome is None:
+        return end
+    # Only the caller knows this, so it must not lose to the subagent's own last line.
+    facts = conversation.ranked(Rank.TRANSCRIPT_RESULT, {"outcome": outcome})
+    return end | facts | {"summary": outcome.capitalize()}
+
+
 def line_id(line: JSONObject) -> str:
     return as_text(line.get("uuid") or line.get("timestamp"))
 
