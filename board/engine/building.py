@@ -18,6 +18,7 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.identity import Identity
 from board.model.jsontext import encode
+from board.model.price_list import Download
 from board.model.prices import Prices
 from board.store.jsonl import Appended, reading
 from board.store.ledger import ClaimCollector, PricedClaims
@@ -36,6 +37,7 @@ class BuildSettings(NamedTuple):
     """The `[prices]` settings as JSON, by which a worker keeps its price list from one job to the next."""
     launches: Mapping[str, Identity]
     now: float
+    price_download: Download | None = None
 
 
 class FoldedLog(NamedTuple):
@@ -61,15 +63,15 @@ class BuiltSession(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def _prices_for(own_rates: bytes) -> Prices:
-    return Prices(msgspec.json.decode(own_rates))
+def _prices_for(own_rates: bytes, download: Download | None) -> Prices:
+    return Prices(msgspec.json.decode(own_rates), download)
 
 
 def fold_logs(logs: list[tuple[str, str, LogSnapshot | None]], settings: BuildSettings) -> list[FoldedLog | None]:
     """Takes each log's session id, path and last snapshot. Gives None for a log that cannot be read."""
     folded: list[FoldedLog | None] = []
     for session_id, path, snapshot in logs:
-        claims = ClaimCollector(_prices_for(settings.own_rates))
+        claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_download))
         log = SessionLog(path, LogSummary(session_id), LogContext(settings.masking.masker(), None, claims))
         if snapshot:
             log.restore(snapshot)
@@ -102,7 +104,7 @@ class SessionBuilder:
     def __init__(self, session_id: str, settings: BuildSettings) -> None:
         self._settings = settings
         self._masker = settings.masking.masker()
-        self._claims = ClaimCollector(_prices_for(settings.own_rates))
+        self._claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_download))
         path = log_path(session_id, settings)
         self.log = log = _LogInMemory(str(path), LogSummary(session_id), LogContext(self._masker, None, self._claims))
         with contextlib.suppress(FileNotFoundError), reading(log.path) as (file, log.stamp):

@@ -126,7 +126,7 @@ class Change:
             line = None  # it only adds to an event, and that event is not there
         if line is None:
             return False
-        if mode is REREAD and self._is_label_withdrawn(line):
+        if mode is REREAD and (self._is_label_withdrawn(line) or self._was_taken_for_subagent(line, versions)):
             self.identity = None
         if mode is not RESTORED:
             self._identify(event if mode is POSTED else self._without_outdated_identity(event))
@@ -159,6 +159,12 @@ class Change:
         if self.identity is None or self.identity.name or self.identity.agent_id not in (None, HEADLESS):
             return False
         return ("agent" if self.identity.agent_id else "origin") in line.get("facts", {}).get("unset", ())
+
+    def _was_taken_for_subagent(self, line: Event, versions: Versions | None) -> bool:
+        """Whether a newer parser removes the event that gave a session with no parent its own id as an agent id."""
+        if not (line.get("removed") and versions and self.identity) or self.identity.name or self.session.parent:
+            return False
+        return versions.current.get("agent") == self.identity.agent_id == self.session.id
 
     def _name_model(self, line: Event, versions: Versions | None) -> None:
         """The session may change its model later, and the request must keep its own price."""
