@@ -46,7 +46,7 @@ class Ingest:
         self._joins = registry.marks.joins
         self._launches: dict[str, Identity] = {}
         self._host = socket.gethostname()
-        self.placeholder_rows = PlaceholderRows(registry)
+        self.placeholder_rows = PlaceholderRows(registry, self.post)
         self.unsynced: set[str] = set()
         """The files and folders written since they were last synced."""
 

@@ -67,6 +67,10 @@ def _with_unset_applied(event: Event) -> Event:
 def best_of(old: Event, new: Event) -> Event:
     """Two copies of one event as one. The copy of lower rank only fills gaps."""
     merged = merge(new, old) if rank_of(new) < rank_of(old) else merge(old, new)
+    for copy in (new, old):
+        if "facts" in copy and "clockTime" in copy["facts"] and "ts" in copy:
+            # After the clock was set back, a hook's event is placed by its arrival. No copy may move it back again.
+            merged["ts"] = copy["ts"]
     if "duration" in old:
         # A hook measures the duration. A transcript only has two timestamps, which may span a permission dialog.
         merged["duration"] = old["duration"]

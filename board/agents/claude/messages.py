@@ -2,7 +2,7 @@
 
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
@@ -10,7 +10,6 @@ from board.model.revision import Rank
 _OPENED_BY_PERSON = ("cli", "claude-vscode", "claude-jetbrains", "claude-desktop", "claude-desktop-3p")
 _OPENED_BY_PROGRAM = ("sdk", "mcp", "claude-code-github-action")
 _FILLERS = ("No response requested.", "(no content)")
-_HOLD_UPS = {429: "Rate limited", 529: "The API is overloaded"}
 _REFUSALS = ("The user doesn't want to", "Claude requested permissions", "Permission to use", "Permission for this")
 
 
@@ -73,20 +72,6 @@ def filler(line: JSONObject) -> str:
     """The text of a reply that Claude Code wrote itself, only so that the model's and the person's turns alternate."""
     text = "".join(as_text(block.get("text")) for block in message_blocks(line))
     return text if text.strip() in _FILLERS else ""
-
-
-def held_up(line: JSONObject) -> RawEvent:
-    """The event for a failed request that Claude Code will send again."""
-    error = as_object(line.get("error"))
-    status, attempt, most = map(as_count, (error.get("status"), line.get("retryAttempt"), line.get("maxRetries")))
-    cause = f"{_HOLD_UPS.get(status, 'API error')} ({status})" if status else "Cannot reach the API"
-    return {
-        "id": f"retry-{line_id(line)}",
-        "kind": "other",
-        "summary": f"{cause}, retrying" + (f" (attempt {attempt} of {most})" if attempt and most else ""),
-        "detail": as_text(error.get("formatted") or error.get("message")) or None,
-        "facts": {"heldUp": True},
-    }
 
 
 def entrypoint(line: JSONObject) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from board.agents.claude import messages, side_files, usage
+from board.agents.claude.calls import ToolCalls
 from board.agents.claude.events import ClaudeEventBuilder
 from board.agents.claude.tools import text_of
 from board.agents.shared.conversation import text_key
@@ -54,9 +55,12 @@ class ClaudeParser(LineParser):
         if kind in usage.LINE_TYPES:
             builder = self._builder_for(line)
             ts = ts or builder.last_ts
-            return builder.usage.read_line(builder, line, ts, self._is_copied(line, ts))
-        if kind == "queue-operation":
-            return self._builder_for(line).read_queue_operation(line, ts) if ts else []
+            return [
+                *builder.usage.read_line(builder, line, ts, self._is_copied(line, ts)),
+                *builder.read_note(line, ts),
+            ]
+        if kind in ("queue-operation", "api-request"):
+            return self._builder_for(line).read_note(line, ts) if ts else []
         if kind in _TITLE_FIELDS:
             title = as_text(line.get(_TITLE_FIELDS[kind]))
             return self._builder_for(line).set_title(title, by_person=kind == "custom-title")
@@ -84,7 +88,7 @@ class ClaudeParser(LineParser):
         agent_id = self._subagent_id(line)
         session = messages.subagent_session(agent_id) if agent_id else root
         if session not in self.builders:
-            self.builders[session] = ClaudeEventBuilder(session, agent_id, root, transcript=self.path)
+            self.builders[session] = ClaudeEventBuilder(session, agent_id, root, calls=ToolCalls(session, self.path))
         builder = self.builders[session]
         # A caller's line may be written after its subagent's first, so the files are read again at the first reply.
         is_first_reply = line.get("type") == "assistant" and "model" not in builder.context and builder.parent == root
@@ -112,7 +116,7 @@ class ClaudeParser(LineParser):
             builder.describe_subagent({"subagent_type": meta.get("agentType"), "description": meta.get("description")})
         elif builder.last_ts == 0 and (main := self.builders.get(builder.parent)):
             task = text_key(text_of(as_object(line.get("message")).get("content")))
-            for call in main.open_calls.values():
+            for call in main.calls.open.values():
                 if not call.child and text_key(as_text(call.arguments.get("prompt"))) == task:
                     call.child = builder.agent_id
                     builder.describe_subagent(call.arguments)

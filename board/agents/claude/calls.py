@@ -1,0 +1,110 @@
+"""Follows the tool calls of one Claude Code session, from the model's request to the result."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from board.agents.claude import commands, messages, side_files, tools
+from board.agents.claude.messages import tagged
+from board.agents.shared import conversation
+from board.agents.shared.calls import Plan, closed_without_result
+from board.agents.shared.conversation import JUST_AFTER, with_facts
+from board.agents.shared.json_values import as_object, as_text
+from board.model.event import JSONObject, Outcome, RawEvent, RawFacts
+from board.model.revision import Rank, merge
+
+_TASK_TOOLS = (*commands.OUTPUT_TOOLS, *commands.STOP_TOOLS)
+_TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, *_TASK_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
+_OUTCOMES_OF_TASKS: dict[str, Outcome] = {"failed": "failed", "killed": "interrupted", "stopped": "interrupted"}
+
+
+class PendingCall(msgspec.Struct):
+    """A tool call whose result has not been read yet."""
+
+    name: str
+    ts: float
+    arguments: JSONObject
+    started: float | None = None
+    child: str = ""
+
+
+class ToolCalls(msgspec.Struct):
+    """Remembers the open calls, the plan and the background work between lines."""
+
+    session: str
+    transcript: str
+    """The path of the file that is being read."""
+    open: dict[str, PendingCall] = {}
+    early_starts: dict[str, float] = {}
+    """The start times of calls that began before their own line was written."""
+    children: set[str] = set()
+    plan: Plan = []
+    background: commands.BackgroundCommands = msgspec.field(default_factory=commands.BackgroundCommands)
+    shell_folder: str = ""
+    """Where the shell was after the last prompt or result."""
+
+    def requested(self, block: JSONObject, line: JSONObject, ts: float, cwd: str) -> Iterator[RawEvent]:
+        call_id = block["id"]
+        name, arguments = as_text(block.get("name")) or "Tool", as_object(block.get("input"))
+        started = self.early_starts.pop(call_id, None)
+        self.open[call_id] = PendingCall(name, ts, arguments if name in _TOOLS_WHOSE_INPUT_IS_KEPT else {}, started)
+        call = tools.describe_call(name, arguments, cwd)
+        facts: RawFacts = {"pending": True, "started": started}
+        if command := call.get("cmd"):
+            # The line may be written after the command has run, and then names the folder that it changed to.
+            folder = (self.shell_folder if "cd " in command else "") or as_text(line.get("cwd"))
+            facts["folder"] = folder if folder and folder != cwd else None
+        yield with_facts(call, facts) | {"id": call_id}
+        if name in tools.QUESTION_TOOLS:
+            link: RawEvent = {"id": conversation.wait_id(call_id), "ts": ts + JUST_AFTER, "facts": {"call": call_id}}
+            yield merge(tools.describe_wait(call, arguments), link)
+
+    def started(self, call_id: str, ts: float) -> Iterator[RawEvent]:
+        if call := self.open.get(call_id):
+            call.started = ts
+            yield {"id": call_id, "facts": {"started": ts}}
+        else:
+            # A call may start while its message streams, before the line that holds it is written.
+            self.early_starts[call_id] = ts
+
+    def finished(
+        self, block: JSONObject, line: JSONObject, result: object, ts: float, is_copied: bool
+    ) -> Iterator[RawEvent]:
+        call_id = as_text(block.get("tool_use_id"))
+        call = self.open.pop(call_id, None)
+        if call is None:
+            return
+        ok, text = not block.get("is_error"), tools.text_of(block.get("content"))
+        event = tools.describe_result(call.name, result if ok else None, text if "content" in block else None)
+        if saved := side_files.saved_output(self.transcript, call_id, result, text):
+            event["detail"] = saved
+        facts: RawFacts = {"outcome": "done" if ok else messages.outcome_of_failure(line, text)}
+        facts |= commands.ending(call.name, result, text, ok=ok)
+        if facts.get("detached"):
+            self.background.calls[commands.background_id(result, text)] = call_id
+        elif ok and call.name in _TASK_TOOLS:
+            yield from self.background.after_call(call.name, call.arguments, result, text)
+        if ok and (plan := tools.plan_after(self.plan, call.name, call.arguments, result)) is not None:
+            self.plan = facts["plan"] = plan
+        child = call.child or (as_text(as_object(result).get("agentId")) if call.name in tools.SUBAGENT_TOOLS else "")
+        facts |= {"child": messages.subagent_session(child) if child else None, "rank": int(Rank.TRANSCRIPT_RESULT)}
+        duration = None if facts["outcome"] == "denied" else round(max(0, ts - (call.started or call.ts)), 3)
+        yield event | {"id": call_id, "ts": call.ts, "ok": ok, "duration": duration, "facts": facts}
+        if call.name in tools.QUESTION_TOOLS:
+            yield {"id": conversation.wait_id(call_id), "duration": round(max(0, ts - call.ts), 3)}
+        if child and not is_copied:
+            self.children.add(child)
+            yield messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)
+            if as_object(result).get("status") != "async_launched":
+                failure: Outcome = "failed" if facts["outcome"] == "done" else "interrupted"
+                yield messages.subagent_ended(child, ts, None if ok else failure)
+
+    def after_notification(self, text: str, ts: float) -> Iterator[RawEvent]:
+        """Ends the background command or subagent that a program's message is about, if any."""
+        yield from self.background.after_notification(text)
+        if (child := tagged(text, "task-id") or tagged(text, "agent-id")) in self.children:
+            yield messages.subagent_ended(child, ts, _OUTCOMES_OF_TASKS.get(tagged(text, "status")))
+
+    def close(self, outcome: Outcome) -> list[RawEvent]:
+        closed, self.open = closed_without_result(self.open, outcome), {}
+        return closed
