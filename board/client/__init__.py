@@ -183,7 +183,10 @@ class Session:
         if error is not None and _is_failure(error):
             import traceback
 
-            self.event("error", _describe(error), detail="".join(traceback.format_exception(type(error), error, trace)))
+            fields: dict[str, object] = {"detail": "".join(traceback.format_exception(type(error), error, trace))}
+            if isinstance(error, KeyboardInterrupt):
+                fields["facts"] = {"outcome": "interrupted"}
+            self._report("error", _describe(error), fields)
         self.end()
 
     def _report(self, kind: str, summary: str | None, fields: dict[str, object]) -> str:

@@ -3,12 +3,18 @@
 import json
 import re
 
+import pytest
+
+from board.client import Client
+
 
 def test_outcomes_are_shown_and_a_stale_status_is_marked(board):
     board.cli("run", "--name", "Ivo", "--", "sh", "-c", "exit 3")
     board.cli("run", "--name", "Kit", "--", "sh", "-c", "kill -9 $$")
     board.post("fine", kind="report", name="Reed")
-    outcomes = {"Ivo": "failed", "Kit": "died", "Reed": "done"}
+    with Client(board.url, home=board.home) as client, pytest.raises(KeyboardInterrupt), client.session(name="Wren"):
+        raise KeyboardInterrupt
+    outcomes = {"Ivo": "failed", "Wren": "interrupted", "Kit": "died", "Reed": "done"}
     assert {row["agentName"]: row["outcome"] for row in board.rows().values()} == outcomes
     for page in ("/", "/history"):
         html = board.http.get(page).text
