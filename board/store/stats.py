@@ -10,6 +10,7 @@ import msgspec
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
 from board.model.state import TURN_EDGES
 from board.model.status import StatusInfo
+from board.store.active_periods import active_periods
 from board.store.ledger import slot_of
 from board.store.spans import spans_of
 from board.store.timeline import Timeline
@@ -58,6 +59,7 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     """Events in each minute, up to the one that holds the last event."""
     waits: tuple[tuple[int, float], ...] = ()
     """For each of the ledger's slots, the total seconds of the answered waits that began in it."""
+    active_periods: bytes = b""
 
 
 def compute_stats(timeline: Timeline) -> SessionStats:
@@ -84,6 +86,7 @@ def compute_stats(timeline: Timeline) -> SessionStats:
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
         events_per_minute=bytes(min(255, end - start) for start, end in pairwise(minutes)),
         waits=_waits(timeline),
+        active_periods=active_periods(timeline),
     )
 
 

@@ -20,6 +20,7 @@ def heading(row: Row) -> str:
         "Session": row["id"],
         "Subagent of": row["parent"],
         "Model": row["agentModel"],
+        "Outcome": row["outcome"],
         "Task": row["task"],
         "Folder": row["cwd"],
         "Branch": row["branch"],
