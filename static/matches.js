@@ -4,12 +4,13 @@ import { fetchJson } from "./api.js";
 
 const CONTEXT_CHARS = 300;
 const WORD = /[\p{L}\p{N}\p{M}]+|\p{So}/gu;
+const BETWEEN_WORDS = "[^\\p{L}\\p{N}\\p{M}\\p{So}]*"; // nothing that WORD matches, or a pattern could backtrack
 const LETTER = "[\\p{L}\\p{N}]";
 const NOT_CONTENT = "svg, time, .visually-hidden, .speaker, .lazy > .faint, .unshown > p, .message-text summary";
 
 /** Any punctuation may stand between the words, since Markdown and diffs are not drawn as they were written. */
 function patternsOf(mark) {
-  const words = mark.match(WORD)?.join("[^\\p{L}\\p{N}]*");
+  const words = mark.match(WORD)?.join(BETWEEN_WORDS);
   if (!words) return [];
   // The strictest that matches is used, so that 4.17.2 marks no 4.17.21 and yet "total" is marked in cartTotal.
   const [start, end] = [`(?<!${LETTER})`, `(?!${LETTER})`];
@@ -79,7 +80,9 @@ export class LinkedMatch {
   /** `marks` are the texts to mark, the one to scroll to first. `scrollBy` moves the list of events. */
   constructor(event, session, marks, scrollBy) {
     [this.#id, this.#session, this.#scrollBy] = [event.id, session, scrollBy];
-    this.#patterns = marks.map(patternsOf).filter((patterns) => patterns.length);
+    this.#patterns = marks
+      .map((mark) => [...new Set([mark, mark.normalize("NFD")])].flatMap(patternsOf))
+      .filter((patterns) => patterns.length);
     if (!this.#patterns.length) return;
     // A panel's content arrives after the panel is opened, and again whenever the event is revised.
     new MutationObserver((changes) => {

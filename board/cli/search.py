@@ -11,6 +11,7 @@ from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
 from board.model.text import plain
+from board.queries.search_syntax import MAX_QUERY_CHARS
 from board.queries.snippets import Snippet
 from board.system.home import Home
 
@@ -57,7 +58,7 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
 
     Any other word that starts with a dash is searched for, and so is everything after --.
     """
-    typed = " ".join(words)
+    typed = " ".join(words)[:MAX_QUERY_CHARS]
     with board_or_files(home) as api:
         results: SearchReply = api.get("/api/search", q=typed, limit=limit, **filters)
         while results["next"] and (wanted := limit - len(results["hits"])):

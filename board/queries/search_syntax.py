@@ -15,7 +15,7 @@ from board.model.words import (
     without_terminal_codes,
 )
 
-_MAX_QUERY_CHARS = 2000
+MAX_QUERY_CHARS = 2000
 # `file://` starts a URL. A quote that is never closed is punctuation, except around an operator's value.
 _TERM = re.compile(
     r"""(?:(?<!["“”])(?P<operator>(?i:file|kind)):(?!//)(?=\S))?
@@ -57,8 +57,8 @@ class _Term(NamedTuple):
 
 def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
     """Every term must match. `is_unfinished` is for search as you type: the last word then matches as a prefix."""
-    is_cut = len(typed) > _MAX_QUERY_CHARS  # perhaps in the middle of a word
-    terms = _split(without_terminal_codes(typed[:_MAX_QUERY_CHARS]), is_unfinished or is_cut)
+    is_cut = len(typed) >= MAX_QUERY_CHARS  # perhaps in the middle of a word
+    terms = _split(without_terminal_codes(typed[:MAX_QUERY_CHARS]), is_unfinished or is_cut)
     texts = [phrases for term in terms if not term.operator and (phrases := _spellings(term.text, term.is_prefix))]
     required = [[phrase.expression for phrase in spellings] for spellings in texts]
     kinds: list[str] = []

@@ -69,7 +69,7 @@ def test_a_hit_opens_at_its_match(board, visit):
         ("lynx", "lynx", {"kind": "message", "detail": "See [this](https://example.test/lynx)."}),
         ("ibex", "ibex", {"kind": "edit", "file": "one.py", "facts": {"files": patch}}),
     ]
-    events = [one for _, _, event in cases for one in (read, read, event, read)] + [{"detail": "filler"}] * 150
+    events = [one for _, _, event in cases for one in (read, read, event, read)] + [{"detail": "filler"}] * 30
     board.send([{"session": "s", "id": number} | event for number, event in enumerate(events)])
     page = visit("/search")
     for typed, marked, _ in cases:

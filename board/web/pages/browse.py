@@ -10,7 +10,7 @@ from starlette.routing import Route
 from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
 from board.queries.results.search import Hit
-from board.queries.search_syntax import SearchTerms
+from board.queries.search_syntax import MAX_QUERY_CHARS, SearchTerms
 from board.web import params
 from board.web.pages import usage
 from board.web.pages.formatting import link, session_link
@@ -40,6 +40,7 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
         given = {key: query.getlist(key) for key in query if key != "cursor" and query[key]}
         return {
             "name": name,
+            "max_query_chars": MAX_QUERY_CHARS,
             "now": daemon.queries.now(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
@@ -103,5 +104,5 @@ def _hit_link(hit: Hit, terms: SearchTerms) -> str:
     if hit.is_in_title:
         return session_link(hit.session.id)
     texts = [hit.snippet.match, *(" ".join(spellings[0].words) for spellings in terms.texts)]
-    marks = dict.fromkeys(text[:_MAX_MARK_CHARS].lower() for text in texts if text)
-    return session_link(hit.session.id, at=hit.seq, mark=list(marks)[:_MAX_MARKS])
+    marks = {text.lower(): text[:_MAX_MARK_CHARS] for text in texts if text}
+    return session_link(hit.session.id, at=hit.seq, mark=list(marks.values())[:_MAX_MARKS])
