@@ -26,6 +26,7 @@ _HALTS = (
 """The starts of the notices, which are not typed as errors, with which the CLI gives up a turn."""
 _MOST_MESSAGES_TRACKED = 20
 _NUDGE_WITHIN_SECONDS = 10
+_RECORDED_WITHIN_SECONDS = 3
 _TASK_WITHIN_SECONDS = 10
 
 
@@ -36,6 +37,8 @@ def turn_end_stem(prompt: str) -> str:
 class GeminiEventBuilder(EventBuilder):
     """Builds the events of one session, and remembers which parts of each message already have events."""
 
+    chat: str = ""
+    """The path of the file that is being read."""
     usage_targets: dict[str, str] = {}
     """Maps every message seen to the id of the event that carries its usage, if it has usage."""
     emitted: dict[str, list[str]] = {}
@@ -136,8 +139,14 @@ class GeminiEventBuilder(EventBuilder):
             # later version of the message has calls.
             self.ending = message_id, self.with_id(self.turn_end_stem, ts + JUST_AFTER, {})["id"]
         if self.ending and self.ending[0] == message_id and (has_reply or tool_calls):
-            finished = conversation.turn_finished() | {"session": self.session, "id": self.ending[1]}
-            yield finished | {"ts": ts + JUST_AFTER, "removed": bool(tool_calls) or None} | ranked(Rank.TRANSCRIPT)
+            # What the model had said when it was cancelled may be recorded after the notice.
+            was_cut_off = 0 <= ts - self.cancelled_at < _RECORDED_WITHIN_SECONDS
+            finished = conversation.interrupted() if was_cut_off else conversation.turn_finished()
+            finished |= {"session": self.session, "id": self.ending[1]}
+            yield merge(finished, ranked(Rank.TRANSCRIPT)) | {
+                "ts": ts + JUST_AFTER,
+                "removed": bool(tool_calls) or None,
+            }
             self.is_in_turn, self.ending = bool(tool_calls), None if tool_calls else self.ending
 
     def _text_events(self, message_id: str, message: JSONObject) -> Iterator[RawEvent]:
@@ -187,7 +196,7 @@ class GeminiEventBuilder(EventBuilder):
             return
         self.emitted[message_id].append(call_id)
         ended = max(ts, fields.timestamp(call.get("timestamp") or ts))
-        result = tools.describe_result(call)
+        result = tools.describe_result(call, self.chat)
         duration = None if result["facts"]["outcome"] == "denied" else round(ended - ts, 3)
         # The call is described again, because the person may have edited its input before allowing it.
         finished = merge(event, only(result, [field for field, value in result.items() if value is not None]))

@@ -13,6 +13,7 @@ from board.store.jsonl import reading, whole_lines
 SOURCE_NAME = "gemini"
 
 _LATEST_BYTES = 64 * 1024
+_LARGEST_OUTPUT_BYTES = 256 * 1024
 
 
 def config_folder() -> Path:
@@ -31,12 +32,30 @@ def is_transcript(path: str) -> bool:
 
 def folder_of(chat: str) -> str:
     """Reads the project's folder. Empty for older releases, which keep only a hash of the folder."""
-    chats = next((folder for folder in Path(chat).absolute().parents if folder.name == "chats"), Path(chat))
     try:
-        with reading(str(chats.with_name(".project_root"))) as (file, _):
+        with reading(str(_beside_chats(chat, ".project_root"))) as (file, _):
             return file.read(4096).decode(errors="replace").strip()
     except OSError:
         return ""
+
+
+def saved_output(chat: str, named_path: str) -> str:
+    """Reads a long tool output that the CLI saved. Empty if it is gone, or so long that the board would cut it too.
+
+    Only the end of the path is used, so that a chat cannot make the board read any other file.
+    """
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        outputs = _beside_chats(chat, "tool-outputs")
+        path = (outputs / named_path.replace("\\", "/").rpartition("/tool-outputs/")[2]).resolve()
+        if path.is_relative_to(outputs.parent.resolve() / outputs.name):
+            with reading(str(path)) as (file, stamp):
+                return file.read(stamp.size).decode(errors="replace") if stamp.size <= _LARGEST_OUTPUT_BYTES else ""
+    return ""
+
+
+def _beside_chats(chat: str, name: str) -> Path:
+    chats = next((folder for folder in Path(chat).absolute().parents if folder.name == "chats"), Path(chat))
+    return chats.with_name(name)
 
 
 def parent_of(chat: str) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from board.agents.gemini.installation import saved_output
 from board.agents.shared import calls, patches
 from board.agents.shared.conversation import ranked, with_facts
 from board.agents.shared.envelopes import inside, without_leading_elements
@@ -29,6 +30,7 @@ _VERBS = {"read_file": "Read", "replace": "Edit", "write_file": "Write"}
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 _SHELL_FOOTER = re.compile(r"(?:\n(?:Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){1,4}\Z")
 _SHELL_HEADER = re.compile(r"\A(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): (?:\(empty\))?", re.DOTALL)
+_SHORTENED = re.compile(r"Output too large\. [^\n]{0,100}? For full output see: ([^\n]+)\n")
 _EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})")
 _SIGNAL = re.compile(r"Signal: (?!\(none\)|0)")
 _DETACHED = re.compile(r"Command (?:moved to background \(|is running in background\. )PID: (\d+)")
@@ -64,9 +66,11 @@ def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
     return calls.other_call(name, kind, arguments, _summary(name, arguments))
 
 
-def describe_result(call: JSONObject) -> RawEvent:
+def describe_result(call: JSONObject, chat: str) -> RawEvent:
     name, status = as_text(call.get("name")), call.get("status")
     text = _result_text(call)
+    if shortened := _SHORTENED.match(text):
+        text = _UNTRUSTED.sub("", saved_output(chat, shortened[1])) or text
     ok = status == "success"
     if name == SHELL and ok:
         return _command_result(text)
@@ -114,9 +118,11 @@ def _command_result(text: str) -> RawEvent:
         facts |= {"detached": True, "unset": ["ok"]}
     elif text.startswith("Command was automatically cancelled") or _SIGNAL.search(ending):
         ok = False
-    else:
+    elif "Exit Code: (none)" not in ending and (footer or _SHELL_HEADER.match(text)):
         code = int(found[1]) if (found := _EXIT_CODE.search(ending)) else 0
-        ok, facts["exitCode"] = code == 0, code if code >= 0 and (footer or _SHELL_HEADER.match(text)) else None
+        ok, facts["exitCode"] = code == 0, code if code >= 0 else None
+    else:
+        facts["unset"] = ["ok"]  # the output was summarised or masked, and its exit code with it
     return ranked(Rank.TRANSCRIPT_RESULT, facts) | {"ok": ok, "detail": _SHELL_HEADER.sub("", body) or None}
 
 

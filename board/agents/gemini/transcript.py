@@ -73,7 +73,7 @@ class GeminiParser(LineParser):
         if self.builder is None or self.builder.session != session:
             builder = self.builder = GeminiEventBuilder(session, session if is_subagent else "", parent)
             builder.started_at = builder.last_ts = started_at
-            builder.has_callers_id = has_callers_id
+            builder.chat, builder.has_callers_id = self.path, has_callers_id
             builder.update_context({"source": installation.SOURCE_NAME, "agent": builder.agent_id, "parent": parent})
             builder.set_folder(installation.folder_of(self.path))
         return self._set(self.builder, {"summary": header.get("summary")})

@@ -37,6 +37,7 @@ _FAILURES = (
     "Context length exceeded",
     "Request payload too large",
 )
+_FILLERS = ("Operation interrupted", *_FAILURES)
 _SETTING_CHANGES = ("model_switch", "personality_switch")
 _TURN_ENDS = ("stop", "end_turn")
 
@@ -137,7 +138,8 @@ class Conversation:
         if thought := as_text(message.get("reasoning") or message.get("reasoning_content")).strip():
             self._add(f"thinking-{text_key(thought)}", {"kind": "thinking", "detail": thought}, message)
         key = text_key(text)
-        if text.strip():
+        is_filler = not message.get("finish_reason") and not message.get("_error") and text.startswith(_FILLERS)
+        if text.strip() and not is_filler:
             self._add(f"reply-{key}", {"kind": "message", "detail": text}, message)
         has_calls = self._add_calls(message)
         self._has_partial_reply |= bool(message.get("_partial"))
@@ -164,7 +166,7 @@ class Conversation:
             reply.get("_error") or reply.get("display_kind") == "failed_turn" or reason in ("error", "content_filter")
         )
         if is_marked or own_words.startswith(_FAILURES):
-            return {"kind": "error", "summary": text or "The turn failed"}
+            return {"kind": "error", "summary": text or "The turn failed", "detail": text or None}
         return None
 
     def _ends_turn(self, reply: Message) -> bool:

@@ -31,6 +31,7 @@ _NOTE = re.compile(
 )
 _NOTE_END = re.compile(r"\](?:\n\n|\Z)|(?<=markdown\.)\] ")
 _AFTER_CHANNEL_HISTORY = "\n\n[New message]\n"
+_ATTACHED = re.compile(r"\n\n--- (?:Attached Context|Context Warnings) ---\n")
 _SKILL = re.compile(r'\[(?:IMPORTANT|SYSTEM): The user has invoked the "([^"\n]*)" ((?:stacked )?skill bundle)?')
 _SKILL_WORDS = "The user has provided the following instruction alongside the skill invocation: "
 _STEERING_START = "[OUT-OF-BAND USER MESSAGE"
@@ -45,7 +46,7 @@ def is_notice(message: Message, text: str) -> bool:
 
 def typed_text(text: str) -> str:
     """The prompt as it was typed: without Hermes's notes, and with a skill's name in place of the whole skill."""
-    text = _without_notes(text)
+    text = _ATTACHED.split(_without_notes(text), maxsplit=1)[0]
     if skill := _SKILL.match(text):
         if skill[2]:
             words = text.partition("\n\n[Loaded as part of the ")[0].partition("\nUser instruction: ")[2]

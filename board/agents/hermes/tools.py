@@ -77,6 +77,8 @@ def describe_result(name: str, text: str) -> RawEvent:
         return with_facts(event, {"detached": True}) | {"ok": None}
     if name == "terminal":
         event["facts"]["exitCode"] = _exit_code(result.get("exit_code"))
+        if not has_failed and "exit_code" not in result:
+            event["ok"] = None  # Hermes has replaced a long result with a preview
     return event
 
 

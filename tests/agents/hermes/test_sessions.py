@@ -240,4 +240,4 @@ def test_a_turn_that_hermes_closes_itself_ends_and_its_words_are_not_prompts(her
     hermes.append("s", user("You've reached the maximum number of tool-calling iterations allowed. Please", 8))
     hermes.append("s", assistant("So far, this.", 9))
     kinds = [event["kind"] for event in following.catch_up().events()]
-    assert kinds == "prompt plan message idle other plan other message idle".split()
+    assert kinds == "prompt plan idle other plan other message idle".split()
