@@ -15,6 +15,8 @@ SPEC = AgentSpec(
     folder_variables=("GEMINI_CLI_HOME",),
     resume_command="gemini --resume",
     acp_command=("gemini", "--acp"),
+    acp_name="gemini-cli",
+    acp_asking_modes=("default", "plan"),
     hook_handler=hooks.hook_handler,
     hook_settings=HOOK_SETTINGS,
 )

@@ -19,7 +19,7 @@ from board.agents.shared.conversation import text_key
 from board.agents.shared.json_values import as_number, as_text
 from board.agents.shared.snapshots import StoredEvent
 from board.model.event import JSONObject, RawEvent
-from board.model.revision import merge
+from board.model.revision import Rank, merge
 
 _TICK = 1e-5  # the gap given to events that share a time, or are out of order
 _LONGEST_SECONDS = 1e9
@@ -116,6 +116,8 @@ class Conversation:
             merge(self._session_fields, event) if index == 0 or event["kind"] == "prompt" else event
             for index, event in enumerate(events)
         ]
+        # The rank marks a call as the agent's own, so that a script's copy of it is hidden.
+        events = [merge(conversation.ranked(Rank.TRANSCRIPT), event) if "tool" in event else event for event in events]
         for index, part in enumerate(usage):
             # A usage event goes just before another event, so that it never becomes the session's latest activity.
             following = bisect_left(times, times[-1] if part.last_used is None else part.last_used)

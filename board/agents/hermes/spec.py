@@ -1,6 +1,6 @@
 """What the rest of the board knows of Hermes."""
 
-from board.agents.hermes import installation, session
+from board.agents.hermes import approvals, installation, session
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 
@@ -12,4 +12,7 @@ SPEC = AgentSpec(
     folder_variables=("HERMES_HOME", "HERMES_WEBUI_STATE_DIR"),
     resume_command="hermes --resume",
     acp_command=("hermes-acp",),
+    acp_name="hermes-agent",
+    acp_asking_modes=("default",),
+    acp_self_approval=approvals.self_approval,
 )
