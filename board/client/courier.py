@@ -105,7 +105,7 @@ def _deliver(to: Destination, header: bytes, body: bytes) -> bytes:
         return body
     if kind == "events":
         return b"\n".join(line for line, _ in post_events(to, body.split(b"\n")))
-    status, reply = _request(to, "POST", f"/hooks/{kind}", body, {"Board-Hook": query})
+    status, reply = _request(to, "POST", f"/hooks/{kind}", body, {"Board-Hook": f"{query}&late=1"})
     if status in (200, 204) and (status == 204 or reply):
         return b""
     # A payload that a healthy board has no route for, or fails on, must not block the spool for ever.

@@ -54,10 +54,13 @@ def _run(url: str, home: str, agents: dict[str, Agent]) -> None:
     cli = sys.argv[1]
     agent = agents.get(cli) or Agent()
     context = _context(agent, list(agents.values()))
+    credentials = _credentials(url, home)
+    if not credentials[2]:
+        context |= _checkout()  # this home's own daemon can read the folder itself
     query = f"at={microseconds // 10**6}.{microseconds % 10**6:06}"
     query += "".join([f"&{key}={_escape(value)}" for key, value in context.items() if value])
     payload = sys.stdin.buffer.read()
-    _deliver(url, home, microseconds, cli, query, payload)
+    _deliver(credentials, home, microseconds, cli, query, payload)
     has_dialog = agent.dialog_entrypoint and context.get("entrypoint") == agent.dialog_entrypoint
     if "ask" in sys.argv[2:] and has_dialog and not context.get("nested"):
         from board.client.asking import ask
@@ -80,6 +83,35 @@ def _context(agent: Agent, all_agents: list[Agent]) -> Context:
     return context
 
 
+def _checkout() -> Context:
+    """The git checkout that the hook runs in, its repository and its branch. Running git would take too long."""
+    try:
+        root, home = os.getcwd(), os.environ.get("HOME")
+        # The home folder is skipped, or a dotfiles repository there would own every folder.
+        while root == home or not os.path.exists(f"{root}/.git"):
+            if root == (root := os.path.dirname(root)):
+                return {}
+        git_folder, repository = f"{root}/.git", root
+        if not os.path.isdir(git_folder):
+            git_folder = os.path.normpath(os.path.join(root, _first_line(git_folder).removeprefix("gitdir: ")))
+            shared, is_worktree, _ = git_folder.rpartition("/worktrees/")
+            if is_worktree:
+                repository = os.path.dirname(shared) if os.path.basename(shared).startswith(".") else shared
+        branch = _first_line(f"{git_folder}/HEAD").partition("ref: refs/heads/")[2]
+    except (OSError, ValueError):
+        return {}
+    # The reftable format keeps the true HEAD elsewhere, and leaves this name in the file.
+    return {"checkout": root, "repository": repository, "branch": "" if branch == ".invalid" else branch}
+
+
+def _first_line(path: str) -> str:
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))  # a named pipe must not hold the agent up
+    try:
+        return os.fsdecode(os.read(descriptor, 4096)).partition("\n")[0].strip()
+    finally:
+        os.close(descriptor)
+
+
 def _call(function: str, *arguments: object) -> Context:
     module, _, name = function.partition(":")
     __import__(module)  # `importlib` itself would cost a millisecond to import
@@ -92,8 +124,10 @@ def _escape(text: str) -> str:
     return raw.decode() if raw.isalnum() else "%" + raw.hex("%")
 
 
-def _deliver(url: str, home: str, microseconds: int, cli: str, query: str, payload: bytes) -> None:
-    url, token, seal_key = _credentials(url, home)
+def _deliver(
+    credentials: tuple[str, str, str], home: str, microseconds: int, cli: str, query: str, payload: bytes
+) -> None:
+    url, token, seal_key = credentials
     is_own_daemon = bool(seal_key)
     answered_marker, backlog_marker = marker_paths(home, url)
     try:

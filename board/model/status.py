@@ -3,13 +3,14 @@
 import math
 from typing import Literal, NamedTuple
 
-from board.model.state import OpenCall, SessionState
+from board.model.state import OpenCall, SessionState, Wait
 
 Status = Literal["waiting", "working", "idle", "quiet", "ended"]
 
 STATUSES: tuple[Status, ...] = ("waiting", "working", "idle", "quiet", "ended")
 QUIET_AFTER = 15 * 60
 QUIET_AFTER_WAITING = 24 * 60 * 60
+DIALOG_SHOWS_WITHIN_SECONDS = 2
 
 AT_REST = frozenset({"session", "idle", "report", "error"})
 
@@ -43,6 +44,8 @@ def own_status(state: SessionState, live: StatusInfo | None, presence: Presence 
     reported = presence.reported
     if reported and reported.status == "idle" and state.activity_kind in AT_REST:
         return current  # the log may know of background work, which the process does not report
+    if reported and reported.status == "waiting" and _has_dialog_closed(state, reported.since):
+        return current  # the agent's report is read only now and then, so the log hears of an answer first
     # An agent may write a call's transcript line after it has opened the dialog for it.
     if reported and reported.status != current.status and (reported.since > last_heard or reported.status == "waiting"):
         call = running_call(state)
@@ -72,6 +75,22 @@ def running_call(state: SessionState) -> OpenCall | None:
     return call if call and (turn is None or (call.ts, call.seq) > (turn.ts, turn.seq)) else None
 
 
+def _is_answered(wait: Wait, state: SessionState) -> bool:
+    """For a wait that names its call."""
+    call = state.open_calls.get(wait["call"] or "")
+    return call is None or call.started is not None or wait["duration"] is not None
+
+
+def _has_dialog_closed(state: SessionState, opened: float) -> bool:
+    """Whether the log shows the end of the dialog that opened at this time."""
+    turn, wait = state.turn, state.wait
+    if turn and turn.ts >= opened and turn.value.get("outcome") == "interrupted":
+        return True
+    if wait is None or not wait.value["call"] or not _is_answered(wait.value, state):
+        return False
+    return opened <= wait.ts + max(wait.value["duration"] or 0, DIALOG_SHOWS_WITHIN_SECONDS)
+
+
 def _logged_status(state: SessionState, now: float) -> StatusInfo:
     activity = state.activity
     if activity is None:
@@ -79,8 +98,8 @@ def _logged_status(state: SessionState, now: float) -> StatusInfo:
     wait = state.wait
     if wait and wait.is_after(state.turn):
         # A wait for one call lasts until that call runs or ends, whatever else the model streams meanwhile.
-        call = state.open_calls.get(wait.value["call"] or "")
-        if (call is not None and call.started is None) if wait.value["call"] else wait.seq == activity.seq:
+        is_over = _is_answered(wait.value, state) if wait.value["call"] else wait.seq != activity.seq
+        if not is_over:
             return StatusInfo("waiting", wait.ts, wait.value["summary"])
     if activity.value == "end":
         return StatusInfo("ended", activity.ts)

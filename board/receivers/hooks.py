@@ -1,10 +1,12 @@
 """Takes a hook payload, live or spooled, through its agent's handler into ingest."""
 
+import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl
 
 from board.agents.shared.hook_payloads import Delivery
+from board.agents.shared.json_values import as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.agents.spec import AgentSpec
 from board.engine.engine import Engine
@@ -16,10 +18,29 @@ from board.model.finding import Finding
 from board.model.jsontext import decode
 
 _MOST_KINDS_COUNTED = 50
+_MOST_TIMES_KEPT = 4096
+_LONGEST_OVERTAKING_SECONDS = 5
 
 
 class _LogNotLoaded(Exception):
     """A handler asked for a session whose long log a worker must read first. The argument is its id."""
+
+
+class _SenderClocks:
+    """Notices when a sender's clock is set back. Hooks run concurrently, so a few seconds of disorder are normal."""
+
+    def __init__(self) -> None:
+        self._newest: dict[str, float] = {}
+        self._seen: dict[float, None] = {}
+
+    def has_gone_back(self, session_id: str, at: float) -> bool:
+        newest, is_repeat = self._newest.pop(session_id, at), at in self._seen
+        self._newest[session_id], self._seen[at] = max(newest, at), None
+        if len(self._seen) > _MOST_TIMES_KEPT:
+            del self._seen[next(iter(self._seen))]
+        if len(self._newest) > _MOST_TIMES_KEPT:
+            del self._newest[next(iter(self._newest))]
+        return not is_repeat and at < newest - _LONGEST_OVERTAKING_SECONDS
 
 
 class Hooks:
@@ -31,34 +52,45 @@ class Hooks:
         self.handlers = {spec.name: spec.hook_handler(self) for spec in agents if spec.hook_handler}
         self._not_understood: Counter[str] = Counter()
         self._last_heard: dict[str, float] = {}
+        self._clocks = _SenderClocks()
 
-    async def deliver(self, agent: str, body: bytes, context_query: str) -> tuple[Delivery, list[Event]]:
+    async def deliver(
+        self, agent: str, body: bytes, context_query: str, *, was_spooled: bool = False, is_remote: bool = False
+    ) -> tuple[Delivery, list[Event]]:
         """Like `receive`, but waits for any long log that the payload needs.
 
-        Only the handler knows which logs those are, so the payload is tried again after each load.
+        Only the handler knows which logs those are, so the payload is tried again after each load. `is_remote` counts
+        only for a payload that does not name its machine.
         """
-        arrival = self._registry.clock()
+        delivery = self._read(body, context_query, is_remote)
+        if not was_spooled and "late" not in delivery.context:
+            has_gone_back = self._clocks.has_gone_back(as_text(delivery.payload.get("session_id"))[:128], delivery.at)
+            delivery = delivery._replace(arrival=self._registry.clock(), has_clock_gone_back=has_gone_back)
         while True:
             try:
-                return self.receive(agent, body, context_query, arrival)
+                return self._store(agent, delivery)
             except _LogNotLoaded as session:
                 await self._engine.loader.load(session.args)
 
-    def receive(
-        self, agent: str, body: bytes, context_query: str, arrival: float | None = None
-    ) -> tuple[Delivery, list[Event]]:
-        """Stores a payload. Returns the delivery as it was read, and the events that were made of it."""
+    def receive(self, agent: str, body: bytes, context_query: str) -> tuple[Delivery, list[Event]]:
+        """Stores a payload at its own time. Returns the delivery as it was read, and the events made of it."""
+        return self._store(agent, self._read(body, context_query, is_remote=False))
+
+    def _read(self, body: bytes, context_query: str, is_remote: bool) -> Delivery:
         payload = decode(body)
         if type(payload) is not dict:
             raise BadEvent("a hook payload must be a JSON object")
         context = dict(parse_qsl(context_query))
-        now = arrival or self._registry.clock()
+        now = self._registry.clock()
         try:
             at = min(fields.timestamp(context["at"]), now + 60) if "at" in context else now
         except ValueError as error:
             raise BadEvent(f"'at' in the Board-Hook header {error}") from None
-        self._last_heard[agent] = now
-        delivery = Delivery(payload, at, context)
+        is_remote = context["host"] != socket.gethostname() if "host" in context else is_remote
+        return Delivery(payload, at, context, is_remote=is_remote)
+
+    def _store(self, agent: str, delivery: Delivery) -> tuple[Delivery, list[Event]]:
+        self._last_heard[agent] = self._registry.clock()
         try:
             events = [self.cleaned(event) for event in self.handlers[agent](delivery)]
         except NotUnderstood as unknown:

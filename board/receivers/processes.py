@@ -13,6 +13,7 @@ from board.engine.session import Session
 from board.model.cleaning import clean
 from board.model.event import RawEvent
 from board.model.status import Presence, is_mid_turn
+from board.receivers.open_waits import OpenWaits
 
 _MISSES_BEFORE_GONE = 2
 
@@ -32,12 +33,15 @@ class Processes:
         self._handles: dict[str, psutil.Process] = {}
         self._missed: dict[str, int] = {}
         self._has_checked_old_sessions = False
+        self._open_waits = OpenWaits(agents, registry, ingest)
+        self._in_shared_server: set[str] = set()
 
     async def check_all(self) -> None:
         is_caught_up = self._is_caught_up()
         include_old = is_caught_up and not self._has_checked_old_sessions
         self._has_checked_old_sessions |= is_caught_up
-        sessions = self._registry.newest_first() if include_old else self._registry.live()
+        live = self._registry.live()
+        sessions = self._registry.newest_first() if include_old else live
         self._watched |= {
             session.id: agent_process for session in sessions if (agent_process := self._from_log(session))
         }
@@ -55,6 +59,20 @@ class Processes:
             has_moved_on = running.get(agent_process.pid, agent_process.session_id) != agent_process.session_id
             is_alive = not has_moved_on and self._is_alive(agent_process)
             self._check(agent_process, is_alive, is_caught_up, has_moved_on)
+        own = {key: handle for key, handle in self._handles.items() if key not in self._in_shared_server}
+        self._watch_shared_servers(await self._open_waits.check(live, own))
+
+    def _watch_shared_servers(self, servers: list[AgentProcess]) -> None:
+        """A shared server stands for a session's process only during a wait, since it outlives its sessions."""
+        waiting = {server.session_id: server for server in servers}
+        for session_id in self._in_shared_server - waiting.keys():
+            for table in (self._watched, self._missed, self._handles):
+                table.pop(session_id, None)
+            if session := self._registry.get(session_id):
+                session.presence = None
+                self._registry.changed(session)
+        self._in_shared_server = set(waiting)
+        self._watched |= waiting
 
     def _from_log(self, session: Session) -> AgentProcess | None:
         process = session.state.process
@@ -86,7 +104,7 @@ class Processes:
     def _check(self, agent_process: AgentProcess, is_alive: bool, is_caught_up: bool, has_moved_on: bool) -> None:
         session_id = agent_process.session_id
         session = self._registry.get(session_id)
-        presence = Presence(agent_process.state) if is_alive else None
+        presence = Presence(agent_process.state, agent_process.advice) if is_alive else None
         if session and session.presence != presence and (is_alive or self._missed.get(session_id)):
             if session.presence is None and agent_process.state:
                 self._resume(session, agent_process.state.since - CLOCK_SLACK_SECONDS)

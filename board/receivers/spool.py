@@ -103,7 +103,7 @@ class Spool:
             if cli == "events":
                 await self._post(path, body)
             else:
-                await self._hooks.deliver(cli, body, context)
+                await self._hooks.deliver(cli, body, context, was_spooled=True)
         except (ValueError, IsADirectoryError, PermissionError) as error:
             logger.warning("%s is set aside: %s", path, error)
             path.rename(path.with_suffix(".refused"))

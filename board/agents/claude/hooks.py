@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from board.agents.claude import messages, tools
+from board.agents.claude import commands, messages, prompts, tools
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.shared import conversation
 from board.agents.shared.call_hooks import CallHooks
@@ -73,6 +73,7 @@ class _Hook(CallHooks):
         ok = payload["hook_event_name"] == "PostToolUse"
         outcome: Outcome = "denied" if payload["hook_event_name"] == "PermissionDenied" else "done"
         facts: RawFacts = {"outcome": "interrupted" if payload.get("is_interrupt") else outcome}
+        facts |= commands.ending(name, response if ok else None, self.text("error"), ok=ok)
         result: RawEvent = {"detail": self.text("error") or self.text("reason")}
         if ok:
             result = tools.describe_result(name, response, None)
@@ -102,7 +103,19 @@ class _Hook(CallHooks):
                 yield from self.wait_answered(call_id, self.at)
 
     def on_prompt(self) -> Iterator[RawEvent]:
-        yield self.with_id(conversation.prompt_stem(self.text("prompt")), messages.prompt(self.text("prompt")))
+        prompt = prompts.from_text(self.text("prompt"))
+        event = self.with_id(prompt.stem, prompt.event())
+        message = None if prompt.is_typed else prompts.message_in(prompt.text)
+        is_first = self.session is None or self.session.state.doing is None
+        is_named = self.delivery.context.keys() & {"agent", "name"} or self.agent_id
+        # A team member or a scheduled run starts in a terminal as a person's session does. Only its task tells.
+        yield event | prompts.assignee(message) if message and is_first and not is_named else event
+
+    def on_call_in_folder(self) -> Iterator[RawEvent]:
+        """Only this payload has the folder that a command starts in. The result's is after the command's own `cd`."""
+        folder = self.text("cwd") if self.text("cwd") != self.cwd else ""
+        for event in self.on_call():
+            yield with_facts(event, {"folder": folder}) if folder and "cmd" in event else event
 
     def on_message(self) -> Iterator[RawEvent]:
         earlier = self.drafts.pop(self.session_id, "")
@@ -148,7 +161,7 @@ class _Hook(CallHooks):
         if kind in ("permission_prompt", "elicitation_dialog") and not is_known:
             yield self.new_event("wait", self.text("message") or "needs an answer")
         elif kind == "idle_prompt" and activity not in ("idle", "error", "session", "end"):
-            yield self.new_event("idle", "Waits for the next prompt")
+            yield self.new_event("idle", "Waits for the next prompt") | {"facts": {"outcome": "unfinished"}}
 
     def on_elicitation(self) -> Iterator[RawEvent]:
         yield self.new_event("wait", f'{self.text("mcp_server_name")} asks "{self.text("message")}"')
@@ -187,7 +200,7 @@ _HANDLERS: dict[str, Callable[[_Hook], Iterable[RawEvent]]] = {
     "SessionEnd": _Hook.on_session_end,
     "UserPromptSubmit": _Hook.on_prompt,
     "MessageDisplay": _Hook.on_message,
-    "PreToolUse": _Hook.on_call,
+    "PreToolUse": _Hook.on_call_in_folder,
     "PostToolUse": _Hook.on_result,
     "PostToolUseFailure": _Hook.on_result,
     "PermissionDenied": _Hook.on_result,

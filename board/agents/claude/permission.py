@@ -7,8 +7,7 @@ from board.engine.approvals import Answer
 from board.engine.session import Session
 from board.model.event import Event, JSONObject
 from board.model.permission import Proposal
-
-_DIALOG_SHOWS_WITHIN_SECONDS = 2
+from board.model.status import DIALOG_SHOWS_WITHIN_SECONDS
 
 
 def permission_dialog(delivery: Delivery, wait: Event) -> PermissionDialog | None:
@@ -45,6 +44,7 @@ class _Dialog:
     def __init__(self, delivery: Delivery, wait: Event, proposal: Proposal) -> None:
         self.proposal = proposal
         self._delivery = delivery
+        self._asked_at = wait["ts"]
         self._call = wait.get("facts", {}).get("call")
 
     def is_closed(self, session: Session, now: float) -> bool:
@@ -58,20 +58,20 @@ class _Dialog:
         return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
 
     def _log_has_moved_on(self, session: Session) -> bool:
-        if (session.state.turn_at or 0) > self._delivery.at:
+        if (session.state.turn_at or 0) > self._asked_at:
             return True
         latest = session.state.wait
-        if self._call is None and latest and latest.ts == self._delivery.at:
+        if self._call is None and latest and latest.ts == self._asked_at:
             self._call = latest.value["call"]  # a request can arrive before its call
         if self._call is None:
-            return (session.state.active_at or 0) > self._delivery.at
+            return (session.state.active_at or 0) > self._asked_at
         call = session.state.open_calls.get(self._call)
         return call is None or call.started is not None
 
     def _process_shows_no_dialog(self, session: Session, now: float) -> bool:
         """Also true if no dialog ever opened: the hook must not hold an agent whose terminal asks nobody."""
         reported = session.presence.reported if session.presence else None
-        is_overdue = now > self._delivery.at + _DIALOG_SHOWS_WITHIN_SECONDS
+        is_overdue = now > self._delivery.at + DIALOG_SHOWS_WITHIN_SECONDS
         if reported is None:
             return is_overdue and "tty" not in self._delivery.context
         return reported.status != "waiting" and (is_overdue or reported.since > self._delivery.at)

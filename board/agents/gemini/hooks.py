@@ -21,10 +21,12 @@ class _Hook(SessionHooks):
     source = SOURCE_NAME
 
     def __init__(self, lookup: SessionLookup, delivery: Delivery) -> None:
+        super().__init__(lookup, delivery)
         # The payload's own time is preferred: it uses the chat's clock, and our hook starts a little later.
         with contextlib.suppress(ValueError):
-            delivery = delivery._replace(at=min(fields.timestamp(delivery.payload.get("timestamp")), delivery.at))
-        super().__init__(lookup, delivery)
+            own_time = min(fields.timestamp(self.payload.get("timestamp")), delivery.at)
+            self.at = own_time if self.at == self.clock_time else self.at
+            self.clock_time, self.delivery = own_time, delivery._replace(at=own_time)
 
     def on_end(self) -> Iterator[RawEvent]:
         # Quitting sends this hook up to three times.

@@ -16,6 +16,12 @@ class Delivery(NamedTuple):
     at: float
     context: Mapping[str, str]
     """The agent's process, terminal and labels. Empty for a payload that was posted without the board's hook."""
+    arrival: float | None = None
+    """When it arrived, if it came straight from the agent. None for a payload that waited in a spool."""
+    has_clock_gone_back: bool = False
+    """Whether its time is well before that of the session's earlier payloads."""
+    is_remote: bool = False
+    """Whether it comes from another machine, whose folders and processes are not this one's."""
 
     @property
     def key(self) -> str:

@@ -4,7 +4,6 @@ A handler reads earlier events back from the log and keeps no state of its own, 
 """
 
 import functools
-import socket
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, TypeVar
@@ -13,7 +12,7 @@ from board.agents.shared import conversation
 from board.agents.shared.calls import calls_left_open, left_unfinished
 from board.agents.shared.hook_payloads import Delivery, HookHandler, SessionLookup
 from board.agents.shared.json_values import as_text
-from board.agents.shared.project import project_of
+from board.agents.shared.project import branch_at, project_facts
 from board.agents.shared.transcripts import NotUnderstood
 from board.engine.session import Session
 from board.model import fields
@@ -29,6 +28,8 @@ Hook = TypeVar("Hook", bound="SessionHooks")
 _START_SUMMARIES = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
 _SAME_MOMENT_SECONDS = 60
+_TRANSCRIPT_LEAD_SECONDS = 5
+_AHEAD_OF_CLOCK_SECONDS = 0.1
 
 
 def handler_for(delivery: Delivery, handlers: Mapping[str, Handler], ignored: Collection[str]) -> Handler | None:
@@ -86,7 +87,6 @@ class SessionHooks:
         self.lookup = lookup
         self.delivery = delivery
         self.payload = delivery.payload
-        self.at = delivery.at
         self.agent_id = self.text("agent_id")
         try:
             self.root_id = fields.session_id(self.payload.get("session_id"))
@@ -95,6 +95,22 @@ class SessionHooks:
             raise BadEvent(f"'session_id' and 'agent_id' {error}") from None
         self.session = lookup.session(self.session_id)
         self.open_calls = self.session.state.open_calls if self.session else {}
+        self.clock_time = delivery.at
+        """The time by the agent's clock. `at` is the payload's place on the timeline, which is nearly always equal."""
+        self.at = self._place_after_clock_change() or self.clock_time
+
+    def _place_after_clock_change(self) -> float | None:
+        """After the clock was set back, live payloads go after the session's last event until it catches up."""
+        delivery, latest = self.delivery, self.session.state.activity if self.session else None
+        if self.session is None or latest is None or delivery.arrival is None or delivery.at >= latest.ts:
+            return None
+        if (
+            delivery.has_clock_gone_back
+            or delivery.at <= delivery.arrival < latest.ts - _AHEAD_OF_CLOCK_SECONDS
+            or "clockTime" in self.session.log.read([latest.seq])[0].get("facts", {})
+        ):
+            return latest.ts + conversation.JUST_AFTER
+        return None
 
     def subagent_session(self) -> str:
         return self.agent_id
@@ -130,7 +146,19 @@ class SessionHooks:
             return self.complete([*self.on_subagent_start(), *whole])
         if own:
             whole[own[0]] = merge(self._changed_context(), whole[own[0]])
+        if self.at != self.clock_time:
+            for position, index in enumerate(own):
+                whole[index] = self._placed(whole[index], self.at + position * conversation.JUST_AFTER)
         return whole
+
+    def _placed(self, event: RawEvent, ts: float) -> RawEvent:
+        """A stored event keeps its time, unless it is the transcript's copy of what has only just happened."""
+        stored = self.lookup.event(self.session_id, event["id"]) if "id" in event else None
+        if stored:
+            is_placed = "clockTime" in stored.get("facts", {})
+            if is_placed or abs(stored["ts"] - self.clock_time) > _TRANSCRIPT_LEAD_SECONDS:
+                return event | {"ts": stored["ts"]}
+        return conversation.with_facts(event, {"clockTime": self.clock_time}) | {"ts": ts}
 
     def _changed_context(self) -> RawEvent:
         session, labels = self.session, self.delivery.context
@@ -147,15 +175,36 @@ class SessionHooks:
         # The payload's cwd follows the shell's `cd`, but a session's folder is the one that it started in.
         if self.text("cwd") and not (session and session.state.cwd):
             context["cwd"] = self.text("cwd")
-            context["facts"]["project"] = project_of(self.text("cwd"))
+            context["facts"] |= self._project()
+        if self.cwd and not self.agent_id:
+            context["branch"] = self._branch()
         stored = self._stored_context()
         return only(context, [name for name, value in context.items() if value and stored.get(name) != value])
+
+    def _project(self) -> RawFacts:
+        """Another machine's folder is never looked up here, where its path may be some other project's."""
+        if not self.delivery.is_remote:
+            return project_facts(self.cwd)
+        repository = self._from_checkout("repository")
+        name = repository.rstrip("/").rpartition("/")[2].removesuffix(".git")
+        return {"project": name, "repository": repository} if name else {}
+
+    def _branch(self) -> str:
+        """On this machine the transcript gives the later branches, so only the first is looked up."""
+        if self.delivery.is_remote:
+            return self._from_checkout("branch")
+        return "" if self.session else branch_at(self.cwd, self.clock_time)
+
+    def _from_checkout(self, name: str) -> str:
+        """What the hook read from `.git`, provided that it ran in the checkout that holds the session's folder."""
+        checkout = self.delivery.context.get("checkout")
+        return self.delivery.context.get(name, "") if checkout and f"{self.cwd}/".startswith(f"{checkout}/") else ""
 
     def _stored_context(self) -> RawEvent:
         if self.session is None:
             return {}
         state = self.session.state
-        stored: RawEvent = {"model": state.model, "source": state.source, "title": state.title}
+        stored: RawEvent = {"model": state.model, "source": state.source, "title": state.title, "branch": state.branch}
         if identity := self.session.identity:
             stored |= {"agent": identity.agent_id, "name": identity.name, "task": identity.task}
         return stored
@@ -163,13 +212,12 @@ class SessionHooks:
     def _changed_process_facts(self) -> RawFacts:
         """The facts about the agent's process and terminal that the session does not have yet."""
         context, state = self.delivery.context, self.session.state if self.session else None
-        host = context.get("host")
         facts: RawFacts = {"tty": context.get("tty"), "pane": context.get("pane")}
-        facts["host"] = host if host and host != socket.gethostname() else None
+        facts["host"] = context.get("host") if self.delivery.is_remote else None
         facts = only(facts, [name for name, value in facts.items() if value])
         pid, stored = context.get("pid", ""), state.process if state else None
         if pid.isascii() and pid.isdigit() and len(pid) < 10 and (stored is None or stored["pid"] != int(pid)):
-            return facts | {"process": {"pid": int(pid), "seen": self.at, "namespace": context.get("pidns")}}
+            return facts | {"process": {"pid": int(pid), "seen": self.clock_time, "namespace": context.get("pidns")}}
         return only(facts, [name for name, value in facts.items() if state is None or getattr(state, name) != value])
 
     def _opener(self) -> RawEvent:
