@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from board.agents.catalog import DEFAULT_AGENT
+from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode, is_too_deep
 from board.receivers.driven.records import Record
 from board.receivers.driven.sessions import App, SessionRequest, TurnRequest
@@ -102,8 +103,11 @@ async def post_run(request: Request) -> JSON:
     result = await _await_and_sync(
         request, daemon_of(request).driven.run(_app(request), session_request, given.turn_request(given.system))
     )
-    text = "".join(event["content"] for event in result.events if event["type"] == "text")
-    outcome = {"result": _json_or_text(text), "duration_ms": result.duration_ms, "stop_reason": result.stop_reason}
+    outcome = {
+        "result": _json_or_text(result.events),
+        "duration_ms": result.duration_ms,
+        "stop_reason": result.stop_reason,
+    }
     return JSON({"ok": True} | outcome)
 
 
@@ -186,9 +190,16 @@ def _record_json(record: Record) -> dict[str, object]:
     }
 
 
-def _json_or_text(text: str) -> object:
-    fenced = _FENCED.fullmatch(text.strip())
-    with contextlib.suppress(NotJSON):
-        if not is_too_deep(value := decode((fenced[1] if fenced else text).encode())):
-            return value
-    return text
+def _json_or_text(events: list[JSONObject]) -> object:
+    """Agents say what they are about to do before a tool call, so the words after the last call may be the answer."""
+    answer_starts = max((at for at, event in enumerate(events) if event["type"] == "tool_call"), default=0)
+    whole, answer = (
+        "".join(event["content"] for event in part if event["type"] == "text")
+        for part in (events, events[answer_starts:])
+    )
+    for text in (whole, answer):
+        fenced = _FENCED.fullmatch(text.strip())
+        with contextlib.suppress(NotJSON):
+            if not is_too_deep(value := decode((fenced[1] if fenced else text).encode())):
+                return value
+    return whole

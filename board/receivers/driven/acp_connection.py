@@ -15,13 +15,15 @@ from acp.connection import Connection
 from board import __version__
 from board.agents.shared.json_values import as_object, as_text
 from board.model.event import JSONObject
-from board.receivers.driven.acp_values import ModelChoice, model_choice_in
+from board.receivers.driven.acp_values import ModeChoice, ModelChoice, mode_choice_in, model_choice_in
 from board.receivers.driven.errors import AgentFailed
 from board.receivers.driven.process import AcpProcess
 
 _POLL_SECONDS = 0.25
 _REPLAY_PAUSE_SECONDS = 0.25
 _NO_ANSWER = {"outcome": {"outcome": "cancelled"}}
+# With this extension, an agent sends a command's output as plain text, and its exit status. It still runs the command.
+_CAPABILITIES = {"_meta": {"terminal_output": True}}
 
 
 class Listener(Protocol):
@@ -36,15 +38,20 @@ class Listener(Protocol):
 class AcpConnection:
     """The client side of ACP, for one process and one conversation."""
 
-    def __init__(self, process: AcpProcess, on_model: Callable[[str], None]) -> None:
+    def __init__(self, process: AcpProcess, on_model: Callable[[str], None], on_mode: Callable[[], None]) -> None:
+        """The two functions are called when the agent changes its model or its mode during a prompt."""
         self.process = process
         self.session_id = ""
         """The agent's own id for the conversation."""
+        self.agent_name = ""
+        """What the agent calls itself."""
         self.can_load = False
+        self.modes: ModeChoice | None = None
         self.choice: ModelChoice | None = None
         self.reported_tokens: dict[str, int] = {}
         """The running totals that this process last reported."""
         self._on_model = on_model
+        self._on_mode = on_mode
         self._listener: Listener | None = None
         self._updates = 0
         self._rpc = Connection(self._handle, process)
@@ -52,10 +59,11 @@ class AcpConnection:
     async def open(self, cwd: str, former_id: str | None) -> None:
         """Starts a conversation, or resumes the former one. The history that the agent replays is ignored."""
         client = {"name": "agent-activity-board", "version": __version__}
-        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client}
+        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": _CAPABILITIES, "clientInfo": client}
         agent = await self._request("initialize", hello)
         if agent.get("protocolVersion") != PROTOCOL_VERSION:
             raise AgentFailed(f"does not speak version {PROTOCOL_VERSION} of ACP")
+        self.agent_name = as_text(as_object(agent.get("agentInfo")).get("name"))
         self.can_load = bool(as_object(agent.get("agentCapabilities")).get("loadSession"))
         place = {"cwd": cwd, "mcpServers": []}
         if former_id is None:
@@ -70,7 +78,22 @@ class AcpConnection:
         self.session_id = former_id or as_text(opened.get("sessionId"))
         if not self.session_id:
             raise AgentFailed("answered session/new with no sessionId")
-        self.choice = model_choice_in(opened)
+        self.choice, self.modes = model_choice_in(opened), mode_choice_in(opened)
+
+    async def choose_mode(self, mode: str) -> None:
+        """Raises AgentFailed if the agent refuses, or says that it is in another mode afterwards."""
+        assert self.modes
+        before, self.modes = self.modes, self.modes._replace(current=mode)
+        try:
+            if before.option:
+                self._note_mode(await self._ask("session/set_config_option", configId=before.option, value=mode))
+            else:
+                await self._ask("session/set_mode", modeId=mode)
+        except AgentFailed:
+            self.modes = before
+            raise
+        if self.modes.current != mode:
+            raise AgentFailed(f"stayed in the mode {self.modes.current}")
 
     async def choose_model(self, model: str) -> None:
         """Does nothing where the agent offers no choice."""
@@ -117,7 +140,7 @@ class AcpConnection:
             pass
         finally:
             reply.cancel()
-        raise AgentFailed(await self.process.exit_reason())
+        raise await self.process.exit_error()
 
     async def _wait_for_replay(self) -> None:
         """Some agents answer session/load before they have finished replaying the history."""
@@ -136,8 +159,16 @@ class AcpConnection:
             raise RequestError.method_not_found(method)
         return None
 
+    def _note_mode(self, message: JSONObject) -> None:
+        if modes := mode_choice_in(message):
+            self.modes = modes
+        elif self.modes and message.get("sessionUpdate") == "current_mode_update":
+            self.modes = self.modes._replace(current=as_text(message.get("currentModeId") or message.get("modeId")))
+
     def _on_update(self, update: JSONObject) -> None:
         self._updates += 1
+        modes = self.modes
+        self._note_mode(update)
         if self._listener is None:
             return
         if choice := model_choice_in(update):
@@ -145,3 +176,5 @@ class AcpConnection:
             if choice.model:
                 self._on_model(choice.model)
         self._listener.on_update(update)
+        if self.modes != modes:
+            self._on_mode()

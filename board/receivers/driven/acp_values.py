@@ -1,4 +1,4 @@
-"""Reads the two values that agents report over ACP in differing ways: their model, and their token counts."""
+"""Reads the values that agents report over ACP in differing ways: their model, their mode and their token counts."""
 
 from typing import NamedTuple
 
@@ -29,15 +29,41 @@ class ModelChoice(NamedTuple):
         return wanted if wanted in self.names else next(named, wanted)
 
 
+class ModeChoice(NamedTuple):
+    """The mode that decides what an agent asks permission for, and the modes that it offers."""
+
+    current: str
+    offered: tuple[str, ...]
+    option: str | None
+    """The id of the configuration option that sets the mode. None for an agent with the older `modes` field."""
+
+
 def model_choice_in(message: JSONObject) -> ModelChoice | None:
-    for option in as_objects(message.get("configOptions")):
-        if "model" in (option.get("category"), option.get("id")):
-            groups = as_objects(option.get("options"))
-            offered = [one for group in groups for one in as_objects(group.get("options")) or [group]]
-            return ModelChoice(as_text(option.get("currentValue")), _names(offered, "value"), as_text(option.get("id")))
+    if option := _config_option(message, "model"):
+        return ModelChoice(*option)
     if models := as_object(message.get("models")):
         offered = as_objects(models.get("availableModels"))
         return ModelChoice(as_text(models.get("currentModelId")), _names(offered, "modelId"), None)
+    return None
+
+
+def mode_choice_in(message: JSONObject) -> ModeChoice | None:
+    if option := _config_option(message, "mode"):
+        current, names, option_id = option
+        return ModeChoice(current, tuple(names), option_id)
+    if modes := as_object(message.get("modes")):
+        offered = _names(as_objects(modes.get("availableModes")), "id")
+        return ModeChoice(as_text(modes.get("currentModeId")), tuple(offered), None)
+    return None
+
+
+def _config_option(message: JSONObject, category: str) -> tuple[str, dict[str, str], str] | None:
+    """The option's current value, the names of the values that it offers, and its id."""
+    for option in as_objects(message.get("configOptions")):
+        if category in (option.get("category"), option.get("id")):
+            groups = as_objects(option.get("options"))
+            offered = [one for group in groups for one in as_objects(group.get("options")) or [group]]
+            return as_text(option.get("currentValue")), _names(offered, "value"), as_text(option.get("id"))
     return None
 
 

@@ -1,10 +1,12 @@
 """Collects an ACP tool call, and presents it as an event, an entry of the turn's reply, or a permission request."""
 
+import shlex
 from typing import Any
 
 from board.agents.shared import calls
+from board.agents.shared.conversation import with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
-from board.model.event import JSONObject, RawEvent
+from board.model.event import FileChange, JSONObject, RawEvent, RawFacts
 from board.model.permission import Proposal
 
 _FILE_VERBS = {"read": "Read", "edit": "Edit", "delete": "Delete", "move": "Move"}
@@ -12,6 +14,8 @@ _KINDS = {"read": "read", "search": "search", "fetch": "web", "execute": "comman
     ("edit", "delete", "move"), "edit"
 )
 _RESULTS = {"completed": True, "failed": False}
+_OUTPUT_KEYS = ("terminal_output", "terminal_output_delta")
+_BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
 
 
 class Call:
@@ -23,6 +27,8 @@ class Call:
         self._cwd = cwd
         self._reported: JSONObject = {}
         self._changes: list[JSONObject] = []
+        self._output: list[str] = []
+        self._exit_code: int | None = None
 
     @property
     def name(self) -> str:
@@ -38,32 +44,47 @@ class Call:
 
     @property
     def ok(self) -> bool | None:
-        return _RESULTS.get(self.status)
+        """`completed` may say only that the command ran, so its exit status counts too."""
+        ok = _RESULTS.get(self.status)
+        return ok and not self._exit_code
 
     def update(self, reported: JSONObject) -> None:
         self._reported |= {name: value for name, value in reported.items() if value is not None}
         # The result's content replaces the earlier content, so the diffs in that are kept aside.
         self._changes = [part for part in self._content() if part.get("type") == "diff"] or self._changes
+        # Agents that run a command themselves send its output in pieces, and then its exit status, under `_meta`.
+        meta = as_object(reported.get("_meta"))
+        self._output += filter(None, (as_text(as_object(meta.get(key)).get("data")) for key in _OUTPUT_KEYS))
+        for ending in (meta.get("terminal_exit"), reported.get("rawOutput")):
+            if type(code := as_object(ending).get("exit_code")) is int and abs(code) < 2**32:
+                self._exit_code = code
 
     def event(self) -> RawEvent:
         kind, title = as_text(self._reported.get("kind")), as_text(self._reported.get("title")) or self.name
         tool, given = self._tool, as_object(self._reported.get("rawInput"))
         places = (*as_objects(self._reported.get("locations")), *self._changes)
         files = list(dict.fromkeys(path for place in places if (path := as_text(place.get("path")))))
-        if kind == "execute" and (command := as_text(given.get("command"))).strip():
-            event = calls.command_call(tool, command)
+        if kind == "execute" and (command := _command_in(given)).strip():
+            event = with_facts(calls.command_call(tool, command), self._command_facts(given))
         elif kind in _FILE_VERBS and files:
             event = calls.file_call(tool, _KINDS[kind], _FILE_VERBS[kind], files, self._cwd)
+            if kind != "read" and len(changed := self._file_changes(files)) > 1:
+                event = with_facts(event, {"files": changed})
         else:
             event = calls.other_call(tool, _KINDS.get(kind, "tool"), given, title)
         return event | {"id": self.event_id, "diff": calls.diff_of(map(_old_and_new, self._changes))}
 
     def result(self) -> Any:
-        return self._reported.get("rawOutput", self._text() or self._content() or None)
+        raw = self._reported.get("rawOutput")
+        if self._output and (raw is None or as_object(raw).keys() == {"exit_code"}):
+            return "".join(self._output)
+        shown = [part for part in self._content() if part.get("type") != "terminal"]
+        return raw if raw is not None else self._text() or shown or None
 
     def result_text(self) -> str | None:
         raw = self._reported.get("rawOutput")
-        return self._text() or as_text(raw) or (calls.as_json(raw) if raw else None)
+        text = "".join(self._output) or self._text() or as_text(raw) or as_text(as_object(raw).get("formatted_output"))
+        return text or (calls.as_json(raw) if raw else None)
 
     def entry(self) -> JSONObject:
         return {
@@ -92,6 +113,24 @@ class Call:
         change = _old_and_new(self._changes[0]) if len(self._changes) == 1 else None
         return Proposal(self._tool, fields, command, change, self._cwd)
 
+    def _command_facts(self, given: JSONObject) -> RawFacts:
+        facts: RawFacts = {}
+        if self._exit_code is not None and self._exit_code >= 0:
+            facts["exitCode"] = self._exit_code
+        if (folder := as_text(given.get("cwd"))) not in ("", self._cwd):
+            facts["folder"] = folder
+        if any(given.get(key) is True for key in _BACKGROUND_KEYS):
+            facts["detached"] = True
+        return facts
+
+    def _file_changes(self, files: list[str]) -> list[FileChange]:
+        """One entry for each file. An agent may send a diff for each hunk."""
+        hunks: dict[str, list[tuple[str, str]]] = {path: [] for path in files}
+        for change in self._changes:
+            hunks.get(as_text(change.get("path")), []).append(_old_and_new(change))
+        diffs = {path: calls.diff_of(pairs) for path, pairs in hunks.items()}
+        return [{"path": path, "diff": diff} if diff else {"path": path} for path, diff in diffs.items()]
+
     def _content(self) -> list[JSONObject]:
         return as_objects(self._reported.get("content"))
 
@@ -99,6 +138,11 @@ class Call:
         return "\n".join(
             filter(None, (as_text(as_object(part.get("content")).get("text")) for part in self._content()))
         )
+
+
+def _command_in(given: JSONObject) -> str:
+    command = given.get("command")
+    return shlex.join(map(as_text, command)) if type(command) is list else as_text(command)
 
 
 def _old_and_new(change: JSONObject) -> tuple[str, str]:

@@ -27,6 +27,10 @@ class AgentFailed(Refused):
     status = 502
 
 
+class AgentDied(AgentFailed):
+    """The agent's process ended by itself, or something other than the board killed it."""
+
+
 class Unavailable(Refused):
     """The board is stopping, or already runs as many agents as it may."""
 

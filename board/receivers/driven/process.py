@@ -15,7 +15,7 @@ from board.agents.catalog import AGENTS
 from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.masking import Masker
-from board.receivers.driven.errors import AgentFailed
+from board.receivers.driven.errors import AgentDied, AgentFailed
 from board.store.tokens import SECRET_SHAPE
 
 _WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
@@ -120,17 +120,18 @@ class AcpProcess:
             self._ending = asyncio.create_task(self._end())
         await asyncio.shield(self._ending)
 
-    async def exit_reason(self) -> str:
-        """Ends any processes that are left, and returns why the agent stopped."""
+    async def exit_error(self) -> AgentFailed:
+        """Ends any processes that are left, and returns an error that says why the agent stopped."""
         if self._fault is None:
             await self._exit_within(_GRACE_SECONDS)
         code = self._process.returncode
         await self.close()
         if self._fault:
-            return self._fault
+            return AgentFailed(self._fault)
         if code is None:
-            return f"closed its output{self.failure_details()}"
-        return (f"was killed by signal {-code}" if code < 0 else f"exited with status {code}") + self.failure_details()
+            return AgentFailed(f"closed its output{self.failure_details()}")
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        return AgentDied(how + self.failure_details())
 
     def failure_details(self) -> str:
         """The agent's invalid output and the end of its stderr, worded to be appended to an error message."""

@@ -12,9 +12,10 @@ from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_text
 from board.engine.approvals import Approvals
 from board.model.cleaning import fit
-from board.model.event import JSONObject, RawEvent
+from board.model.event import JSONObject, Outcome, RawEvent
+from board.receivers.driven import asking
 from board.receivers.driven.acp_values import token_totals, tokens_between
-from board.receivers.driven.errors import CLOSED, AgentFailed, Closed, Refused, Unavailable
+from board.receivers.driven.errors import CLOSED, AgentDied, AgentFailed, Closed, Refused, Unavailable
 from board.receivers.driven.folders import Folders
 from board.receivers.driven.process import AcpProcess
 from board.receivers.driven.records import Record, Records
@@ -29,6 +30,7 @@ START_SECONDS = 60
 
 _CANCEL_SECONDS = 3
 _CANCELLED = "cancelled"
+_OUTCOMES: dict[type[Exception], Outcome] = {AgentDied: "died", Unavailable: "interrupted", Closed: "interrupted"}
 
 
 class SessionContext(NamedTuple):
@@ -63,6 +65,7 @@ class DrivenSession:
         self.used_at: float = record.last_turn_at or record.created_at
         self._context = context
         self._connection: AcpConnection | None = None
+        self._known: asking.KnownAgent | None = None
         self._lock = asyncio.Lock()
         self._starting: asyncio.Timeout | None = None
         self._refusal: Refused | None = None
@@ -72,6 +75,10 @@ class DrivenSession:
     @property
     def is_busy(self) -> bool:
         return self._lock.locked()
+
+    @property
+    def _agent(self) -> Agent:
+        return self._context.agents.get(self.record.agent, Agent())
 
     async def load(self) -> None:
         """Waits until the session's log is loaded, so that no write has to read it on the event loop."""
@@ -83,7 +90,7 @@ class DrivenSession:
         if self.may_have_unfinished_turn and self.writer.is_loaded:
             self.may_have_unfinished_turn = False
             if self.writer.is_mid_turn():
-                self.writer.fail("The board stopped during this turn")
+                self.writer.fail("The board stopped during this turn", "died")
 
     async def start(self, seconds: float) -> None:
         async with self._lock:
@@ -104,8 +111,7 @@ class DrivenSession:
                 self._context.check_capacity()
             began = time.monotonic()
             self.writer.write(_prompt_of(blocks))
-            agent = self._context.agents.get(self.record.agent, Agent())
-            turn = self.turn = Turn(self.writer, self._cwd(), agent.permissions, self._context.approvals)
+            turn = self.turn = Turn(self.writer, self._cwd(), self._agent.permissions, self._context.approvals)
             try:
                 reply = await self._run_turn(turn, blocks, seconds)
             except Exception as error:
@@ -141,7 +147,8 @@ class DrivenSession:
         """Records an error if the agent has exited between turns."""
         if self._connection and self._connection.process.is_gone and not self.is_busy and self._refusal is None:
             async with self._lock:
-                await self._failure(AgentFailed(await self._connection.process.exit_reason()), end_agent=True)
+                # No turn was under way, so none died.
+                await self._failure(AgentFailed(*(await self._connection.process.exit_error()).args), end_agent=True)
 
     def _refuse_turns(self, refusal: Refused) -> None:
         self._refusal = self._refusal or refusal
@@ -170,9 +177,8 @@ class DrivenSession:
             raise AgentFailed("is no longer named in config.toml")
         cwd = self._context.folders.allowed(record.cwd) if record.cwd else self._context.folders.make(record.id)
         module = await asyncio.to_thread(importlib.import_module, "board.receivers.driven.acp_connection")
-        command = self._context.agents[record.agent].command
-        process = await AcpProcess.start(command, cwd, self.writer.agent_id, self.writer.masker)
-        connection: AcpConnection = module.AcpConnection(process, self.writer.set_model)
+        process = await AcpProcess.start(self._agent.command, cwd, self.writer.agent_id, self.writer.masker)
+        connection: AcpConnection = module.AcpConnection(process, self.writer.set_model, self._on_mode_change)
         self._connection = connection
         self.writer.set_alive(is_alive=True)
         await connection.open(cwd, record.conversation)
@@ -182,28 +188,62 @@ class DrivenSession:
             await connection.choose_model(record.model)
         if model := (connection.choice.model if connection.choice else record.model):
             self.writer.set_model(model)
+        self._known = asking.recognise(record.agent, self._agent, connection.agent_name)
+        await self._check_self_approval()
+        await self._make_it_ask(connection)
         return connection
+
+    async def _check_self_approval(self) -> None:
+        """`deny` promises that nothing is approved. Under `ask` the agent may run, and its row says what may happen."""
+        if self._agent.permissions == "allow":
+            return
+        if setting := await asyncio.to_thread(asking.self_approval, self._known):
+            if self._agent.permissions == "deny":
+                raise AgentFailed(f"would approve requests itself, because {setting}. {asking.WAY_OUT}")
+            self.writer.note(f"May approve requests without asking you, because {setting}")
+
+    async def _make_it_ask(self, connection: "AcpConnection") -> None:
+        """Under `allow` a failure is ignored, since an agent that does not ask then gains nothing."""
+        try:
+            if mode := self._known and asking.mode_to_set(self._known, connection.modes):
+                try:
+                    await connection.choose_mode(mode)
+                except AgentFailed as error:
+                    raise type(error)(f"could not be put in {mode}, the mode that asks: it {error}") from None
+        except AgentFailed:
+            if self._agent.permissions != "allow" or connection.process.is_gone:
+                raise
+
+    def _on_mode_change(self) -> None:
+        """Stops a turn in which the agent has gone into a mode that does not ask. The next turn sets the mode again."""
+        modes = self._connection.modes if self._connection else None
+        allowed = self._known.spec.acp_asking_modes if self._known and self._agent.permissions != "allow" else ()
+        if self.turn and modes and allowed and modes.current not in allowed:
+            self.turn.stop(AgentFailed(f"went into the mode {modes.current}, in which it does not ask for permission"))
 
     async def _run_turn(self, turn: Turn, blocks: list[JSONObject], seconds: float) -> JSONObject:
         prompting = asyncio.create_task(self._prompt(turn, blocks))
         try:
             ends: list[asyncio.Future[Any]] = [prompting, turn.stopped]
             await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if not turn.stopped.done() and prompting.done():
-                return prompting.result()
-            late = None if turn.stopped.done() else self._timed_out("the turn was not done", seconds)
-            turn.stop()
+            if not turn.stopped.done():
+                if prompting.done():
+                    return prompting.result()
+                turn.stop(self._timed_out("the turn was not done", seconds))
             reply = await self._cancel(turn, prompting)
         finally:
             prompting.cancel()
         if isinstance(self._refusal, Unavailable):
             raise Unavailable("the board stopped during this turn")
-        if late:
-            raise late
+        if error := turn.stopped.result():
+            raise error
         return reply | {"stopReason": _CANCELLED}
 
     async def _prompt(self, turn: Turn, blocks: list[JSONObject]) -> JSONObject:
-        connection = self._connection or await self._connect()
+        if connection := self._connection:
+            await self._make_it_ask(connection)
+        else:
+            connection = await self._connect()
         if self.record.conversation is None:
             self._save(conversation=connection.session_id)
         turn.is_prompted = True
@@ -231,10 +271,8 @@ class DrivenSession:
 
     def _finish_turn(self, turn: Turn, reply: JSONObject, seconds: float) -> TurnResult:
         reason: str = reply["stopReason"]
-        summary = "Finished its turn" if reason == "end_turn" else f"Stopped: {reason.replace('_', ' ')}"
-        last = conversation.interrupted() if reason == _CANCELLED else RawEvent(kind="idle", summary=summary)
         rest = turn.finish("interrupted" if reason == _CANCELLED else "unfinished")
-        self.writer.write(*rest, *self._tokens_in(reply), last | {"duration": round(seconds, 3)})
+        self.writer.write(*rest, *self._tokens_in(reply), _end_of_turn(reason) | {"duration": round(seconds, 3)})
         self._save(turn_count=self.record.turn_count + 1, last_turn_at=int(self.writer.clock()))
         return TurnResult(self.record.turn_count, turn.entries(), reason, round(seconds * 1000))
 
@@ -242,7 +280,9 @@ class DrivenSession:
         totals = token_totals(as_object(reply.get("usage")))
         if self._connection is None or not any(totals.values()):
             return []
-        spent, self._connection.reported_tokens = tokens_between(self._connection.reported_tokens, totals), totals
+        is_one_turn = self._known and self._known.is_certain and self._known.spec.acp_counts_each_turn
+        before = {} if is_one_turn else self._connection.reported_tokens
+        spent, self._connection.reported_tokens = tokens_between(before, totals), totals
         return self.writer.usage_events(spent) if any(spent.values()) else []
 
     def _timed_out(self, what: str, seconds: float) -> AgentFailed:
@@ -254,9 +294,10 @@ class DrivenSession:
         if end_agent:
             await self._end_agent()
         await self.load()
+        outcome = _OUTCOMES.get(type(error), "failed")
         if isinstance(error, AgentFailed):
             error = AgentFailed(fit(f"the agent {self.record.agent} {error}", self.writer.masker))
-        self.writer.fail(str(error)[:1].upper() + str(error)[1:])
+        self.writer.fail(str(error)[:1].upper() + str(error)[1:], outcome)
         return error
 
     async def _end_agent(self) -> None:
@@ -269,6 +310,15 @@ class DrivenSession:
         record = msgspec.structs.replace(self.record, **changes)
         self._context.records.save(record)
         self.record = record
+
+
+def _end_of_turn(reason: str) -> RawEvent:
+    """A turn that ran into a limit, or that the model refused, has not done what was asked."""
+    if reason == _CANCELLED:
+        return conversation.interrupted()
+    if reason == "end_turn":
+        return {"kind": "idle", "summary": "Finished its turn"}
+    return {"kind": "idle", "summary": f"Stopped: {reason.replace('_', ' ')}", "facts": {"outcome": "failed"}}
 
 
 def _prompt_of(blocks: list[JSONObject]) -> RawEvent:

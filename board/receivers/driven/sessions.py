@@ -7,7 +7,7 @@ from collections.abc import Collection, Coroutine, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
 from board.agents.shared.json_values import as_object
-from board.agents.shared.project import project_of
+from board.agents.shared.project import project_facts
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.model import fields
@@ -207,7 +207,7 @@ class DrivenSessions:
             "summary": f"{record.app_name} started {record.agent}",
             "source": SOURCE_NAME,
             "cwd": record.cwd or self._folders.own(record.id),
-            "facts": {"project": project_of(record.cwd) if record.cwd else record.app_name},
+            "facts": project_facts(record.cwd) if record.cwd else {"project": record.app_name},
             "extra": {"meta": meta},
         }
 

@@ -12,6 +12,7 @@ from board.engine.approvals import Approvals
 from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.revision import merge
 from board.receivers.driven.calls import Call
+from board.receivers.driven.errors import AgentFailed
 from board.receivers.driven.writer import SessionWriter
 
 _TEXT_TYPES = {"agent_message_chunk": "text", "agent_thought_chunk": "thinking"}
@@ -70,8 +71,8 @@ class Turn:
     def __init__(
         self, writer: SessionWriter, cwd: str, permissions: Literal["ask", "allow", "deny"], approvals: Approvals
     ) -> None:
-        self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """Resolved when the turn must stop."""
+        self.stopped: asyncio.Future[AgentFailed | None] = asyncio.get_running_loop().create_future()
+        """Resolved when the turn must stop: with the error that it fails with, or None if it is cancelled."""
         self.is_prompted = False
         self._writer = writer
         self._cwd = cwd
@@ -84,9 +85,9 @@ class Turn:
         self._calls: dict[str, Call] = {}
         self._started: dict[Call, float] = {}
 
-    def stop(self) -> None:
+    def stop(self, error: AgentFailed | None = None) -> None:
         if not self.stopped.done():
-            self.stopped.set_result(None)
+            self.stopped.set_result(error)
 
     def on_update(self, update: JSONObject) -> None:
         kind = as_text(update.get("sessionUpdate"))
@@ -99,9 +100,13 @@ class Turn:
             self._writer.write_or_log({"kind": "plan", "summary": calls.plan_summary(plan), "facts": {"plan": plan}})
 
     async def on_permission_request(self, request: JSONObject) -> str | None:
-        """Chooses only among the options that apply once, never an option that would also decide later requests."""
+        """Chooses only among the options that apply once, never an option that would also decide later requests.
+
+        Of several such options it takes the first. Agents list the plain one first, and one that ends the turn last.
+        """
         reported = as_object(request.get("toolCall"))
-        options = {as_text(one.get("kind")): as_text(one.get("optionId")) for one in as_objects(request.get("options"))}
+        offered = as_objects(request.get("options"))
+        options = {as_text(one.get("kind")): as_text(one.get("optionId")) for one in offered[::-1]}
         shown = self._calls.get(as_text(reported.get("toolCallId")))
         call = shown or Call(next(self._ids), self._cwd)
         call.update(reported)

@@ -8,7 +8,7 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored, refusal_of
 from board.model import fields
 from board.model.cleaning import clean, fit
-from board.model.event import JSONObject, RawEvent, RawUsage
+from board.model.event import JSONObject, Outcome, RawEvent, RawUsage
 from board.model.identity import Identity
 from board.model.status import AT_REST, Presence
 from board.receivers.driven.records import Record
@@ -67,10 +67,14 @@ class SessionWriter:
         event_id = next_reported_usage_id(self._registry.open(self.id).log)
         return [{"id": event_id, "kind": "usage", "usage": usage}] if event_id else []
 
-    def fail(self, cause: str) -> None:
+    def note(self, summary: str) -> None:
+        """Adds a line to the timeline that leaves the session's status as it is."""
+        self.write_or_log({"kind": "other" if self.is_mid_turn() else "session", "summary": summary})
+
+    def fail(self, cause: str, outcome: Outcome) -> None:
         session = self._registry.opened(self.id)
         unfinished = calls_left_open([session] if session else [], "unfinished", self.clock())
-        self.write_or_log(*unfinished, {"kind": "error", "detail": cause})
+        self.write_or_log(*unfinished, {"kind": "error", "detail": cause, "facts": {"outcome": outcome}})
 
     def is_mid_turn(self) -> bool:
         session = self._registry.open(self.id)

@@ -32,6 +32,9 @@ class Agent:
         self.cancelled = threading.Event()
         self.answers = queue.Queue()
         self.model = "acme/small"
+        # `--modes=a,b` offers those modes, and starts in the first.
+        self.modes = next((flag[8:].split(",") for flag in FLAGS if flag.startswith("--modes=")), [])
+        self.mode = self.modes[0] if self.modes else None
 
     def serve(self):
         for line in sys.stdin:
@@ -51,12 +54,14 @@ class Agent:
                 getattr(self, method.rpartition("/")[2])(message["id"], params)
 
     def initialize(self, request, _):
-        send(id=request, result={"protocolVersion": 1, "agentCapabilities": {"loadSession": "--no-load" not in FLAGS}})
+        about = {"name": next((flag[7:] for flag in FLAGS if flag.startswith("--name=")), "scripted")}
+        can = {"loadSession": "--no-load" not in FLAGS}
+        send(id=request, result={"protocolVersion": 1, "agentCapabilities": can, "agentInfo": about})
 
     def new(self, request, _):
         if "--gated" in FLAGS:
             self.until("may-start")
-        send(id=request, result={"sessionId": self.id} | self.models())
+        send(id=request, result={"sessionId": self.id} | self.models() | self.offered_modes())
 
     def load(self, request, _):
         self.say("replayed before the answer")
@@ -68,6 +73,20 @@ class Agent:
             return send(id=request, error={"code": -32602, "message": "no such model"})
         self.model = params["value"]
         return send(id=request, result=self.models())
+
+    def set_mode(self, request, params):
+        if "--locked" in FLAGS:
+            return send(id=request, error={"code": -32602, "message": "the mode is locked"})
+        self.mode = params["modeId"]
+        return send(id=request, result={})
+
+    def offered_modes(self):
+        offered = [{"id": mode, "name": mode} for mode in self.modes]
+        return {"modes": {"currentModeId": self.mode, "availableModes": offered}} if offered else {}
+
+    def enter(self, mode):
+        self.mode = mode
+        self.update("current_mode_update", {"currentModeId": mode})
 
     def models(self):
         offered = [{"value": f"acme/{size}", "name": size.title()} for size in ("small", "large")]
@@ -92,8 +111,8 @@ class Agent:
     def think(self, text):
         self.update("agent_thought_chunk", {"content": {"type": "text", "text": text}})
 
-    def ask(self, call):
-        params = {"sessionId": self.id, "toolCall": call, "options": OPTIONS}
+    def ask(self, call, options=OPTIONS):
+        params = {"sessionId": self.id, "toolCall": call, "options": options}
         send(id="asking", method="session/request_permission", params=params)
         outcome = self.answers.get()["result"]["outcome"]
         self.say(outcome.get("optionId", outcome["outcome"]))
@@ -116,7 +135,7 @@ class Agent:
         links = [block for block in self.blocks if block["type"] == "resource_link"]
         files = {link["name"]: Path(unquote(urlsplit(link["uri"]).path)).read_text() for link in links}
         facts = {"id": self.id, "pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ), "files": files}
-        self.say(json.dumps(facts | {"model": self.model, "first": self.blocks[0]["text"]}))
+        self.say(json.dumps(facts | {"model": self.model, "mode": self.mode, "first": self.blocks[0]["text"]}))
 
     def finish(self, result):
         self.reply = {"result": {"stopReason": "end_turn"} | result}
