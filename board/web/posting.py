@@ -80,7 +80,8 @@ async def post_hook(request: Request) -> Response:
     if cli not in daemon.hooks.handlers:
         raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.handlers)} only")
     body = await read_body(request.scope, request.receive)
-    await daemon.hooks.deliver(cli, body, request.headers.get("board-hook", ""))
+    is_remote = remote_host(request.scope) is not None
+    await daemon.hooks.deliver(cli, body, request.headers.get("board-hook", ""), is_remote=is_remote)
     if daemon.options.fsync_always:
         await daemon.sync()
     return Response(status_code=204)
