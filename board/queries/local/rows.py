@@ -11,7 +11,7 @@ from board.queries.interface import Filters
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
-from board.store.active_periods import active_periods, was_active
+from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
 
 _NO_IDENTITY = Identity()
@@ -134,7 +134,7 @@ def _was_active(session: Session, since: float | None, until: float | None) -> b
     first, last = session.state.started_at, session.state.last_at
     if first is None or last is None or last < since or first >= until:
         return False
-    return first >= since or last < until or was_active(active_periods(session.log.timeline()), since, until)
+    return first >= since or last < until or was_active(session.log.stats.active_periods, since, until)
 
 
 def _used_model(session: Session, names: frozenset[str]) -> bool:

@@ -1,0 +1,109 @@
+"""The model, date and project filters, and the names of projects."""
+
+import random
+from datetime import datetime
+
+import pytest
+
+from board.model.dates import period_bound
+from board.queries.interface import Filters
+from board.store.active_periods import LONGEST_PAUSE
+from tests.inprocess import RESTARTS, at_once
+
+
+def listed(engine, **filters):
+    chosen = {name: frozenset({value}) if isinstance(value, str) else value for name, value in filters.items()}
+    return sorted(row["id"] for row in at_once(engine.queries.list_sessions(Filters(**chosen), 100)).rows)
+
+
+def projects(engine):
+    return {session: row["project"] for session, row in engine.rows().items()}
+
+
+def test_any_model_that_a_session_used_matches_and_is_offered(engine):
+    engine.post(id="first", model="vendor/old")
+    engine.post(usage={"input": 1, "model": "helper"})
+    engine.post(model="new")
+    for how in RESTARTS:
+        engine.restart(how)
+        assert [listed(engine, model=name) for name in ("vendor/old", "old", "helper", "new")] == [["s"]] * 4
+        assert at_once(engine.queries.filter_values(9))["model"] == ["helper", "new", "old"]
+    engine.post(id="first", removed=True)
+    assert listed(engine, model="old") == []
+
+
+def test_a_period_matches_the_sessions_with_an_event_in_it(engine):
+    chance, start = random.Random(7), engine.now - 10**6
+    times = {f"s{count}": [start + 100 * chance.randrange(400) for _ in range(count)] for count in (1, 2, 5, 20, 60)}
+    engine.send(*({"session": session, "ts": ts} for session in times for ts in times[session]))
+    engine.restart()
+    for _ in range(500):
+        since = start + 100 * chance.randrange(-20, 420)
+        until = since + LONGEST_PAUSE + 100 * chance.randrange(10)
+        expected = sorted(session for session in times if any(since <= ts < until for ts in times[session]))
+        assert listed(engine, since=since, until=until) == expected
+    assert not any(session.log.is_loaded for session in engine.registry.newest_first())
+
+
+@pytest.mark.parametrize(
+    ("text", "since", "until"),
+    [
+        ("today", "2026-01-01", "2026-01-02"),
+        ("Yesterday", "2025-12-31", "2026-01-01"),
+        ("this-week", "2025-12-29", "2026-01-05"),
+        ("last-week", "2025-12-22", "2025-12-29"),
+        ("this-month", "2026-01-01", "2026-02-01"),
+        ("last-month", "2025-12-01", "2026-01-01"),
+        ("7d", "2025-12-25T15:00", "2025-12-25T15:00"),
+        ("12h", "2026-01-01T03:00", "2026-01-01T03:00"),
+        ("2025-03-09", "2025-03-09", "2025-03-09"),
+    ],
+)
+def test_times_as_people_type_them(text, since, until):
+    now = datetime(2026, 1, 1, 15).timestamp()
+    bounds = [period_bound(text, now, is_end=is_end) for is_end in (False, True)]
+    assert bounds == [datetime.fromisoformat(bound).timestamp() for bound in (since, until)]
+
+
+def test_folders_of_one_name_are_told_apart_only_while_they_clash(engine):
+    in_shop = {"project": "backend", "repository": "/src/shop/backend"}
+    engine.post("main", cwd="/src/shop/backend", facts=in_shop, usage={"input": 1})
+    engine.post("worktree", cwd="/tmp/fix/backend", facts=in_shop, usage={"input": 2})
+    engine.post("subfolder", cwd="/src/shop/backend/api", facts={"project": "backend"})
+    engine.post("lost-worktree", cwd="/home/me/.tool/worktrees/1f/backend")
+    assert set(projects(engine).values()) == {"backend"}
+
+    engine.post("blog", cwd="C:\\blog\\backend\\", usage={"input": 4})
+    shop = dict.fromkeys(("main", "subfolder", "worktree"), "shop/backend")
+    assert projects(engine) == projects(engine.restart()) == shop | {"blog": "blog/backend", "lost-worktree": "backend"}
+    assert {row["key"]: row["input"] for row in engine.usage("project")["rows"]} == {
+        "shop/backend": 3,
+        "blog/backend": 4,
+    }
+    assert listed(engine, project="shop/backend") == listed(engine, project="/src/shop/backend") == list(shop)
+    assert len(listed(engine, project="backend")) == 5
+
+    engine.registry.delete("blog")
+    assert set(projects(engine).values()) == {"backend"}
+
+
+def test_each_name_chooses_only_its_own_project(engine):
+    for number, cwd in enumerate(("/a/api", "/x/a/api", "/y/a/api", "/y/b/api")):
+        engine.post(f"s{number}", cwd=cwd)
+    assert projects(engine) == {"s0": "/a/api", "s1": "x/a/api", "s2": "y/a/api", "s3": "b/api"}
+    assert all(listed(engine, project=name) == [session] for session, name in projects(engine).items())
+
+
+def test_a_subagent_belongs_to_its_parents_project_even_if_it_came_first(engine):
+    engine.post("grandchild", parent="child", cwd="/srv/shop/vendor/shop")
+    engine.post("child", parent="root")
+    assert projects(engine) == {"grandchild": "shop", "child": None}
+    engine.post("root", cwd="/srv/mall")
+    engine.post("other", cwd="/srv/shop")
+    assert projects(engine) == dict.fromkeys(("root", "child", "grandchild"), "mall") | {"other": "shop"}
+
+
+def test_a_relative_path_overlaps_only_within_one_project(engine):
+    for session, repository in (("a", "/shop/api"), ("b", "/shop/api"), ("c", "/blog/api")):
+        engine.post(session, kind="edit", file="app.py", facts={"repository": repository})
+    assert {session: len(row["warnings"]) for session, row in engine.rows().items()} == {"a": 1, "b": 1, "c": 0}
