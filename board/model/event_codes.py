@@ -4,7 +4,8 @@ import posixpath
 from collections.abc import Iterable
 from enum import IntEnum
 
-from board.model.event import Event
+from board.model.commands.effects import check_passed, effects_of
+from board.model.event import Event, FileChange
 
 KINDS = (
     *("other", "session", "prompt", "message", "thinking", "plan", "read", "search", "edit", "command", "test"),
@@ -31,6 +32,26 @@ TOOK_EFFECT = (Result.UNKNOWN, Result.OK)
 
 
 def result_of(event: Event) -> Result:
+    """A test or a check is `OK` only if it passed, which the exit status of its whole command may not tell."""
+    result = _reported_result(event)
+    if result in TOOK_EFFECT and event["kind"] == "test":
+        results = {run.result for _, run in effects_of(event).runs}
+        return Result.FAILED if "failed" in results else Result.OK if results == {"passed"} else Result.UNKNOWN
+    if result is Result.OK and event["kind"] == "check" and not check_passed(event):
+        return Result.UNKNOWN
+    return result
+
+
+def file_changes(event: Event) -> list[FileChange]:
+    """The files that a call sets out to change, each with its own diff where that is known."""
+    if "facts" in event and (changes := event["facts"].get("files")):
+        return changes
+    if "file" not in event:
+        return []
+    return [{"path": event["file"], "diff": event["diff"]} if "diff" in event else {"path": event["file"]}]
+
+
+def _reported_result(event: Event) -> Result:
     facts = event.get("facts")
     if facts:
         outcome = facts.get("outcome")

@@ -1,18 +1,31 @@
 """A few bytes for each event, which are enough to filter and draw a timeline without reading the log."""
 
 from array import array
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 from zlib import crc32
 
 import msgspec
 
-from board.model.event import Event
-from board.model.event_codes import TOOK_EFFECT, Result, call_name, code_for, lines_changed, result_of
+from board.model.commands.effects import effects_of
+from board.model.event import Event, FileChange
+from board.model.event_codes import TOOK_EFFECT, Result, call_name, code_for, file_changes, lines_changed, result_of
+from board.model.suites import Moment, Run
+
+Key = TypeVar("Key")
 
 _SAVED = msgspec.msgpack.Decoder(
-    tuple[bytearray, memoryview, memoryview, dict[int, str], dict[str, tuple[int, int, memoryview]]]
+    tuple[
+        bytearray,
+        memoryview,
+        memoryview,
+        dict[int, str],
+        dict[str, tuple[int, int, memoryview]],
+        list[tuple[Run, list[Moment]]],
+        dict[str, list[Moment]],
+    ]
 )
 
 
@@ -27,7 +40,7 @@ class ChangedFile:
 
 
 class EventIndex:
-    """Columns with one entry for each event in timeline order, and the files that the events changed."""
+    """Columns with one entry for each event in timeline order, and the events' changes to files and runs of tests."""
 
     def __init__(self) -> None:
         self.codes = bytearray()
@@ -35,11 +48,14 @@ class EventIndex:
         self.calls = array("I")  # a hash that a call shares with its retries; 0 for an event with no result
         self.failed_calls: dict[int, str] = {}
         self.files: dict[str, ChangedFile] = {}
+        self.runs: dict[Run, list[Moment]] = {}  # when each distinct run of tests happened, oldest first
+        self.shell_writes: dict[str, list[Moment]] = {}  # when shell commands wrote each path, oldest first
 
     @classmethod
     def from_bytes(cls, data: memoryview) -> "EventIndex":
         event_index = cls()
-        event_index.codes, lengths, calls, event_index.failed_calls, files = _SAVED.decode(data)
+        event_index.codes, lengths, calls, event_index.failed_calls, files, runs, writes = _SAVED.decode(data)
+        event_index.runs, event_index.shell_writes = dict(runs), writes
         event_index.lengths.frombytes(lengths)
         event_index.calls.frombytes(calls)
         for path, (added, removed, seqs) in files.items():
@@ -50,7 +66,7 @@ class EventIndex:
     def to_bytes(self) -> bytes:
         files = {path: (file.added, file.removed, file.seqs.tobytes()) for path, file in self.files.items()}
         columns = (self.codes, self.lengths.tobytes(), self.calls.tobytes())
-        return msgspec.msgpack.encode((*columns, self.failed_calls, files))
+        return msgspec.msgpack.encode((*columns, self.failed_calls, files, [*self.runs.items()], self.shell_writes))
 
     def insert(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
         result = result_of(event)
@@ -66,27 +82,52 @@ class EventIndex:
         self.codes.insert(position, code_for(event["kind"], result))
         self.lengths.insert(position, length)
         self.calls.insert(position, call)
-        if _changes_file(event, result):
-            file = self.files.get(event["file"]) or self.files.setdefault(event["file"], ChangedFile())
+        for change in _applied_changes(event):
+            file = self.files.get(change["path"]) or self.files.setdefault(change["path"], ChangedFile())
             insort(file.seqs, seq, key=place_of)
-            _count_lines(file, event, 1)
+            _count_lines(file, change, 1)
+        runs, writes = effects_of(event)
+        for step, run in runs:
+            insort(self.runs.setdefault(run, []), Moment(event["ts"], seq, step))
+        for step, path in writes:
+            insort(self.shell_writes.setdefault(path, []), Moment(event["ts"], seq, step))
 
     def remove(self, position: int, seq: int, event: Event) -> None:
         del self.codes[position], self.lengths[position], self.calls[position]
-        if _changes_file(event, result_of(event)):
-            file = self.files[event["file"]]
+        for change in _applied_changes(event):
+            file = self.files[change["path"]]
             file.seqs.remove(seq)
-            _count_lines(file, event, -1)
+            _count_lines(file, change, -1)
             if not file.seqs:
-                del self.files[event["file"]]
+                del self.files[change["path"]]
+        runs, writes = effects_of(event)
+        for step, run in runs:
+            _discard(self.runs, run, Moment(event["ts"], seq, step))
+        for step, path in writes:
+            _discard(self.shell_writes, path, Moment(event["ts"], seq, step))
 
 
-def _changes_file(event: Event, result: Result) -> bool:
-    return "file" in event and event["kind"] == "edit" and result in TOOK_EFFECT
+def _applied_changes(event: Event) -> list[FileChange]:
+    if event["kind"] == "edit":
+        return file_changes(event) if result_of(event) in TOOK_EFFECT else []
+    if "cmd" not in event or event["kind"] == "wait" or "files" not in event.get("facts", ()):
+        return []
+    # A command that patches files may fail later, in its tests, with the patch applied.
+    is_applied = result_of(event) in TOOK_EFFECT or "Success. Updated the following files" in event.get("detail", "")
+    return event["facts"]["files"] if is_applied else []
 
 
-def _count_lines(file: ChangedFile, event: Event, sign: int) -> None:
-    if "diff" in event:
-        added, removed = lines_changed(event["diff"])
+def _count_lines(file: ChangedFile, change: FileChange, sign: int) -> None:
+    if "diff" in change:
+        added, removed = lines_changed(change["diff"])
         file.added += sign * added
         file.removed += sign * removed
+
+
+def _discard(table: dict[Key, list[Moment]], key: Key, moment: Moment) -> None:
+    moments = table.get(key, [])
+    at = bisect_left(moments, moment)
+    if moments[at : at + 1] == [moment]:
+        del moments[at]
+        if not moments:
+            del table[key]

@@ -7,9 +7,12 @@ from zlib import crc32
 
 import msgspec
 
+from board.model.commands.steps import joined
+from board.model.commands.writes import is_scratch
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
 from board.model.state import TURN_EDGES
 from board.model.status import StatusInfo
+from board.model.suites import Moment, TimedRun, runs_that_matter
 from board.store.active_periods import active_periods
 from board.store.ledger import slot_of
 from board.store.spans import spans_of
@@ -18,10 +21,8 @@ from board.store.timeline import Timeline
 SPARKLINE_MINUTES = 20
 
 _RECENT_FILES = 12
-_FILE_HASHES = 64
 _CALLS_LOOKED_AT = 100
 _EDITS = code_filter(["edit"], TOOK_EFFECT)
-_TESTS = code_filter(["test"], (Result.UNKNOWN, Result.OK, Result.FAILED))
 _WAITS = code_filter(["wait"])
 _PROMPTS = code_filter(["prompt"])
 _WORK = code_filter(set(KINDS) - {"session", "end", "usage"})
@@ -29,17 +30,8 @@ _IN_TURN = code_filter(set(KINDS) - {"session", "end", "usage", "idle", "other"}
 _EDGES = code_filter(TURN_EDGES)
 
 
-class TestRun(msgspec.Struct, array_like=True, gc=False):
-    """A session's latest run of tests."""
-
-    ts: float
-    seq: int
-    result: Result
-    is_before_edit: bool
-
-
 class SessionStats(msgspec.Struct, array_like=True, gc=False):
-    """What a row shows beside `SessionState`: changed files, the last test run, and activity over time."""
+    """What a row shows beside `SessionState`: changed files, runs of tests, and activity over time."""
 
     files: int = 0
     added: int = 0
@@ -47,8 +39,10 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     file_hashes: tuple[int, ...] = ()
     """Hashes of the changed paths, so that a file which both a session and its subagent changed is counted once."""
     recent_files: tuple[tuple[float, str], ...] = ()
-    edited_at: float | None = None
-    test: TestRun | None = None
+    last_edit: Moment | None = None
+    """The latest edit, or shell command that wrote a file of the project."""
+    test_runs: tuple[TimedRun, ...] = ()
+    """The runs that can still decide a verdict."""
     worked_at: float | None = None
     """The time of the last event other than a session's start or end, or usage."""
     turn: int | None = None
@@ -62,12 +56,13 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     active_periods: bytes = b""
 
 
-def compute_stats(timeline: Timeline) -> SessionStats:
+def compute_stats(timeline: Timeline, folder: str = "") -> SessionStats:
+    """`folder` is the session's, where a command ran unless its event names another."""
     if not timeline.order:
         return SessionStats()
     event_index, order, times = timeline.event_index, timeline.order, timeline.times
     files = event_index.files
-    edit, test, work, prompt = (timeline.last(chosen) for chosen in (_EDITS, _TESTS, _WORK, _PROMPTS))
+    work, prompt = timeline.last(_WORK), timeline.last(_PROMPTS)
     edge = timeline.last(_EDGES, before=timeline.last(_IN_TURN) or 0)
     minute = int(times[order[-1]] // 60) + 1
     minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(SPARKLINE_MINUTES, -1, -1)]
@@ -75,12 +70,15 @@ def compute_stats(timeline: Timeline) -> SessionStats:
         files=len(files),
         added=sum(file.added for file in files.values()),
         removed=sum(file.removed for file in files.values()),
-        file_hashes=tuple(sorted(crc32(path.encode()) for path in files)[:_FILE_HASHES]),
+        file_hashes=tuple(sorted(crc32(path.encode()) for path in files)),
         recent_files=tuple(
             heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
         ),
-        edited_at=None if edit is None else times[order[edit]],
-        test=None if test is None else _test_run(timeline, test, edit),
+        last_edit=_last_edit(timeline, folder),
+        test_runs=runs_that_matter(
+            TimedRun(moments[-1], run._replace(folder=joined(folder, run.folder)))
+            for run, moments in event_index.runs.items()
+        ),
         worked_at=None if work is None else times[order[work]],
         turn=None if edge is None else order[edge],
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
@@ -98,9 +96,13 @@ def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
     return tuple((slot, seconds) for slot, seconds in waited.items() if seconds)
 
 
-def _test_run(timeline: Timeline, at: int, last_edit: int | None) -> TestRun:
-    seq = timeline.order[at]
-    return TestRun(timeline.times[seq], seq, result_in(timeline.event_index.codes[at]), at < (last_edit or 0))
+def _last_edit(timeline: Timeline, folder: str) -> Moment | None:
+    writes = timeline.event_index.shell_writes
+    edits = [moments[-1] for path, moments in writes.items() if not is_scratch(path, folder)]
+    if (position := timeline.last(_EDITS)) is not None:
+        seq = timeline.order[position]
+        edits.append(Moment(timeline.times[seq], seq))
+    return max(edits, default=None)
 
 
 def _longest_failing(timeline: Timeline, start: int) -> tuple[int, str] | None:

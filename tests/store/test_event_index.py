@@ -17,14 +17,14 @@ def index_and_stats(engine, session):
         path: (file.added, file.removed, [timeline.position(seq) for seq in file.seqs])
         for path, file in event_index.files.items()
     }
-    test = stats.test and (stats.test.ts, stats.test.result, stats.test.is_before_edit)
+    test = [(at.ts, run, stats.last_edit and stats.last_edit > at) for at, run, _ in stats.test_runs]
     return (
         event_index.codes,
         event_index.lengths,
         event_index.calls,
         files,
         test,
-        msgspec.structs.replace(stats, test=None, turn=0),
+        msgspec.structs.replace(stats, test_runs=(), last_edit=None, turn=0),
     )
 
 

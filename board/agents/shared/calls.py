@@ -1,13 +1,13 @@
 """Builds the events for tool calls, their diffs and their permission waits, in the same words for every agent."""
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from board.agents.shared.conversation import ranked
 from board.agents.shared.json_values import as_objects, as_text
 from board.engine.session import Session
 from board.model.cleaning import without_inline_data
+from board.model.commands.scripts import command_kind
 from board.model.event import JSONObject, Outcome, PlanStep, RawEvent, only
 from board.model.jsontext import MAX_DEPTH, cut_deep, readable
 from board.model.revision import Rank
@@ -16,28 +16,6 @@ Plan = list[PlanStep]
 
 _SUBJECT_KEYS = ("pattern", "url", "query", "subject", "description", "skill", "command", "path", "status")
 _MOST_LINES_COMPARED = 500
-
-_QUOTED = re.compile(r"""'[^']*'|"[^"\\]*+(?:\\.[^"\\]*+)*+"|<<.*""", re.DOTALL)
-_SEPARATOR = re.compile(r"[;&|()\n]+")
-_PREFIX = re.compile(
-    r"(?:\w+=\S*|sudo|env|time|nice|timeout \S+|npx|bunx|uvx|xvfb-run|bundle exec|-\S+"
-    r"|(?:uv|poetry|pdm|hatch|pipenv) run|(?:pnpm|yarn) (?:exec|dlx)|python[\d.]*(?: -[A-Za-ln-z]\S*)* -m) "
-)
-_RUNNER = (
-    r"(?:npm|pnpm|yarn|bun|deno|make|just|task|rake|go|cargo|mvnw?|gradlew?|dotnet|mix|swift|bazel)(?: -\S+| run)*"
-)
-_KINDS = {
-    "test": re.compile(
-        r"(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|playwright test|node --test"
-        rf"|{_RUNNER} (?:test|tests|nextest)(?:[:_-]\S+)?"
-        r"|(?:python[\d.]*|node|ruby) (?:\S*/)?(?:test_\S+|\S+[._]test\.\w+))(?: |$)"
-    ),
-    "check": re.compile(
-        r"(?:ruff|mypy|pyright|flake8|pylint|eslint|tsc|shellcheck|golangci-lint|rubocop|pre-commit"
-        rf"|{_RUNNER} (?:lint|check|clippy|vet|typecheck)(?:[:_-]\S+)?)(?: |$)"
-    ),
-    "git": re.compile(r"(?:git|gh)(?: |$)"),
-}
 
 
 def command_call(tool: str, command: str) -> RawEvent:
@@ -136,20 +114,3 @@ def _hunks(old: list[str], new: list[str]) -> Iterable[str]:
         return list(difflib.unified_diff(old, new, lineterm="", n=_MOST_LINES_COMPARED))[2:]
     header = f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
     return [header, *(f"-{line}" for line in old), *(f"+{line}" for line in new)] if old or new else []
-
-
-def command_kind(command: str) -> str:
-    programs = [_program(part) for part in _SEPARATOR.split(_QUOTED.sub("''", command[:4000]))]
-    return next((kind for kind, pattern in _KINDS.items() if any(map(pattern.match, programs))), "command")
-
-
-def _program(part: str) -> str:
-    """Drops the wrappers, variables and folders that come before the program's name."""
-    words = " ".join(part.split()[:16])
-    while True:
-        first, space, rest = words.partition(" ")
-        words = (first if "=" in first else first.rpartition("/")[2]) + space + rest
-        prefix = _PREFIX.match(words)
-        if prefix is None:
-            return words
-        words = words[prefix.end() :]

@@ -25,12 +25,14 @@ def heading(row: Row) -> str:
         "Folder": row["cwd"],
         "Branch": row["branch"],
         "Source": row["source"],
+        "Tests": row["tests"],
+        "Files changed": f"{row['files']:,}" if row["files"] else None,
     }
     if row["started"]:
         facts["Started"] = f"{datetime.fromtimestamp(row['started']).astimezone():%Y-%m-%d %H:%M %Z}"
     facts["Tokens"] = ", ".join(f"{count:,} {name}" for name, count in row["usage"].items() if count)
     if row["cost"]:
-        facts["Cost"] = f"USD {row['cost']:,.2f}, an estimate at list prices"
+        facts["Cost"] = f"{'≈ ' if row['approximate'] else ''}USD {row['cost']:,.2f}, an estimate at list prices"
     if row["unpriced"]:
         facts["Unpriced tokens"] = f"{row['unpriced']:,}"
     listed = "".join(f"- **{name}:** {_inline(value)}\n" for name, value in facts.items() if value)
@@ -48,15 +50,20 @@ def section(event: Event) -> str:
     parts = [f"{level} {_inline(event['kind'].capitalize())}{remark} · {when}"]
     if not (is_message and event["detail"].split()[:5] == event["summary"].split()[:5]):
         parts.append("> " + _inline(event["summary"]))
-    if "file" in event:
+    changes = facts.get("files", [])
+    if "file" in event and not changes:
         parts.append(f"File: {_inline(event['file'])}")
     bodies = {
         "sh": event.get("cmd"),
         "json": facts.get("input") or (encode(event["extra"]).decode() if "extra" in event else None),
-        "diff": event.get("diff"),
+        "diff": None if changes else event.get("diff"),
         "text": event.get("detail") if is_message or event.get("detail") != event["summary"] else None,
     }
     parts += [_fenced(body, language) for language, body in bodies.items() if body]
+    for change in changes:
+        parts.append(f"File: {_inline(change['path'])}")
+        if diff := change.get("diff") or (event.get("diff") if len(changes) == 1 else None):
+            parts.append(_fenced(diff, "diff"))
     if plan := facts.get("plan"):
         parts.append("\n".join(f"- [{'x' if one['state'] == 'done' else ' '}] {_inline(one['text'])}" for one in plan))
     return "\n\n".join(parts) + "\n\n"

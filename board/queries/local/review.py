@@ -8,6 +8,8 @@ from collections import defaultdict
 from board.agents.catalog import AGENTS
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.event import Event, without
+from board.model.event_codes import file_changes
 from board.queries.local.attention import FamilyStatus
 from board.queries.local.rows import name_of
 from board.queries.local.timebar import timebar_of
@@ -15,12 +17,14 @@ from board.queries.local.timelines import event_at
 from board.queries.local.usage import request_totals
 from board.queries.results.families import Family
 from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
-from board.store.ledger import UNKNOWN_MODEL, Tally
+from board.store.claims import UNKNOWN_MODEL
+from board.store.ledger import Tally
 from board.store.spans import Spans, spans_of
 from board.store.timeline import Timeline
 
 _MAX_FILES = 100
 _MAX_EDITS = 20
+_MAX_SUITES = 8
 _SHELL_SAFE_ID = re.compile(r"\w[\w.:-]*")
 _RESUME_COMMANDS = {agent.name: agent.resume_command for agent in AGENTS}
 
@@ -33,8 +37,8 @@ def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
         event_at(registry, root, entry.seq if entry else None)
         for entry in (root.state.first_prompt, root.state.last_prompt, root.state.answer)
     )
-    tests = family.tests
-    tester = registry.get(tests.session_id) if tests and tests.session_id else None
+    suites = family.tests.suites[:_MAX_SUITES] if family.tests else ()
+    members = {member.id: member for member in timelines}
     parent = registry.get(root.parent) if root.parent else None
     files = _file_totals(timelines)
     most_changed = heapq.nlargest(_MAX_FILES, files, key=lambda file: file.added + file.removed)
@@ -44,7 +48,7 @@ def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
         first_prompt=first_prompt,
         last_prompt=last_prompt,
         answer=answer,
-        test_run=event_at(registry, tester, tests.seq) if tests and tester else None,
+        suites=[(suite, event_at(registry, members[suite.session_id], suite.seq)) for suite in suites],
         resume_command=_resume_command(root),
         files=sorted(most_changed, key=lambda file: file.path),
         more_files=len(files) - len(most_changed),
@@ -61,11 +65,22 @@ def file_edits(registry: Registry, root: Session, path: str) -> FileEdits:
     for member in (root, *registry.descendants(root)):
         timeline = _timeline(registry, member)
         if file := timeline.event_index.files.get(path):
-            count += len(file.seqs)
-            candidates += [(timeline.times[seq], seq, member) for seq in file.seqs[-_MAX_EDITS:]]
+            count += len(set(file.seqs))
+            candidates += [(timeline.times[seq], seq, member) for seq in set(file.seqs[-_MAX_EDITS:])]
     latest = sorted(candidates, key=lambda candidate: candidate[:2])[-_MAX_EDITS:]
-    edits = [(name_of(registry, one), event) for _, seq, one in latest if (event := event_at(registry, one, seq))]
+    edits = [
+        (name_of(registry, one), _edit_of(path, event))
+        for _, seq, one in latest
+        if (event := event_at(registry, one, seq))
+    ]
     return FileEdits(edits, count - len(edits))
+
+
+def _edit_of(path: str, event: Event) -> Event:
+    """The event as an edit of this file alone, although it may have changed several."""
+    diffs = [change["diff"] for change in file_changes(event) if change["path"] == path and "diff" in change]
+    edit = without(event, ["diff"]) | {"file": path}
+    return edit | {"diff": "\n".join(diffs)} if diffs else edit
 
 
 def _timeline(registry: Registry, session: Session) -> Timeline:

@@ -3,25 +3,34 @@
 from collections.abc import Collection
 
 from board.engine.session import Session
-from board.model.event_codes import Result
-from board.queries.results.verdicts import Changes, TestVerdict
+from board.model.suites import Moment, SuiteResult, suite_results
+from board.queries.results.verdicts import Changes, SuiteVerdict, TestVerdict, Verdict
+
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "unknown", "stale", "passed")
 
 
 def changes_of(sessions: Collection[Session]) -> Changes:
     """A file that several of the sessions changed counts once."""
     all_stats = [session.log.stats for session in sessions]
-    hashes = [file for stats in all_stats for file in set(stats.file_hashes)]
-    files = sum(stats.files for stats in all_stats) - (len(hashes) - len(set(hashes)))
+    is_alone = len(all_stats) == 1
+    files = all_stats[0].files if is_alone else len({file for stats in all_stats for file in stats.file_hashes})
     return Changes(files, sum(stats.added for stats in all_stats), sum(stats.removed for stats in all_stats))
 
 
 def verdict_of(sessions: Collection[Session]) -> TestVerdict | None:
-    edits = [(edited_at, session.id) for session in sessions if (edited_at := session.log.stats.edited_at)]
-    runs = [(run.ts, session.id, run) for session in sessions if (run := session.log.stats.test)]
+    """The worst verdict among the suites that the sessions ran. None if they neither ran tests nor edited."""
+    edits = {session.id: edit for session in sessions if (edit := session.log.stats.last_edit)}
+    runs = [run._replace(session_id=session.id) for session in sessions for run in session.log.stats.test_runs]
     if not runs:
         return TestVerdict("none") if edits else None
-    ts, session_id, run = max(runs, key=lambda found: found[:2])
-    passed = None if run.result is Result.UNKNOWN else run.result is Result.OK
-    if run.is_before_edit or any(edited_at >= ts and editor != session_id for edited_at, editor in edits):
-        return TestVerdict("stale", session_id, run.seq, passed)
-    return TestVerdict("unknown" if passed is None else "passed" if passed else "failed", session_id, run.seq, passed)
+    suites = [_suite_verdict(suite, edits) for suite in suite_results(runs)]
+    suites.sort(key=lambda suite: _WORST_FIRST.index(suite.result))
+    return TestVerdict(suites[0].result, tuple(suites))
+
+
+def _suite_verdict(suite: SuiteResult, edits: dict[str, Moment]) -> SuiteVerdict:
+    at, run, session_id = suite.latest
+    # Two sessions' events of the same time have no order, so the edit is taken to be the later.
+    is_edited = any(edit > at if editor == session_id else edit.ts >= at.ts for editor, edit in edits.items())
+    result: Verdict = "stale" if suite.result == "passed" and is_edited else suite.result
+    return SuiteVerdict(result, run.runner or run.name, run.folder, session_id, at.seq, suite.is_partial, is_edited)

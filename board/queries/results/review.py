@@ -6,6 +6,7 @@ from board.model.event import Event
 from board.queries.results.families import Family
 from board.queries.results.rows import SessionName
 from board.queries.results.usage import RequestTotals
+from board.queries.results.verdicts import SuiteVerdict
 
 
 class FileTotal(NamedTuple):
@@ -68,7 +69,8 @@ class Review(NamedTuple):
     first_prompt: Event | None
     last_prompt: Event | None
     answer: Event | None
-    test_run: Event | None
+    suites: list[tuple[SuiteVerdict, Event | None]]
+    """The suites with the worst verdicts, each with its latest run."""
     resume_command: str | None
     files: list[FileTotal]
     """The most changed files, by path."""

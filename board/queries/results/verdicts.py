@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+Verdict = Literal["passed", "failed", "unknown", "stale"]
+"""`stale`: the tests passed, and then a file was edited."""
+
 
 class Changes(NamedTuple):
     """How many files were changed, and how many lines were added and removed."""
@@ -11,12 +14,23 @@ class Changes(NamedTuple):
     removed: int
 
 
-class TestVerdict(NamedTuple):
-    """What the last test run says about a family's edits."""
+class SuiteVerdict(NamedTuple):
+    """What the latest run of one runner in one folder says, and where that run is."""
 
-    result: Literal["passed", "failed", "unknown", "stale", "none"]
-    """`stale`: a file was edited after the run. `none`: files were edited, and no test ran."""
-    session_id: str | None = None
-    seq: int | None = None
-    run_passed: bool | None = None
-    """How the run itself ended, also where it is stale."""
+    result: Verdict
+    runner: str
+    folder: str
+    session_id: str
+    seq: int
+    is_partial: bool
+    """Whether the run passed, but left out tests that had failed before."""
+    is_edited_since: bool
+
+
+class TestVerdict(NamedTuple):
+    """What a family's runs of tests say about its edits."""
+
+    result: Verdict | Literal["none"]
+    """The worst of the suites' verdicts. `none`: files were edited, and no test ran."""
+    suites: tuple[SuiteVerdict, ...] = ()
+    """Worst first."""

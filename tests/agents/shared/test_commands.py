@@ -1,6 +1,6 @@
 import pytest
 
-from board.agents.shared.calls import command_kind
+from board.model.commands.scripts import command_kind
 
 
 @pytest.mark.parametrize(
