@@ -67,7 +67,12 @@ class Ingest:
     def build_settings(self) -> BuildSettings:
         registry, config = self._registry, self._config
         return BuildSettings(
-            registry.folder, config.masking, encode(config.prices), dict(self._launches), registry.clock()
+            registry.folder,
+            config.masking,
+            encode(config.prices),
+            dict(self._launches),
+            registry.clock(),
+            registry.ledger.prices.download,
         )
 
     async def adopt(self, built: BuiltSession) -> bool:
