@@ -78,7 +78,9 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             self._read_context(line)
             yield from self.complete(self._events(line, ts, is_copied), ts)
         if uuid:
-            self.prompts_before[uuid] = self.prompt_count
+            # An attachment or a notice may come between a rewind and the person's next line.
+            parent = as_text(line.get("parentUuid")) if line["type"] in ("attachment", "system") else ""
+            self.prompts_before[uuid] = self.prompts_before.get(parent, self.prompt_count)
 
     def read_note(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         """Takes a line that is no part of the conversation. Most such lines give no event."""
@@ -209,6 +211,9 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         rest = [block for block in blocks if block.get("type") != "tool_result"]
         if not rest:
             return
+        if not results and self._goes_back(line):
+            self.is_in_turn = False
+            yield self.with_id("rewind", ts - JUST_AFTER, conversation.rewound())
         prompt = prompts.from_blocks(rest, line)
         text = prompts.unwrapped_text(rest)
         if line.get("isCompactSummary"):
@@ -248,8 +253,7 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         else:
             if not is_queued:
                 yield from self.calls.close("unfinished")
-            if prompt.is_typed and not is_queued and self._goes_back(line):
-                yield self.with_id("rewind", ts - JUST_AFTER, conversation.rewound())
+                self.prompt_count += prompt.is_typed
             yield self.with_id(stem, ts, event)
         if not prompt.is_typed:
             yield from self.calls.after_notification(prompt.text, ts)
@@ -266,11 +270,10 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         return identity
 
     def _goes_back(self, line: JSONObject) -> bool:
-        """Counts a typed prompt. After `/rewind` or an edit, its parent is a line from before the previous prompt."""
+        """After `/rewind` or an edited prompt, the next line's parent is from before the latest typed prompt."""
         parent = line.get("parentUuid", "")
         earlier = 0 if parent is None else self.prompts_before.get(as_text(parent), self.prompt_count)
-        self.prompt_count += 1
-        return earlier < self.prompt_count - 1
+        return earlier < self.prompt_count and not line.get("isCompactSummary")
 
     def _local_command(self, text: str, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         """A slash command, a `!` command or a `#` note, or its output. Most of them start no turn."""

@@ -83,9 +83,3 @@ def outcome_of_failure(line: JSONObject, message: str) -> Outcome:
         return "interrupted"
     was_refused = line.get("toolDenialKind") or as_object(line.get("permissionDecision")).get("decision") == "reject"
     return "denied" if was_refused or message.startswith(_REFUSALS) else "done"
-
-
-def prompt(text: str) -> RawEvent:
-    from board.agents.claude.prompts import from_text  # that module imports this one
-
-    return from_text(text).event()

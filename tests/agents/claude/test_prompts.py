@@ -158,7 +158,8 @@ def test_a_rewind_is_marked(read, parent, is_marked):
         user(2, "Two", parentUuid=f"u{T + 1}"),
         line("assistant", tool_use("c", command="ls"), T + 3, parentUuid=f"u{T + 2}"),
         user(4, tool_result("c"), parentUuid=f"u{T + 3}"),
-        user(5, "Three", parentUuid=parent),
+        record(5, "attachment", uuid="note", parentUuid=parent, attachment={"type": "date"}),
+        user(6, "Three", parentUuid="note"),
     )
     assert (events[-2]["summary"] == "Went back to an earlier point") is is_marked
 
