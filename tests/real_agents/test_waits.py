@@ -148,6 +148,25 @@ def test_a_codex_prompt_outlives_its_window_but_not_its_server(codex, board):
     expect_row(board, session, status="ended", outcome="died")
 
 
+def test_a_dialog_shows_after_the_clock_was_set_back(claude, model, board):
+    claude.connect(board.url, board.home, "--approvals")
+    model.script["Make a file"] = [Reply(calls=[("Bash", {"command": "touch made"})]), Reply("Made it.")]
+    terminal = claude.terminal()
+    expect_row(board, terminal.session, status="idle")
+    # A test cannot set the clock. Doing so would leave the last turn's end in the future, as this does.
+    board.post(terminal.session, "Finished its turn", "idle", ts=time.time() + 120)
+    terminal.submit("Make a file")
+    terminal.wait_for("Do you want to")
+    eventually(lambda: len(board.get("/api/approvals")["approvals"]), 1)
+    board.restart(kill=True)
+    expect_row(board, terminal.session, status="waiting", waitingFor="wants to run touch made")
+    terminal.press("Enter")
+    terminal.wait_for("Made it.")
+    expect_row(board, terminal.session, status="idle", outcome="done")
+    kinds = [event["kind"] for event in board.events(terminal.session) if event["kind"] != "usage"]
+    assert kinds == ["session", "idle", "prompt", "command", "wait", "message", "idle"]
+
+
 class RefusingHandler(MessagesHandler):
     """Answers with the model's `refusal` status for as long as it has one."""
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from board.agents.codex import tools
 from board.agents.codex.calls import NESTED_ID_PREFIX
-from board.agents.codex.events import OPENING_ID, prompt
+from board.agents.codex.events import OPENING_ID
 from board.agents.codex.installation import SOURCE_NAME
+from board.agents.codex.prompts import prompt
 from board.agents.shared import calls, conversation
 from board.agents.shared.call_hooks import CallHooks
 from board.agents.shared.conversation import ranked, wait_id
