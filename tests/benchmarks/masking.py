@@ -11,6 +11,10 @@ AWKWARD = [
     *("password=", 'password="', "password: ", "token=a ", "authorization: ", "cookie: a=b; ", "--password ", "sk-"),
     *("://a:", "://a:b@", "eyJaaaaaaaaa.", "bearer ", "curl -u a:", "-----BEGIN PRIVATE KEY-----\n", "\x1b[1m"),
     *("a", "A1+/" * 15 + " ", "data:;base64,", "\\", "1\tpassword: x\n"),
+    *("mysql -p", "mysql -a ", "docker login -u ", "htpasswd -b ", "sshpass -p ", "echo a | sudo -S ", "| a ", "| gh "),
+    *("<password>", "<password>a</", "name: password\n", "name: password\n value: ", "password ", "password '"),
+    *("ENV A_TOKEN ", "f('password', '", "IDENTIFIED BY ", "identified by ", "a:5432:a:a:", "a:5432:a:a:a ", "@tcp("),
+    *("auth=", "://a1", "hvs.", "A", "ATATT3", "board_", "/sign-in#", "password for a ", "a_key" + " " * 50),
 ]
 
 

@@ -3,16 +3,22 @@
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from board.model import masking
 from board.model.masking import MASK, Masker
+from board.store.tokens import new_secret
 
 BODY = "aB3dE6gH9jK2mN5pQ8sT" * 2
 BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
 PREFIXES = "sk- sk-ant-api03- sk-proj- AIza ya29. ghp_ ghs_ github_pat_ glpat- xoxb- sk_live_ whsec_ npm_ pypi-AgE hf_"
 TOKENS = [*(prefix + BODY for prefix in PREFIXES.split()), "AKIA" + "A1B2" * 4, "eyJ" + f"{BODY}.{BODY}.{BODY}"]
+MORE_PREFIXES = "hvs. hvb. dp.pt. dp.st.dev. ATATT3 ATCTT3 ATBB AKCp glsa_ figd_ PMAK- NRAK- nvapi- sq0atp- nfp_ sqp_"
+TOKENS += [prefix + BODY for prefix in MORE_PREFIXES.split()]
+TOKENS += [new_secret(), "ff_" + "0a" * 16, "dapi" + "0a" * 16, "SG" + f".{BODY[:22]}.{BODY}"]
+TOKENS += ["M" + f"{BODY[:23]}.Ab3dE6.{BODY}", BODY[:14] + ".atlas" + f"v1.{BODY}"]
 
 # What stands between « and » is the secret.
 SECRETS = [
@@ -58,6 +64,76 @@ SECRETS = [
     'PASSWORD="«x»\nreboot\n"',
     'echo "password="«x»;reboot;""',
     """echo '"' "password="«x»;reboot;\"\"""",
+    # Commands
+    "docker login -u me -p «hunter2» registry.test",
+    "helm registry login r.test \\\n  -u me \\\n  -p '«two words»'",
+    "az login --service-principal -u me -p=«hunter2»",
+    "sshpass -p «swordfish» ssh -p 2222 box",
+    "sshpass -p'«hunter2»' scp a box:",
+    "redis-cli -h db.test -a «hunter2» ping; ls -a here",
+    "mysql -u app -p«hunter2» -P 3306 shop",
+    "docker exec db /usr/bin/mysqldump -uroot -p'«hunter2»' shop|gzip",
+    'ssh box "mariadb -u app -p«hunter2»"',
+    "mysql -p«x»;reboot",
+    "mysqladmin -u root password «hunter2»",
+    "mongosh -u app -p «hunter2»",
+    "sqlcmd -S db.test -U sa -P «hunter2»",
+    "ldapsearch -x -D cn=admin -w «hunter2»",
+    "smbclient //box/share -U me%«hunter2»",
+    "htpasswd -cb users me «hunter2»",
+    "openssl pkcs12 -in a.p12 -passin pass:«hunter2»",
+    "keytool -list -storepass «changeit» -v",
+    "unzip -P «hunter2» a.zip",
+    "7z x -p«hunter2» a.7z",
+    f"aws configure set aws_secret_access_key «{BODY}» --profile shop",
+    "npm config set //r.test/:_authToken «abc123»",
+    "git config --global sendemail.smtpPass «swordfish»",
+    "gh secret set DEPLOY --body «abc» --repo a/b",
+    'gh secret set DEPLOY -b "«abc»"',
+    "aws ssm put-parameter --name /shop/db_password --value «hunter2»",
+    "echo «hunter2» | docker login -u me --password-stdin",
+    "echo '«hunter2»' | sudo -S ls",
+    "printf '%s' «hunter2» | gh auth login --with-token",
+    "set -gx API_TOKEN «abc»",
+    'run(["login", "--password", "«hunter2»"])',
+    # SQL
+    "CREATE USER app WITH PASSWORD '«two words»';",
+    """psql -c "alter role app with encrypted password '«swordfish»'" shop""",
+    "CREATE USER 'app'@'%' IDENTIFIED BY '«swordfish»';",
+    "alter user app identified with caching_sha2_password by '«swordfish»';",
+    "CREATE USER app IDENTIFIED BY «swordfish»;",
+    "SET PASSWORD FOR 'app'@'%' = '«swordfish»';",
+    "UPDATE user SET x = PASSWORD('«swordfish»');",
+    # Files
+    "- name: DB_PASSWORD\n  value: «swordfish»\n- name: LEVEL\n  value: debug",
+    '    11\t- name: "API_TOKEN"\n    12\t  value: "«abc»"',
+    "+ - name: DB_PASSWORD\r\n+   value: «swordfish»",
+    '[{"name": "DB_PASSWORD", "value": "«swordfish»"}]',
+    "ParameterKey=DBPassword,ParameterValue=«swordfish»",
+    '<add key="ApiKey" value="«abc»"/>',
+    "<password>«swordfish»</password>",
+    '<wsse:Password Type="text">«a&amp;b»</wsse:Password>',
+    "<clientSecret><![CDATA[«abc»]]></clientSecret>",
+    "<name>db.password</name>\n  <value>«swordfish»</value>",
+    "<key>API_KEY</key>\n<string>«abc»</string>",
+    "define( 'DB_PASSWORD', '«swordfish»' );",
+    'os.getenv("DB_PASSWORD", "«hunter2»")',
+    "ENV API_TOKEN «abc»\nRUN make",
+    f"    client-key-data: «{BODY}==»",
+    f"  tls.key: «{BODY}»",
+    '{"auths": {"r.test": {"auth": "«bWU6cHc=»"}}}',
+    f"//r.test/:_auth=«{BODY}»",
+    "machine api.test login me password «swordfish»",
+    "machine api.test\n  login me\n  password «swordfish»\n",
+    "requirepass «swordfish»",
+    "db.test:5432:shop:app:«swordfish»\n*:*:*:postgres:«hunter2»",
+    'echo "localhost:5433:*:app:«hunter2»" > ~/.pgpass',
+    # Addresses
+    f"git clone https://«{BODY}»@git.test/a/b",
+    f"https://«{BODY}»:«x-oauth-basic»@git.test/a/b",
+    "app:«hunter2»@tcp(db.test:3306)/shop",
+    f"https://api.telegram.org/bot1234567890:«AA{BODY}»/getMe",
+    f"http://127.0.0.1:26071/sign-in#«{BODY[:30]}-_»",
     *(f"use «{token}», then\\n«{token}»" for token in TOKENS),
 ]
 ORDINARY = [
@@ -91,6 +167,34 @@ ORDINARY = [
     'input("Password: ").strip("x")',
     "echo http://a:b;reboot;@c",
     f"{BEGIN}\nreboot\n{END}",
+    "mkdir -p build/out && docker run -p 8080:80 shop && ssh -p 2222 box",
+    "docker run --name mysql -p3306:3306 mysql; docker run --name mongo -p 27017:27017 mongo",
+    "mysql -u app -p shop",
+    "find /var/lib/mysql mysql -print",
+    "docker login r.test && mkdir -p out",
+    "docker login -u me -p $TOKEN",
+    "docker login -u USER -p PASSWORD",
+    "pytest -k login -p no:cacheprovider",
+    "mysql -p$(reboot)",
+    "gzip -P x; gh pr create --body text; gh secret set A --body $A",
+    'echo "$TOKEN" | docker login --password-stdin',
+    "A row is identified by 'id', and its password 'field' is hashed.",
+    "Then set password rules for the login page password reset",
+    "password reset\nPassword v2beta1",
+    "npm config set api_key",
+    "- name: LOG_LEVEL\n  value: debug",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:",
+    "the api_key value is wrong",
+    "ENV PORT 8080",
+    "<password>${env.PASSWORD}</password>",
+    '<label for="password">Password</label> <input type="password"></input>',
+    "cat <password>x;reboot;</dev/null",
+    'fields = ("password", "email")',
+    'data.get("password", "")',
+    'auth: OAuth2Provider, "auth": "required"',
+    "ssh://git@git.test/a/b https://first-name-last-name-2024@git.test",
+    "cart.py:5432:if x:y:z 2001:5860:abcd:ef01:1:2:3:4",
+    "board_column_with_a_very_long_name_indeed /sign-in#top",
 ]
 
 
@@ -158,8 +262,10 @@ def test_turned_off_it_changes_nothing():
     assert not masker.suspects("password=x")
 
 
-def test_its_source_runs_alone():
-    script = f"exec(open({masking.__file__!r}, encoding='utf-8').read()); print(Masker().text('password=x1'))"
+def test_it_needs_only_the_standard_library():
+    root = str(Path(masking.__file__).parents[2])
+    script = f"import sys; sys.path.append({root!r}); from board.model.masking import Masker\n"
+    script += "print(Masker().text('password=x1'))"
     assert subprocess.check_output([sys.executable, "-I", "-S", "-c", script], text=True) == f"password={MASK}\n"
 
 

@@ -24,8 +24,9 @@ from typing import Literal
 from board.install.connect.agent_cli import CLIS, AgentCli
 from board.install.connect.settings import APPROVAL_SUFFIX, SIGNATURE
 from board.install.files import write_whole
-from board.system.home import DEFAULT_PORT, Home
+from board.system.home import Home
 
+_MODEL_MODULES = "masking masking_positions masking_rules masking_scan".split()
 _CLIENT_MODULES = "asking courier courier_main destination hook processes remote spooling transport".split()
 _UNUSED_AFTER_SECONDS = 24 * 60 * 60  # the longest that a courier runs
 _SCRIPT = """\
@@ -41,10 +42,6 @@ AGENTS = {{
 {agents}}}
 main(URL, HOME, AGENTS)
 """
-
-
-def address_in_force() -> str:
-    return os.environ.get("BOARD_URL") or f"http://127.0.0.1:{os.environ.get('BOARD_PORT') or DEFAULT_PORT}"
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,7 @@ def _agent_arguments(cli: AgentCli) -> str:
 
 def _sources() -> dict[str, bytes]:
     """The content of each file of the hook's library, by its relative path."""
-    modules = ["board.model.masking", *(f"board.client.{name}" for name in _CLIENT_MODULES)]
+    modules = [f"board.model.{name}" for name in _MODEL_MODULES] + [f"board.client.{name}" for name in _CLIENT_MODULES]
     modules += [function.__module__ for cli in CLIS.values() for function in _agent_functions(cli).values()]
     sources = {}
     for module in modules:
