@@ -395,10 +395,10 @@ components:
       properties: &tokens {input: {type: integer}, output: {type: integer}, cacheRead: {type: integer}, cacheWrite: {type: integer}}
     Figures:
       type: object
-      properties: {<<: *tokens, key: *text, cost: *number, unpriced: {type: integer}, requests: {type: integer}, waited: {type: number}}
+      properties: {<<: *tokens, key: *text, cost: *number, unpriced: {type: integer}, approximate: {type: integer}, label: {type: string}, title: *text, requests: {type: integer}, waited: {type: number}}
     Spending:
       type: object
-      properties: &spending {usage: {$ref: "#/components/schemas/Tokens"}, cost: *number, unpriced: {type: integer}}
+      properties: &spending {usage: {$ref: "#/components/schemas/Tokens"}, cost: *number, unpriced: {type: integer}, approximate: {type: integer}}
     Event:
       type: object
       required: [session]
