@@ -102,7 +102,7 @@ class SessionLog:
     @property
     def stats(self) -> SessionStats:
         if self.summary.stats is None:
-            self.summary.stats = compute_stats(self.timeline())
+            self.summary.stats = compute_stats(self.timeline(), self.summary.state.cwd or "")
         return self.summary.stats
 
     @property

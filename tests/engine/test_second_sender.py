@@ -4,12 +4,14 @@ import json
 
 import pytest
 
+from board.agents.catalog import AGENTS
 from board.engine.change import MERGED
 from board.model.cleaning import clean
 from board.model.same_call import describes_same
 from board.receivers.tail.reader import read_from_start
 from tests.agents.feeding import CLAUDE, line, read_transcript, tool_result, tool_use
 from tests.inprocess import RESTARTS
+from tests.support import FIXTURES
 
 LONG = "echo " + "wombat " * 60
 CALLS = [
@@ -94,6 +96,21 @@ def test_what_may_be_another_run_stays(engine, tmp_path):
     engine.post(kind="command", tool="Bash", cmd="make", summary="the sender's own", id="m1")
     engine.post(kind="command", cmd="make", summary="the sender's second")
     assert posted_summaries(engine) == ["with tokens", "half an hour later", "the sender's second"]
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+def test_other_followed_agents(engine, name):
+    spec = next(spec for spec in AGENTS if spec.name == name)
+    calls = []
+    for path in sorted((FIXTURES / name).glob("*/home/**/*.jsonl")):
+        read_transcript(engine, path, spec)
+        roots = [row["id"] for row in engine.rows().values() if row["parent"] is None]
+        if calls := [event for root in roots for event in engine.events(root) if "cmd" in event]:
+            break
+    call, session = calls[0], calls[0]["session"]
+    before = engine.summaries(session)
+    engine.post(session, kind="command", cmd=call["cmd"], summary="ran it", ts=call["ts"] + 1)
+    assert engine.summaries(session) == before
 
 
 def test_a_line_that_names_a_seq_removes_nothing_at_another_time(engine):

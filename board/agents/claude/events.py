@@ -79,8 +79,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             yield from self.complete(self._events(line, ts, is_copied), ts)
         if uuid:
             # An attachment or a notice may come between a rewind and the person's next line.
-            parent = as_text(line.get("parentUuid")) if line["type"] in ("attachment", "system") else ""
-            self.prompts_before[uuid] = self.prompts_before.get(parent, self.prompt_count)
+            is_notice = line["type"] in ("attachment", "system") and line.get("subtype") != "compact_boundary"
+            self.prompts_before[uuid] = self._prompts_up_to_parent(line) if is_notice else self.prompt_count
 
     def read_note(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         """Takes a line that is no part of the conversation. Most such lines give no event."""
@@ -271,9 +271,11 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
 
     def _goes_back(self, line: JSONObject) -> bool:
         """After `/rewind` or an edited prompt, the next line's parent is from before the latest typed prompt."""
+        return self._prompts_up_to_parent(line) < self.prompt_count and not line.get("isCompactSummary")
+
+    def _prompts_up_to_parent(self, line: JSONObject) -> int:
         parent = line.get("parentUuid", "")
-        earlier = 0 if parent is None else self.prompts_before.get(as_text(parent), self.prompt_count)
-        return earlier < self.prompt_count and not line.get("isCompactSummary")
+        return 0 if parent is None else self.prompts_before.get(as_text(parent), self.prompt_count)
 
     def _local_command(self, text: str, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         """A slash command, a `!` command or a `#` note, or its output. Most of them start no turn."""
