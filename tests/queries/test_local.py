@@ -139,7 +139,7 @@ def test_a_familys_verdict_and_changed_files_include_its_subagents(engine):
         engine.post(kind="test", ok=ok)
         assert family().tests.result == result
     engine.post("sub", parent="s", kind="edit", file="a.py", diff="@@\n-old")
-    assert (family().tests, family().changes) == (("stale", "s", 5, True), (1, 1, 1))
+    assert (family().tests.result, family().tests.suites[0].seq, family().changes) == ("stale", 5, (1, 1, 1))
 
 
 def test_words_match_a_session_alone_in_a_listing_and_its_whole_family_on_the_board(engine):
