@@ -11,7 +11,14 @@ from board.engine.projects import Projects
 from board.engine.session import Session
 from board.model.masking import Masker
 from board.model.prices import Prices
-from board.model.status import QUIET_AFTER_WAITING, Status, StatusInfo, own_status
+from board.model.status import (
+    DIALOG_SHOWS_WITHIN_SECONDS,
+    QUIET_AFTER_WAITING,
+    Presence,
+    Status,
+    StatusInfo,
+    own_status,
+)
 from board.store.cache import Cache
 from board.store.ledger import Ledger
 from board.store.log import LogContext, LogSummary, SessionLog
@@ -208,12 +215,21 @@ class Registry:
         now = self.clock()
         if session.questions:
             return StatusInfo("waiting", session.questions[0].since, session.questions[0].summary)
-        status = own_status(session.state, session.live, session.presence, now)
+        status = own_status(session.state, session.live, self._own_presence(session), now)
         if status.status in ("idle", "quiet") and session.id in self._children:
             states = (own_status(child.state, child.live, child.presence, now) for child in self.descendants(session))
             if any(child.status in ("working", "waiting") for child in states):
                 return StatusInfo("working", status.since)
         return status
+
+    def _own_presence(self, session: Session) -> Presence | None:
+        """A process also reports its subagents' dialogs. One that a subagent's row shows must not be a second wait."""
+        reported = session.presence.reported if session.presence else None
+        if reported and reported.status == "waiting":
+            waits = (child.state.wait for child in self.descendants(session))
+            if any(wait and abs(wait.ts - reported.since) <= DIALOG_SHOWS_WITHIN_SECONDS for wait in waits):
+                return Presence()
+        return session.presence
 
     def total(self) -> int:
         self._sort()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl
 
-from board.agents.shared.hook_payloads import Delivery
+from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery
 from board.agents.shared.json_values import as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.agents.spec import AgentSpec
@@ -19,7 +19,6 @@ from board.model.jsontext import decode
 
 _MOST_KINDS_COUNTED = 50
 _MOST_TIMES_KEPT = 4096
-_LONGEST_OVERTAKING_SECONDS = 5
 
 
 class _LogNotLoaded(Exception):
@@ -27,7 +26,7 @@ class _LogNotLoaded(Exception):
 
 
 class _SenderClocks:
-    """Notices when a sender's clock is set back. Hooks run concurrently, so a few seconds of disorder are normal."""
+    """Notices when a sender's clock is set back."""
 
     def __init__(self) -> None:
         self._newest: dict[str, float] = {}
@@ -40,7 +39,7 @@ class _SenderClocks:
             del self._seen[next(iter(self._seen))]
         if len(self._newest) > _MOST_TIMES_KEPT:
             del self._newest[next(iter(self._newest))]
-        return not is_repeat and at < newest - _LONGEST_OVERTAKING_SECONDS
+        return not is_repeat and at < newest - LONGEST_DELAY_SECONDS
 
 
 class Hooks:
@@ -62,10 +61,12 @@ class Hooks:
         Only the handler knows which logs those are, so the payload is tried again after each load. `is_remote` counts
         only for a payload that does not name its machine.
         """
-        delivery = self._read(body, context_query, is_remote)
+        delivery, now = self._read(body, context_query, is_remote), self._registry.clock()
         if not was_spooled and "late" not in delivery.context:
             has_gone_back = self._clocks.has_gone_back(as_text(delivery.payload.get("session_id"))[:128], delivery.at)
-            delivery = delivery._replace(arrival=self._registry.clock(), has_clock_gone_back=has_gone_back)
+            delivery = delivery._replace(arrival=now, has_clock_gone_back=has_gone_back)
+        elif 0 <= now - delivery.at <= LONGEST_DELAY_SECONDS:
+            delivery = delivery._replace(arrival=now)
         while True:
             try:
                 return self._store(agent, delivery)

@@ -6,6 +6,7 @@ runs in a shared server goes on waiting after its terminal has been closed.
 
 import asyncio
 import contextlib
+import itertools
 import posixpath
 import re
 import shlex
@@ -22,9 +23,11 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import clean
 from board.model.event import Event, RawEvent
+from board.store.log import SessionLog
 
 _START_TIME_ERROR_SECONDS = 0.05
 _LONGEST_SPLIT_CHARS = 4000
+_MOST_ASKED_TOGETHER = 20
 _WRAPPINGS = (("\n", "\n"), ("{ ", "; }"), ("{ ", " }"), ("{ ", "\n"))
 _COMMAND_FLAG = re.compile(r"-[a-z]*c")
 
@@ -38,6 +41,8 @@ class _Wait:
     """The session whose process runs this one: itself, or a subagent's first caller."""
     spec: AgentSpec | None
     call_ids: set[str]
+    commands: list[str]
+    """The start of any of these ends the wait."""
     server: AgentProcess | None = None
     has_looked_for_server: bool = False
     terminals: set[int] = field(default_factory=set)
@@ -61,7 +66,7 @@ class OpenWaits:
         self._waits = {session.id: wait for session in sessions if (wait := self._wait_of(session))}
         for session_id, wait in list(self._waits.items()):
             process = processes.get(wait.root.id) or await self._find_server(wait)
-            if process and "cmd" in wait.event:
+            if process and wait.commands:
                 # The hook's own time is compared, since the event's time may have been moved ahead of the clock.
                 asked = wait.event.get("facts", {}).get("clockTime", wait.event["ts"])
                 age = await asyncio.to_thread(self._age_of_command, wait, process, self._registry.clock() - asked)
@@ -86,7 +91,9 @@ class OpenWaits:
         call = log.find(entry.value["call"] or "") or {}
         call_ids = {call_id for call_id in (call.get("id"), call.get("facts", {}).get("hook")) if call_id}
         event = log.read([entry.seq])[0]
-        return _Wait(event, root, spec, call_ids) if "id" in event else None
+        asked = [event] if call_ids else _asked_together(log, event)
+        commands = [one["cmd"] for one in asked if "cmd" in one]
+        return _Wait(event, root, spec, call_ids, commands) if "id" in event else None
 
     def _root_of(self, session: Session) -> Session:
         callers = [session]
@@ -128,7 +135,8 @@ class OpenWaits:
             return False  # the same words may be another session's command
         # A sandbox or a launcher may stand between the agent and the shell.
         processes = (child, *child.children(recursive=True))
-        return any(runs_command(one.cmdline(), wait.event["cmd"], self._registry.masker.text) for one in processes)
+        mask = self._registry.masker.text
+        return any(runs_command(one.cmdline(), command, mask) for one in processes for command in wait.commands)
 
     def _record_start(self, session_id: str, wait: _Wait, waited: float) -> None:
         session = self._registry.get(session_id)
@@ -141,6 +149,14 @@ class OpenWaits:
             start = {"id": call_id, "facts": {"started": event["ts"] + waited}}
         answer: RawEvent = {"id": event["id"], "duration": waited}
         self._ingest.merge([clean(one | {"session": session_id}, self._registry.masker) for one in (answer, start)])
+
+
+def _asked_together(log: SessionLog, wait: Event) -> list[Event]:
+    """The wait and those right before it. An agent may ask about several calls, and run none before all answers."""
+    timeline = log.timeline()
+    end = timeline.position(wait["seq"])
+    earlier = log.read(timeline.order[max(0, end - _MOST_ASKED_TOGETHER) : end])
+    return [wait, *itertools.takewhile(lambda event: event["kind"] == "wait", reversed(earlier))]
 
 
 async def _advice(wait: _Wait, spec: AgentSpec, shared: SharedServer) -> str | None:

@@ -164,7 +164,7 @@ def test_a_dialog_shows_after_the_clock_was_set_back(claude, model, board):
     terminal.wait_for("Made it.")
     expect_row(board, terminal.session, status="idle", outcome="done")
     kinds = [event["kind"] for event in board.events(terminal.session) if event["kind"] != "usage"]
-    assert kinds == ["session", "idle", "prompt", "command", "wait", "message", "idle"]
+    assert kinds == ["session", "idle", "prompt", "command", "wait", "message", "idle"], board.events(terminal.session)
 
 
 class RefusingHandler(MessagesHandler):

@@ -27,7 +27,8 @@ SLEEP = {"tool_name": "Bash", "tool_input": {"command": "sleep 20"}}
 ASKS_TO_SLEEP = {
     "codex": [hook("PreToolUse", tool_use_id="t", **SLEEP), hook("PermissionRequest", **SLEEP)],
     "gemini": [
-        hook("Notification", notification_type="ToolPermission", details={"type": "exec", "command": "sleep 20"})
+        hook("Notification", notification_type="ToolPermission", details={"type": "exec", "command": command})
+        for command in ("sleep 20", "make")  # it asks about a reply's calls together, in any order
     ],
 }
 STARTS_WHAT_IT_IS_TOLD = """
@@ -235,3 +236,24 @@ def test_a_hook_that_is_merely_late_takes_its_true_place(engine, seconds_old, ho
         deliver(hooks, "claude", payload, at=engine.now)
     deliver(hooks, "claude", PROMPT, at=engine.now - seconds_old, **how)
     assert (engine.row()["status"], engine.events()[0]["kind"]) == ("waiting", "prompt")
+
+
+def test_a_slow_board_keeps_the_order_of_hooks_after_the_clock_is_set_back(engine):
+    """A hook that gets no reply in time spools its payload, which may thus come late, or twice."""
+    hooks = Hooks(AGENTS, engine.parts)
+    deliver(hooks, "claude", hook("Stop"), at=engine.now)
+    engine.now -= 120
+    deliver(hooks, "claude", ASKING[0], at=engine.now - 1)
+    deliver(hooks, "claude", ASKING[1], at=engine.now)
+    deliver(hooks, "claude", PROMPT, was_spooled=True, at=engine.now - 2)
+    deliver(hooks, "claude", ASKING[1], was_spooled=True, at=engine.now)
+    assert [event["kind"] for event in engine.events()] == ["idle", "prompt", "command", "wait"]
+    assert engine.row()["status"] == "waiting"
+
+
+def test_a_subagents_dialog_is_one_wait(engine, agent, user_home):
+    asking = (payload | {"agent_id": "x", "agent_type": "Explore"} for payload in ASKING)
+    send_hooks(engine, PROMPT, *asking, pid=agent.pid)
+    write_status(user_home, engine, agent.pid, "waiting")
+    look = watcher(engine)
+    assert (look(), look("agent-x")) == ("working", "waiting")

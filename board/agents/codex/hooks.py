@@ -67,10 +67,7 @@ class _Hook(CallHooks):
         plan = tools.plan_set_by(call["tool"] or "", self.payload.get("tool_input"))
         detail = None if ok and (plan or call["tool"] == tools.PATCH) else output.text or None
         result = ranked(Rank.HOOK_RESULT, {"outcome": "done", "plan": plan}) | {"ok": ok, "detail": detail}
-        # If the command's start was not seen, the rollout may already say how long it ran, which was no waiting.
-        stored = self.lookup.event(self.session_id, call["id"]) or {}
-        ran = stored.get("duration", 0) if stored.get("duration", 0) < self.at - stored.get("ts", self.at) else 0
-        yield from self.finish_call(call, result, self.at - ran)
+        yield from self.finish_call(call, result, self.at)
 
     def on_stop(self) -> Iterator[RawEvent]:
         yield from self.last_reply()

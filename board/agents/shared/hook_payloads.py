@@ -8,6 +8,9 @@ from board.engine.session import Session
 from board.model.event import Event, JSONObject, RawEvent
 from board.model.permission import Proposal
 
+LONGEST_DELAY_SECONDS = 5
+"""Hooks run concurrently, and go through the spool when the board is slow. So a live payload can be this late."""
+
 
 class Delivery(NamedTuple):
     """One hook payload, with its time and the context that the board's own hook sent along."""
@@ -17,7 +20,7 @@ class Delivery(NamedTuple):
     context: Mapping[str, str]
     """The agent's process, terminal and labels. Empty for a payload that was posted without the board's hook."""
     arrival: float | None = None
-    """When it arrived, if it came straight from the agent. None for a payload that waited in a spool."""
+    """When it arrived, if it came live. None for a payload that waited in a spool for longer than a moment."""
     has_clock_gone_back: bool = False
     """Whether its time is well before that of the session's earlier payloads."""
     is_remote: bool = False

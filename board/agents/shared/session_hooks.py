@@ -10,7 +10,7 @@ from typing import ClassVar, TypeVar
 
 from board.agents.shared import conversation
 from board.agents.shared.calls import calls_left_open, left_unfinished
-from board.agents.shared.hook_payloads import Delivery, HookHandler, SessionLookup
+from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery, HookHandler, SessionLookup
 from board.agents.shared.json_values import as_text
 from board.agents.shared.project import branch_at, project_facts
 from board.agents.shared.transcripts import NotUnderstood
@@ -28,7 +28,7 @@ Hook = TypeVar("Hook", bound="SessionHooks")
 _START_SUMMARIES = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
 _SAME_MOMENT_SECONDS = 60
-_TRANSCRIPT_LEAD_SECONDS = 5
+_PRESSED_TO = 0.001
 _AHEAD_OF_CLOCK_SECONDS = 0.1
 
 
@@ -100,16 +100,18 @@ class SessionHooks:
         self.at = self._place_after_clock_change() or self.clock_time
 
     def _place_after_clock_change(self) -> float | None:
-        """After the clock was set back, live payloads go after the session's last event until it catches up."""
+        """After the clock was set back, live payloads go after the session's last event until it catches up.
+
+        They keep their order among themselves, with their times pressed together so that the clock does catch up.
+        """
         delivery, latest = self.delivery, self.session.state.activity if self.session else None
         if self.session is None or latest is None or delivery.arrival is None or delivery.at >= latest.ts:
             return None
-        if (
-            delivery.has_clock_gone_back
-            or delivery.at <= delivery.arrival < latest.ts - _AHEAD_OF_CLOCK_SECONDS
-            or "clockTime" in self.session.log.read([latest.seq])[0].get("facts", {})
-        ):
-            return latest.ts + conversation.JUST_AFTER
+        placed_from = self.session.log.read([latest.seq])[0].get("facts", {}).get("clockTime")
+        if placed_from and delivery.at >= placed_from - LONGEST_DELAY_SECONDS:
+            return latest.ts + (delivery.at - placed_from) * _PRESSED_TO
+        if delivery.has_clock_gone_back or delivery.at <= delivery.arrival < latest.ts - _AHEAD_OF_CLOCK_SECONDS:
+            return latest.ts + 2 * LONGEST_DELAY_SECONDS * _PRESSED_TO  # leaves room for a payload that it overtook
         return None
 
     def subagent_session(self) -> str:
@@ -147,18 +149,18 @@ class SessionHooks:
         if own:
             whole[own[0]] = merge(self._changed_context(), whole[own[0]])
         if self.at != self.clock_time:
-            for position, index in enumerate(own):
-                whole[index] = self._placed(whole[index], self.at + position * conversation.JUST_AFTER)
+            for index in own:
+                whole[index] = self._placed(whole[index])
         return whole
 
-    def _placed(self, event: RawEvent, ts: float) -> RawEvent:
+    def _placed(self, event: RawEvent) -> RawEvent:
         """A stored event keeps its time, unless it is the transcript's copy of what has only just happened."""
         stored = self.lookup.event(self.session_id, event["id"]) if "id" in event else None
         if stored:
             is_placed = "clockTime" in stored.get("facts", {})
-            if is_placed or abs(stored["ts"] - self.clock_time) > _TRANSCRIPT_LEAD_SECONDS:
+            if is_placed or abs(stored["ts"] - self.clock_time) > LONGEST_DELAY_SECONDS:
                 return event | {"ts": stored["ts"]}
-        return conversation.with_facts(event, {"clockTime": self.clock_time}) | {"ts": ts}
+        return conversation.with_facts(event, {"clockTime": self.clock_time}) | {"ts": self.at}
 
     def _changed_context(self) -> RawEvent:
         session, labels = self.session, self.delivery.context
