@@ -14,6 +14,7 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
 from board.model.finding import Finding, first_few
+from board.model.prices import how_to_set_a_price, price_gaps
 from board.model.text import counted
 from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
@@ -148,7 +149,17 @@ class Daemon:
         if index_failure := self.index.failure:
             mend = f"Free some space, or make {self.home.cache} writable."
             yield Finding("problem", f"The search index cannot be written: {index_failure}.", mend)
+        yield from self._price_findings()
         yield from first_few(list(self._damaged_files()), "damaged or ignored files")
+
+    def _price_findings(self) -> Iterator[Finding]:
+        ledger = self.registry.ledger
+        ledger.settle()
+        tallies = [pair for session in ledger.sessions() for pair in ledger.by_model(session).items()]
+        unpriced = sorted({model for model, tally in tallies if tally.unpriced})
+        approximate = sorted({model for model, tally in tallies if tally.approximate})
+        if gaps := price_gaps(unpriced, approximate):
+            yield Finding("note", " ".join(gaps), how_to_set_a_price([*unpriced, *approximate][0]))
 
     def _damaged_files(self) -> Iterator[Finding]:
         registry = self.registry

@@ -13,6 +13,7 @@ from board.cli.terminal import echo_json, plain_line
 from board.client.destination import other_boards
 from board.install.connect.health import connections
 from board.model.finding import Finding
+from board.model.price_list import parse_list
 from board.receivers.driven.config import load_checked_config
 from board.system.config import ConfigError
 from board.system.home import Home
@@ -26,7 +27,7 @@ _COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
 @home_option
 def doctor(home: Home, as_json: bool) -> None:
     """Say what is followed and connected, what was skipped and why, and how to mend it. Exits 1 on a problem."""
-    findings = [*_configuration(home), *_daemon(home), *_hooks(home), *_spool(home)]
+    findings = [*_configuration(home), *_price_list(home), *_daemon(home), *_hooks(home), *_spool(home)]
     if as_json:
         echo_json({"findings": [finding._asdict() for finding in findings]})
     for finding in [] if as_json else findings:
@@ -42,6 +43,14 @@ def _configuration(home: Home) -> Iterator[Finding]:
             yield Finding("note", "Secrets are not masked.", f"Remove masking.enabled from {home.config}.")
     except ConfigError as error:
         yield Finding("problem", str(error), "The board will not start until this is mended.")
+
+
+def _price_list(home: Home) -> Iterator[Finding]:
+    try:
+        if home.price_list.exists():
+            parse_list(home.price_list.read_bytes())
+    except (OSError, ValueError) as error:
+        yield Finding("problem", f"{home.price_list} is not used: {error}.", "Run `board prices update`, or delete it.")
 
 
 def _daemon(home: Home) -> Iterator[Finding]:

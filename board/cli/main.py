@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import importlib.util
+import sys
 
 import click
 
@@ -22,6 +24,7 @@ COMMANDS = {
     "token": "access",
     "search": "search",
     "usage": "usage",
+    "prices": "prices",
     "export": "read",
     "forget": "upkeep",
     "prune": "upkeep",
@@ -46,6 +49,8 @@ class _LazyGroup(click.Group):
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if sys.platform == "win32" or importlib.util.find_spec("resource") is None:
+            raise click.ClickException("the board runs on Linux and macOS. On Windows, run it and your agents in WSL")
         is_bare = not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"))
         return super().parse_args(ctx, ["serve", *args] if is_bare else args)
 

@@ -7,12 +7,14 @@ import click
 from board.cli import terminal
 from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
+from board.model.prices import how_to_set_a_price, price_gaps
 from board.system.home import Home
 
 if TYPE_CHECKING:
     from board.cli.replies import UsageReply
     from board.queries.results.usage import UsageRow
 
+_SHORT_ID_LENGTH = 13
 _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 
 
@@ -30,16 +32,27 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
         if as_csv:
             return click.echo(api.download("/api/usage", by=by, format="csv", **filters), nl=False)
         report: UsageReply = api.get("/api/usage", by=by, **filters)
+        lacks_prices = report["total"]["unpriced"] or report["total"].get("approximate")
+        models = api.get("/api/usage", by="model", **filters) if lacks_prices and by != "model" else report
     if as_json:
         return terminal.echo_json(report)
     if report["rows"]:
         _print_table(by, [*report["rows"], {**report["total"], "key": "Total"}])
         click.echo("Cost is an estimate at list prices.")
+        _print_price_gaps(models["rows"])
     else:
         click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
     if not report["caughtUp"]:
         click.echo("The board is still importing, so these figures will grow.", err=True)
     return None
+
+
+def _print_price_gaps(models: "list[UsageRow]") -> None:
+    unpriced = [row["key"] or "" for row in models if row["unpriced"]]
+    approximate = [row["key"] or "" for row in models if row.get("approximate")]
+    if gaps := price_gaps(unpriced, approximate):
+        click.echo(terminal.plain_line(" ".join(gaps)))
+        click.echo(terminal.plain_line(how_to_set_a_price([*unpriced, *approximate][0])))
 
 
 def _print_table(by: str, rows: "list[UsageRow]") -> None:
@@ -55,5 +68,7 @@ def _cells(row: "UsageRow") -> tuple[str, ...]:
     minutes, seconds = divmod(round(row["waited"]), 60)
     waited = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if row["waited"] else ""
     key = terminal.plain_line(row["key"])[:60] or "(none)"
+    if name := row.get("title") or row.get("label"):
+        key = f"{key[:_SHORT_ID_LENGTH]:{_SHORT_ID_LENGTH}}  {terminal.plain_line(name)[:40]}"
     tokens = (row["input"], row["output"], row["cacheRead"], row["cacheWrite"])
     return key, *(f"{count:,}" for count in tokens), waited, terminal.cost_of(row)

@@ -1,10 +1,12 @@
 """Prices one model request, offline. docs/cost.md gives the order in which the sources of a price count."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from board.model.price_list import STANDARD_TIERS, Download, PriceList, Rates
 
+_MOST_NAMED = 8
 _USUAL_PROPORTIONS = Rates(1, 5, 0.1, 1.25, 2, 0)
 """Stands in for the rates of a model of no known family, where only their proportions matter."""
 
@@ -81,6 +83,22 @@ class Prices:
         listed = self.price_list.find(model)
         rates = listed.rates(ts) if listed else _USUAL_PROPORTIONS
         return part.cost_at(rates) / size if (size := whole.cost_at(rates)) else None
+
+
+def price_gaps(unpriced: Sequence[str], approximate: Sequence[str]) -> list[str]:
+    """Sentences that name the models with no price, and those with an approximate one."""
+    gaps = [("No price is known for {}.", unpriced), ("The cost of {} is approximate (≈).", approximate)]
+    return [sentence.format(_first_names(models)) for sentence, models in gaps if models]
+
+
+def _first_names(models: Sequence[str]) -> str:
+    more = len(models) - _MOST_NAMED
+    return ", ".join(model[:80] for model in models[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def how_to_set_a_price(model: str) -> str:
+    table = f"[prices.{json.dumps(model[:200], ensure_ascii=False)}]"
+    return f"Run `board prices update`, or set input and output under {table} in config.toml and restart the board."
 
 
 def load_price_list() -> None:

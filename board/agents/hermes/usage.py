@@ -25,6 +25,8 @@ class ModelUsage(NamedTuple):
     counts: Counter[str]
     cost: float | None
     last_used: float | None
+    is_billed: bool = False
+    """Whether the cost is what was really charged, and not Hermes's estimate."""
 
 
 def usage_by_model(
@@ -39,7 +41,7 @@ def usage_by_model(
     if token_count(rest):
         cost = totals.cost and totals.cost - sum(part.cost or 0 for part in itemised)
         is_cost_known = cost is not None and cost >= 0 and all(part.cost is not None for part in itemised)
-        parts.append(ModelUsage(model, rest, cost if is_cost_known else None, None))
+        parts.append(ModelUsage(model, rest, cost if is_cost_known else None, None, totals.is_billed))
     grouped = defaultdict(list)
     for part in parts:
         if token_count(part.counts) or part.cost:
@@ -55,8 +57,8 @@ def usage_event(part: ModelUsage) -> RawEvent:
     return {
         "kind": "usage",
         "summary": f"{token_count(part.counts):,} tokens" + (f" of {part.model}" if part.model else ""),
-        "usage": usage | {"model": part.model or None, "cost": part.cost},
-        "facts": {"requests": max(1, part.counts["requests"])},
+        "usage": usage | {"model": part.model or None, "cost": part.cost if part.is_billed else None},
+        "facts": {"requests": max(1, part.counts["requests"]), "agentCost": None if part.is_billed else part.cost},
     }
 
 
@@ -65,7 +67,8 @@ def _usage_in(record: JSONObject, model: str) -> ModelUsage:
     costs = (_amount(record.get(name)) for name in ("actual_cost_usd", "estimated_cost_usd", "estimated_cost"))
     # Hermes also writes 0 for a price that it does not know.
     cost = next(filter(None, costs), 0.0 if record.get("cost_status") == "included" else None)
-    return ModelUsage(model, +counts, cost, as_time(record.get("last_seen")))
+    is_billed = cost == 0 or bool(_amount(record.get("actual_cost_usd")))
+    return ModelUsage(model, +counts, cost, as_time(record.get("last_seen")), is_billed)
 
 
 def _amount(value: object) -> float:
@@ -80,4 +83,5 @@ def _sum(parts: list[ModelUsage]) -> ModelUsage:
         sum((part.counts for part in parts), Counter()),
         round(sum(costs), 9) if len(costs) == len(parts) else None,
         max(times) if len(times) == len(parts) else None,
+        any(part.is_billed for part in parts),
     )

@@ -13,7 +13,15 @@ from board.engine.session import Session
 from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
 from board.queries.local.rows import matches, name_of, token_counts
-from board.queries.results.usage import Measure, RequestTotals, UsageBreakdown, UsageReport, UsageShare, UsageTotals
+from board.queries.results.usage import (
+    Measure,
+    RequestTotals,
+    UsageBreakdown,
+    UsageReport,
+    UsageRow,
+    UsageShare,
+    UsageTotals,
+)
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import SLOT_SECONDS, Tally, total
 
@@ -61,7 +69,11 @@ def request_totals(tally: Tally) -> RequestTotals:
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
     entries = _entries(registry, filters, by_slot=by == "day")
     sums = _sums(_split(entries, by), by)
-    return {"rows": [{"key": key, **used.totals()} for key, used in sums], "total": _sum(entries).totals()}
+    rows: list[UsageRow] = [{"key": key, **used.totals()} for key, used in sums]
+    for row in rows if by == "session" else ():
+        if session := registry.get(row["key"] or ""):
+            row["label"], row["title"] = session.label, registry.title(session)
+    return {"rows": rows, "total": _sum(entries).totals()}
 
 
 def breakdown(

@@ -1,7 +1,7 @@
 """Tokens and cost, summed."""
 
 from datetime import date
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from board.queries.results.rows import SessionName, TokenCounts
 
@@ -22,6 +22,9 @@ class UsageTotals(RequestTotals):
 
 class UsageRow(UsageTotals):
     key: str | None
+    label: NotRequired[str]
+    """Like `title`, only in rows by session."""
+    title: NotRequired[str | None]
 
 
 class UsageReport(TypedDict):

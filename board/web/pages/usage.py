@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from starlette.requests import Request
 
+from board.model.prices import price_gaps
 from board.queries.interface import GROUPINGS
 from board.queries.results.usage import Measure
 from board.web import params
@@ -46,6 +47,7 @@ async def context(request: Request) -> dict[str, object]:
         "period": None if has_dates else period,
         "since": start.isoformat() if start else request.query_params.get("since"),
         "usage": usage,
+        "price_gaps": price_gaps(usage.unpriced_models, usage.approximate_models),
         **charts,
     }
 
