@@ -37,7 +37,7 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
     if as_json:
         return terminal.echo_json(report)
     if report["rows"]:
-        _print_table(by, [*report["rows"], {**report["total"], "key": "Total"}])
+        _print_table(by, [*report["rows"], {**report["total"], "key": "Total", "label": "", "title": None}])
         click.echo("Cost is an estimate at list prices.")
         _print_price_gaps(models["rows"])
     else:

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Hashable
 from datetime import UTC, date, datetime, time
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -43,7 +44,7 @@ class Rates(NamedTuple):
     searches: float = 0.0
 
 
-class Download(Protocol):
+class Download(Hashable, Protocol):
     """A list that `board prices update` fetched."""
 
     @property

@@ -94,8 +94,8 @@ class UsageReader(msgspec.Struct):
         self.request = request
         if not paid:
             return events
-        facts: RawFacts = {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}
-        own, *advice = (merge(event, {"facts": facts}) for event in paid)
+        marks: RawEvent = {"facts": {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}}
+        own, *advice = (merge(event, marks) for event in paid)
         if request.event_id:
             events.append(own | {"id": request.event_id})
         else:

@@ -16,6 +16,7 @@ from board.queries.local.rows import matches, name_of, token_counts
 from board.queries.results.usage import (
     Measure,
     RequestTotals,
+    SessionNames,
     UsageBreakdown,
     UsageReport,
     UsageRow,
@@ -69,10 +70,11 @@ def request_totals(tally: Tally) -> RequestTotals:
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
     entries = _entries(registry, filters, by_slot=by == "day")
     sums = _sums(_split(entries, by), by)
-    rows: list[UsageRow] = [{"key": key, **used.totals()} for key, used in sums]
-    for row in rows if by == "session" else ():
-        if session := registry.get(row["key"] or ""):
-            row["label"], row["title"] = session.label, registry.title(session)
+    rows: list[UsageRow] = []
+    for key, used in sums:
+        session = registry.get(key or "") if by == "session" else None
+        names: SessionNames = {"label": session.label, "title": registry.title(session)} if session else {}
+        rows.append({"key": key, **names, **used.totals()})
     return {"rows": rows, "total": _sum(entries).totals()}
 
 

@@ -1,7 +1,7 @@
 """Tokens and cost, summed."""
 
 from datetime import date
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from board.queries.results.rows import SessionName, TokenCounts
 
@@ -20,11 +20,15 @@ class UsageTotals(RequestTotals):
     """Seconds for which agents waited on the owner."""
 
 
-class UsageRow(UsageTotals):
+class SessionNames(TypedDict, total=False):
+    """What a row by session has beside its key."""
+
+    label: str
+    title: str | None
+
+
+class UsageRow(UsageTotals, SessionNames):
     key: str | None
-    label: NotRequired[str]
-    """Like `title`, only in rows by session."""
-    title: NotRequired[str | None]
 
 
 class UsageReport(TypedDict):
