@@ -96,7 +96,7 @@ def _print_table(rows: list[ModelPrice], home: Home) -> None:
         line = "  ".join([model.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), origin])
         click.echo(click.style(line, dim=number == 0))
     click.echo("Rates are today's US dollars for a million tokens, in a short request at the standard tier.")
-    if lacking := [row["model"] for row in rows if row["source"] in (None, "family")]:
+    if lacking := [row["model"] for source in (None, "family") for row in rows if row["source"] == source]:
         click.echo(terminal.plain_line(how_to_set_a_price(lacking[0])))
 
 

@@ -19,7 +19,6 @@ from board.model.jsontext import encode
 from board.model.prices import Prices
 from board.store.cache import Cache
 from board.store.claims import NANO, Claim, claim_of, latest_figures, with_agent_figure
-from board.store.claims import UNKNOWN_MODEL as UNKNOWN_MODEL
 
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
