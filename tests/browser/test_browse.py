@@ -100,7 +100,7 @@ def test_usage_by_period_and_grouping(filled, visit):
     expect(page.locator("tbody th")).to_have_text(["shop", MARKUP])
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
-    assert download.value.path().read_text().splitlines()[1] == '"shop",900,0,0,0,1.25,0,1,90.0'
+    assert download.value.path().read_text().splitlines()[1] == '"shop",900,0,0,0,1.25,0,1,90.0,0'
     page.go_back()
     expect(page.locator("tbody th")).to_have_text(["opus-4-5", "local"])
     (filled.sessions / "odd.jsonl").write_text(json_lines(*({"ts": ts, "usage": {}} for ts in (0, 3e10))))

@@ -4,7 +4,7 @@ import msgspec
 
 from board.agents.shared.json_values import as_count, as_object, as_text
 from board.agents.shared.request_ids import looks_unique
-from board.model.event import JSONObject, RawUsage
+from board.model.event import JSONObject, RawFacts, RawUsage
 from board.model.event_ids import millisecond_of
 
 _FIELDS = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
@@ -28,6 +28,8 @@ class TokenCounter(msgspec.Struct):
     """The service tier of the requests from now on. Empty for the standard one."""
     last_record: tuple[str, str, str] = ("", "", "")
     """The latest record's response id, its place in the thread, and the request id that it got."""
+    searches: int = 0
+    """The web searches since the last usage."""
     outputs: int = 0
     """How many items the model has written so far."""
 
@@ -38,6 +40,16 @@ class TokenCounter(msgspec.Struct):
     def note_model_output(self) -> None:
         self.is_inherited, self.has_output = False, True
         self.outputs += 1
+
+    def note_call(self, item: JSONObject) -> None:
+        """The provider bills a web search, but not opening a page or looking inside one."""
+        is_search = item.get("type") == "web_search_call" and as_object(item.get("action")).get("type") == "search"
+        self.searches += is_search and item.get("status") != "failed"
+
+    def take_facts(self) -> RawFacts:
+        """What the request that has just been reported is billed for, beside its tokens."""
+        searches, self.searches = self.searches, 0
+        return {"tier": self.tier or None, "searches": searches or None}
 
     def read_settings(self, settings: JSONObject) -> None:
         """Takes a `thread_settings_applied` line's settings, which leave the tier out when it is the standard one."""
