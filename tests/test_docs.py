@@ -81,9 +81,10 @@ def test_real_replies_fit_the_description(board):
 def commands(group, name="board"):
     for word in group.list_commands(None):
         command = group.get_command(None, word)
-        yield from (
-            commands(command, f"{name} {word}") if isinstance(command, click.Group) else [(f"{name} {word}", command)]
-        )
+        if not isinstance(command, click.Group) or command.invoke_without_command:
+            yield f"{name} {word}", command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{name} {word}")
 
 
 def test_every_command_is_listed_with_exactly_its_options():

@@ -47,14 +47,16 @@ def test_it_opens_whole_with_the_agents_files_gone(old_board):
     assert files_in(old_board.sessions) == files_in(RELEASE / "home/sessions")
 
 
-def test_reading_the_agents_files_again_appends_only_what_that_release_got_wrong(old_board):
+def test_reading_the_agents_files_again_only_appends_and_changes_only_the_rows_that_were_wrong(old_board):
     for folder in (RELEASE / "user", *(FIXTURES / name / "home" for name in FOLLOWED)):
         shutil.copytree(folder, old_board.user_home, dirs_exist_ok=True)
     old_board.start()
     assert "again, because this release reads them better" in old_board.output()
     before, after = files_in(RELEASE / "home/sessions"), files_in(old_board.sessions)
-    assert [name for name in after if after[name] != before.get(name)] == [f"{TWO_ROLLOUTS}.jsonl"]
-    assert after[f"{TWO_ROLLOUTS}.jsonl"].startswith(before[f"{TWO_ROLLOUTS}.jsonl"])
+    assert after.keys() == before.keys()
+    assert [name for name in after if not after[name].startswith(before[name])] == []
+    for now, then in zip(answers_of(old_board), (ANSWERS["rows"], ANSWERS["events"]), strict=True):
+        assert [session for session in then if now[session] != then[session]] == [TWO_ROLLOUTS]
     told = [event["summary"] for event in old_board.events(TWO_ROLLOUTS)]
     assert told == ["Session started", "Fix the cart", "Look at quantity", "Add a test", "Use pytest"]
     assert old_board.row(TWO_ROLLOUTS)["usage"]["input"] == 4000
