@@ -13,18 +13,28 @@ _SHORTEST_CUT = 60
 _COMPARED_CHARS = 2000
 _COMMAND_KINDS = ("command", "test", "check", "git")
 _ANY_CALL_KINDS = ("other", "tool")
+_SHELL_OR_ANY = (*_COMMAND_KINDS, *_ANY_CALL_KINDS)
+_CALL_KINDS = (*_SHELL_OR_ANY, "read", "edit", "search", "web", "plan", "subagent")
+_TEXT_KINDS = ("prompt", "message")
 _WORKTREE = re.compile(r"[/.]worktrees/[^/]+/")
 _CHECKBOX = re.compile(r"\A(?:- )?\[.\] ")
 
-COMPARED_KINDS = (
-    *(*_COMMAND_KINDS, *_ANY_CALL_KINDS),
-    *("read", "edit", "search", "web", "plan", "subagent", "prompt", "message"),
-)
+COMPARED_KINDS = (*_CALL_KINDS, *_TEXT_KINDS)
+
+
+def kinds_like(kind: str) -> tuple[str, ...]:
+    """The kinds that the agent's record may give to what a script posts as `kind`."""
+    if kind in _ANY_CALL_KINDS:
+        return _CALL_KINDS
+    if kind in _TEXT_KINDS:
+        return (kind,)
+    # An agent may know a shell command to be a read, a search or an edit, and the other way round.
+    return (*_COMMAND_KINDS, "read", "search", "edit") if kind in _COMMAND_KINDS else (kind, *_SHELL_OR_ANY)
 
 
 def describes_same(posted: Event, own: Event, cwd: str) -> bool:
     kind = posted["kind"]
-    if {kind, own["kind"]} & {"prompt", "message"}:
+    if kind in _TEXT_KINDS:
         return kind == own["kind"] and _is_same_text(posted.get("detail") or posted["summary"], own.get("detail", ""))
     if "tool" not in own:
         return False
