@@ -1,5 +1,6 @@
 """Sums up many runs of tests as one verdict. A suite is one runner in one folder."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,7 @@ RunResult = Literal["passed", "failed", "unknown"]
 ALL_VARIANTS = "*"
 
 _MOST_RUNS_KEPT = 48
+_END_OF_PATH_PART = re.compile(r"[/:\[]|$")  # as in `tests/test_cart.py::test_tax[zero]`
 
 
 class Scope(NamedTuple):
@@ -24,8 +26,10 @@ class Scope(NamedTuple):
             return False
         if not self.paths or self.paths == other.paths:
             return True
-        prefixes = tuple(path + separator for path in self.paths for separator in "/:[")
-        return bool(other.paths) and all((path + "/").startswith(prefixes) for path in other.paths)
+        chosen = set(self.paths)
+        return bool(other.paths) and all(
+            any(path[: end.start()] in chosen for end in _END_OF_PATH_PART.finditer(path)) for path in other.paths
+        )
 
 
 class Run(NamedTuple):
