@@ -56,7 +56,7 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     active_periods: bytes = b""
 
 
-def compute_stats(timeline: Timeline, folder: str = "") -> SessionStats:
+def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
     """`folder` is the session's, where a command ran unless its event names another."""
     if not timeline.order:
         return SessionStats()
@@ -66,6 +66,10 @@ def compute_stats(timeline: Timeline, folder: str = "") -> SessionStats:
     edge = timeline.last(_EDGES, before=timeline.last(_IN_TURN) or 0)
     minute = int(times[order[-1]] // 60) + 1
     minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(SPARKLINE_MINUTES, -1, -1)]
+    runs = runs_that_matter(
+        TimedRun(moments[-1], run._replace(folder=joined(folder, run.folder)))
+        for run, moments in event_index.runs.items()
+    )
     return SessionStats(
         files=len(files),
         added=sum(file.added for file in files.values()),
@@ -74,11 +78,8 @@ def compute_stats(timeline: Timeline, folder: str = "") -> SessionStats:
         recent_files=tuple(
             heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
         ),
-        last_edit=_last_edit(timeline, folder),
-        test_runs=runs_that_matter(
-            TimedRun(moments[-1], run._replace(folder=joined(folder, run.folder)))
-            for run, moments in event_index.runs.items()
-        ),
+        last_edit=_last_edit(timeline, {folder, *(timed.run.folder for timed in runs)}),
+        test_runs=runs,
         worked_at=None if work is None else times[order[work]],
         turn=None if edge is None else order[edge],
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
@@ -96,9 +97,9 @@ def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
     return tuple((slot, seconds) for slot, seconds in waited.items() if seconds)
 
 
-def _last_edit(timeline: Timeline, folder: str) -> Moment | None:
+def _last_edit(timeline: Timeline, project_folders: set[str]) -> Moment | None:
     writes = timeline.event_index.shell_writes
-    edits = [moments[-1] for path, moments in writes.items() if not is_scratch(path, folder)]
+    edits = [moments[-1] for path, moments in writes.items() if not is_scratch(path, project_folders)]
     if (position := timeline.last(_EDITS)) is not None:
         seq = timeline.order[position]
         edits.append(Moment(timeline.times[seq], seq))

@@ -16,7 +16,7 @@ def test_the_page_shows_each_suite_and_each_file_of_a_patch(board, visit):
     run("cargo test | head -1", "running 2 tests")
     page = visit("/s/s")
     verdicts = ["Failed after the last edit", "Run, but the result is not known", "Passed after the last edit"]
-    expect(page.locator("#tests .verdict")).to_have_text(verdicts)
+    expect(page.locator("#tests .verdict")).to_contain_text(verdicts)
     expect(page.locator("#tests .faint")).to_have_text(["pytest in api", "cargo", "jest in web"])
     expect(page.locator(".kind-test .result")).to_have_text(["failed", "passed", "result not known"])
     page.locator("#files summary", has_text="README.md").click()

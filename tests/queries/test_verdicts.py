@@ -27,6 +27,7 @@ STORIES = [
     ("passed", [ran("pytest a.py::test_b", False), ran("pytest a.py", True)]),
     ("passed", [ran("pytest", False), ran("pytest", True), ran("pytest --lf", True)]),
     ("unknown", [ran("go test ./a/b", False), ran("go test ./a", True)]),
+    ("unknown", [ran("go test ./...", False), ran("go test ./test/...", True)]),
     ("passed", [ran("go test ./a/b -run X", False), ran("go test ./a/...", True)]),
     ("unknown", [ran("npm run test:e2e", False), ran("npm test", True)]),
     ("unknown", [ran("pytest a.py", False), *(ran(f"pytest -k n{number}", True) for number in range(60))]),
@@ -43,6 +44,7 @@ STORIES = [
     ("stale", [ran("pytest && black .", True)]),
     ("passed", [ran("black . && pytest > out.txt", True), shell("echo a > /tmp/note.py")]),
     ("stale", [ran("pytest", True, cwd="/tmp/shop"), shell("echo a > /tmp/shop/cart.py")]),
+    ("stale", [ran("cd /tmp/copy && pytest", True), shell("sed -i s/a/b/ /tmp/copy/cart.py")]),
     # Subagents
     ("passed", [ran("pytest", False), ran("pytest", True, session="sub")]),
     ("unknown", [ran("pytest", False, session="sub"), ran("pytest a.py", True)]),

@@ -207,8 +207,10 @@ def _direct(name: str, step: Step) -> Invocation | None:
         operands = operands[1:]
     if name == "go":
         # A package does not include those below it, unless its path ends in `/...`.
-        operands = [path.removesuffix("...") if path.endswith("...") else f"{path}/*" for path in operands or ["."]]
-    elif name == "unittest":
+        packages = {joined("", p.removesuffix("...") if p.endswith("...") else f"{p}/*") for p in operands or ["."]}
+        scope = Scope(() if "" in packages else tuple(sorted(packages)), tuple(sorted(filters)), variant)
+        return Invocation(name, folder, scope, runs_tests=runs_tests)
+    if name == "unittest":
         operands = [path.removesuffix(".py").replace(".", "/").lstrip("/") for path in operands]
     return Invocation(name, folder, _scope(operands, filters, variant, folder), False, is_certain, runs_tests)
 

@@ -71,10 +71,11 @@ def says_nothing_changed(step: Step, output: str) -> bool:
     return any(line.startswith("All") == bool(is_check) for line in _NOTHING_CHANGED.findall(output))
 
 
-def is_scratch(path: str, project_folder: str) -> bool:
-    """Whether an absolute path is in a temporary folder, and outside the project."""
-    path += "/"
-    return path.startswith(_TEMPORARY) and not (project_folder and path.startswith(project_folder.rstrip("/") + "/"))
+def is_scratch(path: str, project_folders: set[str]) -> bool:
+    """Whether the path is in a temporary folder, and in none of the folders where the session works or tests."""
+    if not (path + "/").startswith(_TEMPORARY):
+        return False
+    return project_folders.isdisjoint(path[:at] for at, character in enumerate(path + "/") if at and character == "/")
 
 
 def _written_operands(step: Step) -> list[str]:
