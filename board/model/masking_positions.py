@@ -15,16 +15,16 @@ _PROGRAM_START = r"(?:\A|[\s\"'`(;&|=]|bin/|\\n)\Z"
 _PORTS = r"[\d.]+:[\d.:]+(?:/\w+)?\Z"
 _PROSE = r"(?:[A-Z_]+|flag|option|argument|and|or|is|to|for|with|the|password)\W?\Z"
 
-SHORT_FLAG = r"-(?<=[ \t]-)(?:[pPawUk]|[a-zA-Z]{0,3}b|u ?root password|-(?:body|value|secret-string))"
+SHORT_FLAG = r"-(?<=[ \t]-)(?:[pPawUkN]|AsPlainText|[a-zA-Z]{0,3}b|u ?root password|-(?:body|value|secret-string))"
 """Matches in any command of `_COMMANDS`, so that most texts are spared the search for each of those programs."""
 
 # Each maps a program's name to the regex for what stands between that name and the password.
 _COMMANDS = {
     # Only an attached value counts: `-p shop` asks for the password, and opens the database `shop`.
-    "mysql": rf"[a-z_]{{0,12}}{_ARGUMENTS}-p(?!rint|rune|ath\b|erm\b)",
+    "mysql": rf"[a-z_.]{{0,12}}{_ARGUMENTS}-p(?!rint|rune|ath\b|erm\b)",
     "mysqladmin": rf"{_ARGUMENTS}password{_GAP}",
     "mariadb": rf"[a-z-]{{0,12}}{_ARGUMENTS}-p",
-    "mongo": rf"(?:sh|dump|restore|export|import|stat|top)?{_ARGUMENTS}-p{_GAP}",
+    "mongo": rf"(?:sh|dump|restore|export|import|stat|top)?{_ARGUMENTS}-p(?!rint|rune|ath\b|erm\b)(?:{_GAP})?",
     "redis-": rf"(?:cli|benchmark){_ARGUMENTS}-a{_GAP}",
     "valkey-": rf"(?:cli|benchmark){_ARGUMENTS}-a{_GAP}",
     "sshpass": rf"(?:{_GAP}-v)?{_GAP}-p(?:{_GAP})?",  # a later -p is the port of ssh
@@ -38,6 +38,10 @@ _COMMANDS = {
     "smbclient": rf"{_ARGUMENTS}-U ?[\w.@/\\-]{{1,128}}+%",
     "htpasswd": rf"(?: -\w)?? -[a-zA-Z]{{0,3}}b[a-zA-Z]{{0,3}}{_ARGUMENTS}(?=\S{{1,256}}+ *(?:[\n;&|>]|\Z))",
     "openssl": rf"{_ARGUMENTS}(?:-k{_GAP}|-pass(?:in|out|word)?{_GAP}pass:)",
+    "ssh-keygen": rf"{_ARGUMENTS}-[NP]{_GAP}",
+    "twine": rf"{_ARGUMENTS}-p{_GAP}",
+    "security": rf" add-(?:generic|internet)-password{_ARGUMENTS}-w{_GAP}",
+    "ConvertTo-SecureString": r" (?:-String |-AsPlainText (?:-Force )?)?",
     "zip": rf"{_ARGUMENTS}-P{_GAP}",
     "unzip": rf"{_ARGUMENTS}-P{_GAP}",
     "7z": rf"[az]?{_ARGUMENTS}-p",
@@ -52,15 +56,18 @@ PIPE_TO_READER = (
 """A pipe into a program that reads a secret from its input."""
 _ECHOED = r"""(?:echo(?: -[ne])?|printf(?: ["']?%s(?:\\n)?["']?)?) (?=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s|]++) ?\Z)"""
 
+VALUE_BEFORE_NAME = r"- value: (?=[^\n]{1,4096}+\n[ \t+\d→]{1,80}+name: [\"']?(?P<name>[\w.-]{1,64}))"
+
 IDENTIFIED_BY = r"identified (?:(?:with|via) \w{1,40} )?(?:by|as|using)(?: password)?[ (]"
 _SQL_STATEMENT = r"(?i)\b(?:(?:create|alter) (?:or replace )?(?:user|role|login)|grant)\b[^;]*\Z"
 
 # What opens a line or a command in which a space is all that stands between a name and its value.
 _SETTER = (
-    r"(?:\b(?:ENV|setenv|SetEnv|setx|set(?: -[a-zA-Z]{1,4}){0,3}|SET|config(?: --[a-z]+)?|secrets? (?:set|put))"
+    r"(?:\b(?:ENV|ARG|setenv|SetEnv|setx|set(?: -[a-zA-Z]{1,4}){0,3}|SET|config(?: --[a-z]+)?|secrets? (?:set|put))"
     r" +[\"']?[\w./:@-]*|\bmachine \S+\s+(?:(?:login|account|port) \S+\s+)*|\blogin \S+\s+|\bngrok (?:config )?)\Z"
 )
 _DIRECTIVES = ("requirepass", "masterauth", "-storepass", "-keypass", "-srcstorepass", "-deststorepass", "-password")
+_ELEMENT_OPENING = r"<(?:\w+[:.])*\Z|<(?:property|entry|string|param) (?:name|key)=\"[\w.]*\Z"
 _SETTER_CALL = r"(?i)\b(?:define|(?:put|set)_?env|set_?(?:property|default)|put)\( ?\\?[\"'][\w.]*\Z"
 
 
@@ -71,10 +78,11 @@ def joints(end: str) -> str:
     in_longer_name = rf"(?<![\s\"'(]{end})"
     return (
         rf"(?P<pair>(?:{_QUOTE})?{line_numbers}(?:{_QUOTE})?(?:parameter)?value(?:{_QUOTE})?(?: {{0,20}}[:=] ?| ))"
-        r"|(?P<element>(?:</(?:name|key)>\s{0,80}+<(?:value|string)|(?: [\w:]{1,32}=\"[^\"<>\n]{0,200}+\"){0,3})>"
-        r"(?:<!\[cdata\[)?(?=(?P<content>[^<>\n\]]{1,4096}+)(?:\]\]>)?</))"
+        r"|(?P<element>(?:</(?:name|key)>\s{0,80}+<(?:value|string)|(?: [\w:]{1,32}=\"[^\"<>\n]{0,200}+\"){0,3}|\")>"
+        r"\s{0,80}+(?:<!\[cdata\[)?(?=(?P<content>[^<>\r\n\]]{1,4096}+)(?:\]\]>)?\s{0,80}+</))"
         rf"|(?P<argument>{_QUOTE}, ?(?={_QUOTE}))"
         rf"|(?P<space>{in_longer_name}(?:[ \t]{{1,40}}+(?![=:\s])|(?<=password)\((?=')))"
+        + (r"|(?P<login> ?=? ?\([\"'][^\"'\n]{0,128}+[\"'], ?(?=[\"']))" if end == "auth" else "")
     )
 
 
@@ -83,6 +91,9 @@ def named(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
     joint = match.lastgroup
     if joint in ("name", "operator"):
         yield from scan.assignment(match)
+        return
+    if joint == "login":  # `auth=("user", "password")`
+        yield from (span for span in scan.value(match.end()) if looks_random(scan.text[slice(*span)]))
         return
     lead, name = scan.whole_name(match)
     kind = kind_of(name, scan.regexes)
@@ -97,6 +108,10 @@ def named(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
         spans = _second_argument(scan, match, lead, name)
     else:
         spans = _after_space(scan, match, lead, name)
+    yield from _fitting(scan, kind, name, spans)
+
+
+def _fitting(scan: Scan, kind: str, name: str, spans: Iterator[Span]) -> Iterator[Span]:
     for start, end in spans:
         value = scan.text[start:end]
         if fits(kind, name, value, scan.regexes) and not scan.regexes[KEYWORD].match(value):
@@ -104,9 +119,9 @@ def named(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
 
 
 def _element(scan: Scan, match: re.Match[str], lead: str) -> Iterator[Span]:
-    """`<password>…</password>`, or the element after `<name>password</name>`."""
+    """`<password>…</password>`, `<entry key="password">…</entry>`, or the element after `<name>password</name>`."""
     start, end = match.span("content")
-    is_named = match["element"].startswith("</") or scan.regexes[r"<(?:\w+[:.])*\Z"].search(lead)
+    is_named = match["element"].startswith("</") or scan.regexes[_ELEMENT_OPENING].search(lead)
     # The text between two tags could be a shell's commands between two redirections, so only one word is masked.
     word = scan.regexes[r"(?:[^\s;&|`$]|&\w+;|\$(?![({]))+\Z"].match(scan.text[start:end])
     if is_named and word and not word[0].startswith("[masked") and not scan.regexes[PLACEHOLDER].match(word[0]):
@@ -175,6 +190,17 @@ def _password_argument(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
             # In `docker run --name mysql -p3306:3306`, the flag is Docker's.
             if not (value.startswith("-") or scan.regexes[_PORTS].match(value)):
                 yield start, end
+
+
+def login_token(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
+    """`vault login …` and `cargo login …`"""
+    yield from (span for span in scan.value(match.end()) if looks_random(scan.text[slice(*span)], 16))
+
+
+def value_before_name(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
+    """A YAML item whose `value` comes before its `name`."""
+    if (kind := kind_of(match["name"], scan.regexes)) in ("strong", "weak"):
+        yield from _fitting(scan, kind, match["name"], scan.value(match.end()))
 
 
 def piped(scan: Scan, match: re.Match[str]) -> Iterator[Span]:

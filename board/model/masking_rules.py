@@ -89,6 +89,8 @@ _RULES: tuple[tuple[str, str, bool, Finder], ...] = (
     ("@", r"@(?:tcp|unix)\(", False, positions.data_source),
     (" -", positions.SHORT_FLAG, False, positions.commands),
     ("|", positions.PIPE_TO_READER, False, positions.piped),
+    (" login ", r" login (?<=(?:vault|cargo) login )(?!-)", False, positions.login_token),
+    ("- value: ", positions.VALUE_BEFORE_NAME, False, positions.value_before_name),
     ("identified ", positions.IDENTIFIED_BY, True, positions.sql),
     ("bearer ", r"bearer (?=[\w.~+/-]{0,40}\d|[a-z]{20})([\w.~+/-]{8,}=*)", True, Scan.group),
     (

@@ -14,6 +14,7 @@ AWKWARD = [
     *("mysql -p", "mysql -a ", "docker login -u ", "htpasswd -b ", "sshpass -p ", "echo a | sudo -S ", "| a ", "| gh "),
     *("<password>", "<password>a</", "name: password\n", "name: password\n value: ", "password ", "password '"),
     *("ENV A_TOKEN ", "f('password', '", "IDENTIFIED BY ", "identified by ", "a:5432:a:a:", "a:5432:a:a:a ", "@tcp("),
+    *("- value: ", "- value: a\n name: password\n", "vault login ", "auth=('a', '", "<secret>\n"),
     *("auth=", "://a1", "hvs.", "A", "ATATT3", "board_", "/sign-in#", "password for a ", "a_key" + " " * 50),
 ]
 
