@@ -31,8 +31,8 @@ def session_asked(board, prompt):
     return found()[0]
 
 
-def driving(daemon, agent, *flags):
+def driving(daemon, agent, *flags, more=""):
     """Starts a board that can drive the agent in its project. Gives it, and a program with a token."""
     daemon.env |= agent.environment
-    (daemon.home / "config.toml").write_text(f'[driven]\nfolders = ["{agent.project}"]\n')
+    (daemon.home / "config.toml").write_text(f'[driven]\nfolders = ["{agent.project}"]\n{more}')
     return daemon.start(*flags), App(daemon)

@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 from tests.real_agents.anthropic_model import MessagesHandler
-from tests.real_agents.checks import expect_row, usage_by_model
+from tests.real_agents.checks import driving, expect_row, usage_by_model
 from tests.real_agents.claude import Claude
 from tests.real_agents.codex import Codex
 from tests.real_agents.driver import INSTALLED
 from tests.real_agents.model import Reply
 from tests.real_agents.openai_model import ResponsesHandler
-from tests.receivers.driven.driving import App, text_of
+from tests.receivers.driven.driving import text_of
 from tests.support import eventually
 
 PATCH = """*** Begin Patch
@@ -51,10 +51,7 @@ def agent(name, user_home, project, model):
 
 
 def start(daemon, agent, permissions, *flags):
-    daemon.env |= agent.environment
-    config = f'driven.folders = ["{agent.project}"]\nagents.{agent.name}.permissions = "{permissions}"\n'
-    (daemon.home / "config.toml").write_text(config)
-    app = App(daemon.start(*flags))
+    _, app = driving(daemon, agent, *flags, more=f'[agents.{agent.name}]\npermissions = "{permissions}"\n')
     return app, app.create(agent=agent.name, meta={"name": "Nell", "cwd": str(agent.project)})
 
 

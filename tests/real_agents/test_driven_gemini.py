@@ -1,5 +1,6 @@
 """The real `gemini --acp` is driven, with its hooks connected and its transcript followed."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -62,3 +63,28 @@ def test_two_turns_a_permission_request_a_cancel_and_a_restart(gemini, model, da
     expect_row(board, session, label="Nell", chip=MODEL, status="ended")
     board.restart()  # which also takes in what its last hooks left in the spool
     assert list(board.rows()) == [session]
+
+
+def test_deny_holds_when_its_settings_approve_edits(gemini, model, daemon, user_home):
+    settings = user_home / ".gemini/settings.json"
+    given = json.loads(settings.read_text())
+    given.setdefault("general", {})["defaultApprovalMode"] = "auto_edit"
+    settings.write_text(json.dumps(given))
+    model.script["Add tax"] = [Reply(calls=[("write_file", {"file_path": "tax.py", "content": "7"})]), Reply("No.")]
+    board, app = driving(daemon, gemini, more='[agents.gemini]\npermissions = "deny"\n')
+    session = app.create(agent="gemini", meta={"cwd": str(gemini.project)})
+    app.turn(session, "Add tax")
+    assert not (gemini.project / "tax.py").exists()
+    assert any(event["summary"].startswith("Denied by config.toml") for event in board.events(session))
+
+
+def test_a_failed_command_is_not_called_a_success(gemini, model, daemon):
+    model.script["Look"] = [
+        Reply(calls=[("run_shell_command", {"command": "sh -c 'echo hi; exit 3'"})]),
+        Reply("Gone."),
+    ]
+    board, app = driving(daemon, gemini, more='[agents.gemini]\npermissions = "allow"\n')
+    session = app.create(agent="gemini", meta={"cwd": str(gemini.project)})
+    app.turn(session, "Look")
+    [call] = (event for event in board.events(session) if "tool" in event)
+    assert (call["detail"], call.get("ok")) == ("hi", None)  # Gemini CLI reports it as completed, with no exit status

@@ -10,9 +10,7 @@ from board.model.event import FileChange, JSONObject, RawEvent, RawFacts
 from board.model.permission import Proposal
 
 _FILE_VERBS = {"read": "Read", "edit": "Edit", "delete": "Delete", "move": "Move"}
-_KINDS = {"read": "read", "search": "search", "fetch": "web", "execute": "command"} | dict.fromkeys(
-    ("edit", "delete", "move"), "edit"
-)
+_KINDS = {"read": "read", "search": "search", "fetch": "web"} | dict.fromkeys(("edit", "delete", "move"), "edit")
 _RESULTS = {"completed": True, "failed": False}
 _OUTPUT_KEYS = ("terminal_output", "terminal_output_delta")
 _BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
@@ -43,10 +41,17 @@ class Call:
         return as_text(self._reported.get("status"))
 
     @property
+    def has_result(self) -> bool:
+        return self.status in _RESULTS
+
+    @property
     def ok(self) -> bool | None:
-        """`completed` may say only that the command ran, so its exit status counts too."""
+        """`completed` may say only that a command ran. From an agent that gives just a title, it says no more."""
         ok = _RESULTS.get(self.status)
-        return ok and not self._exit_code
+        if ok and self._exit_code is not None:
+            return self._exit_code == 0
+        is_only_titled = self._reported.get("kind") == "execute" and "rawInput" not in self._reported
+        return None if ok and is_only_titled else ok
 
     def update(self, reported: JSONObject) -> None:
         self._reported |= {name: value for name, value in reported.items() if value is not None}
@@ -66,6 +71,9 @@ class Call:
         files = list(dict.fromkeys(path for place in places if (path := as_text(place.get("path")))))
         if kind == "execute" and (command := _command_in(given)).strip():
             event = with_facts(calls.command_call(tool, command), self._command_facts(given))
+        elif kind == "execute":  # the title is often the command, and then tells whether tests ran
+            event = calls.other_call(tool, calls.command_call(tool, title)["kind"], given, title)
+            event = with_facts(event, self._command_facts(given))
         elif kind in _FILE_VERBS and files:
             event = calls.file_call(tool, _KINDS[kind], _FILE_VERBS[kind], files, self._cwd)
             if kind != "read" and len(changed := self._file_changes(files)) > 1:

@@ -155,16 +155,16 @@ class Turn:
     def _on_call(self, update: JSONObject, is_start: bool) -> None:
         call_id, now = as_text(update.get("toolCallId")), self._writer.clock()
         call, before = self._calls.get(call_id), []
-        if call is None or (is_start and call.ok is not None):
+        if call is None or (is_start and call.has_result):
             before = self._end_text()
             call = self._calls[call_id] = Call(next(self._ids), self._cwd)
             self._parts.append(call)
             self._started[call] = now
         call.update(update)
         event = merge(call.event(), RawEvent({"facts": {"pending": True}}))
-        if call.ok is not None and call.is_finished:
+        if call.has_result and call.is_finished:
             event["detail"] = call.result_text()
-        elif call.ok is not None:
+        elif call.has_result:
             call.is_finished = True
             took = round(max(0, now - self._started[call]), 3)
             result: RawEvent = {

@@ -29,10 +29,6 @@ def app(daemon):
     return App(daemon.start("--no-follow"))
 
 
-def last_outcome(board, session):
-    return board.events(session)[-1].get("facts", {}).get("outcome")
-
-
 def test_an_agent_runs_only_in_a_mode_that_asks(app, daemon):
     modes = {"claude": "default", "reviewing": "workspace-write", "careful": "read-only", "trusted": "agent"}
     assert {name: app.describe(app.create(agent=name))["mode"] for name in modes} == modes
@@ -74,7 +70,9 @@ def test_replies_outcomes_and_tokens(app, daemon):
         (["exit", 9], "died"),
     ]:
         app.send("POST", f"/sessions/{session}/turn", {"prompt": script(step)})
-        assert last_outcome(daemon, session) == outcome
+        assert daemon.row(session)["outcome"] == outcome
+    app.call("DELETE", f"/sessions/{session}")
+    assert daemon.row(session)["outcome"] == "died"
 
 
 @pytest.mark.parametrize("key", ["terminal_output", "terminal_output_delta"])
@@ -89,6 +87,12 @@ def test_a_command_s_output_and_exit_status(key, ending):
     call.update({"status": "completed"} | ending)
     assert (call.result(), call.result_text(), call.ok) == ("2 failed\n", "2 failed\n", False)
     assert call.event()["facts"]["exitCode"] == 2
+
+
+def test_a_command_that_has_only_a_title_is_not_known_to_have_passed():
+    call = Call("c", "/shop")
+    call.update({"kind": "execute", "title": "pytest -q", "status": "completed"})
+    assert (call.event()["kind"], call.has_result, call.ok) == ("test", True, None)
 
 
 def test_each_file_of_an_edit_has_its_own_hunks():
