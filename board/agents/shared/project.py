@@ -40,10 +40,6 @@ def project_facts(cwd: str) -> RawFacts:
     return {}
 
 
-def project_of(cwd: str) -> str | None:
-    return project_facts(cwd).get("project")
-
-
 def branch_at(cwd: str, ts: float) -> str:
     """The branch that was checked out in the folder at a time. Empty if there was none, or git no longer shows it."""
     checkout = _checkout_of(cwd)

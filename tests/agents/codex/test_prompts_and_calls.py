@@ -4,9 +4,9 @@ import pytest
 
 from board.agents.codex import tools
 from board.agents.codex.prompts import prompt
-from tests.agents.codex.test_transcripts import call, count, event, item, meta, output
+from tests.agents.codex.test_transcripts import T, call, count, event, item, meta, output
 from tests.agents.feeding import story
-from tests.agents.replaying import read_lines
+from tests.agents.replaying import deliver, read_lines
 
 IDE = "# Context from my IDE setup:\n\n## Active selection:\n## My request for Codex:\nquoted\n\n"
 HEARTBEAT = "<heartbeat>\n<automation_id>a</automation_id><instructions>Check CI</instructions></heartbeat>"
@@ -107,6 +107,16 @@ PLAN_MESSAGE = item("message", 2, role="assistant", content=[{"text": "<proposed
 )
 def test_how_a_turn_ends(read, originator, lines, last):
     assert read(meta(originator=originator), *lines)[-1] == last
+
+
+@pytest.mark.parametrize("is_hook_first", [True, False])
+def test_a_late_stop_hook_does_not_end_the_wait_for_a_plan(engine, read, is_hook_first):
+    lines = [meta(), *turn(1, "Go", PLAN_ITEM)]
+    read(*(lines[:-1] if is_hook_first else lines))
+    engine.now = T + 7
+    deliver(engine, "codex", {"session_id": "s", "hook_event_name": "Stop", "turn_id": "t1"})
+    read(*lines)
+    assert engine.row()["status"] == "waiting"
 
 
 def test_a_subagent_that_fails_says_so(engine, read):

@@ -28,9 +28,9 @@ def test_a_home_that_hermes_wrote(user_home, following):
     assert {
         session: pick(row, "label", "chip", "title", "parent", "cost") for session, row in board.rows().items()
     } == {
-        CLI: ("You · 20260921", "sonnet-4.6", "Tidy the planting list", None, 0.0242),
+        CLI: ("You · 20260921", "sonnet-4.6", "Tidy the planting list", None, 0.02415),
         SUBAGENT: ("Agent", "haiku-4.5", "Count the herbs in plants.txt", CLI, 0.0012),
-        WEB: ("You · 7c1e9a40", "gpt-5.4-mini", "Watering days", None, 0.002),
+        WEB: ("You · 7c1e9a40", "gpt-5.4-mini", "Watering days", None, 0.0020025),
     }
     row = board.row(CLI)
     assert pick(row, "source", "cwd", "status") == ("hermes", "/home/demo/garden", "ended")
