@@ -141,7 +141,7 @@ def document(event: Event) -> str:
         words = set(filterfalse(bytes.islower, text.encode().translate(_ASCII_WORDS).split()))
         mixed = list(map(bytes.decode, filterfalse(bytes.isdigit, words)))
         pieces.append(without_humps(_GAP.join(filter(_HUMP.search, mixed))))
-        pieces += [code[1] for code in map(_ERROR_CODE.fullmatch, mixed) if code]
+        pieces += [code[1] for code in map(_ERROR_CODE.fullmatch, filter(str.isupper, mixed)) if code]
     pieces += _MAJOR_VERSION.findall(text)
     for *first_number, rest in _VERSION_AFTER_LETTER.findall(text):
         pieces.append(f"{''.join(first_number)}.{rest}")
