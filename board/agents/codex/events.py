@@ -197,6 +197,7 @@ class CodexEventBuilder(TurnBuilder):
             case "function_call_output" | "custom_tool_call_output":
                 return self._output(call_id, item.get("output"), ts)
             case "web_search_call" | "image_generation_call":
+                self.tokens.note_call(item)
                 call = tools.describe_call(kind.removesuffix("_call"), as_object(item.get("action")), self.cwd)
                 return [self.with_id(kind, ts, call | {"ok": item.get("status") != "failed"})]
             case "agent_message":
@@ -234,5 +235,5 @@ class CodexEventBuilder(TurnBuilder):
                 # The last number is dropped, so that the stem matches the ids in logs from release 0.1.0.
                 stem = f"request-{self.tokens.total_key.rpartition('-')[0]}"
                 event = self.with_id(stem, ts, conversation.model_request())
-            yield event | {"usage": usage, "facts": {"copied": self.is_copy or None, "tier": self.tokens.tier or None}}
+            yield event | {"usage": usage, "facts": self.tokens.take_facts() | {"copied": self.is_copy or None}}
             self.usage_target = ""

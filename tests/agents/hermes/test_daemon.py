@@ -78,8 +78,8 @@ def test_following_a_hermes_that_is_installed_later(board, user_home):
         eventually(lambda: board.row("s")["title"], "Renamed")
 
         web_file.write_text("{")
-        hermes.sql("UPDATE schema_version SET version = 23")
-        newer = ("note", f"{hermes.database} has schema version 23, and this board knows 22.")
+        hermes.sql("UPDATE schema_version SET version = 34")
+        newer = ("note", f"{hermes.database} has schema version 34, and this board knows 22.")
         eventually(lambda: newer in (found := doctor(board)) and any(level == "problem" for level, _ in found))
         report = board.cli("doctor")
         assert report.returncode == 1
