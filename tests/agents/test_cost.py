@@ -173,6 +173,13 @@ def test_codex_is_priced_at_the_tier_of_the_moment(engine, read):
     assert spent(engine) == (0.5 + 0.25 + 0.125 + 0.25, 0, 0)
 
 
+def test_codex_pays_for_its_web_searches_once(engine, read):
+    actions = ["search", "open_page", "search"]
+    calls = [("response_item", {"type": "web_search_call", "action": {"type": action}}) for action in actions]
+    read("s", *rollout("s", 0, *calls, record("r1", 100_000), record("r2", 200_000)), spec=CODEX)
+    assert spent(engine) == (0.52, 0, 0)
+
+
 def test_codex_requests_that_share_an_id_all_count_and_their_copies_do_not(engine, read):
     records = [record("relay", so_far) for so_far in (100_000, 200_000, 200_000)]
     read("s", *rollout("s", 0, *records), spec=CODEX)
