@@ -79,7 +79,7 @@ def test_following_a_hermes_that_is_installed_later(board, user_home):
 
         web_file.write_text("{")
         hermes.sql("UPDATE schema_version SET version = 34")
-        newer = ("note", f"{hermes.database} has schema version 34, and this board knows 22.")
+        newer = ("note", f"{hermes.database} has schema version 34, and this board knows 22 to 33.")
         eventually(lambda: newer in (found := doctor(board)) and any(level == "problem" for level, _ in found))
         report = board.cli("doctor")
         assert report.returncode == 1
