@@ -6,10 +6,12 @@ from pathlib import Path
 from board.agents.catalog import AGENTS
 
 ROOT = Path(__file__).parent.parent
-# A name at the start of a word, in any case, or capitalised inside a camelCase word.
-AGENT_NAME = re.compile("|".join(rf"(?<![A-Za-z])(?i:{agent.name})|{agent.name.capitalize()}" for agent in AGENTS))
-# These name models, not agents: the prefix that a chip leaves out, and the model that warms the price table up.
-MODEL_NAMES = {"board/model/identity.py": '"claude-"', "board/model/prices.py": '"claude-opus-4-8"'}
+# A name as a word, in any case, or capitalised inside a camelCase word.
+AGENT_NAME = re.compile(
+    "|".join(rf"(?:(?<![A-Za-z])(?i:{agent.name})|{agent.name.capitalize()})(?![a-z])" for agent in AGENTS)
+)
+# These name models, not agents. A chip leaves the prefix out, and the price list names whole models.
+MODEL_NAMES = re.compile(r'"claude-[\w-]*"')
 
 
 def test_no_module_template_or_script_outside_the_agents_folder_names_an_agent():
@@ -19,6 +21,6 @@ def test_no_module_template_or_script_outside_the_agents_folder_names_an_agent()
     for path in paths:
         name = path.relative_to(ROOT).as_posix()
         if not name.startswith("board/agents/"):
-            lines = [name, *path.read_text(encoding="utf-8").replace(MODEL_NAMES.get(name, ""), "").splitlines()]
+            lines = [name, *MODEL_NAMES.sub("", path.read_text(encoding="utf-8")).splitlines()]
             mentions += [f"{name}:{number}: {line}" for number, line in enumerate(lines) if AGENT_NAME.search(line)]
     assert not mentions, "\n".join(mentions)

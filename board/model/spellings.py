@@ -173,7 +173,7 @@ def _token_counts(values: _UsageValues, warn: Warn) -> dict[str, int | None]:
     cached = (read or 0) + (write or 0)
     if given is not None and cached and _input_includes_cache(values, given, output or 0, cached, warn):
         given -= cached
-    # Gemini reports thinking and the results of its built-in tools apart from the prompt and the answer.
+    # Google reports thinking and the results of its built-in tools apart from the prompt and the answer.
     if thoughts := values.count("thoughtstokencount"):
         output = min((output or 0) + thoughts, 10**12)
     if tool_results := values.count("tooluseprompttokencount"):

@@ -86,9 +86,9 @@ def test_what_a_hook_or_sender_added_stays(engine):
     one, two = engine.events()
     hooked = [{"id": one["id"], "duration": 2.5}, {"id": two["id"], "facts": {"hook": "h"}}]
     engine.ingest.merge([clean(event | {"session": "s"}, engine.registry.masker) for event in hooked])
-    engine.post(ts=10, kind="prompt", detail="one")
+    engine.post(ts=10, kind="thinking", detail="one")
     follow(engine, Mended, 2)
-    assert shown(engine) == [(1, "other", "one"), (5, "prompt", "one"), (2, "prompt", "two")]
+    assert shown(engine) == [(1, "other", "one"), (5, "thinking", "one"), (2, "prompt", "two")]
     assert engine.events()[0]["duration"] == 2.5
 
 
