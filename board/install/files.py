@@ -13,8 +13,8 @@ def is_read_only(path: Path) -> bool:
     return not (os.access(nearest, os.W_OK) and nearest.stat().st_mode & 0o222)
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Writes through any link, keeping the mode and owner. A new file is owner-only."""
+def write_whole(path: Path, content: bytes, *, mode: int | None = None) -> None:
+    """Writes through any link, keeping the owner, and the mode unless one is given. A new file is owner-only."""
     target = path.resolve()
     before = target.stat() if target.exists() else None
     if before and (before.st_nlink > 1 or not os.access(target.parent, os.W_OK)):
@@ -32,6 +32,8 @@ def write_whole(path: Path, content: bytes) -> None:
             if (made.st_uid, made.st_gid) != (before.st_uid, before.st_gid):
                 os.chown(temporary, before.st_uid, before.st_gid)
             os.chmod(temporary, stat.S_IMODE(before.st_mode))
+        if mode is not None:
+            os.chmod(temporary, mode)
         os.replace(temporary, target)
     finally:
         Path(temporary).unlink(missing_ok=True)

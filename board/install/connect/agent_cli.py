@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from board.agents.catalog import AGENTS
+from board.agents.shared.hook_files import HookFiles
 from board.agents.shared.hook_settings import HookEvent, HookSettings, Version
 from board.client.hook import ANSWER_TIMEOUT_SECONDS
 from board.install.connect.settings import Handler
@@ -15,8 +16,8 @@ Scope = Literal["user", "project"]
 SCOPES: tuple[Scope, ...] = ("user", "project")
 
 
-class AgentCli(NamedTuple):
-    """An agent that has hooks. Its name is also its command, and the last part of its /hooks/ route."""
+class SettingsCli(NamedTuple):
+    """An agent whose hooks are entries in a settings file that it shares with the user."""
 
     name: str
     title: str
@@ -32,8 +33,7 @@ class AgentCli(NamedTuple):
         return ("user",) if self.settings_path("project") == self.settings_path("user") else SCOPES
 
     def is_installed(self) -> bool:
-        # An editor's extension has the folder, but no command.
-        return bool(shutil.which(self.name)) or self.hooks.user_folder().is_dir()
+        return _is_installed(self)
 
     def version(self) -> Version | None:
         try:
@@ -68,4 +68,36 @@ class AgentCli(NamedTuple):
         return handlers
 
 
-CLIS = {agent.name: AgentCli(agent.name, agent.title, agent.hook_settings) for agent in AGENTS if agent.hook_settings}
+class FilesCli(NamedTuple):
+    """An agent whose hooks are files of the board's own."""
+
+    name: str
+    title: str
+    hooks: HookFiles
+
+    def folder(self, scope: Scope) -> Path:
+        project = self.hooks.project_folder
+        base = Path.cwd() / project if scope == "project" and project else self.hooks.user_folder()
+        return base.absolute() / self.hooks.subfolder
+
+    def scopes(self) -> tuple[Scope, ...]:
+        return ("user",) if self.folder("project") == self.folder("user") else SCOPES
+
+    def is_installed(self) -> bool:
+        return _is_installed(self)
+
+
+AgentCli = SettingsCli | FilesCli
+"""An agent that has hooks. Its name is also its command, and the last part of its /hooks/ route."""
+
+
+def _is_installed(cli: AgentCli) -> bool:
+    # An editor's extension has the folder, but no command.
+    return bool(shutil.which(cli.name)) or cli.hooks.user_folder().is_dir()
+
+
+def _cli(name: str, title: str, hooks: HookSettings | HookFiles) -> AgentCli:
+    return FilesCli(name, title, hooks) if isinstance(hooks, HookFiles) else SettingsCli(name, title, hooks)
+
+
+CLIS = {agent.name: _cli(agent.name, agent.title, agent.hook_settings) for agent in AGENTS if agent.hook_settings}

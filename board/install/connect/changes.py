@@ -17,7 +17,7 @@ class SettingsError(Exception):
 
 
 @contextmanager
-def _reporting_errors(path: Path) -> Iterator[None]:
+def reporting_errors(path: Path) -> Iterator[None]:
     """Turns an error in reading, parsing or writing the file into a SettingsError."""
     try:
         yield
@@ -48,7 +48,7 @@ class Change:
 
     def apply(self, home: Home) -> Path | None:
         """Makes the change, and returns the path of the backup, if there was a file to back up."""
-        with _reporting_errors(self.path):
+        with reporting_errors(self.path):
             if is_read_only(self.path):
                 raise ValueError("it is read-only. Make it writable, or edit its source as --dry-run shows")
             backup = None
@@ -66,24 +66,24 @@ class Change:
 
 
 def has_approvals(path: Path) -> bool:
-    with _reporting_errors(path):
+    with reporting_errors(path):
         return settings.has_approvals(read(path) or "")
 
 
 def is_connected(path: Path) -> bool:
-    with _reporting_errors(path):
+    with reporting_errors(path):
         return bool(settings.board_handlers(read(path) or ""))
 
 
 def adding(path: Path, handlers: Mapping[str, settings.Handler], *, comments: bool = False) -> Change:
-    with _reporting_errors(path):
+    with reporting_errors(path):
         before = read(path)
         settings.parse(before or "", comments=comments)
         return Change(path, before, settings.with_handlers(before or "", handlers))
 
 
 def removing(path: Path, home: Home) -> Change:
-    with _reporting_errors(path):
+    with reporting_errors(path):
         before = read(path)
         handlers = {event: handler for (event, _, _), handler in settings.board_handlers(before or "").items()}
         if before is None or not handlers:

@@ -9,6 +9,7 @@ either the old modules or the new ones, never a mixture.
 """
 
 import hashlib
+import json
 import os
 import re
 import shlex
@@ -21,13 +22,15 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from board.install.connect.agent_cli import CLIS, AgentCli
+from board.agents.shared.hook_files import HookCalls
+from board.install.connect.agent_cli import CLIS, AgentCli, FilesCli, SettingsCli
+from board.install.connect.own_files import BLANK_STAMP
 from board.install.connect.settings import APPROVAL_SUFFIX, SIGNATURE
 from board.install.files import write_whole
 from board.system.home import Home
 
 _MODEL_MODULES = "masking masking_positions masking_rules masking_scan".split()
-_CLIENT_MODULES = "asking courier courier_main destination hook processes remote spooling transport".split()
+_CLIENT_MODULES = "asking courier courier_main destination hook processes relay remote spooling transport".split()
 _UNUSED_AFTER_SECONDS = 24 * 60 * 60  # the longest that a courier runs
 _SCRIPT = """\
 # The agent activity board's hook. `board connect` writes this file.
@@ -64,9 +67,8 @@ class HookCopy:
 
     def command(self, cli: str) -> str:
         """A shell line that is silent, reads all of stdin and exits 0, even when the script or Python has gone."""
-        # A CLI that exits sends TERM to its async hooks, and KILL over a second later. That is enough time to spool.
-        line = f"exec >/dev/null 2>&1; trap '' HUP TERM; {self._invocation(cli)} || cat; exit 0"
-        if CLIS[cli].hooks.uses_login_shell:
+        line, known = _silently(self._invocation(cli)), CLIS[cli]
+        if isinstance(known, SettingsCli) and known.hooks.uses_login_shell:
             line = f"exec /bin/sh -c {shlex.quote(line)}"
         return f"{line} {SIGNATURE}"
 
@@ -75,7 +77,24 @@ class HookCopy:
         return f"exec 2>/dev/null; {self._invocation(cli)}{APPROVAL_SUFFIX}"
 
     def _invocation(self, cli: str) -> str:
-        return "BOARD_HOOK_PARENT=$PPID " + shlex.join([str(self.interpreter), "-S", "-E", str(self.script), cli])
+        return "BOARD_HOOK_PARENT=$PPID " + shlex.join(self._arguments(cli))
+
+    def _arguments(self, cli: str) -> list[str]:
+        return [str(self.interpreter), "-S", "-E", str(self.script), cli]
+
+    def own_files(self, cli: FilesCli) -> Mapping[str, str]:
+        """The text of each file that makes the CLI run this hook, by name. Their stamps are still blank."""
+
+        def shell(event: str) -> str:
+            invocation = f"BOARD_HOOK_EVENT={shlex.quote(event)} {self._invocation(cli.name)}"
+            return f"{_silently(invocation)} # {BLANK_STAMP}"
+
+        javascript = (
+            f"// `board connect {cli.name}` wrote this file, and `board disconnect {cli.name}` removes it.\n"
+            f"// {BLANK_STAMP}\n"
+            f"const BOARD_RELAY_COMMAND = {json.dumps([*self._arguments(cli.name), 'relay'])};\n"
+        ) + resources.files(__package__).joinpath("send_to_board.js").read_text(encoding="utf-8")
+        return cli.hooks.contents(HookCalls(shell, javascript))
 
     def install(self, url: str) -> None:
         self.home.create()
@@ -119,6 +138,11 @@ class HookCopy:
                     shutil.rmtree(library, ignore_errors=True)
 
 
+def _silently(invocation: str) -> str:
+    # A CLI that exits sends TERM to its async hooks, and KILL over a second later. That is enough time to spool.
+    return f"exec >/dev/null 2>&1; trap '' HUP TERM; {invocation} || cat; exit 0"
+
+
 def _agent_functions(cli: AgentCli) -> dict[str, Callable[..., object]]:
     functions = {"describe_launch": cli.hooks.describe_launch, "drop_inherited": cli.hooks.drop_inherited}
     return {name: function for name, function in functions.items() if function}
@@ -126,9 +150,10 @@ def _agent_functions(cli: AgentCli) -> dict[str, Callable[..., object]]:
 
 def _agent_arguments(cli: AgentCli) -> str:
     """The arguments of `hook.Agent`, as source text."""
+    approval = cli.hooks.approval if isinstance(cli, SettingsCli) else None
     arguments = {
         "marker_variable": cli.hooks.marker_variable,
-        "dialog_entrypoint": cli.hooks.approval.entrypoint if cli.hooks.approval else None,
+        "dialog_entrypoint": approval.entrypoint if approval else None,
     } | {name: f"{function.__module__}:{function.__name__}" for name, function in _agent_functions(cli).items()}
     return ", ".join(f"{name}={value!a}" for name, value in arguments.items() if value)
 
