@@ -10,6 +10,11 @@ from typing import NamedTuple
 from board.model.event import Event
 from board.model.revision import Rank, rank_of
 
+TELEMETRY_PREFIX = "otel-"
+"""Starts the id of each event that was made from OpenTelemetry."""
+SPAN_USAGE_PREFIX = "otel-spanusage-"
+"""Starts the id of usage that an agent reported in a span, and may report in a log record too."""
+
 _LINE_PREFIX = "line:"
 
 
@@ -66,6 +71,10 @@ def line_named_by(revision: Event) -> int | None:
 def is_from_agent(event: Event) -> bool:
     """Whether one of the board's own readers made the event from an agent's files or hooks."""
     return "facts" in event and "rank" in event["facts"]
+
+
+def is_from_telemetry(event: Event) -> bool:
+    return event.get("id", "").startswith(TELEMETRY_PREFIX)
 
 
 def is_from_hook_only(event: Event) -> bool:
