@@ -1,5 +1,7 @@
 """The hook that an agent CLI runs for each event: `python -S -E hook.py <cli> [ask]`, with the payload on stdin.
 
+A plugin inside an agent runs `hook.py <cli> relay` instead, and writes many payloads to it: see `relay.py`.
+
 `install/connect/hook_copy.py` copies this module and its imports into the board's home. The hook runs thousands of
 times a day beside the agent, so a delivery to a local daemon imports nothing slow, not even `socket` or `typing`.
 Every other case imports its module when it comes up.
@@ -22,7 +24,7 @@ ANSWER_TIMEOUT_SECONDS = 60 * 60
 # The payload was delivered, or refused for a reason that a second try would not change.
 FINAL_STATUSES = (b"204", b"400", b"413", b"422")
 LABEL_VARIABLES = {"agent": "BOARD_AGENT_ID", "name": "BOARD_AGENT_NAME", "model": "BOARD_MODEL", "task": "BOARD_TASK"}
-VARIABLES = LABEL_VARIABLES | {"pane": "TMUX_PANE"}
+VARIABLES = LABEL_VARIABLES | {"pane": "TMUX_PANE", "event": "BOARD_HOOK_EVENT"}
 
 
 class Agent:
@@ -54,18 +56,29 @@ def _run(url: str, home: str, agents: dict[str, Agent]) -> None:
     cli = sys.argv[1]
     agent = agents.get(cli) or Agent()
     context = _context(agent, list(agents.values()))
-    credentials = _credentials(url, home)
-    if not credentials[2]:
-        context |= _checkout()  # this home's own daemon can read the folder itself
-    query = f"at={microseconds // 10**6}.{microseconds % 10**6:06}"
-    query += "".join([f"&{key}={_escape(value)}" for key, value in context.items() if value])
+    if "relay" in sys.argv[2:]:
+        from board.client.relay import relay
+
+        relay(lambda at, payload: _send(url, home, at, cli, context, payload))
+        return
     payload = sys.stdin.buffer.read()
-    _deliver(credentials, home, microseconds, cli, query, payload)
+    query = _send(url, home, microseconds, cli, context, payload)
     has_dialog = agent.dialog_entrypoint and context.get("entrypoint") == agent.dialog_entrypoint
     if "ask" in sys.argv[2:] and has_dialog and not context.get("nested"):
         from board.client.asking import ask
 
         os.write(1, ask(*_credentials(url, home), cli, query, payload))
+
+
+def _send(url: str, home: str, microseconds: int, cli: str, context: Context, payload: bytes) -> str:
+    """Delivers or spools the payload. Returns the query string that went with it."""
+    credentials = _credentials(url, home)
+    if not credentials[2]:
+        context = context | _checkout()  # this home's own daemon can read the folder itself
+    query = f"at={microseconds // 10**6}.{microseconds % 10**6:06}"
+    query += "".join([f"&{key}={_escape(value)}" for key, value in context.items() if value])
+    _deliver(credentials, home, microseconds, cli, query, payload)
+    return query
 
 
 def _context(agent: Agent, all_agents: list[Agent]) -> Context:
