@@ -22,6 +22,8 @@ export function setTabTitle(title) {
   document.title = parts.filter(Boolean).join(" · ");
 }
 
+export const isAnyoneWaiting = () => counts.blocked > 0;
+
 export function showCounts(alerts) {
   const count = (word) => new Set(alerts.filter((alert) => wordFor(alert) === word).map((alert) => alert.session)).size;
   const fresh = Object.fromEntries(["blocked", ...Object.keys(MARKS)].map((word) => [word, count(word)]));
@@ -32,7 +34,8 @@ export function showCounts(alerts) {
   document.getElementById("favicon").href = alerts.length ? badge(counts) : "/static/icon.svg";
   const link = document.getElementById("blocked-count");
   link.hidden = !blocked;
-  link.textContent = `${blocked} need${blocked === 1 ? "s" : ""} you`;
+  const words = Object.assign(document.createElement("span"), { textContent: ` need${blocked === 1 ? "s" : ""} you` });
+  link.replaceChildren(blocked, words);
 }
 
 /** An amber diamond for blocked. Else a disc: red if any session failed or died, green if all are done, or grey. */
@@ -64,8 +67,9 @@ export function notify(alerts) {
     const word = wordFor(alert);
     const isBlocked = word === "blocked";
     const state = isBlocked ? "Needs you" : word[0].toUpperCase() + word.slice(1);
-    const notification = new Notification(`${state}: ${alert.who}${alert.project ? ` in ${alert.project}` : ""}`, {
-      body: alert.text ?? "",
+    const who = [alert.who, alert.project && `in ${alert.project}`, alert.branch && `on ${alert.branch}`].filter(Boolean).join(" ");
+    const notification = new Notification(`${state}: ${alert.title ?? who}`, {
+      body: [alert.title && who, alert.text].filter(Boolean).join("\n"),
       tag: alert.key,
       icon: "/static/icon.svg",
       requireInteraction: isBlocked,

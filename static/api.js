@@ -7,6 +7,8 @@ const TIMEOUT_MS = 20_000;
 /** The board answered with an error. Any other exception means that the board did not answer. */
 export class Refusal extends Error {}
 
+export class SignedOut extends Refusal {}
+
 async function request(path, options) {
   const credential = authorization();
   const headers = { ...options?.headers, ...credential };
@@ -17,6 +19,7 @@ async function request(path, options) {
     forget();
     return request(path, options);
   }
+  if (reply.status === 401) throw new SignedOut("this tab is signed out. To sign in, run `board open` in a terminal");
   const { detail } = await reply.json().catch(() => ({}));
   throw new Refusal(detail ?? `the board answered with status ${reply.status}`);
 }

@@ -1,43 +1,40 @@
-// Allow and Deny, and whether this browser is signed in to use them.
+// Allow and Deny, where the focus goes before and after them, and whether this browser is signed in to use them.
 
+import { isAnyoneWaiting } from "./alerts.js";
 import { explain, fetchJson, send } from "./api.js";
+import { pauseKeysUntil } from "./keys.js";
+import { handFocusTo } from "./misclicks.js";
 import { toast } from "./toast.js";
 
-const SETTLE_MS = 700;
-const UNCLICKABLE = { pointerEvents: ["none", "none"] };
+const REPLY_HASH = "#reply";
+const NAVIGATION_MS = 3000;
 
-/** Returns a wrapper for redraws. Any redraw that can move an Allow button must go through it. */
+const visible = (selector) => [...document.querySelectorAll(selector)].filter((element) => element.checkVisibility());
+const firstWaitingRow = () => visible(".row.waiting [data-stop]")[0];
+
+/** Returns a wrapper for redraws. Any redraw that can close a request must go through it. */
 export function setUpApprovals(live, refresh) {
-  // Relative to the viewport: if the page shrinks while scrolled to its end, everything above moves on screen.
-  const allowPositions = () =>
-    new Map(Array.from(live.querySelectorAll("[data-allow]"), (allow) => [allow, allow.getBoundingClientRect().top]));
-
-  function guardMovedButtons(before) {
-    const positions = allowPositions();
-    // A restart ends both the sign-in's right to act and every open request, so checking at each new request is enough.
-    if (Array.from(positions.keys()).some((allow) => !before.has(allow))) checkSignIn();
-    for (const [allow, position] of positions) {
-      // A click that was aimed at whatever was here a moment ago must not allow this request.
-      if (!before.has(allow) || Math.abs(before.get(allow) - position) >= 1) allow.animate(UNCLICKABLE, SETTLE_MS);
-    }
-  }
+  const answered = new WeakSet();
 
   async function answer(form, body) {
-    const row = form.closest(".row");
+    if (answered.has(form)) return;
+    answered.add(form);
+    // Safari does not focus a button that is clicked.
+    if (!form.contains(document.activeElement)) form.focus({ preventScroll: true });
     try {
       await send("POST", `/api/approvals/${form.dataset.question}`, body);
       toast(body.decision === "allow" ? "Allowed." : "Denied.");
     } catch (error) {
+      answered.delete(form);
       toast(explain(error));
       return checkSignIn();
     }
-    row?.querySelector("[data-stop]").focus({ preventScroll: true });
+    live.dispatchEvent(new Event("answered"));
     refresh();
   }
 
-  live.addEventListener("click", ({ target, detail }) => {
-    // The second half of a double click may land on the next request.
-    if (target.matches("[data-allow]") && detail < 2) answer(target.form, { decision: "allow" });
+  live.addEventListener("click", ({ target }) => {
+    if (target.matches("[data-allow]")) answer(target.form, { decision: "allow" });
   });
   live.addEventListener("submit", (event) => {
     if (!event.target.matches(".approval")) return;
@@ -45,17 +42,78 @@ export function setUpApprovals(live, refresh) {
     answer(event.target, { decision: "deny", reason: event.target.elements.reason.value });
   });
   addEventListener("storage", checkSignIn);
-  guardMovedButtons(new Map());
+  setUpUnsentReason();
+  const isSignInKnown = live.querySelector(".approval") && checkSignIn();
+  if (location.hash === REPLY_HASH) {
+    history.replaceState(null, "", location.pathname + location.search);
+    pauseKeysUntil(Promise.resolve(isSignInKnown).then(focusRequest));
+  }
+
   return (draw) => {
-    const before = allowPositions();
+    const focused = document.activeElement;
+    const form = focused.closest(".approval");
+    const before = [...live.querySelectorAll(".approval")];
     draw();
-    guardMovedButtons(before);
+    // A restart ends both the sign-in's right to act and every open request, so checking at each new request is enough.
+    if ([...live.querySelectorAll(".approval")].some((one) => !before.includes(one))) checkSignIn();
+    if (!form || form.isConnected) return;
+    if (focused.name === "reason" && !answered.has(form)) keepTyping(focused);
+    else focusNext(before.slice(before.indexOf(form)).find((one) => one.checkVisibility()));
   };
+}
+
+/** The focus goes to the request as a whole, where no key answers it and a phone shows no keyboard. */
+function focusNext(following) {
+  const next = following ?? visible(".approval")[0] ?? firstWaitingRow() ?? document.querySelector("[data-requests]");
+  handFocusTo(next);
+  (next?.closest(".row") ?? next)?.scrollIntoView({ block: "nearest" });
+}
+
+/** Focuses the request that the user is at, or else the first on this page. Returns false if there is none. */
+function focusRequest() {
+  const { activeElement } = document;
+  const own = activeElement.closest(".approval") ?? activeElement.closest(".row")?.querySelector(".approval");
+  const form = own ?? visible(".approval")[0];
+  const target = form?.elements.reason.checkVisibility() ? form.elements.reason : (form ?? firstWaitingRow());
+  if (!target) return false;
+  (target.closest(".row") ?? target).scrollIntoView({ block: "nearest" });
+  target.focus({ focusVisible: true });
+  return true;
+}
+
+/** Goes to the first request: on this page, or else on the unfiltered board. */
+export function goToRequest() {
+  if (focusRequest()) return;
+  if (!isAnyoneWaiting() || location.pathname + location.search === "/") return toast("Nobody is waiting for you.");
+  pauseKeysUntil(new Promise((resolve) => setTimeout(resolve, NAVIGATION_MS)));
+  location.assign(`/${REPLY_HASH}`);
+}
+
+/** Moves a reason whose request has closed to a field of its own. Otherwise the next letters would be shortcuts. */
+function keepTyping(reason) {
+  const field = document.getElementById("unsent-reason");
+  field.parentNode.hidden = false;
+  field.value = reason.value;
+  field.focus({ preventScroll: true });
+}
+
+function setUpUnsentReason() {
+  const field = document.getElementById("unsent-reason");
+  field.addEventListener("keydown", ({ key, isComposing }) => {
+    if (key !== "Enter" || isComposing) return;
+    field.blur();
+    toast("The request had closed, so your reason was not sent.");
+  });
+  // A field also blurs when its window does, but then it keeps the focus for the user's return.
+  field.addEventListener("blur", () => (field.parentNode.hidden = document.activeElement !== field));
 }
 
 export async function checkSignIn() {
   try {
-    document.documentElement.dataset.mayAct = (await fetchJson("/ui/sign-in")).mayAct;
+    const { mayAct } = await fetchJson("/ui/sign-in");
+    const focused = document.activeElement;
+    document.documentElement.dataset.mayAct = mayAct;
+    if (!mayAct && focused.name === "reason") keepTyping(focused);
   } catch (error) {
     console.warn(error);
   }

@@ -1,7 +1,10 @@
 // The board: its filters, the owner's marks, and rows that stay put under the pointer.
 
+import { keepPlace } from "./anchor.js";
 import { explain, send } from "./api.js";
+import { unpin, updateInPlace } from "./holding.js";
 import { stops } from "./keys.js";
+import { handFocusTo, hasJustMoved } from "./misclicks.js";
 import { morph } from "./morph.js";
 import { isPlainClick, keepLive, live } from "./page.js";
 import { toast } from "./toast.js";
@@ -12,31 +15,23 @@ const filter = document.getElementById("filter");
 const pausedNote = document.getElementById("paused-note");
 let isHolding = false;
 let hasHeldBack = false;
-let holdTimer;
+let hasActed = false; // the result of the user's own action shows even under the pointer
+let holdTimer, pointerY;
 
 const refresh = keepLive({ address: () => `/ui/board${location.search}`, isAffectedBy: () => true, apply });
 
-const rowsOf = (root) => Array.from(root.querySelectorAll(".row"));
-const orderOf = (root) => rowsOf(root).map((row) => `${row.parentNode.id}/${row.id}`).join();
-
 function apply(fresh) {
-  if (isHolding) return applyInPlace(fresh);
-  for (const row of rowsOf(live)) if (row.style.length) row.removeAttribute("style");
-  hasHeldBack = false;
-  pausedNote.hidden = true;
-  morph(live, fresh);
-}
-
-/** Updates the rows without moving any of them. Rows above the pointer also keep their height. */
-function applyInPlace(fresh) {
-  const rows = rowsOf(live);
-  const pinned = rows.slice(0, rows.findIndex((row) => row.matches(":hover")) + 1).filter((row) => !row.style.length);
-  const heights = pinned.map((row) => row.getBoundingClientRect().height);
-  pinned.forEach((row, index) => (row.style.height = `${heights[index]}px`));
-  hasHeldBack = true;
-  pausedNote.hidden = orderOf(live) === orderOf(fresh);
-  const models = new Map(rowsOf(fresh).map((row) => [row.id, row]));
-  for (const row of rows) if (models.has(row.id)) morph(row, models.get(row.id));
+  if (hasActed) isHolding = hasActed = false;
+  hasHeldBack = isHolding;
+  keepPlace([...live.querySelectorAll(".group .row, .group > header")], () => {
+    if (hasHeldBack) {
+      pausedNote.hidden = !updateInPlace(live, fresh, pointerY);
+    } else {
+      pausedNote.hidden = true;
+      unpin(live);
+      morph(live, fresh);
+    }
+  });
 }
 
 function release() {
@@ -47,29 +42,36 @@ function release() {
 }
 
 function refreshNow() {
-  isHolding = false;
+  hasActed = true;
   return refresh();
 }
 
 addEventListener("pointermove", (event) => {
-  if (event.pointerType === "touch" || !event.target.closest(".row")) return release();
-  isHolding = true;
+  if (event.pointerType === "touch" || !event.target.closest(".rows, #filters > *")) return release();
+  [isHolding, pointerY] = [true, event.clientY];
   clearTimeout(holdTimer);
   holdTimer = setTimeout(release, HOLD_MS);
 });
 document.documentElement.addEventListener("pointerleave", release);
 addEventListener("keydown", release);
+live.addEventListener("answered", () => (hasActed = true));
 
-async function mark(action, ids) {
-  const place = stops().indexOf(document.activeElement);
+async function mark(route, ids) {
+  const focused = document.activeElement;
+  const place = stops().indexOf(focused.closest(".row")?.querySelector("[data-stop]"));
   try {
-    await send("POST", `/ui/${action}`, ids);
+    await send("POST", `/ui/${route}`, ids);
   } catch (error) {
     return toast(explain(error));
   }
-  if (action === "dismiss") toast("Dismissed until its next event.", () => mark("restore", ids));
+  if (route === "dismiss") {
+    toast("Dismissed until its next event.", () => mark("restore", ids));
+  } else if (route === "seen") {
+    toast(ids.length > 1 ? `Marked ${ids.length} sessions seen.` : "Marked seen.", () => mark("restore?mark=seen", ids));
+  }
   await refreshNow();
-  if (place >= 0) (stops()[place] ?? stops().at(-1))?.focus();
+  const hasGoneElsewhere = document.activeElement !== focused && document.activeElement !== document.body;
+  if (place >= 0 && !hasGoneElsewhere) handFocusTo(stops()[place] ?? stops().at(-1));
 }
 
 live.addEventListener("click", (event) => {
@@ -78,14 +80,35 @@ live.addEventListener("click", (event) => {
   const session = target.closest("[data-session]");
   if (button) {
     mark(button.dataset.act, session ? [session.dataset.session] : JSON.parse(button.dataset.sessions));
-  } else if (link && isPlainClick(event)) {
+  } else if (link?.pathname === "/" && isPlainClick(event)) {
     event.preventDefault();
     history.pushState(null, "", link.href);
     showFilters();
   } else if (session && !target.closest("a, button, summary, .wait-details") && getSelection().isCollapsed) {
+    if (hasJustMoved(target.closest(".row"))) return;
     open(session.querySelector("a").href, isPlainClick(event) ? "_self" : "_blank");
   }
 });
+
+/** A menu closes at any click but on its own heading, and at Escape. */
+function closeMenus(event) {
+  if (event.type === "keydown" && event.key !== "Escape") return;
+  for (const menu of live.querySelectorAll(".menu[open]")) {
+    const [heading, list] = menu.children;
+    if (event.type === "click" && heading.contains(event.target)) continue;
+    if (list.contains(document.activeElement)) heading.focus();
+    menu.open = false;
+  }
+}
+
+/** A closed menu is fetched anew when it next opens. */
+function forgetMenu({ target }) {
+  if (target.matches(".menu:not([open])")) delete target.lastElementChild.dataset.loaded;
+}
+
+addEventListener("click", closeMenus);
+addEventListener("keydown", closeMenus);
+live.addEventListener("toggle", forgetMenu, true);
 
 function showFilters() {
   filter.value = new URLSearchParams(location.search).get("q") ?? "";

@@ -24,14 +24,25 @@ function press(key) {
   return Boolean(target);
 }
 
-export function watchKeys() {
+let isPaused = false;
+
+/** Turns the shortcuts off while the focus is on its way to a text field, since what is typed is meant for that field. */
+export async function pauseKeysUntil(promise) {
+  isPaused = true;
+  await promise;
+  isPaused = false;
+}
+
+/** `commands` holds a function for each key that presses no element. */
+export function watchKeys(commands) {
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    if (isPaused || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     if (event.target.matches("input, textarea, select")) {
       if (event.key === "Escape") event.target.blur();
       return;
     }
     if (event.key === "j" || event.key === "k") step(event.key === "j" ? 1 : -1);
+    else if (Object.hasOwn(commands, event.key)) commands[event.key]();
     else if (!press(event.key)) return;
     event.preventDefault();
   });

@@ -1,16 +1,18 @@
 // What every live page does: listen to the stream, fetch itself again when told, and open its panels.
 
 import { notify, setUpNotifications, showCounts } from "./alerts.js";
-import { explain, fetchFragment, Refusal } from "./api.js";
-import { setUpApprovals } from "./approvals.js";
+import { explain, fetchFragment, Refusal, SignedOut } from "./api.js";
+import { goToRequest, setUpApprovals } from "./approvals.js";
 import { runClocks, setClock, formatTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
+import { guardActions } from "./misclicks.js";
 import { listen } from "./stream.js";
-import { toast } from "./toast.js";
+import { showToastFromLastPage, toast, withCode } from "./toast.js";
 
 const MIN_PAUSE_MS = 150;
 const PAUSE_PER_WORK = 3; // so that a page takes about a quarter of the daemon's time at the most
 const STALE_AFTER_MS = 15_000;
+const CONNECTION_WORDS = { live: "Live", down: "Offline", "signed-out": "Signed out" };
 
 const byId = (id) => document.getElementById(id);
 
@@ -27,7 +29,8 @@ export function keepLive({ address, apply, isAffectedBy }) {
   let latestFetch = 0;
   let fetchedAt = performance.now();
   let timer;
-  const redraw = setUpApprovals(live, refresh);
+  const [guarded, keepingFocus] = [guardActions(live), setUpApprovals(live, refresh)];
+  const redraw = (draw) => guarded(() => keepingFocus(draw));
 
   async function refresh() {
     const thisFetch = ++latestFetch;
@@ -44,7 +47,8 @@ export function keepLive({ address, apply, isAffectedBy }) {
       fillPanels();
     } catch (error) {
       if (thisFetch !== latestFetch) return;
-      if (error instanceof Refusal) Object.assign(byId("error-banner"), { hidden: false, textContent: explain(error) });
+      if (error instanceof SignedOut) redraw(() => showConnection("signed-out"));
+      else if (error instanceof Refusal) redraw(() => showError(error));
       else console.warn(error); // the next update tries again
     }
     if (thisFetch !== latestFetch) return;
@@ -64,7 +68,7 @@ export function keepLive({ address, apply, isAffectedBy }) {
   let lastAlertKeys = null;
   setClock(Number(live.dataset.now));
   listen((update, ownsStream) => {
-    redraw(() => showConnection(!update.down));
+    redraw(() => showConnection(update.signedOut ? "signed-out" : update.down ? "down" : "live"));
     if (update.down) return;
     if (update.now) setClock(update.now);
     showCounts(update.alerts);
@@ -81,20 +85,26 @@ export function keepLive({ address, apply, isAffectedBy }) {
   addEventListener("click", copy);
   byId("help").onclick = () => byId("keys").showModal();
   runClocks();
-  watchKeys();
+  watchKeys({ r: goToRequest });
   setUpNotifications();
+  showToastFromLastPage();
   return refresh;
 }
 
 /** True for a click that should stay on this page, and not open a tab. */
 export const isPlainClick = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.button);
 
-function showConnection(isUp) {
-  const state = isUp ? "live" : "down";
+function showError(error) {
+  byId("error-banner").replaceChildren(withCode(explain(error)));
+  byId("error-banner").hidden = false;
+}
+
+function showConnection(state) {
   if (byId("connection").dataset.state === state) return;
   byId("connection").dataset.state = state;
-  byId("connection").textContent = isUp ? "Live" : "Offline";
-  byId("offline").hidden = isUp;
+  byId("connection").textContent = CONNECTION_WORDS[state];
+  byId("offline").hidden = state !== "down";
+  byId("signed-out").hidden = state !== "signed-out";
 }
 
 function fillPanels() {
@@ -109,7 +119,7 @@ async function fill(panel, address) {
   if (panel.dataset.loaded !== address) return;
   if (content instanceof Error) {
     delete panel.dataset.loaded;
-    panel.textContent = explain(content);
+    panel.replaceChildren(withCode(explain(content)));
   } else {
     formatTimes(content);
     panel.replaceChildren(content);

@@ -1,6 +1,7 @@
 // Trades the one-time code in the link for a sign-in.
 
 import { keep } from "./credential.js";
+import { withCode } from "./toast.js";
 
 async function signIn(code) {
   if (!code) throw new Error("run `board open` in a terminal to get a sign-in link");
@@ -15,7 +16,7 @@ function start() {
   const code = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
   signIn(code).catch((error) => {
-    document.querySelector("[role=status]").textContent = `You are not signed in: ${error.message}.`;
+    document.querySelector("[role=status]").replaceChildren(withCode(`You are not signed in: ${error.message}.`));
   });
 }
 

@@ -3,8 +3,9 @@
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 35_000;
+const PROBE_MS = 2000;
 
-/** `onUpdate` gets each update, or `{down: true}`. Its second argument is true in exactly one tab. */
+/** `onUpdate` gets each update, or `{down: true, signedOut}`. Its second argument is true in exactly one tab. */
 export function listen(onUpdate) {
   // A page restored from the browser's back cache has lost its lock and its stream.
   addEventListener("pageshow", (event) => event.persisted && location.reload());
@@ -37,8 +38,21 @@ function listenWhileVisible(onUpdate) {
   update();
 }
 
+/** An EventSource does not tell why it failed, so this makes the same request and reads only its status. */
+async function isSignedOut() {
+  const reply = await fetch("/ui/stream", { signal: AbortSignal.timeout(PROBE_MS) }).catch(() => null);
+  reply?.body?.cancel();
+  return reply?.status === 401;
+}
+
 function connect(onUpdate) {
   let source, timer;
+  let updates = 0;
+  const reportDown = async () => {
+    const before = updates;
+    const signedOut = await isSignedOut();
+    if (updates === before) onUpdate({ down: true, signedOut });
+  };
   const close = () => {
     clearTimeout(timer);
     source?.close();
@@ -46,7 +60,7 @@ function connect(onUpdate) {
   const reopenIn = (delay) => {
     clearTimeout(timer);
     timer = setTimeout(() => {
-      onUpdate({ down: true });
+      if (source.readyState !== EventSource.CLOSED) reportDown();
       open();
     }, delay);
   };
@@ -56,10 +70,11 @@ function connect(onUpdate) {
     reopenIn(SILENCE_MS);
     source.addEventListener("update", ({ data }) => {
       reopenIn(SILENCE_MS);
+      updates++;
       onUpdate(JSON.parse(data));
     });
     source.onerror = () => {
-      onUpdate({ down: true });
+      reportDown();
       // The browser retries a broken connection by itself, but gives up on a refusal.
       if (source.readyState === EventSource.CLOSED) reopenIn(RETRY_MS);
     };

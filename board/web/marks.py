@@ -10,6 +10,7 @@ from board.engine.session import Session
 from board.model.cleaning import fit
 from board.model.text import one_line
 from board.store.state_table import StateTable
+from board.web import params
 from board.web.replies import JSON, daemon_of, queries_of, read_json
 
 
@@ -42,7 +43,10 @@ async def dismiss(request: Request) -> JSON:
 
 
 async def restore(request: Request) -> JSON:
-    return await _mark(request, daemon_of(request).registry.marks.dismissed, lambda _: None)
+    """Takes back a dismissal or, with `?mark=seen`, a seen mark."""
+    marks = daemon_of(request).registry.marks
+    tables = {"dismissed": marks.dismissed, "seen": marks.seen}
+    return await _mark(request, tables[params.one_of(request, "mark", tables)], lambda _: None)
 
 
 async def _mark(request: Request, table: StateTable, value_for: Callable[[list[Session]], object]) -> JSON:

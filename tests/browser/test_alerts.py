@@ -22,7 +22,7 @@ def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, vi
     told = []
     context.expose_function("record", lambda text: told.append(text))
     context.add_init_script(RECORD_NOTIFICATIONS)
-    board.post("s", kind="prompt", name="Nell", cwd="/src/shop", title="Cart")
+    board.post("s", kind="prompt", name="Nell", cwd="/src/shop", title="Cart", branch="vat")
     first, *_, last = tabs = [visit("/s/s" if number % 2 else "/") for number in range(8)]
 
     def heard():
@@ -35,7 +35,7 @@ def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, vi
     first.evaluate(SET_HIDDEN, True)
 
     board.post("s", "wants to run ls", "wait")
-    eventually(heard, ["Needs you: Nell in shop | wants to run ls"])
+    eventually(heard, ["Needs you: Cart | Nell in shop on vat\nwants to run ls"])
     blocked_icon = first.locator("#favicon").get_attribute("href")
     for tab in tabs[1:]:
         expect(tab.locator(".wait-head")).to_have_text("wants to run ls")
@@ -54,4 +54,4 @@ def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, vi
     board.post("s", kind="idle")
     board.post("s", kind="end")
     board.post("other", "last of all", "wait", name="Reed")
-    eventually(lambda: heard()[1:], ["Done: Nell in shop | Cart", "Needs you: Reed | last of all"])
+    eventually(lambda: heard()[1:], ["Done: Cart | Nell in shop on vat", "Needs you: Reed | last of all"])

@@ -112,7 +112,7 @@ def test_where_tokens_are_required_the_page_works_once_signed_in(daemon, context
     assert cookie["httpOnly"] and cookie["value"] not in page.evaluate("JSON.stringify(localStorage)")
 
     board.cli("token", "revoke", "browser")
-    expect(page.locator("#connection")).to_have_text("Offline")
+    expect(page.locator("#connection")).to_have_text("Signed out")
 
 
 def test_allow_takes_no_click_just_after_a_shrinking_page_slides_it(board, visit):

@@ -51,7 +51,8 @@ def test_silence_but_not_while_a_subagent_works_or_the_person_is_asked(engine):
 def test_two_live_sessions_editing_one_file(engine, clearing):
     engine.post(kind="edit", name="Nell", source="claude", file="/src/shop/cart.py")
     engine.post("t", kind="edit", name="Reed", source="codex", cwd="/src/shop", file="./cart.py", id="1")
-    assert warnings(engine) == [("overlap", "Reed is also editing cart.py.")]
+    engine.post("t", kind="read", title="Round the totals", branch="vat")
+    assert warnings(engine) == [("overlap", "Reed (“Round the totals”, in shop on vat) is also editing cart.py.")]
     assert warnings(engine.restart(), "t") == [("overlap", "Nell is also editing cart.py.")]
     if clearing == "time":
         engine.now += 900

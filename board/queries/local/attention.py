@@ -96,14 +96,15 @@ class Attention:
             root = family.root
             if family.is_dismissed or family.group == "working":
                 continue
+            title = self._registry.title(root)
             for member in family.waiting:
                 status = family.statuses[member]
                 key = f"{member.id}/waits/{awaited_call_seq(member, status) or wait_seq(member, status)}"
-                alerts.append(_alert(family, key, status.since, status.summary))
+                alerts.append(_alert(family, title, key, status.since, status.summary))
             if family.group == "done":
                 at = None if family.statuses[root].status == "quiet" else family.finished_at
                 key = f"{root.id}/{family.outcome or 'done'}/{root.log.stats.turn}"
-                alerts.append(_alert(family, key, at, self._registry.title(root)))
+                alerts.append(_alert(family, title, key, at, None))
         return alerts
 
     def _root_of(self, session: Session) -> Session:
@@ -148,14 +149,16 @@ def awaited_call_seq(session: Session, status: StatusInfo) -> int | None:
     return call.seq if call else None
 
 
-def _alert(family: FamilyStatus, key: str, at: float | None, text: str | None) -> Alert:
+def _alert(family: FamilyStatus, title: str | None, key: str, at: float | None, text: str | None) -> Alert:
     root = family.root
     outcome = family.outcome if family.group == "done" else None
     return Alert(
         session=root.id,
         group=family.group,
         who=root.label,
+        title=title,
         project=root.project,
+        branch=root.state.branch,
         key=key,
         at=at,
         text=text,

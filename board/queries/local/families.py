@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Collection
 
 from board.engine.loader import Loader
@@ -51,8 +52,7 @@ class Families:
         history = (root for root in self._attention.roots() if root not in current_roots and any_member_matches(root))
         earlier_roots = list(itertools.islice(history, earlier_limit + 1))
         earlier = [self._attention.status_of_family(root) for root in earlier_roots[:earlier_limit]]
-        latest = itertools.islice(registry.newest_first(), _SESSIONS_SCANNED_FOR_PROJECTS)
-        projects = [*sorted(family.root.project or "" for family in current), *(one.project for one in latest)]
+        projects = self._projects(current)
         time_slice = TimeSlice()
 
         async def described(families: list[FamilyStatus]) -> list[Family]:
@@ -71,8 +71,19 @@ class Families:
             earlier=await described(earlier),
             has_more_earlier=len(earlier_roots) > earlier_limit,
             blocked_elsewhere=blocked_elsewhere,
-            projects=list(dict.fromkeys(filter(None, projects))),
+            projects=projects,
         )
+
+    def _projects(self, current: list[FamilyStatus]) -> dict[str, int]:
+        """Within a group the projects are in alphabetical order, so that activity alone moves none of them."""
+        shown = [family for family in current if not family.is_dismissed]
+        blocked, working, done = (
+            sorted((family.root.project or "" for family in shown if family.group == group), key=str.casefold)
+            for group in ("blocked", "working", "done")
+        )
+        latest = itertools.islice(self._registry.newest_first(), _SESSIONS_SCANNED_FOR_PROJECTS)
+        waiting = Counter(blocked)
+        return {name: waiting[name] for name in (*blocked, *working, *done, *(one.project for one in latest)) if name}
 
     def describe(self, family: FamilyStatus) -> Family:
         root, statuses = family.root, family.statuses

@@ -16,6 +16,7 @@ SAME_FILE_WITHIN = 15 * 60
 
 _BUSY = ("working", "waiting")
 _MAX_NAMED = 3
+_MAX_TITLE_CHARS = 60
 _MAX_COMPARED = 8  # only a file's latest editors, or the cost would grow with the square of their number
 
 _File = tuple[str | None, str, str | None]
@@ -27,6 +28,7 @@ class Warnings:
 
     def __init__(self, registry: Registry) -> None:
         self._status_of = registry.status_of
+        self._title_of = registry.title
         self._descendants_of = registry.descendants
         self._changed = registry.track_changes()
         self._edited: dict[Session, list[_File]] = {}
@@ -90,9 +92,19 @@ class Warnings:
                     shared.setdefault(other, []).append(posixpath.basename(file[1]))
         others = sorted(shared, key=lambda other: other.id)
         for other in others[:_MAX_NAMED]:
-            yield RowWarning(kind="overlap", text=f"{other.label} is also editing {_listed(sorted(shared[other]))}.")
+            text = f"{self._describe(other)} is also editing {_listed(sorted(shared[other]))}."
+            yield RowWarning(kind="overlap", text=text)
         if len(others) > _MAX_NAMED:
             yield RowWarning(kind="overlap", text="So are others.")
+
+    def _describe(self, session: Session) -> str:
+        """A label such as `You · 1f3a9c2e` does not tell the owner which session is meant."""
+        title, branch = self._title_of(session), session.state.branch
+        if title and len(title) > _MAX_TITLE_CHARS:
+            title = title[: _MAX_TITLE_CHARS - 1].rstrip() + "…"
+        place = " ".join(filter(None, (session.project and f"in {session.project}", branch and f"on {branch}")))
+        about = ", ".join(filter(None, (title and f"“{title}”", place)))
+        return f"{session.label} ({about})" if about else session.label
 
     def _may_conflict(self, session: Session, status: StatusInfo, other: Session) -> bool:
         """A session does not conflict with its own subagents, nor with an idle subagent, which will not edit again."""

@@ -84,8 +84,9 @@ class Overview(NamedTuple):
     has_more_earlier: bool
     blocked_elsewhere: int
     """How many blocked families the filter hides."""
-    projects: list[str]
-    """The projects of the current families, then those of the latest sessions, whatever the filter."""
+    projects: dict[str, int]
+    """How many families wait in each recent project, whatever the filter. Projects that wait come first, then those
+    that work, those that are done, and those of the latest sessions."""
 
 
 class Alert(TypedDict):
@@ -96,9 +97,12 @@ class Alert(TypedDict):
     session: str
     group: Group
     who: str
+    title: str | None
     project: str | None
+    branch: str | None
     at: float | None
     """None for a session that only went quiet."""
     text: str | None
+    """What a wait is for."""
     outcome: TurnOutcome | None
     """None for a wait, and for a turn of which it is not known how it ended."""

@@ -1,5 +1,7 @@
 """The board page, `/`, and the fragment that an open page fetches again when something changes."""
 
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -10,9 +12,10 @@ from board.web.pages.render import render
 from board.web.replies import daemon_of, queries_of
 
 _EARLIER_STEP = 15
-_MAX_EARLIER = 600
-_MAX_DONE = 50
-_MAX_PROJECT_LINKS = 8
+_DONE_STEP = 50
+_MAX_IN_GROUP = 600
+_PROJECT_PILLS = 6
+_MAX_IN_MENU = 5000
 
 
 async def page(request: Request) -> Response:
@@ -20,30 +23,56 @@ async def page(request: Request) -> Response:
 
 
 async def fragment(request: Request) -> Response:
-    return await _render(request, "board/groups.html")
+    """The groups or, with `menu`, every value of one filter. Listing those looks at every session, so it is done only
+    when the menu is opened."""
+    if "menu" not in request.query_params:
+        return await _render(request, "board/groups.html")
+    name, given = params.one_of(request, "menu", ("project", "model")), params.filter_parameters(request)
+    values = (await queries_of(request).filter_values(_MAX_IN_MENU))[name]
+    links = {value: _toggle_link(given, name, value) for value in values}
+    return await render("board/menu.html", name=name, links=links, chosen=given.get(name, ()))
 
 
 async def _render(request: Request, template: str) -> Response:
     queries, filters, given = queries_of(request), params.page_filters(request), params.filter_parameters(request)
-    earlier = min(params.whole_number(request, "earlier", least=1) or _EARLIER_STEP, _MAX_EARLIER)
-    overview = await queries.overview(filters, _MAX_DONE, earlier)
-    has_more = overview.has_more_earlier and earlier < _MAX_EARLIER
+    asked = {name: params.whole_number(request, name, least=1) for name in ("done", "earlier")}
+    done, earlier = (
+        min(asked["done"] or _DONE_STEP, _MAX_IN_GROUP),
+        min(asked["earlier"] or _EARLIER_STEP, _MAX_IN_GROUP),
+    )
+    overview = await queries.overview(filters, done, earlier)
 
-    def toggle_link(name: str, value: str) -> str:
-        """The link to this page with one value of a filter added or taken away."""
-        return link("/", **given | {name: sorted({value} ^ set(given.get(name, ())))})
+    def more_link(group: str, shown: int, wanted: int) -> str:
+        """Past the most rows that a group shows, History has the rest."""
+        return link("/", **given | asked | {group: wanted}) if shown < _MAX_IN_GROUP else link("/history", **given)
 
     return await render(
         template,
         now=queries.now(),
         overview=overview,
-        more_link=link("/", **given, earlier=earlier + 3 * _EARLIER_STEP) if has_more else None,
+        more_done_link=more_link("done", done, _MAX_IN_GROUP),
+        more_earlier_link=more_link("earlier", earlier, earlier + 3 * _EARLIER_STEP),
         filters=filters,
         filter_parameters=given,
-        toggle_link=toggle_link,
-        projects=sorted({*overview.projects[:_MAX_PROJECT_LINKS], *filters.project}),
+        toggle_link=partial(_toggle_link, given),
+        projects=_project_pills(overview.projects, filters.project),
         is_empty=await queries.count_sessions() == 0,
         default_agent=DEFAULT_AGENT,
         address=str(request.base_url).rstrip("/"),
         progress=daemon_of(request).progress,
     )
+
+
+def _toggle_link(given: dict[str, list[str]], name: str, value: str) -> str:
+    """The link to this page with one value of a filter added or taken away."""
+    return link("/", **given | {name: sorted({value} ^ set(given.get(name, ())))})
+
+
+def _project_pills(waiting_by_project: dict[str, int], chosen: frozenset[str]) -> dict[str, int]:
+    """The first few projects, and every one that waits or is chosen. The menu has the others."""
+    pills = {
+        name: waiting
+        for place, (name, waiting) in enumerate(waiting_by_project.items())
+        if place < _PROJECT_PILLS or waiting or name in chosen
+    }
+    return pills | dict.fromkeys(sorted(chosen - pills.keys()), 0)
