@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 RunResult = Literal["passed", "failed", "unknown"]
 
 ALL_VARIANTS = "*"
+USUAL_TESTS = "."
+"""Among a scope's paths, this stands for the tests that a run without paths chooses."""
 
 _MOST_RUNS_KEPT = 48
 _END_OF_PATH_PART = re.compile(r"[/:\[]|$")  # as in `tests/test_cart.py::test_tax[zero]`
@@ -27,8 +29,9 @@ class Scope(NamedTuple):
         if not self.paths or self.paths == other.paths:
             return True
         chosen = set(self.paths)
-        return bool(other.paths) and all(
-            any(path[: end.start()] in chosen for end in _END_OF_PATH_PART.finditer(path)) for path in other.paths
+        return all(
+            any(path[: end.start()] in chosen for end in _END_OF_PATH_PART.finditer(path))
+            for path in other.paths or (USUAL_TESTS,)
         )
 
 

@@ -98,9 +98,17 @@ def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
 
 
 def _last_edit(timeline: Timeline, project_folders: set[str]) -> Moment | None:
-    writes = timeline.event_index.shell_writes
+    writes, files = timeline.event_index.shell_writes, timeline.event_index.files
     edits = [moments[-1] for path, moments in writes.items() if not is_scratch(path, project_folders)]
-    if (position := timeline.last(_EDITS)) is not None:
+    # An edit need not name a file, so this goes back through the edits and passes over those of scratch files alone.
+    scratch = {path for path in files if is_scratch(path, project_folders)}
+    passed_over = {seq for path in scratch for seq in files[path].seqs}
+    if passed_over:
+        passed_over -= {file.seqs[-1] for path, file in files.items() if path not in scratch}
+    position = timeline.last(_EDITS)
+    while position is not None and timeline.order[position] in passed_over:
+        position = timeline.last(_EDITS, before=position)
+    if position is not None:
         seq = timeline.order[position]
         edits.append(Moment(timeline.times[seq], seq))
     return max(edits, default=None)

@@ -19,7 +19,18 @@ _LINE_LIMIT = re.compile(r"(?:-n ?|--lines[= ]|-)(\d{1,9})")
 _WAS_CUT = re.compile(r"(?:lines|characters|chars|tokens) truncated|[Oo]utput (?:too large|truncated)| cut …\]")
 _EXIT_CODE = re.compile(r"\n(?:Error: )?Exit code:? (\d{1,3})$", re.MULTILINE)
 _TIMED_OUT = re.compile(r"\n(?:Error: )?Command (?:timed out|was (?:automatically )?cancelled)")
-_INTERRUPTED = re.compile(r"\n!++ KeyboardInterrupt|\n(?:signal: (?:interrupt|killed)|Terminated|Killed)\b")
+# After any of these, some tests never ran: an interrupt, a crash of pytest, a .NET project that does not compile, or a
+# tox environment that failed.
+_ENDED_EARLY = re.compile(
+    r"\n(?:!++ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|INTERNALERROR>|signal: (?:interrupt|killed)|Terminated\b"
+    r"|Killed\b|[^\n(]{1,300}+\([\d,]++\): error [A-Z]{2,5}\d| *+[\w.-]++: FAIL code \d)"
+)
+# With any of these, an exit status of 0 does not show that tests ran and passed.
+_EMPTY_SUCCESS = re.compile(
+    r"\n(?:g?make(?:\[\d++\])?: (?:Nothing to be done for .test|.test\S*+ is up to date|\[.*\(ignored\))"
+    r"|(?:Error: )?[Nn]o tests?(?: were)?(?: found| executed| specified| configured| yet|$))",
+    re.MULTILINE,
+)
 _PRINTED_FAILURE = re.compile(
     r"\n(?:g?make(?:\[\d++\])?: \*\*\* \[[^\]\n]*?test|npm (?:ERR!|error) (?:Test failed|Lifecycle script `test)"
     r"| ?ELIFECYCLE |ERROR task failed|(?:\[\w++\] )?BUILD FAIL|error: could not compile)"
@@ -52,7 +63,7 @@ class RunReader:
             exit_code = int(stated[1])
         was_stopped = exit_code in (_TIMEOUT_STATUS, *_SIGNAL_STATUSES) or (not ending.ok and _TIMED_OUT.search(text))
         self._ending = Ending(ending.ok, exit_code, ending.is_finished and not was_stopped)
-        self._was_interrupted = bool(_INTERRUPTED.search(text))
+        self._has_ended_early = bool(_ENDED_EARLY.search(text))
 
     def runs(self) -> Iterator[tuple[int, Run]]:
         summaries = self._summaries_by_step()
@@ -130,12 +141,14 @@ class RunReader:
         if said == "failed" or (summaries and said == "unknown"):
             return said
         found_none = invocation.name == "pytest" and step.owns_failure and self._ending.exit_code == _PYTEST_NO_TESTS
-        if found_none or (self._was_interrupted and not status):
+        if found_none or (self._has_ended_early and not status):
             return "unknown"
         if not summaries:
             if status is None and invocation.name == "gradle" and "\nBUILD SUCCESSFUL" in self._text:
                 return "passed"  # Gradle prints no counts when every test passes
-            return "unknown" if status is None else "passed" if status else "failed"
+            if status is None or (status and self._may_have_run_nothing(at)):
+                return "unknown"
+            return "passed" if status else "failed"
         if status:
             return "passed"
         is_final = summaries[-1].is_final
@@ -144,6 +157,13 @@ class RunReader:
         # More could have followed this summary, so it counts only if the output shows the run to its end.
         is_whole = self._ending.is_finished and not step.is_background and not self._may_hide_failures(at, False)
         return "passed" if is_whole and (is_final or status is None) else "unknown"
+
+    def _may_have_run_nothing(self, at: int) -> bool:
+        """A file of pytest's tests that is run as a program only defines them, and prints nothing."""
+        step = self._steps[at]
+        is_silent = not self._text.strip() and not step.outputs
+        may_be_empty = self._invocations[at].name.startswith("test_") or "--if-present" in step.words
+        return (is_silent and may_be_empty) or bool(_EMPTY_SUCCESS.search(self._text))
 
     def _status(self, at: int) -> bool | None:
         """Whether the runner exited with 0, or None if that is not certain."""

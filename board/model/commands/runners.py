@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from board.model.commands.steps import Step, Words, joined
-from board.model.suites import ALL_VARIANTS, Scope
+from board.model.suites import ALL_VARIANTS, USUAL_TESTS, Scope
 
 
 class Runner(NamedTuple):
@@ -25,6 +25,8 @@ class Runner(NamedTuple):
     """Arguments with which it runs no test."""
     builds: str = ""
     """Subcommands that run tests only in some projects."""
+    widening: str = ""
+    """Arguments with which it runs more tests than it usually does."""
 
 
 _NO_RUN = frozenset(
@@ -32,11 +34,11 @@ _NO_RUN = frozenset(
 )
 _JAVASCRIPT = Runner(
     filters="-t --testNamePattern --testPathPattern --testPathPatterns --testPathIgnorePatterns -g --grep -f --fgrep "
-    "--project --selectProjects --shard --exclude --test-name-pattern",
+    "--project --selectProjects --shard --exclude --test-name-pattern --changedSince",
     filter_flags="-o --onlyChanged --onlyFailures --changed --lastCommit --last-failed",
     valued="-c --config --reporter --reporters -R -r --require --import --env --environment --pool --outputFile",
     folder="--root --rootDir",
-    no_run="list init bench --clearCache -V",
+    no_run="list init bench --clearCache -V -v",
 )
 _RUNNERS = {
     "pytest": Runner(
@@ -52,7 +54,7 @@ _RUNNERS = {
     "node": _JAVASCRIPT,
     "go": Runner(
         "test",
-        filters="-run -skip",
+        filters="-run -skip --run --skip -test.run -test.skip",
         filter_flags="-short",
         valued="-tags -timeout -coverprofile -covermode -coverpkg -o -bench -benchtime -ldflags -shuffle",
         folder="-C",
@@ -65,6 +67,7 @@ _RUNNERS = {
         valued="--features -F --target --profile --color --target-dir",
         folder="--manifest-path",
         no_run="list",
+        widening="--workspace --all --all-features --include-ignored",
     ),
     "rspec": Runner(
         filters="-e --example -t --tag -P --pattern",
@@ -79,14 +82,15 @@ _RUNNERS = {
         folder="-f --file",
         no_run="-DskipTests -DskipTests=true -Dmaven.test.skip -Dmaven.test.skip=true -v",
         builds="package install",
+        widening="verify integration-test install",
     ),
     "gradle": Runner(
-        "test", filters="--tests", valued="-x --exclude-task --console", folder="-p --project-dir", no_run="-m",
-        builds="build check",
+        "test", filters="--tests", valued="-x --exclude-task --console", folder="-p --project-dir",
+        no_run="-m help", builds="build check",
     ),
     "dotnet": Runner(
         "test", filters="--filter", valued="-c --configuration -v --verbosity -l --logger -f --framework --collect",
-        no_run="-t",
+        no_run="-t -?",
     ),
     "phpunit": Runner(filters="--filter --group --testsuite", valued="-c --configuration"),
     "ctest": Runner(filters="-R -E -L", filter_flags="--rerun-failed", valued="-C", folder="--test-dir", no_run="-N"),
@@ -101,7 +105,7 @@ _PACKAGE_MANAGER = _JAVASCRIPT._replace(
     folder="--prefix --cwd -C --dir",
     no_run="",
 )
-_TASK_RUNNER = Runner(filters="-run -k", valued="-f --file", folder="-C --directory -d --dir", no_run="-n --just-print")
+_TASK_RUNNER = Runner(filters="-run", valued="-f --file", folder="-C --directory -d --dir", no_run="-n --just-print")
 SCRIPT_RUNNERS = {
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "turbo", "nx", "ng", "composer"), _PACKAGE_MANAGER),
     **dict.fromkeys(("make", "gmake", "just", "task", "rake", "mise"), _TASK_RUNNER),
@@ -112,9 +116,13 @@ _TEST_SCRIPT = re.compile(r"(?:tests?|t|spec)(?:[:_-](.+))?|(e2e|unit|integratio
 _MAY_TEST_SCRIPTS = ("check", "ci", "verify", "validate", "all", "coverage")
 _TEST_FILE = re.compile(r"(?:test_[\w-]+|[\w.-]+[._](?:test|spec))\.(?:py|rb|[cm]?[jt]s)")
 _TEST_PROGRAM = re.compile(r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests")
-_GRADLE_TEST_TASK = re.compile(r"test(?:[A-Z]\w*Test)?|[a-z]\w*Test")
-_NOT_TESTS = re.compile(r"(?:lint|types?|typecheck|typing|mypy|format|fmt|style|docs?|build|setup|clean)\b")
-_WHOLE_PATHS = {"", "...", "test", "tests", "spec"}
+_GRADLE_TEST_TASK = re.compile(r"test(?:[A-Z]\w*Test)?|(?!assemble|clean|compile|(?:un)?install|lint)[a-z]\w*Test")
+_NOT_TESTS = re.compile(
+    r"\b(?:lint|types?|typecheck|typing|mypy|format|fmt|style|docs?|build|setup|clean|deps|install|init|prepare|image"
+    r"|env|db|data|fixtures|seed|reset|serve|up|down|start|stop|list|report)\b"
+)
+_WHOLE_PATHS = {"", "..."}
+_TEST_FOLDERS = {"test", "tests", "spec"}
 _MODES = {"run", "discover", "watch"}
 _VARIANTS_OF_THE_USUAL = ("cov", "coverage", "run", "race", "verbose", "watch", "once")
 
@@ -183,8 +191,8 @@ def arguments_of(step: Step, runner: Runner) -> Arguments:
                 found.filters.append(f"{option}={value}")
             elif option in folders:
                 folder = joined(folder, value.removesuffix("Cargo.toml").removesuffix("pom.xml"))
-        elif option[:2] == "-k" and "-k" in filters:
-            found.filters.append(f"-k={word[2:]}")
+        elif option[:2] in filters:
+            found.filters.append(f"{option[:2]}={word[2:]}")
     return found._replace(folder=folder)
 
 
@@ -192,6 +200,8 @@ def _direct(name: str, step: Step) -> Invocation | None:
     runner = _RUNNERS[name]
     operands, filters, values, folder = arguments_of(step, runner)
     runs_tests, is_certain, variant = _runs_tests(step.words, runner), True, values.get("-tags", "")
+    if not set(step.words).isdisjoint(runner.widening.split()):
+        variant = ALL_VARIANTS
     if name in ("mvn", "gradle"):
         tasks = [task for task in operands if _is_test_task(name, task)]
         if not tasks and not set(operands) & set(runner.builds.split()):
@@ -217,7 +227,7 @@ def _direct(name: str, step: Step) -> Invocation | None:
 
 def _is_test_task(name: str, task: str) -> bool:
     if name == "gradle":
-        return bool(_GRADLE_TEST_TASK.fullmatch(task.rpartition(":")[2])) and "compile" not in task
+        return bool(_GRADLE_TEST_TASK.fullmatch(task.rpartition(":")[2]))
     return task in _RUNNERS[name].subcommands.split()
 
 
@@ -243,7 +253,7 @@ def _script(step: Step) -> Invocation | None:
     if not script and operands[at] not in _MAY_TEST_SCRIPTS:
         return None
     variant = (script[1] or script[2] or "") if script else ""
-    is_certain = bool(script) and not _NOT_TESTS.match(variant)
+    is_certain = bool(script) and not _NOT_TESTS.search(variant)
     if variant in ("unit", "fast", "quick"):
         variant, filters = "", [*filters, variant]
     variant = ALL_VARIANTS if variant in ("all", "ci") else "" if variant in _VARIANTS_OF_THE_USUAL else variant
@@ -260,4 +270,6 @@ def _runs_tests(words: Words, runner: Runner) -> bool:
 def _scope(operands: list[str], filters: list[str], variant: str = "", folder: str = "") -> Scope:
     paths = {joined("", path.removeprefix(folder + "/") if folder.startswith("/") else path) for path in operands}
     paths -= _MODES
+    if paths & _TEST_FOLDERS:
+        paths.add(USUAL_TESTS)
     return Scope(() if paths & _WHOLE_PATHS else tuple(sorted(paths)), tuple(sorted(filters)), variant)

@@ -44,6 +44,7 @@ _LAUNCHERS: dict[str, tuple[str, int]] = {
     "xargs": ("-n -P -I -L -d", 0),
 }
 _FOLDER_OPTIONS = {"uv run": "--directory", "env": "-C", "poetry run": "-C"}
+_DETACHING_OPTIONS = {"docker": ("-d", "--detach"), "podman": ("-d", "--detach"), "setsid": ("-f", "--fork")}
 
 
 class Step(NamedTuple):
@@ -70,6 +71,14 @@ class Step(NamedTuple):
     @property
     def program(self) -> str:
         return self.words[0] if self.words else ""
+
+
+class _Launch(NamedTuple):
+    """A command without its variables and launchers, and what those launchers do to it."""
+
+    words: Words
+    folder: str
+    is_detached: bool
 
 
 @dataclass(slots=True)
@@ -125,7 +134,7 @@ def _walk_chain(chain: list[Pipeline], shell: _Shell, outer: Step, is_last: bool
 
 
 def _walk_pipe(commands: list[Command], shell: _Shell, outer: Step) -> Iterator[Step]:
-    programs = [_unwrapped(command.words)[0] for command in commands]
+    programs = [_unwrapped(command.words).words for command in commands]
     for at, command in enumerate(commands):
         readers = tuple(programs[at + 1 : at + 1 + _MAX_READERS])
         # Under pipefail, `grep` fails when nothing matches, and `head` kills the program that it reads from.
@@ -150,7 +159,9 @@ def _walk_command(command: Command, shell: _Shell, place: Step) -> Iterator[Step
     if command.body:
         yield from _walk(command.body, replace(shell) if command.grouping == "subshell" else shell, place)
         return
-    words, moved_to = _unwrapped(command.words)
+    words, moved_to, is_detached = _unwrapped(command.words)
+    if is_detached:
+        place = place._replace(shares_success=False, owns_failure=False, is_background=True)
     folder = joined(shell.folder, moved_to) if moved_to else shell.folder
     if words and words[0] in _SHELLS and shell.nesting < _MAX_NESTED_SHELLS and (at := _script_position(words)):
         inner = _Shell(folder, nesting=shell.nesting + 1)
@@ -190,9 +201,9 @@ def _set_options(shell: _Shell, options: Sequence[str]) -> None:
             shell.errexit = is_on
 
 
-def _unwrapped(words: list[str]) -> tuple[Words, str]:
-    """Drops variables and launchers. Also returns the folder to which a launcher moves, if any."""
-    folder, at = "", 0
+def _unwrapped(words: list[str]) -> _Launch:
+    folder, at, is_detached = "", 0, False
+    added: Words = ()
     for _ in range(_MAX_LAUNCHERS):
         while at < len(words) and "=" in words[at] and _ASSIGNMENT.match(words[at]):
             at += 1
@@ -205,10 +216,13 @@ def _unwrapped(words: list[str]) -> tuple[Words, str]:
             program = "python"
         launcher = program if program in _LAUNCHERS else " ".join([program, *words[at + 1 : at + 2]])
         if launcher not in _LAUNCHERS or (program == "python" and "-c" in words[at : at + 3]):
-            return (program, *words[at + 1 :]), folder
+            return _Launch((program, *words[at + 1 :], *added), folder, is_detached)
         valued_options, skipped = _LAUNCHERS[launcher]
         at += launcher.count(" ") + 1
+        if launcher == "xargs":
+            added = ("$@",)  # stands for the arguments that xargs reads from its input
         while at < len(words) and words[at].startswith("-"):
+            is_detached |= words[at] in _DETACHING_OPTIONS.get(program.removesuffix("-compose"), ())
             if words[at] == _FOLDER_OPTIONS.get(launcher):
                 folder, at = "".join(words[at + 1 : at + 2]), at + 1
             elif words[at] in valued_options.split():
@@ -216,5 +230,5 @@ def _unwrapped(words: list[str]) -> tuple[Words, str]:
             at += 1
         at += skipped
         if at >= len(words):
-            return (program,), folder
-    return (), folder
+            return _Launch((program,), folder, is_detached)
+    return _Launch((), folder, is_detached)

@@ -46,12 +46,13 @@ _UNITTEST = _lines(r"Ran (\d{1,9}) tests? in [\d.]++s\s++(OK|FAILED|NO TESTS RAN
 _UNITTEST_FAILURE = _lines(r"FAILED \((?:failures|errors|unexpected successes)=\d")
 _JEST = _lines(r"(?:Test Suites: ++(.*+)\n[ \t]*+)?Tests: ++(\d.*+)|Test Suites: ++(\d++ failed)|No tests found")
 _VITEST = _lines(
-    r"(?:Test Files  ++(.*+)\n[ \t]*+)?Tests  ++(\d.*+|no tests)(?:\n[ \t]*+Errors  ++(.*+))?"
+    r"(?:Test Files  ++(.*+)\n[ \t]*+)?Tests  ++(\d.*+|no tests)"
+    r"(?:\n[ \t]*+Type Errors  ++(.*+))?(?:\n[ \t]*+Errors  ++(.*+))?"
     r"|Test Files  ++(\d++ failed)|No test files found"
 )
 _MOCHA = _lines(r"(\d++ passing)(?: \(\w++\))?(?:\s++\d++ pending)?(?:\s++(\d++ failing))? *+$|(\d++ failing) *+$")
 _PLAYWRIGHT = _lines(r"(\d++ failed)\n +\[|(\d++ passed) \([\d.]++m?[smh]\)$")
-_NODE = _lines(r"[#ℹ] pass (\d{1,9})\n[#ℹ] fail (\d{1,9})$")
+_NODE = _lines(r"[#ℹ] pass (\d{1,9})\n[#ℹ] fail (\d{1,9})$(?:\n[#ℹ] cancelled [1-9])?")
 _BUN = _lines(r"(\d{1,9}) pass\n(?: *+\d++ (?:skip|todo)\n)*+ *+(\d{1,9}) fail$")
 _RSPEC = _lines(r"(\d{1,9}) examples?, (\d{1,9}) failures?(?:, (\d{1,9}) pending)?(, \d++ errors? occurred)?")
 _CARGO = _lines(
@@ -62,6 +63,7 @@ _MAVEN = _lines(
     r"(?:\[\w++\] )?Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9})(?:, Skipped: (\d{1,9}))?(.*+)"
     r"|(?:\[INFO\] )(No tests to run|Tests are skipped)"
 )
+_MAVEN_FAILURE = _lines(r"\[ERROR\] (?:Failed to execute goal .*?)?There (?:are|were) test failures")
 _GRADLE_FAILURE = _lines(
     r"\d++ tests? completed, \d++ failed|> Task \S*?:(?:test|\w{1,60}Test) FAILED|> There were failing tests"
 )
@@ -108,7 +110,7 @@ def _javascript(text: str) -> Iterator[Summary]:
             yield Summary(runner, "failed" if files == "failed" else _counted(" ".join(counts)))
     for runner, find in (("node", _NODE), ("bun", _BUN)):
         for line in find(text):
-            yield Summary(runner, _result(int(line[2]), int(line[1])))
+            yield Summary(runner, _result(int(line[2]) or "cancelled" in line[0], int(line[1])))
 
 
 def _go(text: str) -> Iterator[Summary]:
@@ -130,6 +132,9 @@ def _rspec(text: str) -> Iterator[Summary]:
 
 
 def _maven(text: str) -> Iterator[Summary]:
+    if any(_MAVEN_FAILURE(text)):  # `tail` often leaves only this, since some twenty lines follow the totals
+        yield Summary("mvn", "failed")
+        return
     lines = list(_MAVEN(text))
     totals = [line for line in lines if line[1] and "Time elapsed" not in line[5]]
     is_final = "BUILD SUCCESS" in text

@@ -11,14 +11,18 @@ _BY_PRODUCT = re.compile(
     r"|(?:^|/)(?:\.git|\.coverage|\.\w{1,20}_cache|\.cache|__pycache__|node_modules|\.venv|htmlcov)(?:/|$)"
     r"|^(?:coverage|dist|build|target|tmp|logs?)(?:/|$)"
 )
-_WRITING_CODE = re.compile(r"""\.write_(?:text|bytes)\(|\bopen\([^()\n]{1,200}, ?["'][wa]b?["']|writeFile(?:Sync)?\(""")
-_TEMPORARY = ("/tmp/", "/var/tmp/", "/var/folders/", "/private/")
+_WRITING_CODE = re.compile(
+    r"""\.write_(?:text|bytes)\(|\bopen\((?:[^()\n]{1,200}, ?)?(?:mode=)?["'][wa]b?["']|writeFile(?:Sync)?\("""
+)
+# An entry of a temporary folder, or a hidden entry of a home, which is where agents keep their plans and notes.
+_SCRATCH = re.compile(r"(?:(?:/private)?(?:/tmp|/var/tmp|/var/folders)/|/(?:root|(?:home|Users)/[^/]++)/\.)[^/]++")
 _TEXT_PROGRAMS = frozenset("echo printf cat sed awk jq yq sort head tail grep tr cut envsubst base64 curl".split())
 _SOURCE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|h|cpp|php|swift|sh|sql|toml|ya?ml)$")
+_DATA_FILE = re.compile(r"\.(?:json|ini|cfg|conf|env|xml|html|css|csv|lock)$")
 _IN_PLACE = re.compile(r"-[nprsuEw0l]*i|--in-place")
 _FIXING_SCRIPT = re.compile(r"(?:fmt|format|fix|generate|codegen)(?:[:_-](?!check)\w+)?|\w+[:_-]fix")
 
-_CHECKS_ONLY = frozenset("--check --check-only --diff --dry-run --verify-no-changes --help --version --stat".split())
+_CHECKS_ONLY = frozenset("--check --check-only --diff --dry-run --verify-no-changes --help --version".split())
 _FORMATTERS = frozenset(("black", "isort", "rustfmt", "patch", "apply_patch", "pyupgrade"))
 _FORMATTING_SUBCOMMANDS = {
     "ruff": "format",
@@ -45,8 +49,12 @@ _SOMETHING_CHANGED = re.compile(r"reformatted|[Ff]ixed|files? changed")
 def written_paths(step: Step) -> list[str]:
     """The files that the step writes. A folder stands for files in it that the command does not name."""
     # Most programs' redirected output is a report, unless it goes to a source file.
-    makes_text = step.program in ("", *_TEXT_PROGRAMS) and not step.is_piped_to
-    paths = [path for path in step.outputs if makes_text or _SOURCE_FILE.search(path)]
+    is_text = step.program in ("", *_TEXT_PROGRAMS) or step.words[:2] == ("git", "show")
+    paths = [
+        path
+        for path in step.outputs
+        if _SOURCE_FILE.search(path) or (is_text and (not step.is_piped_to or _DATA_FILE.search(path)))
+    ]
     paths += [joined(step.folder, path) for path in _written_operands(step)]
     inside = step.folder + "/" if step.folder else ""
     return [path for path in paths if not _BY_PRODUCT.search(path.removeprefix(inside))]
@@ -72,10 +80,16 @@ def says_nothing_changed(step: Step, output: str) -> bool:
 
 
 def is_scratch(path: str, project_folders: set[str]) -> bool:
-    """Whether the path is in a temporary folder, and in none of the folders where the session works or tests."""
-    if not (path + "/").startswith(_TEMPORARY):
+    """Whether the path is temporary or an agent's own, and far from the folders where the session works or tests.
+
+    A session in `/tmp/shop/api` may well test `/tmp/shop/lib`, so all of `/tmp/shop` counts as its project.
+    """
+    entry = _SCRATCH.match(path + "/-")
+    if entry is None or not any(folder.startswith("/") for folder in project_folders):
         return False
-    return project_folders.isdisjoint(path[:at] for at, character in enumerate(path + "/") if at and character == "/")
+    top = entry[0].removeprefix("/private") + "/"
+    folders = (folder.removeprefix("/private").rstrip("/") + "/" for folder in project_folders if folder)
+    return not any(folder.startswith(top) or top.startswith(folder) for folder in folders)
 
 
 def _written_operands(step: Step) -> list[str]:
@@ -85,10 +99,21 @@ def _written_operands(step: Step) -> list[str]:
         return []
     if program in ("rm", "mv", "tee", "truncate", "touch"):
         return operands
-    if program in ("cp", "ln", "rsync"):
+    if program in ("cp", "ln", "rsync", "install"):
+        return operands[:1] if "-t" in arguments[:1] else operands[-1:]
+    if program == "dd":
+        return [word.removeprefix("of=") for word in operands if word.startswith("of=")]
+    if program in ("curl", "wget"):
+        saved = arguments_of(step, Runner(valued="-o --output" if program == "curl" else "-O")).values.values()
+        return [path for path in saved if _SOURCE_FILE.search(path)]
+    if (program in ("awk", "gawk") and "inplace" in arguments) or (program == "sd" and len(operands) > 2):
         return operands[-1:]
-    if program in ("sed", "gsed", "perl") and any(map(_IN_PLACE.match, arguments)):
-        files = arguments_of(step, Runner(valued="-e -f -pe -E" if program == "perl" else "-e -f")).operands
+    if step.words[:3] == ("gh", "pr", "checkout"):
+        return ["."]
+    if program == "find" and "-delete" in arguments:
+        return [joined(operands[0], name) for name in operands[1:] if _SOURCE_FILE.search(name)]
+    if program in ("sed", "gsed", "perl", "ruby") and any(map(_IN_PLACE.match, arguments)):
+        files = arguments_of(step, Runner(valued="-e -f" if "sed" in program else "-e -f -pe -E")).operands
         files = [file for file in files if file]
         return (files if "-e" in arguments or "-pe" in arguments else files[1:]) or ["."]
     if program == "find" and "-exec" in arguments and arguments.count("-exec") < 4:
@@ -119,6 +144,8 @@ def _git_writes(operands: list[str], arguments: set[str]) -> bool:
             return "--hard" in arguments
         case ["clean", *_]:
             return not any(word.startswith("-") and "n" in word for word in arguments)
+        case ["apply", *_] if arguments & {"--stat", "--numstat"}:
+            return False
         case [subcommand, *_]:
             return subcommand in (*_GIT_WRITERS, "rm") and "--cached" not in arguments
     return False
