@@ -17,3 +17,10 @@ WORKTREE_FOLDERS = [spec.worktree_folder for spec in AGENTS if spec.worktree_fol
 
 DEFAULT_AGENT = AGENTS[0]
 """The agent that is driven when a request names none, and that an empty board suggests connecting."""
+
+_TITLES = {"otel": "OpenTelemetry"} | {spec.name: spec.title for spec in AGENTS}
+
+
+def source_title(source: str) -> str:
+    """How a row's `source` is shown. A sender may give any word, and one that is not known is shown as it is."""
+    return _TITLES.get(source, source)

@@ -1,10 +1,11 @@
 """Describes an agent to the rest of the board. Reading, storing, retrying and reporting are the same for all agents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import psutil
 
+from board.agents.shared.hook_files import HookFiles
 from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup
 from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
@@ -63,6 +64,8 @@ class AgentSpec(NamedTuple):
     """The `agentInfo.name` by which that server is recognised, whatever command `config.toml` starts it with."""
     acp_asking_modes: tuple[str, ...] = ()
     """Its ACP modes that put permission requests to the client. From any other, the board switches to the first."""
+    acp_asking_variables: Callable[[], Mapping[str, str]] = dict
+    """Gives the environment variables that it needs in order to ask. They are not set under `permissions = "allow"`."""
     acp_counts_each_turn: bool = False
     """Whether the tokens that it reports over ACP are one turn's. ACP's schema describes them as running totals."""
     acp_self_approval: Callable[[], str | None] | None = None
@@ -76,8 +79,8 @@ class AgentSpec(NamedTuple):
     shared_server: SharedServer | None = None
     call_variable: str | None = None
     """The environment variable in which it gives a command the id of its tool call."""
-    hook_settings: HookSettings | None = None
-    """How `board connect` adds the board's hook to the agent's settings."""
+    hook_settings: HookSettings | HookFiles | None = None
+    """How `board connect` adds the board's hook: to the agent's settings, or as files of the board's own."""
     adjust_command: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
     """Changes the command line of `board run -- <name> ...`, so that the run's labels reach the agent's hooks.
 
