@@ -140,7 +140,7 @@ class SessionState(msgspec.Struct, array_like=True):
     gone = _EntryOf[None]()
     """The last `end` that the board stored because the agent's process was gone."""
     stated_outcome = _EntryOf[Outcome]()
-    """The last `facts.outcome` of an event that ends a turn."""
+    """The last `facts.outcome` of an event that ends a turn. Its `ok: false` states `failed`."""
 
     activity_kind = _ValueOf[str]("activity")
     first_prompt_summary = _ValueOf[str]("first_prompt")
@@ -243,6 +243,8 @@ def _ending_values(event: Event) -> dict[str, object]:
     values: dict[str, object] = {}
     if outcome := event.get("facts", {}).get("outcome"):
         values["stated_outcome"] = outcome
+    elif event.get("ok") is False:
+        values["stated_outcome"] = "failed"
     if kind == "idle":
         values["idle"] = None
     elif kind == "end" and event_id.startswith("gone-"):

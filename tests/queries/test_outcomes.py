@@ -20,6 +20,8 @@ STEPS = {
     },  # at rest, or stored by an earlier release
     "closed": {"kind": "end", "id": "end-5f", "summary": "Session ended"},
     "exit-3": {"kind": "end", "facts": {"outcome": "failed"}},
+    "bad-end": {"kind": "end", "ok": False},
+    "bad-report": {"kind": "report", "ok": False},
     "usage": {"kind": "usage", "usage": {"input": 1}},
 }
 STORIES = {
@@ -43,6 +45,9 @@ STORIES = {
     "prompt esc prompt idle": "done",
     "prompt error report": "done",
     "edit killed session prompt idle": "done",
+    "edit bad-report prompt idle": "done",
+    "edit bad-end": "failed",
+    "edit bad-report idle": "failed",
     "prompt error": "failed",
     "prompt error idle": "failed",
     "prompt error closed": "failed",
