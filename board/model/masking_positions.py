@@ -49,6 +49,18 @@ _COMMANDS = {
     "secretsmanager": rf"{_ARGUMENTS}--secret-string(?:=|{_GAP})",
 }
 
+_WORD = r"[^\s;&|/\"'-][^\s;&|]{0,128}+"
+BARE_ARGUMENTS = {
+    "net use": rf"net use(?:r (?:{_WORD}|\"[^\"\n]{{1,64}}+\")"
+    r"|(?: \w:)? \\\S{1,256}+ /u(?:ser)?:\S{1,128}+) (?![/*])",
+    "rabbitmqctl": rf"rabbitmqctl (?:add_user|change_password|authenticate_user) {_WORD} ",
+    "redis-cli": rf"redis-cli(?: -\S{{1,32}}+(?: {_WORD})??){{0,8}} auth (?:{_WORD} (?=[^\s;&|<>#])(?!\d>))?",
+}
+"""Maps a program to the regex for all that stands before a password which no flag announces. Both are in lower case."""
+ORACLE_PROGRAMS = ("sqlplus", "expdp", "impdp", "jdbc:oracle:")
+ORACLE_LOGIN = r"(?:thin:|oci:|(?: -\w{1,16}+){0,4} [\"']?)\w{1,64}+/([^\s/@\"'`;|&<>]{1,128}+)(?!/)"
+"""What follows one of those programs, up to the password in `user/password@database`."""
+
 PIPE_TO_READER = (
     r"\| ?(?:sudo (?:-k )?-k?S|(?:sudo )?(?:chpasswd|passwd --stdin|[a-z]{2,12} (?:secret (?:set|put|create)"
     r"|[^\n|;&]{0,200}?--(?:password-stdin|with-token))))"
@@ -189,6 +201,14 @@ def _password_argument(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
             value = scan.text[start:end]
             # In `docker run --name mysql -p3306:3306`, the flag is Docker's.
             if not (value.startswith("-") or scan.regexes[_PORTS].match(value)):
+                yield start, end
+
+
+def bare_argument(scan: Scan, match: re.Match[str]) -> Iterator[Span]:
+    """The password after one of `BARE_ARGUMENTS`. A sentence can hold the same words, but it goes on after them."""
+    if scan.regexes[_PROGRAM_START].search(scan.before(match.start(), 4)):
+        for start, end in _unless_prose(scan, match.end()):
+            if scan.regexes[r"\\?[\"'`]?(?:[ \t]*(?:[\r\n;&|>]|\Z)| [/-]| \d>)"].match(scan.text, end):
                 yield start, end
 
 

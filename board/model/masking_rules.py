@@ -89,6 +89,8 @@ _RULES: tuple[tuple[str, str, bool, Finder], ...] = (
     ("@", r"@(?:tcp|unix)\(", False, positions.data_source),
     (" -", positions.SHORT_FLAG, False, positions.commands),
     ("|", positions.PIPE_TO_READER, False, positions.piped),
+    *((program, source, True, positions.bare_argument) for program, source in positions.BARE_ARGUMENTS.items()),
+    *((program, program + positions.ORACLE_LOGIN, True, Scan.group) for program in positions.ORACLE_PROGRAMS),
     (" login ", r" login (?<=(?:vault|cargo) login )(?!-)", False, positions.login_token),
     ("- value: ", positions.VALUE_BEFORE_NAME, False, positions.value_before_name),
     ("identified ", positions.IDENTIFIED_BY, True, positions.sql),
