@@ -100,6 +100,18 @@ def test_a_subagents_request_in_progress_lines_counts_once(engine, read, files, 
         assert (row["usage"]["input"], row["withSubagents"]["usage"]["input"]) == (0, 700)
 
 
+def test_a_subagent_that_only_progress_lines_name_has_its_title_and_its_end(engine, read):
+    task = {"subagent_type": "Explore", "description": "Find the cart", "prompt": "Look for it"}
+    call, result, inner = reply(1, 10, stop="tool_use"), prompt(5), reply(2, 700)
+    call["message"]["content"] = [{"type": "tool_use", "id": "c1", "name": "Task", "input": task}]
+    result["message"]["content"] = [{"type": "tool_result", "tool_use_id": "c1", "content": "In cart.py"}]
+    data = {"type": "agent_progress", "agentId": "a1", "message": inner}
+    progress = {"type": "progress", "timestamp": inner["timestamp"], "parentToolUseID": "c1", "data": data}
+    read("s", prompt(0), call, progress, result)
+    row = engine.row("agent-a1")
+    assert (row["label"], row["title"], row["status"], row["outcome"]) == ("Explore", "Find the cart", "ended", "done")
+
+
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_the_agents_own_total_is_shared_among_resumes_subagents_and_forks(engine, read, order):
     def used(t, tokens, **fields):

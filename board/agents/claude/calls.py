@@ -67,6 +67,14 @@ class ToolCalls(msgspec.Struct):
             # A call may start while its message streams, before the line that holds it is written.
             self.early_starts[call_id] = ts
 
+    def progressed(self, line: JSONObject) -> Iterator[RawEvent]:
+        """A `progress` line names a call's subagent. The result may not, and the subagent's file may be missing."""
+        call = self.open.get(as_text(line.get("parentToolUseID")))
+        child = as_text(as_object(line.get("data")).get("agentId"))
+        if call and child and not call.child and call.name in tools.SUBAGENT_TOOLS:
+            call.child = child
+            yield messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)
+
     def finished(
         self, block: JSONObject, line: JSONObject, result: object, ts: float, is_copied: bool
     ) -> Iterator[RawEvent]:

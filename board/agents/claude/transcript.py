@@ -55,8 +55,10 @@ class ClaudeParser(LineParser):
         if kind in usage.LINE_TYPES:
             builder = self._builder_for(line)
             ts = ts or builder.last_ts
+            is_copied = self._is_copied(line, ts)
             return [
-                *builder.usage.read_line(builder, line, ts, self._is_copied(line, ts)),
+                *(() if is_copied else builder.calls.progressed(line)),
+                *builder.usage.read_line(builder, line, ts, is_copied),
                 *builder.read_note(line, ts),
             ]
         if kind in ("queue-operation", "api-request"):
