@@ -87,7 +87,10 @@ SUMMARIES = {
     "./gradlew :app:test": {
         "passed": ["> Task :app:test\n\nBUILD SUCCESSFUL in 2s", "BUILD SUCCESSFUL in 2s"],
         "failed": ["3 tests completed, 1 failed\n\nBUILD FAILED in 2s"],
-        "unknown": ["> Task :app:test NO-SOURCE\n\nBUILD SUCCESSFUL in 1s"],
+        "unknown": [
+            "> Task :app:test NO-SOURCE\n\nBUILD SUCCESSFUL in 1s",
+            ":test NO-SOURCE\n\nBUILD SUCCESSFUL in 1s",
+        ],
     },
     "dotnet test": {
         "passed": [DOTNET.format("Passed", 0), "Test summary: total: 4, failed: 0, succeeded: 4, skipped: 0"],

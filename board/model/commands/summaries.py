@@ -67,7 +67,7 @@ _MAVEN_FAILURE = _lines(r"\[ERROR\] (?:Failed to execute goal .*?)?There (?:are|
 _GRADLE_FAILURE = _lines(
     r"\d++ tests? completed, \d++ failed|> Task \S*?:(?:test|\w{1,60}Test) FAILED|> There were failing tests"
 )
-_GRADLE_TASK = _lines(r"> Task \S*?:(?:test|\w{1,60}Test)(?: ([A-Z-]++))?$")
+_GRADLE_TASK = _lines(r"(?:> Task |(?=:))\S*?:(?:test|\w{1,60}Test)(?: ([A-Z-]++))?$")
 _DOTNET = _lines(
     r"(?:Passed|Failed|Skipped)! ++- Failed: ++(\d{1,9}), Passed: ++(\d{1,9})"
     r"|Test summary: total: \d++[,;] failed: (\d{1,9})[,;] succeeded: (\d{1,9})"
