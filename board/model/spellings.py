@@ -16,6 +16,8 @@ Warn = Callable[[str], None]
 
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
 _AMOUNTS = frozenset((*TOKEN_FIELDS, "cost"))
+_EARLIEST_TIMESTAMP = 1e9
+"""A smaller `timestamp` counts from the sender's own start. As a `ts` it would be decades old, and soon be pruned."""
 _SEPARATORS = re.compile(r"[-_ ]")
 
 # Names are compared in lower case and without separators.
@@ -23,7 +25,10 @@ _FIELDS = {name: name for name in READERS if name != "v"} | {
     "sessionid": "session",
     "eventid": "id",
     "agentid": "agent",
+    "subagentid": "agent",
     "agentname": "name",
+    "agenttype": "name",
+    "subagenttype": "name",
     "agentmodel": "model",
     "modelid": "model",
     "modelname": "model",
@@ -33,6 +38,7 @@ _FIELDS = {name: name for name in READERS if name != "v"} | {
     "toolname": "tool",
     "filepath": "file",
     "command": "cmd",
+    "success": "ok",
     "gitbranch": "branch",
     "usagemetadata": "usage",
     "tokenusage": "usage",
@@ -55,7 +61,7 @@ _CACHE_READ = (*_CACHE_READ_APART, *_CACHE_READ_WITHIN, *_CACHE_READ_EITHER)
 _CACHE_WRITE = (*_CACHE_WRITE_APART, *_CACHE_WRITE_WITHIN, *_CACHE_WRITE_EITHER)
 _OTHER_USAGE = {
     "cacheWrite1h": ("cachecreation.ephemeral1hinputtokens", "cachewrite1h"),
-    "cost": ("cost", "costusd"),
+    "cost": ("cost", "costusd", "totalcostusd"),
     "model": ("model",),
     "request": ("request", "requestid"),
 }
@@ -115,6 +121,10 @@ def _is_token_count(name: str) -> bool:
 def _field_meant(name: str, value: Any) -> tuple[str | None, Any]:
     if name == "durationms" and type(value) in (int, float) and 0 <= value < 1e15:
         return "duration", value / 1000
+    if name == "exitcode" and type(value) is int:
+        return "ok", value == 0
+    if name == "timestamp" and type(value) in (int, float) and value < _EARLIEST_TIMESTAMP:
+        return None, value
     if name == "type" and type(value) is str and value.strip().lower() in KINDS:
         return "kind", value
     return _FIELDS.get(name), value

@@ -28,6 +28,8 @@ def posted(**fields):
         ({"session": None, "session_id": "other"}, {"session": "other"}),
         ({"timestamp": "2026-03-09T12:00:00Z", "duration_ms": 1500}, {"ts": 1773057600, "duration": 1.5}),
         ({"type": "test", "command": "pytest", "OK": False}, {"kind": "test", "cmd": "pytest", "ok": False}),
+        ({"agent_type": "Explore", "exit_code": 1}, {"name": "Explore", "ok": False}),
+        ({"success": True, "timestamp": 12.5}, {"ok": True}),
         ({"type": "invoice", "parentId": "span-1", "note": "x", "V": 9}, {}),
     ],
 )
