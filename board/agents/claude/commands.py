@@ -41,9 +41,11 @@ def ending(name: str, structured: object, output: str, *, ok: bool) -> RawFacts:
         return {"exitCode": int(failed[1])} if failed else {}
     if background_id(structured, output):
         return {"detached": True}
-    # Claude Code reports some statuses, such as grep's 1, as a success with an interpretation.
     result = as_object(structured)
-    return {} if result.get("returnCodeInterpretation") or result.get("interrupted") else {"exitCode": 0}
+    if result.get("interrupted"):
+        return {"outcome": "interrupted"}
+    # Claude Code reports some statuses, such as grep's 1, as a success with an interpretation.
+    return {} if result.get("returnCodeInterpretation") else {"exitCode": 0}
 
 
 class BackgroundCommands(msgspec.Struct):

@@ -43,6 +43,7 @@ ENDINGS = {
     "passed": (call(1, "Bash", TESTS), (True, 0, None, "done")),
     "failed": (call(1, "Bash", TESTS, "Exit code 2\nno", is_error=True), (False, 2, None, "done")),
     "interpreted": (call(1, "Bash", TESTS, result={"returnCodeInterpretation": "None"}), (True, None, None, "done")),
+    "cut short": (call(1, "Bash", TESTS, result={"interrupted": True}), (True, None, None, "interrupted")),
     "still running": (
         LAUNCH + call(5, "BashOutput", {"bash_id": "b1"}, "<status>running</status>"),
         (True, None, True, "done"),
