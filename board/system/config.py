@@ -11,6 +11,7 @@ from board.model.masking import Masker
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+Folder = Annotated[str, msgspec.Meta(pattern=r"^(/|~$|~/)[^\x00]*$")]
 
 
 class ConfigError(ValueError):
@@ -41,6 +42,7 @@ def _masker(patterns: tuple[str, ...], enabled: bool) -> Masker:
 
 class Follow(_Section, frozen=True):
     max_age_days: Positive | None = None
+    folders: tuple[Folder, ...] = ()
 
 
 class Retention(_Section, frozen=True):
@@ -66,7 +68,7 @@ class Agent(_Section, frozen=True):
 
 
 class Driven(_Section, frozen=True):
-    folders: tuple[Annotated[str, msgspec.Meta(pattern=r"^(/|~$|~/)[^\x00]*$")], ...] = ()
+    folders: tuple[Folder, ...] = ()
     max_agents: Annotated[int, msgspec.Meta(ge=1)] = 8
     idle_minutes: Annotated[float, msgspec.Meta(gt=0)] = 60
 

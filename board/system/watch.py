@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import AsyncIterator
@@ -20,6 +21,8 @@ POLLED_SWEEP_SECONDS = 10.0
 
 _TIMEOUT_MS = 3000
 _BUSY_SECONDS = 20
+_SLOWEST_MOUNT_SWEEP_SECONDS = 60
+_PAUSE_FOR_EACH_SECOND_SWEPT = 200
 
 # uvloop's timers count whole milliseconds. A job that woke just before its tick would run again and again.
 _PAST_THE_TICK_SECONDS = 0.002
@@ -34,10 +37,20 @@ class Hints(set[str]):
 class Watch:
     """Watches one folder. Iterating yields every few seconds even when nothing changed, and ends only at `stop`."""
 
-    def __init__(self, folder: Path, *, recursive: bool, step_ms: int, busy_step_ms: int | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        recursive: bool,
+        step_ms: int,
+        busy_step_ms: int | None = None,
+        may_be_mount: bool = False,
+    ) -> None:
+        """A network or container mount may give no notices, so it is swept as often as costs next to nothing."""
         self.folder = folder
         self.polling_because: str | None = None
         self._recursive = recursive
+        self._may_be_mount = may_be_mount
         self._step_ms = step_ms
         self._busy_step_ms = busy_step_ms or step_ms
         self._stop = threading.Event()
@@ -63,10 +76,14 @@ class Watch:
 
     async def __aiter__(self) -> AsyncIterator[Hints]:
         while not self._stop.is_set():
-            if self.polling_because is None and time.monotonic() >= self._paused_until and self.folder.is_dir():
+            if self.polling_because is None and time.monotonic() >= self._paused_until and os.path.isdir(self.folder):
                 try:
                     async for hints in self._notices():
+                        began = time.monotonic()
                         yield hints
+                        if hints.sweep and self._may_be_mount:
+                            pause = max(POLL_SECONDS, (time.monotonic() - began) * _PAUSE_FOR_EACH_SECOND_SWEPT)
+                            self._next_sweep = min(self._next_sweep, began + min(pause, _SLOWEST_MOUNT_SWEEP_SECONDS))
                 except FileNotFoundError:
                     pass
                 except (OSError, RuntimeError) as error:

@@ -29,7 +29,10 @@ def root_folder() -> Path:
     usual = "~/.hermes"
     if sys.platform == "win32":
         usual = os.path.join(os.environ.get("LOCALAPPDATA") or "~/AppData/Local", "hermes")
-    home = Path(os.environ.get("HERMES_HOME") or usual).expanduser().absolute()
+    return root_of(Path(os.environ.get("HERMES_HOME") or usual).expanduser().absolute())
+
+
+def root_of(home: Path) -> Path:
     return home.parent.parent if home.parent.name == "profiles" else home
 
 
@@ -46,7 +49,7 @@ def profiles_in(root: Path) -> list[Profile]:
 def stores_in(root: Path) -> list[DatabaseStore | FolderStore]:
     profiles = profiles_in(root)
     web_folders = [os.path.join(profile.home, "webui", "sessions") for profile in profiles]
-    if chosen := os.environ.get("HERMES_WEBUI_STATE_DIR"):
+    if (chosen := os.environ.get("HERMES_WEBUI_STATE_DIR")) and root == root_folder():
         web_folders = [os.path.join(os.path.abspath(os.path.expanduser(chosen)), "sessions")]
     return [
         *(database_store(profile.database) for profile in profiles),

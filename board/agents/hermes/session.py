@@ -3,10 +3,11 @@
 import contextlib
 import os
 import time
+from pathlib import Path
 
 from board.agents.hermes.database import SessionRows, read_rows
 from board.agents.hermes.events import Conversation
-from board.agents.hermes.installation import Profile, default_model, profiles_in, root_folder
+from board.agents.hermes.installation import Profile, default_model, profiles_in, root_folder, root_of
 from board.agents.hermes.merge import merge
 from board.agents.hermes.messages import as_time
 from board.agents.hermes.session_info import origin_note, session_fields, valid_session_id
@@ -57,7 +58,11 @@ def _profile_of(request: SessionRequest, web_file: JSONObject) -> Profile:
         holds_web_file = any(path.startswith(os.path.join(profile.home, "webui", "")) for path in request.files[:1])
         return profile.name == web_file.get("profile"), request.databases.get(profile.database, -1), holds_web_file
 
-    return max(profiles_in(root_folder()), key=preference)
+    homes = [Path(path).parent for path in request.databases]
+    homes += [Path(path).parents[2] for path in request.files[:1] if Path(path).match("webui/sessions/*")]
+    # The session may be in a folder that `[follow] folders` names.
+    roots = dict.fromkeys(map(root_of, homes)) or [root_folder()]
+    return max((profile for root in roots for profile in profiles_in(root)), key=preference)
 
 
 def _events(request: SessionRequest, web_file: JSONObject, rows: SessionRows, profile: Profile) -> list[RawEvent]:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from board.agents.shared import machine
 from board.model.event import RawFacts
 from board.store.jsonl import reading
 from board.system.files import FileStamp, stamp_of
@@ -74,7 +75,7 @@ def _switches(reflog: str, _stamp: FileStamp | None) -> tuple[float, list[_Switc
 
 def _checkout_of(cwd: str) -> _Checkout | None:
     folder = Path(cwd)
-    if not folder.is_absolute():
+    if not (folder.is_absolute() and machine.is_local()):
         return None
     try:
         # The home folder is skipped, or a dotfiles repository there would own every folder.

@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
+from board.agents.shared import machine
 from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
 from board.engine.change import MERGED, REREAD
@@ -128,6 +129,7 @@ class _Reading:
     def __init__(self, parser: LineParser, masker: Masker, offset: ReadOffset) -> None:
         self._parser = parser
         self._masker = masker
+        self._is_local = machine.is_local()
         self._stored_up_to = offset.position.offset
         self.skipped = Counter(offset.skipped)
         self.events: dict[tuple[str, str], Event] = {}
@@ -166,7 +168,7 @@ class _Reading:
         try:
             for raw in list(self._parser.feed(line)):
                 if is_new:
-                    self._keep(clean(raw, self._masker))
+                    self._keep(clean(raw if self._is_local else machine.without_process(raw), self._masker))
         except NotUnderstood as unknown:
             return problem or self._masker.text(f"unknown {unknown}")
         except Exception as error:  # no line, however strange, may cost its neighbours

@@ -7,10 +7,14 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import msgspec
 
+from board.agents.catalog import AGENTS
+from board.agents.shared import machine
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 from board.engine.change import MERGED, REREAD, WriteMode
@@ -26,11 +30,15 @@ from board.receivers.tail.packing import is_packed
 from board.receivers.tail.parser_states import ParserStates
 from board.receivers.tail.polling import RecentFiles
 from board.receivers.tail.reader import Part, ReadOffset, read_from_start, read_part
+from board.receivers.tail.recognising import format_of
 from board.system.files import FileStamp, stamp_of
 from board.system.watch import Watch
 from board.system.workers import WorkerDied
 
 logger = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _INLINE_BYTES = 256 * 1024
 _EVENTS_AT_ONCE = 36
@@ -51,6 +59,9 @@ class TailReceiver:
         self._max_age_days = max_age_days
         self._watches = [Watch(folder, recursive=True, step_ms=50, busy_step_ms=8) for folder in spec.files.folders()]
         self._unswept = set(self._watches)
+        self._added: dict[Watch, asyncio.Task[None] | None] = {}
+        """The watches that `add_folder` made, each with the task that follows it."""
+        self._remote_prefixes: tuple[str, ...] = ()
         self._side_files = [str(path) for path in spec.files.side_files()]
         self._offsets = engine.syncer.offset_table("transcripts")
         self._parser_states = ParserStates(engine, spec.files.parser, spec.parser_version)
@@ -65,6 +76,8 @@ class TailReceiver:
 
     def jobs(self) -> Iterator[Job]:
         yield from (functools.partial(self._follow, watch) for watch in self._watches)
+        if self._engine.config.follow.folders:
+            yield self._follow_added
         yield self._poll
         yield self._parser_states.save
         # One more than there are workers, so that none is idle while the daemon stores a file.
@@ -73,11 +86,27 @@ class TailReceiver:
     def stop(self) -> None:
         for watch in self._watches:
             watch.stop()
+        for task in filter(None, self._added.values()):
+            task.cancel()
+
+    def add_folder(self, folder: Path, *, is_local: bool) -> None:
+        own, watch = (
+            self._watches[0].folder,
+            Watch(folder, recursive=True, step_ms=200, busy_step_ms=8, may_be_mount=True),
+        )
+        self._watches.append(watch)
+        self._unswept.add(watch)
+        self._added[watch] = None
+        if not is_local:
+            self._remote_prefixes += (os.path.join(folder, ""),)
+        if folder.name == own.name:
+            beside = [path for path in self._files.side_files() if path.parent == own.parent]
+            self._side_files += [str(folder.with_name(path.name)) for path in beside]
 
     def findings(self) -> Iterator[Finding]:
         title = self._spec.title
         for watch in self._watches:
-            if not watch.folder.is_dir():
+            if not os.path.isdir(watch.folder):
                 if watch is self._watches[0]:  # few people have an agent's other folders
                     yield Finding("note", f"{title} has no transcripts in {watch.folder} yet.")
                 continue
@@ -150,6 +179,14 @@ class TailReceiver:
                     await self._check(transcript)
             if hints.sweep:
                 await self._sweep(watch)
+
+    async def _follow_added(self) -> None:
+        """Starts following each added folder, and again after a failure, which it passes on to the daemon."""
+        for watch, task in self._added.items():
+            if task is None or task.done():
+                self._added[watch] = asyncio.create_task(self._follow(watch))
+                if task:
+                    task.result()
 
     async def _poll(self) -> None:
         """Looks at the files whose changes no watch may report."""
@@ -228,7 +265,8 @@ class TailReceiver:
         """Whatever goes wrong stays with this file. Its offset has not moved, so the next try misses nothing."""
         self._tried[path] = stamp_of(path) or FileStamp()
         try:
-            while not (is_last := await self._read_next(path, in_worker)) and in_worker:
+            is_last = await self._is_anothers(path)
+            while not is_last and not (is_last := await self._read_next(path, in_worker)) and in_worker:
                 pass
             self.failures.pop(path, None)
             if not is_last or (stamp_of(path) or FileStamp()) != self._tried[path]:
@@ -245,6 +283,16 @@ class TailReceiver:
         finally:
             self.backlog.done(path)
 
+    async def _is_anothers(self, path: str) -> bool:
+        """A folder that the user named may hold any files, so one is read only once it shows whose it is."""
+        is_added = any(path.startswith(f"{watch.folder}{os.sep}") for watch in self._added)
+        if not is_added or self._offset(path).position.offset:
+            return False
+        return await asyncio.to_thread(format_of, path, AGENTS) is not self._files
+
+    def _for_machine_of(self, path: str, read: Callable[P, T]) -> Callable[P, T]:
+        return functools.partial(machine.as_remote, read) if path.startswith(self._remote_prefixes) else read
+
     async def _read_next(self, path: str, in_worker: bool) -> bool:
         """Reads and stores one part. True if that was the last."""
         offset, workers = self._offset(path), self._engine.workers
@@ -252,7 +300,8 @@ class TailReceiver:
             part, session_ids = await self._read_from_start(path, REREAD if self._is_outdated(offset) else MERGED)
         else:
             arguments = (path, self._files.parser, offset, self._parser_states.take(path), self._engine.config.masking)
-            part = await workers.run(read_part, *arguments) if in_worker else read_part(*arguments)
+            read = self._for_machine_of(path, read_part)
+            part = await workers.run(read, *arguments) if in_worker else read(*arguments)
             session_ids = await self._store(part.events, MERGED)
         part.offset.parser_version = self._spec.parser_version
         self._offsets.set(without_surrogates(path), msgspec.to_builtins(part.offset))
@@ -266,7 +315,12 @@ class TailReceiver:
         for may_build in (True, False):
             settings = engine.ingest.build_settings()
             part, built = await engine.workers.run(
-                read_from_start, path, self._files.parser, settings, mode is REREAD, may_build
+                self._for_machine_of(path, read_from_start),
+                path,
+                self._files.parser,
+                settings,
+                mode is REREAD,
+                may_build,
             )
             adopted = set()
             for session in built:
