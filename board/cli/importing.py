@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import click
 
 from board.agents.catalog import AGENTS
-from board.agents.shared.json_values import as_object
 from board.agents.shared.transcripts import Transcripts
 from board.cli.api import Api
 from board.cli.locating import board_or_files
@@ -22,8 +21,8 @@ from board.model.event import Event
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.text import counted
 from board.queries.export.archive import is_header
-from board.receivers.tail.packing import unpacked
 from board.receivers.tail.reader import ReadOffset, read_part
+from board.receivers.tail.recognising import format_of
 from board.store.jsonl import reading, whole_lines
 from board.system.config import ConfigError, Masking, load_config
 from board.system.home import Home
@@ -31,7 +30,6 @@ from board.system.home import Home
 if TYPE_CHECKING:
     from board.cli.replies import Receipt
 
-_LINES_TO_DETECT_FORMAT = 500
 _IDS_SHOWN = 5
 _EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is full
 
@@ -65,7 +63,7 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore:
             try:
                 if _is_export(file):
                     skipped = _import_export(sender, file)
-                elif source := _source_of(file):
+                elif source := format_of(str(file), AGENTS):
                     skipped = _import_file(sender, file, source, masking)
                 else:
                     totals["unknown"] += 1
@@ -131,19 +129,6 @@ def _files_in(path: Path) -> list[Path]:
     """The files at or under the path, newest first."""
     files = [file for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
-
-
-def _source_of(path: Path) -> Transcripts | None:
-    with unpacked(str(path)) as (file, _):
-        for line in itertools.islice(whole_lines(file), _LINES_TO_DETECT_FORMAT):
-            try:
-                value = as_object(decode(line.data or b""))
-            except NotJSON:
-                continue
-            for agent in AGENTS:
-                if isinstance(agent.files, Transcripts) and agent.files.recognises(value):
-                    return agent.files
-    return None
 
 
 def _is_export(path: Path) -> bool:
