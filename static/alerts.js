@@ -22,12 +22,13 @@ export function setTabTitle(title) {
   document.title = parts.filter(Boolean).join(" · ");
 }
 
-export const isAnyoneWaiting = () => counts.blocked > 0;
+/** False until the stream has told. */
+export const isNobodyWaiting = () => counts.blocked === 0;
 
 export function showCounts(alerts) {
   const count = (word) => new Set(alerts.filter((alert) => wordFor(alert) === word).map((alert) => alert.session)).size;
   const fresh = Object.fromEntries(["blocked", ...Object.keys(MARKS)].map((word) => [word, count(word)]));
-  if (Object.keys(fresh).every((word) => fresh[word] === (counts[word] ?? 0))) return;
+  if (Object.keys(fresh).every((word) => fresh[word] === counts[word])) return;
   counts = fresh;
   const { blocked } = counts;
   setTabTitle(name);

@@ -1,6 +1,6 @@
 // Allow and Deny, where the focus goes before and after them, and whether this browser is signed in to use them.
 
-import { isAnyoneWaiting } from "./alerts.js";
+import { isNobodyWaiting } from "./alerts.js";
 import { explain, fetchJson, send } from "./api.js";
 import { pauseKeysUntil } from "./keys.js";
 import { handFocusTo } from "./misclicks.js";
@@ -57,16 +57,19 @@ export function setUpApprovals(live, refresh) {
     // A restart ends both the sign-in's right to act and every open request, so checking at each new request is enough.
     if ([...live.querySelectorAll(".approval")].some((one) => !before.includes(one))) checkSignIn();
     if (!form || form.isConnected) return;
-    if (focused.name === "reason" && !answered.has(form)) keepTyping(focused);
-    else focusNext(before.slice(before.indexOf(form)).find((one) => one.checkVisibility()));
+    if (focused.name === "reason" && !answered.has(form)) return keepTyping(focused);
+    // The focus goes to the next request as a whole, where no key answers it and a phone shows no keyboard.
+    const following = before.slice(before.indexOf(form)).find((one) => one.checkVisibility());
+    const next = following ?? visible(".approval")[0] ?? firstWaitingRow() ?? document.querySelector("[data-requests]");
+    handFocusTo(next);
+    if (next && answered.has(form)) reveal(next);
   };
 }
 
-/** The focus goes to the request as a whole, where no key answers it and a phone shows no keyboard. */
-function focusNext(following) {
-  const next = following ?? visible(".approval")[0] ?? firstWaitingRow() ?? document.querySelector("[data-requests]");
-  handFocusTo(next);
-  (next?.closest(".row") ?? next)?.scrollIntoView({ block: "nearest" });
+/** Scrolls as little as it takes to show a request from its first line. */
+function reveal(request) {
+  const whole = request.closest(".row") ?? request;
+  whole.scrollIntoView({ block: whole.getBoundingClientRect().top < 0 ? "start" : "nearest" });
 }
 
 /** Focuses the request that the user is at, or else the first on this page. Returns false if there is none. */
@@ -76,7 +79,7 @@ function focusRequest() {
   const form = own ?? visible(".approval")[0];
   const target = form?.elements.reason.checkVisibility() ? form.elements.reason : (form ?? firstWaitingRow());
   if (!target) return false;
-  (target.closest(".row") ?? target).scrollIntoView({ block: "nearest" });
+  reveal(target);
   target.focus({ focusVisible: true });
   return true;
 }
@@ -84,7 +87,7 @@ function focusRequest() {
 /** Goes to the first request: on this page, or else on the unfiltered board. */
 export function goToRequest() {
   if (focusRequest()) return;
-  if (!isAnyoneWaiting() || location.pathname + location.search === "/") return toast("Nobody is waiting for you.");
+  if (isNobodyWaiting() || location.pathname + location.search === "/") return toast("Nobody is waiting for you.");
   pauseKeysUntil(new Promise((resolve) => setTimeout(resolve, NAVIGATION_MS)));
   location.assign(`/${REPLY_HASH}`);
 }

@@ -101,14 +101,15 @@ function closeMenus(event) {
   }
 }
 
-/** A closed menu is fetched anew when it next opens. */
-function forgetMenu({ target }) {
+/** A held row follows a fold that the user opens or closes, and a closed menu is fetched anew when it next opens. */
+function afterToggle({ target }) {
+  target.closest(".row")?.removeAttribute("style");
   if (target.matches(".menu:not([open])")) delete target.lastElementChild.dataset.loaded;
 }
 
 addEventListener("click", closeMenus);
 addEventListener("keydown", closeMenus);
-live.addEventListener("toggle", forgetMenu, true);
+live.addEventListener("toggle", afterToggle, true);
 
 function showFilters() {
   filter.value = new URLSearchParams(location.search).get("q") ?? "";

@@ -29,8 +29,9 @@ export function updateInPlace(live, fresh, pointerY) {
     const model = models.get(row.id);
     if (above.includes(row) && !row.closest("#arrivals")) {
       // A row that waits may grow, since nobody should answer what is cut off.
-      row.style.minHeight ||= `${heights.get(row)}px`;
-      row.style.height = model?.matches(".waiting") ? "" : row.style.height || `${heights.get(row)}px`;
+      const mayGrow = row === pointedAt || model?.matches(".waiting");
+      row.style.minHeight = `${heights.get(row)}px`;
+      row.style.height = mayGrow ? "" : row.style.minHeight;
     }
     if (model) morph(row, model);
   }

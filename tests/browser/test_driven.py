@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from playwright.sync_api import expect
 
 from tests.browser.test_accessibility import faults
+from tests.browser.test_staying_put import FREEZE, centre, settled
 from tests.receivers.driven.driving import RUN_TESTS, App, configure, script, text_of
 
 
@@ -28,11 +29,20 @@ def test_the_owner_answers_stops_a_turn_and_closes(daemon, visit):
         overview.close()
         expect(page.locator("#history")).to_contain_text("allow_once")
         assert not faults(page)
+        page.set_viewport_size({"width": 390, "height": 800})
+        aim = centre(settled(stop))
+        page.evaluate(FREEZE)
+        board.http.patch(f"/api/sessions/{session}", json={"title": "A title that takes a second line " * 3})
+        expect(page.locator("h1")).to_contain_text("second line")
+        assert centre(stop) != aim
+        for button in (stop, close):
+            expect(button).to_have_css("pointer-events", "none")
+        page.evaluate("thaw()")
         stop.click()
         assert (turn.result()["stop_reason"], text_of(turn.result())[-10:]) == ("cancelled", "allow_once")
     expect(stop).to_be_disabled()
 
-    close.click()
+    close.dblclick()
     page.get_by_role("button", name="Cancel").click()
     assert app.turn(session, "still open")["turn_index"] == 2
     close.click()

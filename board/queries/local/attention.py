@@ -9,6 +9,7 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.outcome import TurnOutcome, outcome_of
 from board.model.status import StatusInfo, running_call
+from board.model.text import plain
 from board.queries.results.families import Alert, Group
 
 UNSEEN_FOR = 72 * 60 * 60
@@ -155,12 +156,12 @@ def _alert(family: FamilyStatus, title: str | None, key: str, at: float | None, 
     return Alert(
         session=root.id,
         group=family.group,
-        who=root.label,
-        title=title,
-        project=root.project,
-        branch=root.state.branch,
+        who=plain(root.label),
+        title=plain(title) or None,
+        project=plain(root.project) or None,
+        branch=plain(root.state.branch) or None,
         key=key,
         at=at,
-        text=text,
+        text=plain(text) or None,
         outcome=outcome,
     )
