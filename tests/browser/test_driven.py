@@ -32,8 +32,8 @@ def test_the_owner_answers_stops_a_turn_and_closes(daemon, visit):
         page.set_viewport_size({"width": 390, "height": 800})
         aim = centre(settled(stop))
         page.evaluate(FREEZE)
-        board.http.patch(f"/api/sessions/{session}", json={"title": "A title that takes a second line " * 3})
-        expect(page.locator("h1")).to_contain_text("second line")
+        board.http.patch(f"/api/sessions/{session}", json={"title": "One line"})
+        expect(page.locator("h1")).to_have_text("One line")
         assert centre(stop) != aim
         for button in (stop, close):
             expect(button).to_have_css("pointer-events", "none")
