@@ -1,6 +1,7 @@
 """What a finished call did: the tests that it ran with their results, and the files that it wrote."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,12 @@ from board.model.suites import Run, Scope
 
 _COMMAND_KINDS = ("command", "test", "check", "git", "tool")
 _MOST_WRITERS_CHECKED = 8
+# With these errors an agent answers a call that it never handed to a shell, or gave up because another call failed.
+_NOT_RUN = re.compile(
+    r"(?:Error: )?(?:<tool_use_error>|PreToolUse:|Hook PreToolUse|Permission (?:to use|for this)|InputValidationError"
+    r"|failed to parse function arguments"
+    r"|Command rejected because|params(?:/\w++)? must |Tool execution (?:blocked|denied))"
+)
 
 
 class Effects(NamedTuple):
@@ -36,6 +43,8 @@ def effects_of(event: Event) -> Effects:
     if outcome == "denied" or (outcome is None and facts.get("pending") and "ok" not in event):
         return NO_EFFECTS
     exit_code = facts.get("exitCode")
+    if exit_code is None and event.get("ok") is False and _NOT_RUN.match(event.get("detail", "")):
+        return NO_EFFECTS
     ending = Ending(
         event.get("ok") if exit_code is None else exit_code == 0,
         exit_code,
