@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
 
 from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
 from board.agents.shared.snapshots import Snapshots
@@ -28,6 +29,9 @@ from board.receivers.tail.receiver import TailReceiver
 from board.system.config import Config, Retention
 from board.system.home import Home
 from board.system.watch import sleep_until_tick
+
+if TYPE_CHECKING:
+    from board.receivers.otlp.receiver import OtlpReceiver
 
 logger = logging.getLogger(__name__)
 
@@ -68,8 +72,17 @@ class Daemon:
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
+        self._otlp: OtlpReceiver | None = None
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
+
+    def otlp(self) -> "OtlpReceiver":
+        """Built at the first OpenTelemetry request, because importing protobuf would slow every start."""
+        if self._otlp is None:
+            from board.receivers.otlp.receiver import OtlpReceiver
+
+            self._otlp = OtlpReceiver(self.engine, self.config, self.home.spans)
+        return self._otlp
 
     @property
     def caught_up(self) -> bool:
@@ -131,6 +144,8 @@ class Daemon:
             with contextlib.suppress(NotStored):
                 await self.sync()
             self.registry.cache.close()
+            if self._otlp:
+                self._otlp.close()
 
     async def sync(self) -> None:
         """Returns once every earlier write has been synced to the disk."""
@@ -144,6 +159,8 @@ class Daemon:
             yield from receiver.findings()
         yield from self.hooks.findings()
         yield from self.spool.findings()
+        if self._otlp:
+            yield from self._otlp.findings()
         for job, failure in self.job_failures.items():
             yield Finding("problem", f"The background job {job} fails: {failure}.", "The board's terminal shows more.")
         if index_failure := self.index.failure:

@@ -8,6 +8,7 @@ from board.engine.copies import CopyFinder
 from board.engine.session import Session
 from board.model.cleaning import default_summary
 from board.model.event import Event, without
+from board.model.event_ids import is_from_agent, is_from_telemetry
 from board.model.identity import HEADLESS, Identity, named_by, reveals_identity
 from board.model.jsontext import encode
 from board.model.masking import Masker
@@ -77,6 +78,7 @@ class Change:
         self._is_from_agent = mode is MERGED or mode is REREAD
         may_have_other_ids = mode is not POSTED and mode is not RESTATED and self._was_stored
         self._copies = CopyFinder(session.log) if may_have_other_ids else None
+        self._has_label_from_telemetry = self._is_from_agent and session.log.summary.is_only_telemetry
         self._latest = session.state.last_at or 0.0
         self._versions: dict[str, Versions] = {}
         self._first_lines: dict[str, Event] = {}
@@ -128,6 +130,9 @@ class Change:
             return False
         if mode is REREAD and (self._is_label_withdrawn(line) or self._was_taken_for_subagent(line, versions)):
             self.identity = None
+        if self._has_label_from_telemetry and is_from_agent(line) and not is_from_telemetry(line):
+            # Telemetry cannot tell a person from a program. The agent's own record now decides who this is.
+            self.identity, self._has_label_from_telemetry = None, False
         if mode is not RESTORED:
             self._identify(event if mode is POSTED else self._without_outdated_identity(event))
             if "usage" in line:

@@ -14,7 +14,9 @@ from board.engine.placeholder_rows import PlaceholderRows
 from board.engine.registry import Registry
 from board.engine.second_sender import removals_of_copies
 from board.engine.session import Session
+from board.engine.telemetry_copies import revisions_for_telemetry
 from board.model.event import Event, without
+from board.model.event_ids import is_from_telemetry
 from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.revision import latest_stored_id
@@ -155,7 +157,7 @@ class Ingest:
             self._joins.add(own_id, row, agent_id)
             if early:
                 stored = early.log.page(early.state.count).events
-                self.merge([without(event, ["seq"]) for event in stored])
+                self.merge([without(event, ["seq"]) for event in stored if not is_from_telemetry(event)])
                 self._registry.delete(own_id)
         except OSError as error:
             raise refusal_of(error) from None
@@ -213,11 +215,15 @@ class Ingest:
     def _hide_copies(self, session: Session, new_lines: Sequence[Event] | None) -> None:
         """The batch is stored already, so a disk that refuses now must not fail it. The copies then stay in view."""
         try:
-            if removals := removals_of_copies(self._registry, session, new_lines):
-                change = self._change(self._registry.open(removals[0]["session"]), MERGED)
-                for removal in removals:
-                    change.plan(removal, self._registry.clock())
-                self._commit([change])
+            revisions = removals_of_copies(self._registry, session, new_lines)
+            if session.log.summary.telemetry_steps or session.log.summary.telemetry_requests or session.parent:
+                revisions += revisions_for_telemetry(self._registry, session, new_lines)
+            if revisions:
+                owners = {revision["session"] for revision in revisions}
+                changes = {owner: self._change(self._registry.open(owner), MERGED) for owner in owners}
+                for revision in revisions:
+                    changes[revision["session"]].plan(revision, self._registry.clock())
+                self._commit(changes.values())
         except (OSError, NotStored) as error:
             logger.warning("a second sender's copies in session %r stay in view: %s", session.id, error)
 

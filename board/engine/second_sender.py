@@ -29,7 +29,7 @@ _MAY_MATCH = {kind: code_filter(kinds_like(kind)) for kind in COMPARED_KINDS}
 def removals_of_copies(registry: Registry, session: Session, lines: Sequence[Event] | None) -> list[Event]:
     """Takes the lines that a session has just gained, or None to look at all of it. May raise OSError."""
     # An agent gives a subagent's hooks the id of the main session, so that is where a script posts them.
-    root = _main_session(registry, session)
+    root = main_session(registry, session)
     summary = root.log.summary
     if not (summary.has_event_without_id and summary.has_event_from_agent):
         return []
@@ -51,7 +51,7 @@ def removals_of_copies(registry: Registry, session: Session, lines: Sequence[Eve
     return list(search.removals(new, 0, last + _EARLY_SECONDS))
 
 
-def _main_session(registry: Registry, session: Session) -> Session:
+def main_session(registry: Registry, session: Session) -> Session:
     seen = {session.id}
     while session.parent and session.parent not in seen and (parent := registry.get(session.parent)):
         seen.add(parent.id)

@@ -11,7 +11,7 @@ from zlib import crc32
 import msgspec
 
 from board.model.event import Event
-from board.model.event_ids import is_from_agent, line_named_by
+from board.model.event_ids import SPAN_USAGE_PREFIX, TELEMETRY_PREFIX, is_from_agent, line_named_by
 from board.model.masking import Masker
 from board.model.revision import Versions, first_version, next_version, revised
 from board.model.state import SessionState
@@ -46,6 +46,21 @@ class LogSummary(msgspec.Struct, array_like=True):
     has_event_without_id: bool = False
     has_event_from_agent: bool = False
     """Only a log with both can hold a second sender's copies, so no other log is searched for them."""
+    telemetry_requests: int = 0
+    telemetry_steps: int = 0
+    """How many events of the timeline were made from OpenTelemetry: those of the kind `usage`, and the others."""
+    has_span_usage: bool = False
+
+    @property
+    def is_only_telemetry(self) -> bool:
+        return 0 < self.state.count == self.telemetry_requests + self.telemetry_steps
+
+    def count_telemetry(self, event: Event, step: int) -> None:
+        if event["kind"] == "usage":
+            self.telemetry_requests += step
+            self.has_span_usage = self.has_span_usage or event["id"].startswith(SPAN_USAGE_PREFIX)
+        else:
+            self.telemetry_steps += step
 
 
 class Page(NamedTuple):
@@ -324,6 +339,9 @@ class SessionLog:
             timeline.show(seq, shown)
         if "id" in new:
             timeline.note_stem(seq, new)
+            if new["id"].startswith(TELEMETRY_PREFIX):
+                self.summary.count_telemetry(was_shown or new, -bool(was_shown))
+                self.summary.count_telemetry(new, bool(shown))
         self.summary.stats = None
         if was_shown:
             state.replace(seq, was_shown, shown, lambda newest_first: self._walk(timeline, newest_first))

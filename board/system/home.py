@@ -40,6 +40,11 @@ class Home:
         return self.root / "spool"
 
     @property
+    def spans(self) -> Path:
+        """How the spans of recent OpenTelemetry traces hang together."""
+        return self.root / "spans.db"
+
+    @property
     def uploads(self) -> Path:
         return self.root / "uploads"
 

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from board.daemon import Daemon
 from board.queries.interface import NoSuchSession, NotFound, Unreadable
 from board.system.assets import asset_folder
-from board.web import approving, diagnostics, driving, marks, posting, reading, sign_in, stream, upkeep
+from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, stream, upkeep
 from board.web.guards import Guards
 from board.web.pages import browse, overview, session
 from board.web.pages.render import error_page
@@ -37,6 +37,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
         requires("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
         requires("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
+        *(requires("post", route) for route in otlp.routes()),
         *(requires("post", route) for route in approving.permission_routes()),
         requires("read", Route("/api/approvals", approving.list_questions)),
         requires("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
@@ -112,7 +113,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         allowed = (error.headers or {}).get("Allow")
         error.detail = f"this route takes {allowed}, not {request.method}" if allowed else "there is no such route"
-    is_api = request.scope["path"].startswith(("/api/", "/hooks/"))
+    is_api = request.scope["path"].startswith(("/api/", "/hooks/", "/v1/"))
     if isinstance(error, NotFound):
         hint = "; GET /api/sessions lists them" if is_api and isinstance(error, NoSuchSession) else ""
         error = HTTPException(404, f"{error}{hint}")

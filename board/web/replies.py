@@ -1,5 +1,11 @@
 """What the routes share: JSON replies, the shape of an error, and reading a body within the size limit."""
 
+import asyncio
+import functools
+import gzip
+import io
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +22,7 @@ from board.queries.interface import Queries
 from board.receivers.driven.errors import Refused
 
 MAX_BODY = 32 * 1024 * 1024
+_TOO_LARGE = "the body is larger than 32 MiB: send it in parts"
 
 REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, ClientDisconnect)
 """The exceptions that `refusal` explains to the sender."""
@@ -65,10 +72,13 @@ def refusal(error: Exception) -> JSON:
 
 
 async def read_body(scope: Scope, receive: Receive) -> bytes:
-    too_large = "the body is larger than 32 MiB: send it in parts"
+    """The body, unzipped if it came zipped. The limit holds both before and after that."""
+    encoding = b""
     for name, value in scope["headers"]:
         if name == b"content-length" and int(value) > MAX_BODY:
-            raise TooLarge(too_large)
+            raise TooLarge(_TOO_LARGE)
+        if name == b"content-encoding":
+            encoding = value.strip().lower()
     chunks = []
     size = 0
     while True:
@@ -78,9 +88,33 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
         if size > MAX_BODY:
-            raise TooLarge(too_large)
+            raise TooLarge(_TOO_LARGE)
         if not message.get("more_body"):
-            return b"".join(chunks)
+            break
+    if encoding in (b"gzip", b"x-gzip"):
+        return await asyncio.get_running_loop().run_in_executor(_unzipping_thread(), _unzipped, b"".join(chunks))
+    # Some senders name a character set here. That was always passed over, so only a real compression is refused.
+    if encoding in (b"deflate", b"br", b"zstd", b"compress", b"snappy"):
+        raise HTTPException(415, f"the Content-Encoding {encoding.decode()} is not read: send gzip, or no compression")
+    return b"".join(chunks)
+
+
+@functools.cache
+def _unzipping_thread() -> ThreadPoolExecutor:
+    """Only one, so that many small bodies which each unzip to the limit do not all take that memory at once."""
+    return ThreadPoolExecutor(1, "unzip")
+
+
+def _unzipped(body: bytes) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+            whole = file.read(MAX_BODY + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"the body is not gzip, as its Content-Encoding says: {error}") from None
+    if len(whole) > MAX_BODY:
+        del whole  # the exception keeps this frame alive
+        raise TooLarge(f"once unzipped, {_TOO_LARGE}")
+    return whole
 
 
 async def read_json(request: Request) -> Any:

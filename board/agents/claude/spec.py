@@ -2,6 +2,7 @@
 
 from board.agents.claude import hooks, installation, permission, transcript
 from board.agents.claude.hook_settings import HOOK_SETTINGS
+from board.agents.claude.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -24,4 +25,5 @@ SPEC = AgentSpec(
     session_variables=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
     running_processes=installation.running_processes,
     hook_settings=HOOK_SETTINGS,
+    telemetry=TELEMETRY,
 )

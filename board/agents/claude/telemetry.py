@@ -60,9 +60,9 @@ def _from_span(name: str, record: Record, is_subagent: bool) -> Iterator[Report]
         case "interaction":
             prompt = telemetry.prompt(record, record.span, _shown(record.text("user_prompt")))
             yield Report({"id": prompt["id"]}, prompt)
-            yield telemetry.turn_stopped(record.span, record.end)
             if record.error is not None:
                 yield telemetry.turn_failed(record.span, record.end, record.error)
+            yield telemetry.turn_stopped(record.span, record.end)
         case "llm_request" if record.error is None:
             yield Report(_request(record))
             if record.text("stop_reason") == "end_turn" and is_subagent:

@@ -2,6 +2,7 @@
 
 from board.agents.codex import hooks, installation, running, shared_server, transcript
 from board.agents.codex.hook_settings import HOOK_SETTINGS
+from board.agents.codex.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec, SharedServer
 
@@ -26,6 +27,7 @@ SPEC = AgentSpec(
     shared_server=SharedServer(shared_server.holding, shared_server.terminals),
     call_variable="CODEX_TOOL_CALL_ID",
     hook_settings=HOOK_SETTINGS,
+    telemetry=TELEMETRY,
     adjust_command=running.without_shared_server,
     sessions_of_command=running.sessions_of_command,
 )

@@ -2,6 +2,7 @@
 
 from board.agents.gemini import hooks, installation, transcript
 from board.agents.gemini.hook_settings import HOOK_SETTINGS
+from board.agents.gemini.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -19,4 +20,5 @@ SPEC = AgentSpec(
     acp_asking_modes=("default", "plan"),
     hook_handler=hooks.hook_handler,
     hook_settings=HOOK_SETTINGS,
+    telemetry=TELEMETRY,
 )

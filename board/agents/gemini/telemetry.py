@@ -103,8 +103,9 @@ def _call(record: Record, following: Sequence[Record]) -> RawEvent:
 
 def _response_to(call: Record, following: Sequence[Record]) -> JSONObject | None:
     """A call's output is only in the request that follows it. Parallel calls of one tool cannot be told apart there."""
+    caller = call.text("prompt_id").partition("#")[0]
     for record in following:
-        if record.name == f"{_PREFIX}api_request" and record.text("prompt_id") == call.text("prompt_id"):
+        if record.name == f"{_PREFIX}api_request" and record.text("prompt_id").partition("#")[0] == caller:
             name = call.text("function_name")
             found = [
                 part for part in _last_parts(record) if as_object(part.get("functionResponse")).get("name") == name

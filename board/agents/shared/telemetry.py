@@ -29,8 +29,8 @@ class Record(msgspec.Struct):
     """For a log record, the span that it was written in."""
     parent: str = ""
     is_span: bool = False
-    has_local_parent: bool = False
-    """Whether the sender says that the parent is in the same process, and so will be exported too."""
+    is_parent_remote: bool | None = None
+    """None where the sender does not say. A parent in the same process is certain to be exported too."""
     error: str | None = None
     """The status message of a span that failed, which may be empty."""
     body: object = None

@@ -1,0 +1,1 @@
+"""Receives OpenTelemetry over HTTP. `receiver.py` describes the steps."""
