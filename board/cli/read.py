@@ -16,6 +16,7 @@ from board.cli.api import MAX_PAGE, Api, Query, Unreachable, find_session, sessi
 from board.cli.locating import board_api, board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.cli.terminal import plain_line
+from board.model.text import plain_request
 from board.system.home import Home
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
 
 def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     hold_up = next((warning["text"] for warning in row["warnings"] if warning["kind"] == "heldUp"), None)
-    now = row["waitingFor"] or hold_up or row["running"]
+    now = plain_request(row["waitingFor"]) or hold_up or row["running"]
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],

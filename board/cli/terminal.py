@@ -1,4 +1,4 @@
-"""Formats rows and events for the terminal. Control sequences in text from agents are always escaped."""
+"""Formats rows and events for the terminal. No control sequence in a sender's text reaches it."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from board.model.text import plain
+from board.model.text import escape_controls, plain, plain_request
 
 if TYPE_CHECKING:
     from board.model.event import Event
@@ -52,7 +52,7 @@ def cost_of(spending: "Spending | UsageTotals") -> str:
 
 
 def _current_activity(row: "Row") -> str:
-    return plain_line(row["waitingFor"] or row["running"] or row["lastSummary"])
+    return plain_line(plain_request(row["waitingFor"]) or row["running"] or row["lastSummary"])
 
 
 def row_line(row: "Row") -> str:
@@ -70,8 +70,10 @@ def event_lines(event: "Event", *, with_body: bool) -> str:
     remark = (
         "removed" if event.get("removed") else outcome if outcome != "done" else "failed" * (event.get("ok") is False)
     )
-    line = f"{click.style(stamp, dim=True)}  {plain_line(event['kind']):9} {plain_line(event['summary'])}"
+    summary = plain_request(event["summary"]) if event["kind"] == "wait" else event["summary"]
+    line = f"{click.style(stamp, dim=True)}  {plain_line(event['kind']):9} {plain_line(summary)}"
     line += click.style(f"  ({remark})", fg="red") if remark else ""
-    bodies = [event.get("cmd"), event.get("diff"), event.get("detail")] if with_body else []
-    shown = [body for body in bodies if body is not None and body != event["summary"]]
-    return "\n".join([line, *(textwrap.indent(plain(body).rstrip(), "    ") for body in shown)])
+    code = [escape_controls(event.get("cmd", "")), escape_controls(event.get("diff", ""))]
+    bodies = [*code, plain(event.get("detail"))] if with_body else []
+    shown = [body for body in bodies if body and body != plain(summary)]
+    return "\n".join([line, *(textwrap.indent(body.rstrip(), "    ") for body in shown)])

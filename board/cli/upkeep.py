@@ -76,7 +76,7 @@ def prune(home: Home, max_age: float | None, max_size: float | None, dry_run: bo
     if as_json:
         return terminal.echo_json(reply)
     for session in reply["sessions"]:
-        about = plain_line(f"{session['id']}  {session['label']}  {(session['title'] or '')[:60]}")
+        about = plain_line(f"{session['id']}  {session['label']}  {plain_line(session['title'])[:60]}")
         click.echo(f"{datetime.fromtimestamp(session['last']):%Y-%m-%d}  {byte_size(session['bytes']):>9}  {about}")
     verb = "Would forget" if dry_run else "Forgot"
     return click.echo(f"{verb} {counted(len(reply['sessions']), 'session')}, {byte_size(reply['bytes'])}.")

@@ -14,7 +14,7 @@ from board.model.masking_scan import AUTH_SCHEME, PLACEHOLDER, Regexes, Span, fi
 
 MASK = "[masked]"
 
-_COLOUR = r"\x1b\[[0-9;]{0,32}[mK]"
+_COLOUR = r"\x1b(?:\[[0-9;:]{0,64}[mK]|\(B)"
 
 
 def _replace(text: str, spans: list[Span]) -> str:

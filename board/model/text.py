@@ -1,4 +1,4 @@
-"""Fits text to the board's limits, always leaving a visible mark where something was taken out."""
+"""Fits a sender's text to the board's limits, and makes it safe to show in a page, a terminal or an export."""
 
 import re
 
@@ -9,9 +9,28 @@ SHORTEST_BASE64_RUN = 1024
 _BLOCK = SHORTEST_BASE64_RUN // 2
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
 _BASE64_RUN = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MAGIC = {"iVBOR": "image/png", "/9j/": "image/jpeg", "R0lGO": "image/gif", "JVBER": "application/pdf"}
+
+# ECMA-48's escape sequences. The end of each is optional, since a cut may have taken it. The one-character (C1) forms
+# must look more complete, because the same characters occur in UTF-8 that was read as Latin-1.
+_TERMINAL_CODE = re.compile(
+    r"""
+      (?: \x1b\[ | \x9b(?=[0-?mHJK]) ) [0-?]*+ (?: [ ]q | [!-/]{0,2}[@-~] )?  # colours and cursor movements
+    | (?: \x1b[\]PX^_] | \x9d[0-9]++; ) [^\x07\x1b\x9c\x9d\n…]*+ [\x07\x9c]?  # links, window titles and images
+    | [\x90\x98\x9e\x9f] [ -~]*+ (?: \x9c | \x1b\\ )
+    | \x1b [!-/]{0,2} [0-~]?  # all others, such as the choice of a character set
+    """,
+    re.VERBOSE,
+)
+_LONGEST_CUT_CODE = 2048
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*+m")
+_CURSOR_TO_LINE_START = re.compile(r"\x1b\[[01]?G")
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_CONTROL_OR_OVERRIDE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+# The bell, character set shifts, and direction embeddings and isolates. Text in any script reads well without them.
+_NEEDLESS = re.compile("[\x07\x0e\x0f\u202a-\u202c\u2066-\u2069]")
+_RIGHT_TO_LEFT_MARK = re.compile("[\u061c\u200f]")
+_RIGHT_TO_LEFT_LETTER = re.compile("[\u05d0-\u05f2\u0620-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
 
 
 def one_line(text: str) -> str:
@@ -32,13 +51,64 @@ def head_and_tail(text: str) -> str:
         return text
     keep = FIELD_BYTES // 2 - 64
     head, tail = data[:keep].decode(errors="ignore"), data[-keep:].decode(errors="ignore")
+    # Without its start, the rest of a terminal code would read as text.
+    cut = len(text) - len(tail)
+    code_start = text.rfind("\x1b", cut - _LONGEST_CUT_CODE, cut)
+    if code_start >= 0 and (code := _TERMINAL_CODE.match(text, code_start, cut + _LONGEST_CUT_CODE)):
+        tail = text[max(cut, code.end()) :]
     return f"{head}\n[… {byte_size(len(data) - 2 * keep)} cut …]\n{tail}"
 
 
+def without_terminal_codes(text: str) -> str:
+    may_have_code = "\x1b" in text or (not text.isascii() and ("\x9b" in text or "\x9c" in text or "\x9d" in text))
+    return _TERMINAL_CODE.sub("", text) if may_have_code else text
+
+
 def plain(text: str | None) -> str:
-    """Line breaks and tabs stay. Other control characters are spelled out."""
-    text = _COLOUR.sub("", text or "").replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Text to read: without terminal codes, and with nothing left that can act on a terminal or reverse words.
+
+    Line breaks, tabs and the joiners of emoji and scripts stay. Other control characters are spelled out.
+    """
+    if not text or text.isprintable():
+        return text or ""
+    text = _NEEDLESS.sub("", without_terminal_codes(text)).replace("\r\n", "\n").replace("\r", "\n")
+    if _RIGHT_TO_LEFT_MARK.search(text):
+        # Such a mark belongs with right-to-left words. In any other line it could only swap numbers and signs.
+        lines = text.split("\n")
+        text = "\n".join(one if _RIGHT_TO_LEFT_LETTER.search(one) else _RIGHT_TO_LEFT_MARK.sub("", one) for one in lines)
+    return _CONTROL_OR_OVERRIDE.sub(_spelled_out, text)
+
+
+def escape_controls(text: str) -> str:
+    """For commands, code and paths: removes nothing, and spells out whatever could hide or reorder a part."""
+    return _HIDDEN.sub(_spelled_out, text.replace("\r\n", "\n"))
+
+
+def plain_request(summary: str | None) -> str:
+    """For the summary of a wait, which may quote a command. It loses only colour codes, which can hold no words."""
+    return escape_controls(_COLOUR.sub("", summary or ""))
+
+
+def terminal_text(output: str) -> str:
+    """A command's output as a terminal would have shown it: a line that was drawn again shows its last state."""
+    lines = without_terminal_codes(_CURSOR_TO_LINE_START.sub("\r", output)).strip("\r\n").split("\n")
+    return plain("\n".join(_after_backspaces(line.rstrip("\r").rpartition("\r")[2]) for line in lines))
+
+
+def _after_backspaces(line: str) -> str:
+    if "\b" not in line:
+        return line
+    kept: list[str] = []
+    for character in line:
+        if character != "\b":
+            kept.append(character)
+        elif kept:
+            kept.pop()
+    return "".join(kept)
+
+
+def _spelled_out(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from board.model.event import Event
 from board.model.event_codes import TOOK_EFFECT, result_of
+from board.model.text import without_terminal_codes
 
 # Private-use characters fold to a space, so no text or query can spell these.
 _GAP = " \ue000 "
@@ -32,7 +33,6 @@ _UNSPACED_SCRIPTS = (
     (0x20000, 0x3FFFF),
 )
 _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B])")
 _ESCAPE = re.compile(r"\\[\\nrt]")
 _ERROR_CODE = re.compile(r"(?<![0-9A-Za-z])[A-Z]{1,8}([0-9]{3,})(?![0-9A-Za-z])")
 # These start at a fixed character and look behind it, because `re` scans for that many times faster.
@@ -92,10 +92,6 @@ def is_word_start(folded: str, at: int) -> bool:
     return version is not None and at in map(version.start, (1, 2, 3, 4))
 
 
-def without_terminal_codes(text: str) -> str:
-    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
-
-
 def without_escapes(json_text: str) -> str:
     """In JSON, the `n` of an escaped line break is no part of the next word, but that of `C:\\\\new` is."""
     return _ESCAPE.sub(" ", json_text)
@@ -126,7 +122,7 @@ def texts_of(event: Event) -> list[str]:
         texts += [step["text"] for step in facts.get("plan", ())]
     if "extra" in event:
         texts += _leaves(event["extra"])
-    return [without_terminal_codes(text) if "\x1b" in text else text for text in texts]
+    return list(map(without_terminal_codes, texts))
 
 
 def document(event: Event) -> str:

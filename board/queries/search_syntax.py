@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from board.model.event_codes import KINDS
+from board.model.text import without_terminal_codes
 from board.model.words import (
     SPELLS_OPERATOR,
     WORD,
@@ -12,7 +13,6 @@ from board.model.words import (
     path_words,
     without_escapes,
     without_humps,
-    without_terminal_codes,
 )
 
 MAX_QUERY_CHARS = 2000

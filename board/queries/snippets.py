@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from board.model.event import Event
+from board.model.text import without_terminal_codes
 from board.model.words import SEPARATORS, fold, folded_letter, is_word_edge, is_word_start, texts_of
 from board.queries.search_syntax import Phrase, SearchTerms
 
@@ -83,13 +84,13 @@ class SnippetMaker:
                     # `file:` is about the whole of an edit, unless the edit has several files.
                     has_place = phrase not in self._terms.paths or "files" in event.get("facts", ())
                     return Snippet(excerpt, self._marks(excerpt), text[start:end] if has_place else "")
-        return Snippet(event["summary"], [])
+        return Snippet(without_terminal_codes(event["summary"]), [])
 
     def of_title(self, title: str) -> Snippet | None:
         """None unless the title holds all that the search asks for."""
         if self._terms.has_operator:
             return None
-        title = unicodedata.normalize("NFC", title)
+        title = unicodedata.normalize("NFC", without_terminal_codes(title))
         folded = _Folded.of(title)
         for spellings in self._terms.texts:
             if not any(any(self._matches(phrase, folded)) for phrase in spellings):

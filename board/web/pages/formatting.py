@@ -1,16 +1,15 @@
-"""Formats numbers, paths, raw text and links for the templates."""
+"""Formats numbers, paths, summaries and links for the templates."""
 
 import math
 import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
+from board.model.text import plain
 from board.queries.results.families import Member
 
 _SUBAGENTS_SHOWN = 8
 _SPARKLINE_HEIGHT = 18
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN_MARKS = re.compile(r"\*\*|`+|(?:^|(?<=\s))#{1,4} ")
 
 
@@ -46,20 +45,9 @@ def relative_path(path: str, folder: str | None) -> str:
     return path
 
 
-def escape_controls(text: str) -> str:
-    """Escapes the characters that could hide or reorder part of a command."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def terminal_text(text: str) -> str:
-    """A command's output as a terminal would have shown it, without colours."""
-    lines = _COLOUR_CODE.sub("", text).strip("\r\n").split("\n")
-    return escape_controls("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
-
-
 def strip_markdown(summary: str) -> str:
     """One line of Markdown without its emphasis, code and heading marks."""
-    return _MARKDOWN_MARKS.sub("", summary)
+    return _MARKDOWN_MARKS.sub("", plain(summary))
 
 
 def sparkline_path(counts: Sequence[int]) -> str:

@@ -14,7 +14,7 @@ from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, St
 from pygments.util import ClassNotFound
 
 from board.model.event_codes import hunks_of
-from board.web.pages.formatting import escape_controls
+from board.model.text import escape_controls, plain
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -24,6 +24,7 @@ _HIGHLIGHTED_CHARS = 12_000
 _HIGHLIGHTED_LINE = 500
 _MAX_DIFF_LINES = 3000
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
+_CODE_SPAN = re.compile(r"`([^`]+)`")
 _TOKEN_CLASSES = (
     (Comment, "t-comment"),
     (String, "t-string"),
@@ -54,27 +55,41 @@ class Markdown:
     def _parser(self) -> "MarkdownIt":
         from markdown_it import MarkdownIt  # imported here to keep the daemon's start short
 
-        options = {"breaks": True, "highlight": lambda text, language, _: str(code(text, language))}
-        return MarkdownIt("js-default", options).disable("image")
+        options = {"breaks": True, "linkify": True, "highlight": lambda text, language, _: str(code(text, language))}
+        parser = MarkdownIt("js-default", options).disable("image")
+        if parser.linkify:
+            # Only what starts with http:// or https://. Many a file name, such as README.md, looks like a domain.
+            parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
+            for scheme in ("ftp:", "mailto:", "//"):
+                parser.linkify.add(scheme, None)
+        return parser
 
     def __call__(self, text: str) -> Markup:
-        tokens = self._parser.parse(text)
+        tokens = self._parser.parse(plain(text))
         for token in tokens:
             token.attrs.pop("style", None)  # a table's alignment, which the content policy would refuse
             if token.type in ("heading_open", "heading_close"):
                 token.tag = "h4"  # a message must not outrank the page's own headings
             for child in token.children or ():
                 _restrict_link(child.attrs)
-        return Markup(self._parser.renderer.render(tokens, self._parser.options, {}))
+                child.content = plain(child.content)  # parsing decodes `&#x202e;`, and `%1B` in an address
+        html = self._parser.renderer.render(tokens, self._parser.options, {})
+        # A sender's own `<table>` is escaped by now. The keyboard must be able to reach a table, to scroll it.
+        return Markup(html.replace("<table>", '<table tabindex="0">'))
 
 
 def _restrict_link(attributes: dict[str, str | int | float]) -> None:
     """Only web addresses stay links. A path names one of the agent's files, and must not lead into the board."""
     target = str(attributes.get("href", ""))
-    if target.startswith(("https://", "http://")):
+    if target.lower().startswith(("https://", "http://")):
         attributes.update(target="_blank", rel="noopener noreferrer", title=target)
     elif "href" in attributes:
         attributes["title"] = attributes.pop("href")
+
+
+def code_spans(message: str) -> Markup:
+    """One of the board's own messages, with the commands that it puts between backticks shown as code."""
+    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", escape(plain(message))))
 
 
 def code(text: str, language: str) -> Markup:
@@ -109,9 +124,9 @@ def diff_lines(diff: str, path: str) -> Iterator[DiffLine]:
 
 def _highlighted(text: str, lexer: Lexer | None) -> list[str]:
     """One piece of HTML for each line."""
-    plain = text.split("\n")
-    if lexer is None or len(text) > _HIGHLIGHTED_CHARS or max(map(len, plain)) > _HIGHLIGHTED_LINE:
-        return [escape(line) for line in plain]
+    source = text.split("\n")
+    if lexer is None or len(text) > _HIGHLIGHTED_CHARS or max(map(len, source)) > _HIGHLIGHTED_LINE:
+        return [escape(line) for line in source]
     tokens = []
     with contextlib.suppress(Exception):
         tokens = [(kind, value) for _, kind, value in lexer.get_tokens_unprocessed(text + "\n")]

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse
 
+from board.agents.catalog import source_title
 from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
 from board.model.jsontext import encode
-from board.model.text import byte_size, counted
+from board.model.text import byte_size, counted, escape_controls, plain, plain_request, terminal_text
 from board.system.assets import asset_folder
 from board.web.pages import formatting
 
@@ -42,6 +43,11 @@ async def error_page(error: HTTPException) -> HTMLResponse:
     return response
 
 
+def _readable(value: object) -> object:
+    """Cleans every string that a template prints. A value that a script or form sends back stays exact with `|e`."""
+    return plain(value) if type(value) is str else value
+
+
 @functools.cache
 def _environment() -> "Environment":
     # Imported at the first page, because jinja2 and pygments would add a tenth to the time of a restart.
@@ -52,6 +58,7 @@ def _environment() -> "Environment":
     environment = Environment(
         loader=FileSystemLoader(asset_folder("templates")),
         autoescape=True,
+        finalize=_readable,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -59,11 +66,11 @@ def _environment() -> "Environment":
     )
     filters: list[Callable[..., object]] = [
         *(formatting.duration, formatting.money, formatting.compact, formatting.relative_path),
-        *(formatting.escape_controls, formatting.terminal_text, formatting.strip_markdown),
+        *(plain, plain_request, escape_controls, terminal_text, formatting.strip_markdown),
         *(formatting.sparkline_path, formatting.split_subagents),
-        *(markup.code, markup.file_code, markup.diff_lines),
+        *(markup.code, markup.file_code, markup.diff_lines, markup.code_spans),
         *(approval.reveal_hidden, approval.changed_lines, approval.screen_lines),
-        *(counted, lines_changed, byte_size, chip),
+        *(counted, lines_changed, byte_size, chip, source_title),
     ]
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters.update(

@@ -13,8 +13,6 @@ from board.web.pages import formatting, markup
         (formatting.money, 0.001, "<$0.01"),
         (formatting.money, 1234.5, "$1,234.50"),
         (formatting.compact, 999_600, "1.0M"),
-        (formatting.escape_controls, "ls \u202e\r\x1b[2Krm", "ls \\u202e\\r\\x1b[2Krm"),
-        (formatting.terminal_text, "10%\r\x1b[32m100%\x1b[0m\r\ndone", "100%\ndone"),
     ],
 )
 def test_formatting(function, value, text):
