@@ -75,7 +75,9 @@ def plain(text: str | None) -> str:
     if _RIGHT_TO_LEFT_MARK.search(text):
         # Such a mark belongs with right-to-left words. In any other line it could only swap numbers and signs.
         lines = text.split("\n")
-        text = "\n".join(one if _RIGHT_TO_LEFT_LETTER.search(one) else _RIGHT_TO_LEFT_MARK.sub("", one) for one in lines)
+        text = "\n".join(
+            one if _RIGHT_TO_LEFT_LETTER.search(one) else _RIGHT_TO_LEFT_MARK.sub("", one) for one in lines
+        )
     return _CONTROL_OR_OVERRIDE.sub(_spelled_out, text)
 
 
