@@ -29,6 +29,7 @@ _KINDS = {
 _VERBS = {"read_file": "Read", "replace": "Edit", "write_file": "Write"}
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 _SHELL_FOOTER = re.compile(r"(?:\n(?:Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){1,4}\Z")
+_INPUT_MODIFIED = re.compile(r"\n\n\[System\] Tool input parameters [^\n]*\Z")
 _SHELL_HEADER = re.compile(r"\A(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): (?:\(empty\))?", re.DOTALL)
 _SHORTENED = re.compile(r"Output too large\. [^\n]{0,100}? For full output see: ([^\n]+)\n")
 _EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})")
@@ -108,6 +109,7 @@ def _result_text(call: JSONObject) -> str:
 
 def _command_result(text: str) -> RawEvent:
     """A command that fails is recorded as a success, with its exit code in the text. A code of 0 is left out."""
+    text = _without_hook_notes(text)
     footer = _SHELL_FOOTER.search(text, max(0, len(text) - 1000))
     body, ending = (text[: footer.start()], footer[0]) if footer else (text, "")
     facts: RawFacts = {"outcome": "done"}
@@ -124,6 +126,15 @@ def _command_result(text: str) -> RawEvent:
     else:
         facts["unset"] = ["ok"]  # the output was summarised or masked, and its exit code with it
     return ranked(Rank.TRANSCRIPT_RESULT, facts) | {"ok": ok, "detail": _SHELL_HEADER.sub("", body) or None}
+
+
+def _without_hook_notes(text: str) -> str:
+    """The CLI adds what the owner's hooks did or said after a command's exit code."""
+    if text.endswith("</hook_context>"):
+        text = text.rpartition("\n\n<hook_context>")[0] or text
+    if note := _INPUT_MODIFIED.search(text, max(0, len(text) - 1000)):
+        text = text[: note.start()]
+    return _UNTRUSTED.sub("", text).rstrip("\n")
 
 
 def typed_text(text: str) -> str:

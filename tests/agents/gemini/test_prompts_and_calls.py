@@ -77,6 +77,19 @@ def test_only_an_exit_code_makes_a_command_pass(read):
     ]
 
 
+def test_a_hooks_note_does_not_hide_an_exit_code(read):
+    failed = "Output: no\nExit Code: 2\nProcess Group PGID: 5"
+    modified = "\n\n[System] Tool input parameters (command) were modified by a hook before execution."
+    context = "\n\n<hook_context>Mind the style guide.</hook_context>"
+    outputs = [
+        failed + modified,
+        failed + context,
+        f"<untrusted_context>\n{failed}\n</untrusted_context>{modified}{context}",
+    ]
+    events = read(answer(1, "", *(shell(f"c{n}", output) for n, output in enumerate(outputs))))
+    assert [(event["ok"], event["detail"]) for event in events if "cmd" in event] == [(False, "no")] * 3
+
+
 def test_a_saved_output_is_read_only_from_beside_the_chat(read, tmp_path):
     (tmp_path / "tool-outputs").mkdir()
     (tmp_path / "tool-outputs/own.txt").write_text("Output: whole\nExit Code: 1")
