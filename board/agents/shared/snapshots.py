@@ -85,6 +85,10 @@ class Snapshot(NamedTuple):
     `session`. An event with `running` needs no id, and becomes the live line."""
     failure: Unreadable | None = None
     """Set if a part of the session could not be read. Only events later than all stored events are then added."""
+    kept: Collection[str] = ()
+    """The ids of stored events that stay as they are, although they are missing from `events`."""
+    skipped: Unreadable | None = None
+    """Set if a damaged record was left out. That is reported and retried, and the events are stored as usual."""
 
 
 class Snapshots(NamedTuple):

@@ -15,6 +15,7 @@ from board.system.files import FileStamp, stamp_of
 
 _RECENT_SESSIONS = 16
 _COMMIT_DELAY_SECONDS = 0.5  # a commit becomes visible only some time after its bytes are written
+_BUSY_SECONDS = 1.0
 _RETRY_TEMPORARY_SECONDS, _RETRY_SECONDS = 0.5, 30.0
 # The pause between full listings, as a multiple of the time that one listing takes. The short pause applies after a
 # write in which the partial listing found no change, because only a full listing can find that change.
@@ -41,6 +42,7 @@ class DatabaseChangeDetector:
         self._last_rowids: dict[str, int] = {}
         self._recent: list[str] = []
         self._commit_visible_at = self._listed_at = self._listing_seconds = 0.0
+        self._changed_at = -math.inf
         self._next_full_listing = math.inf
 
     @property
@@ -109,8 +111,12 @@ class DatabaseChangeDetector:
             return self._list_all()  # the schema may have changed, and the agent's own query explains that better
         changed = self._compare(listed)
         self.sessions.update({session.id: session for session in listed})
+        if changed:
+            self._changed_at = time.monotonic()
         if changed or was_written:
-            self._schedule_full_listing(_LONG_PAUSE if changed else _SHORT_PAUSE)
+            # A busy agent also writes what no listing shows, and that must not cause one full listing after another.
+            is_explained = time.monotonic() - self._changed_at < _BUSY_SECONDS
+            self._schedule_full_listing(_LONG_PAUSE if is_explained else _SHORT_PAUSE)
         return changed
 
     def _compare(self, listed: Iterable[ListedSession]) -> set[str]:

@@ -102,14 +102,14 @@ def _compare(task: ReadTask, snapshot: Snapshot, old: LogContents, masker: Maske
     if snapshot.failure:
         new = LogContents({**old.events, **times}, {**old.checksums, **checksums})
     else:
-        new = LogContents(times, checksums)
-        changed += [RawEvent(id=key, removed=True) for key in old.events if key not in events]
+        new = LogContents({key: old.events[key] for key in snapshot.kept} | times, checksums)
+        changed += [RawEvent(id=key, removed=True) for key in old.events if key not in new.events]
     session = RawEvent(session=task.request.id)
     return Differences(
         [clean(event | session, masker) for event in changed],
         [clean(event | session, masker) for event in snapshot.events if event.get("running")],
         new,
-        snapshot.failure,
+        snapshot.failure or snapshot.skipped,
     )
 
 

@@ -20,7 +20,7 @@ class SessionLogs:
         self._engine = engine
         self._id_prefix = id_prefix
         self._cache: dict[str, tuple[str | None, LogContents]] = {}
-        """Each entry is valid only while the log ends at the position stored with it."""
+        """Each entry has the position up to which it describes the log."""
 
     async def contents(self, session_id: str) -> LogContents:
         """Raises OSError if the log cannot be read."""
@@ -31,6 +31,8 @@ class SessionLogs:
             return cached[1]
         if session is None:
             return LogContents({}, {})
+        if cached and cached[0] and (contents := self._with_later_lines(session, cached[0], cached[1])):
+            return contents
         timeline = session.log.timeline()
         seqs = list(timeline.order)
         events = {}
@@ -42,6 +44,21 @@ class SessionLogs:
                     events[stated_id(event["id"])] = StoredEvent(event["ts"], event.get("duration"))
             await asyncio.sleep(0)
         return LogContents(events, {})
+
+    def _with_later_lines(self, session: Session, position: str, cached: LogContents) -> LogContents | None:
+        """Brings cached contents up to date with a few lines, such as a hook's. None if the log must be read whole."""
+        lines = session.log.stored_after(position, _EVENTS_AT_ONCE)
+        if not lines or lines[-1][0] != session.log.cursor():
+            return None
+        events, checksums = dict(cached.events), dict(cached.checksums)
+        for _, event in lines:
+            if event and event.get("id", "").startswith(self._id_prefix):
+                key = stated_id(event["id"])
+                checksums.pop(key, None)
+                events[key] = StoredEvent(event["ts"], event.get("duration"))
+                if event.get("removed"):
+                    del events[key]
+        return LogContents(events, checksums)
 
     async def store(self, session_id: str, differences: Differences) -> None:
         """Raises NotStored."""
