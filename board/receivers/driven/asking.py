@@ -4,6 +4,7 @@ An agent's own settings may start it in a mode where it approves everything, or 
 """
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from board.agents.catalog import AGENTS
@@ -34,6 +35,12 @@ def recognise(name: str, agent: Agent, reported_name: str) -> KnownAgent | None:
         *(KnownAgent(spec, False) for spec, _ in drivable if spec.name == name),
     ]
     return candidates[0] if candidates else None
+
+
+def variables_for(name: str, agent: Agent) -> Mapping[str, str]:
+    """The environment variables without which the agent has no mode that asks."""
+    known = recognise(name, agent, reported_name="")
+    return known.spec.acp_asking_variables() if known and agent.permissions != "allow" else {}
 
 
 def mode_to_set(known: KnownAgent, modes: ModeChoice | None) -> str | None:

@@ -56,7 +56,9 @@ class AcpProcess:
         self._has_closed_output = False
 
     @classmethod
-    async def start(cls, command: Sequence[str], cwd: str, agent_id: str, masker: Masker) -> "AcpProcess":
+    async def start(
+        cls, command: Sequence[str], cwd: str, agent_id: str, masker: Masker, variables: Mapping[str, str]
+    ) -> "AcpProcess":
         if os.name != "posix":
             raise AgentFailed("cannot be run: driving needs Linux or macOS")
         # Found from the daemon's folder, so that a working folder can never supply the program.
@@ -72,7 +74,7 @@ class AcpProcess:
                 stdout=pipe,
                 stderr=pipe,
                 cwd=cwd,
-                env=environment_for(agent_id, os.environ) | {"PWD": cwd},
+                env=environment_for(agent_id, os.environ) | {**variables, "PWD": cwd},
                 pass_fds=[watchdog_end],
                 start_new_session=True,
                 limit=_MAX_LINE,

@@ -177,7 +177,8 @@ class DrivenSession:
             raise AgentFailed("is no longer named in config.toml")
         cwd = self._context.folders.allowed(record.cwd) if record.cwd else self._context.folders.make(record.id)
         module = await asyncio.to_thread(importlib.import_module, "board.receivers.driven.acp_connection")
-        process = await AcpProcess.start(self._agent.command, cwd, self.writer.agent_id, self.writer.masker)
+        variables = asking.variables_for(record.agent, self._agent)
+        process = await AcpProcess.start(self._agent.command, cwd, self.writer.agent_id, self.writer.masker, variables)
         connection: AcpConnection = module.AcpConnection(process, self.writer.set_model, self._on_mode_change)
         self._connection = connection
         self.writer.set_alive(is_alive=True)
