@@ -1,7 +1,9 @@
 """Follows one agent's stores. A small change is read at once, and a long session or a backlog in worker processes."""
 
 import asyncio
+import functools
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -9,8 +11,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from board.agents.shared.read_only import TooBig, Unreadable
-from board.agents.shared.snapshots import DatabaseStore, FolderStore, SessionRequest, Snapshots
+from board.agents.shared import machine
+from board.agents.shared.read_only import StoreReader, TooBig, Unreadable
+from board.agents.shared.snapshots import DatabaseStore, FolderStore, SessionRequest, Snapshot, Snapshots
 from board.agents.spec import AgentSpec
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
@@ -78,6 +81,9 @@ class SnapshotReceiver:
         self._logs = SessionLogs(engine, self._id_prefix)
         self._offsets = engine.syncer.offset_table(spec.name)
         self._roots = spec.files.folders()
+        self._added: dict[Path, bool] = {}
+        """The roots that `add_folder` gave, each with whether it is this machine's."""
+        self._polled_roots = 0
         self._root_failures: dict[Path, Unreadable] = {}
         self._databases: dict[str, DatabaseChangeDetector] = {}
         self._folders: dict[str, FolderChangeDetector] = {}
@@ -88,7 +94,7 @@ class SnapshotReceiver:
 
     @property
     def caught_up(self) -> bool:
-        return self._has_polled and not self.backlog
+        return self._has_polled and self._polled_roots == len(self._roots) and not self.backlog
 
     @property
     def failures(self) -> list[Unreadable]:
@@ -102,6 +108,10 @@ class SnapshotReceiver:
     def stop(self) -> None:
         for watch in self._watches.values():
             watch.stop()
+
+    def add_folder(self, folder: Path, *, is_local: bool) -> None:
+        self._roots = [*self._roots, folder]
+        self._added[folder] = is_local
 
     def findings(self) -> Iterator[Finding]:
         title = self._spec.title
@@ -141,12 +151,16 @@ class SnapshotReceiver:
             while True:
                 for path in self._folders.keys() - self._watches.keys():
                     tasks.create_task(self._watch(self._folders[path], self._new_watch(self._folders[path].store)))
-                is_installed = any(root.is_dir() for root in self._roots)
+                is_installed = any(map(os.path.isdir, self._roots))
                 await sleep_until_tick(_POLL_SECONDS if is_installed else _POLL_MISSING_FOLDER_SECONDS)
                 await self._poll()
 
     def _new_watch(self, store: FolderStore) -> Watch:
-        self._watches[store.path] = Watch(Path(store.path), recursive=store.recursive, step_ms=200, busy_step_ms=25)
+        folder = Path(store.path)
+        is_added = any(map(folder.is_relative_to, self._added))
+        self._watches[store.path] = Watch(
+            folder, recursive=store.recursive, step_ms=200, busy_step_ms=25, may_be_mount=is_added
+        )
         return self._watches[store.path]
 
     async def _watch(self, folder: FolderChangeDetector, watch: Watch) -> None:
@@ -159,7 +173,7 @@ class SnapshotReceiver:
         With `compare_all`, every folder is listed again, and every session is compared with its stored offset.
         """
         changed: set[str] = set()
-        new_folders = self._find_stores()
+        new_folders, roots = self._find_stores(), len(self._roots)
         for folder in list(self._folders.values()) if compare_all else new_folders:
             changed |= await folder.changed_sessions()
         for path, database in self._databases.items():
@@ -175,7 +189,7 @@ class SnapshotReceiver:
         due = [key for key, (why, due_at) in self._retries.items() if due_at <= now and why.path not in failing]
         await self._schedule(changed.union(key for key in due if key not in self.backlog))
         self._log_new_failures()
-        self._has_polled = True
+        self._has_polled, self._polled_roots = True, roots
 
     def _find_stores(self) -> list[FolderChangeDetector]:
         """Starts a detector for each new store, and returns those for new folders."""
@@ -319,7 +333,10 @@ class SnapshotReceiver:
         request = SessionRequest(
             session_id, location.databases, location.files, contents.events, unreadable, has_database_changed
         )
-        return ReadTask(self._snapshots.read_session, request, contents.checksums, self._id_prefix, location.path)
+        read = self._snapshots.read_session
+        if any(Path(location.path).is_relative_to(root) for root, is_local in self._added.items() if not is_local):
+            read = functools.partial(_read_remote, read)
+        return ReadTask(read, request, contents.checksums, self._id_prefix, location.path)
 
     async def _store(self, task: ReadTask, differences: Differences, offset: ReadOffset) -> None:
         session_id = task.request.id
@@ -345,6 +362,13 @@ class SnapshotReceiver:
             failure = as_unreadable(error, path, f"copying session {session_id!r}")
         pause = _RETRY_TEMPORARY_SECONDS if failure.is_temporary else _RETRY_SECONDS
         self._retries[session_id] = _Retry(failure, time.monotonic() + pause)
+
+
+def _read_remote(
+    read: Callable[[SessionRequest, StoreReader], Snapshot | None], request: SessionRequest, reader: StoreReader
+) -> Snapshot | None:
+    snapshot = machine.as_remote(read, request, reader)
+    return snapshot and snapshot._replace(events=list(map(machine.without_process, snapshot.events)))
 
 
 def _check_session_id(session_id: str, path: str) -> None:
