@@ -61,6 +61,15 @@ paths:
         - {name: Board-Hook, in: header, description: What the board's own hook saw, schema: {type: string}}
       requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
       responses: {"204": {description: Stored}, <<: *error}
+  /v1/traces: &otlp
+    post:
+      summary: Take an OTLP/HTTP export, plain or gzipped
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}, application/x-protobuf: {}}}
+      responses:
+        "200": {description: "Stored. `partialSuccess` counts what could not be read"}
+        default: {description: "A `google.rpc.Status` in the request's encoding. Send the request again after a 503"}
+  /v1/logs: *otlp
+  /v1/metrics: *otlp
   /api/sessions:
     get:
       summary: List rows, latest activity first
