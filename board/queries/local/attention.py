@@ -9,7 +9,7 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.outcome import TurnOutcome, outcome_of
 from board.model.status import StatusInfo, running_call
-from board.model.text import plain
+from board.model.text import plain, plain_request
 from board.queries.results.families import Alert, Group
 
 UNSEEN_FOR = 72 * 60 * 60
@@ -162,6 +162,6 @@ def _alert(family: FamilyStatus, title: str | None, key: str, at: float | None, 
         branch=plain(root.state.branch) or None,
         key=key,
         at=at,
-        text=plain(text) or None,
+        text=plain_request(text or "") or None,
         outcome=outcome,
     )
