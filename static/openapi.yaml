@@ -15,7 +15,7 @@ x-parts:
   - &number {type: [number, "null"]}
   - &status {name: status, in: query, schema: {type: array, items: {$ref: "#/components/schemas/Status"}}}
   - &source {name: source, in: query, schema: *strings}
-  - &agent {name: agent, in: query, description: An id or a name, schema: *strings}
+  - &agent {name: agent, in: query, description: "An id or a name. `You` is the sessions that a person opened", schema: *strings}
   - &model {name: model, in: query, description: A full name or a chip, schema: *strings}
   - &outcome {name: outcome, in: query, schema: {type: array, items: {enum: [done, failed, interrupted, died]}}}
   - &project {name: project, in: query, description: "A name, or a folder's path or its last parts", schema: *strings}
@@ -23,6 +23,7 @@ x-parts:
   - &session {name: session, in: query, schema: *strings}
   - &since {name: since, in: query, description: "Epoch seconds, ISO 8601, a time ago such as 12h or 7d, or today, yesterday, this-week, last-week, this-month or last-month", schema: {type: string}}
   - &until {name: until, in: query, description: "The first moment left out, written as `since` is. A named period means its end", schema: {type: string}}
+  - &tz {name: tz, in: query, description: "The IANA time zone of named periods, of times that name no zone, and of usage by day. By default the daemon's", schema: {type: string}}
   - &receipt {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}}
   - &row {description: The row, content: {application/json: {schema: {$ref: "#/components/schemas/Row"}}}}
   - &turn
@@ -73,7 +74,7 @@ paths:
   /api/sessions:
     get:
       summary: List rows, latest activity first
-      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until]
+      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of rows
@@ -149,7 +150,7 @@ paths:
   /api/search:
     get:
       summary: Find events, newest first
-      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until]
+      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of hits
@@ -191,6 +192,7 @@ paths:
         - *session
         - *since
         - *until
+        - *tz
       responses:
         "200":
           description: The groups and their total
