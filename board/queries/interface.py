@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
+from datetime import tzinfo
 from typing import Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
@@ -57,9 +58,11 @@ class Filters:
     session: frozenset[str] = frozenset()
     words: tuple[str, ...] = ()
     """Case-folded. Each word must occur in the session's id, label, title, project, model, branch, source or task."""
+    zone: tzinfo | None = None
+    """The time zone in which usage is grouped by day. None is the daemon's own. It chooses no session."""
 
     def __bool__(self) -> bool:
-        return any(getattr(self, field.name) != field.default for field in fields(self))
+        return any(getattr(self, field.name) != field.default for field in fields(self) if field.name != "zone")
 
 
 class Search(NamedTuple):
