@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 FAIL_IF_HUNG := -o faulthandler_timeout=240 -o faulthandler_exit_on_timeout=true
 
-.PHONY: run demo test lint bench soak test-agents setup
+.PHONY: run demo test test-firefox lint bench soak test-agents setup
 
 run: .venv/.run  ## Serve the board. Flags go in ARGS.
 	$(BIN)/board serve $(ARGS)
@@ -14,6 +14,9 @@ demo: .venv/.run
 test: setup
 	$(BIN)/python -m tests.get_browser
 	$(BIN)/python -m pytest --quiet --numprocesses 3 $(FAIL_IF_HUNG) $(ARGS)
+
+test-firefox: .venv/firefox  ## The page tests again, in the installed Firefox.
+	BOARD_TEST_IN=firefox PYTHONPATH=.venv/firefox $(BIN)/python -m pytest --quiet $(FAIL_IF_HUNG) tests/browser $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -43,3 +46,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.run
+
+# Later releases of Playwright send a WebDriver BiDi command that Firefox ESR 153 does not know.
+.venv/firefox: .venv/.dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $@ playwright==1.64.0
+	touch $@

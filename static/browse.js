@@ -10,6 +10,9 @@ const TYPING_PAUSE_MS = 60;
 const form = document.getElementById("filter-form");
 let timer;
 
+// The daemon counts these pages' days in this zone. The first refresh corrects a page that was drawn without it.
+document.cookie = `board-time-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+
 // These pages do not refresh at every event, so that results hold still while they are read.
 const refresh = keepLive({
   address: () => `/ui${location.pathname}${location.search}`,

@@ -24,7 +24,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--task", multiple=True, help="Only this task."),
         click.option("--project", multiple=True, help="Only this project, by its name or its folder."),
         click.option("--model", multiple=True, help="Only what used this model, by its full name or its chip."),
-        click.option("--agent", multiple=True, help="Only this agent, by its id or name."),
+        click.option("--agent", multiple=True, help="Only this agent, by its id or name. You is your own sessions."),
         click.option("--source", multiple=True, help="Only this source, such as an agent CLI's name."),
         click.option("--outcome", multiple=True, help="Only done, failed, interrupted or died."),
         click.option("--status", multiple=True, help="Only waiting, working, idle, quiet or ended."),

@@ -2,14 +2,17 @@
 
 import base64
 import dataclasses
+import re
 from collections.abc import Collection
+from datetime import date, timedelta, tzinfo
 from typing import Literal, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.model.dates import period_bound
+from board.model.dates import day_start, period_bound
 from board.model.jsontext import without_surrogates
 from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
@@ -23,7 +26,10 @@ T = TypeVar("T")
 Choice = TypeVar("Choice", bound=str)
 
 MAX_HITS = 1000
+DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
+_ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
+_ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
 _SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
 _FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "outcome", "since", "until")
@@ -51,19 +57,40 @@ def limit(request: Request, default: int, maximum: int) -> int:
     return min(whole_number(request, "limit", least=1) or default, maximum)
 
 
-def timestamp(request: Request, name: Literal["since", "until"]) -> float | None:
+def _zone_named(name: str) -> tzinfo | None:
+    try:
+        return ZoneInfo(name) if _ZONE_NAME.fullmatch(name) else None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def _time_zone(request: Request, *, is_page: bool) -> tzinfo | None:
+    """The zone in `tz`, else for a page the browser's. None is the daemon's own."""
+    if name := request.query_params.get("tz"):
+        if zone := _zone_named(name.replace(" ", "+")):
+            return zone
+        raise HTTPException(422, "'tz' must be the name of a time zone, such as Europe/Berlin or UTC")
+    return _zone_named(request.cookies.get(_ZONE_COOKIE, "")) if is_page else None
+
+
+def _bound(request: Request, name: Literal["since", "until"], zone: tzinfo | None, *, is_page: bool) -> float | None:
     text = request.query_params.get(name)
     if not text:
         return None
     try:
         # An offset's plus sign turns into a space when a URL is typed by hand.
         spelling = text.replace(" ", "+") if "T" in text else text
-        return period_bound(spelling, queries_of(request).now(), is_end=name == "until")
-    except ValueError as error:
+        bound = period_bound(spelling, queries_of(request).now(), is_end=name == "until", zone=zone)
+        if is_page and name == "until" and DATE.fullmatch(text):
+            return day_start(date.fromisoformat(text) + timedelta(days=1), zone)
+        return bound
+    except (ValueError, OverflowError) as error:
         raise HTTPException(422, f"{name!r} {error}") from None
 
 
-def filters(request: Request) -> Filters:
+def filters(request: Request, *, is_page: bool = False) -> Filters:
+    """A page counts days in the browser's time zone, and its end date includes that day, as a form's reader expects."""
+
     def alternatives(name: str) -> frozenset[str]:
         return frozenset(filter(None, request.query_params.getlist(name)))
 
@@ -73,6 +100,7 @@ def filters(request: Request) -> Filters:
             raise HTTPException(422, f"{name!r} must be one or more of {', '.join(choices)}")
         return words
 
+    zone = _time_zone(request, is_page=is_page)
     return Filters(
         status=some_of("status", STATUSES),
         outcome=some_of("outcome", OUTCOMES),
@@ -80,16 +108,18 @@ def filters(request: Request) -> Filters:
         agent=alternatives("agent"),
         model=alternatives("model"),
         project=alternatives("project"),
-        since=timestamp(request, "since"),
-        until=timestamp(request, "until"),
+        since=_bound(request, "since", zone, is_page=is_page),
+        until=_bound(request, "until", zone, is_page=is_page),
         task=alternatives("task"),
         session=alternatives("session"),
+        zone=zone,
     )
 
 
 def page_filters(request: Request) -> Filters:
-    """The API's filters, and the words in `q`."""
-    return dataclasses.replace(filters(request), words=tuple(request.query_params.get("q", "").casefold().split()))
+    """A page's filters, and the words in `q`."""
+    words = tuple(request.query_params.get("q", "").casefold().split())
+    return dataclasses.replace(filters(request, is_page=True), words=words)
 
 
 def filter_parameters(request: Request) -> dict[str, list[str]]:

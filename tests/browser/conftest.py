@@ -1,7 +1,12 @@
+import os
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.chromium import chromium
+from tests.browser.firefox import firefox
+
+LAUNCH = firefox if os.environ.get("BOARD_TEST_IN") == "firefox" else chromium
 
 expect.set_options(timeout=20_000)
 
@@ -9,7 +14,7 @@ expect.set_options(timeout=20_000)
 # Playwright keeps an event loop running, which must be gone before another folder's tests call asyncio.run.
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+    with LAUNCH(tmp_path_factory.mktemp("browser")) as browser:
         yield browser
 
 

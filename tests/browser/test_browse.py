@@ -40,7 +40,7 @@ def test_history_pages_and_filters(filled, visit):
     expect(page.locator(".history-row .label")).to_have_text(["Nell · #45"])
     page.reload()
     expect(page.get_by_label("Task")).to_have_value("45-cart.md")
-    page.get_by_label("Before").fill("2001-01-01")
+    page.get_by_label("To", exact=True).fill("2001-01-01")
     expect(page.locator("#no-results")).to_contain_text("No session matches")
     assert "'since' must be" in page.goto("/history?since=soon").text().replace("&#39;", "'")
 

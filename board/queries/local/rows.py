@@ -15,6 +15,8 @@ from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
 
 _NO_IDENTITY = Identity()
+_YOU = "You"
+"""As a value of the `agent` filter, the sessions that a person opened."""
 
 
 class Rows:
@@ -91,8 +93,11 @@ class Rows:
             seen["project"][session.project] = seen["source"][session.state.source] = None
             for model in (session.model, *session.state.models):
                 seen["model"][chip(model)] = None
-            seen["agent"][identity.name or identity.agent_id] = seen["task"][identity.task] = None
-        return {name: sorted([*filter(None, values)][:limit], key=str.casefold) for name, values in seen.items()}
+            seen["agent"][next(iter(_agent_names(session)), None)] = seen["task"][identity.task] = None
+        values = {name: sorted([*filter(None, found)][:limit], key=str.casefold) for name, found in seen.items()}
+        if _YOU in seen["agent"]:
+            values["agent"] = [_YOU, *(name for name in values["agent"] if name != _YOU)]
+        return values
 
     def _tally(self, session: Session) -> Tally:
         return total(self._registry.ledger.by_model(session.id).values())
@@ -116,7 +121,7 @@ def matches(registry: Registry, filters: Filters, session: Session) -> bool:
     return (
         ((filters.since is None and filters.until is None) or _was_active(session, filters.since, filters.until))
         and (not filters.source or session.state.source in filters.source)
-        and (not filters.agent or identity.agent_id in filters.agent or identity.name in filters.agent)
+        and (not filters.agent or not filters.agent.isdisjoint(_agent_names(session)))
         and (not filters.model or _used_model(session, filters.model))
         and (not filters.project or _is_in_project(registry, session, filters.project))
         and (not filters.task or identity.task in filters.task)
@@ -124,6 +129,16 @@ def matches(registry: Registry, filters: Filters, session: Session) -> bool:
         and (not filters.status or registry.status_of(session).status in filters.status)
         and (not filters.outcome or outcome_of(session.state, registry.status_of(session).status) in filters.outcome)
         and (not filters.words or _has_words(registry, filters.words, session))
+    )
+
+
+def _agent_names(session: Session) -> list[str]:
+    """What the `agent` filter knows the session by, the best name first. Of an unknown sender it knows nothing."""
+    identity = session.identity
+    if identity is None:
+        return []
+    return list(
+        filter(None, (_YOU, identity.name) if identity.agent_id is None else (identity.name, identity.agent_id))
     )
 
 

@@ -5,11 +5,12 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import date
+from datetime import date, tzinfo
 from typing import NamedTuple
 
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.dates import day_of
 from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
 from board.queries.local.rows import matches, name_of, token_counts
@@ -69,7 +70,7 @@ def request_totals(tally: Tally) -> RequestTotals:
 
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
     entries = _entries(registry, filters, by_slot=by == "day")
-    sums = _sums(_split(entries, by), by)
+    sums = _sums(_split(entries, by, filters.zone), by)
     rows: list[UsageRow] = []
     for key, used in sums:
         session = registry.get(key or "") if by == "session" else None
@@ -92,7 +93,7 @@ def breakdown(
         whole = overall.size(ranked_by) or 1
         return [UsageShare(key, used.totals(), used.size(ranked_by) / whole) for key, used in sums]
 
-    parts = _split(entries, by)
+    parts = _split(entries, by, filters.zone)
     groups = _sums(parts, by)[::-1] if by == "day" else ranked(_sums(parts, by))
     top_keys = [] if by == "day" else [key for key, _ in groups[:top]]
     series = [parts[key] for key in top_keys] + [[entry for key in parts.keys() - top_keys for entry in parts[key]]]
@@ -105,13 +106,13 @@ def breakdown(
         measure=ranked_by,
         total=overall.totals(),
         session_count=len(sessions),
-        waited_by_day={day: used.waited for day, used in _by_day(entries)},
+        waited_by_day={day: used.waited for day, used in _by_day(entries, filters.zone)},
         groups=shares(groups[:group_limit]),
         more_groups=len(groups[group_limit:]),
         unpriced_models=[model for model, used in models if model and used.tally.unpriced],
         approximate_models=[model for model, used in models if model and used.tally.approximate],
         top_keys=top_keys,
-        series=[{day: used.size(ranked_by) for day, used in _by_day(part)} for part in series],
+        series=[{day: used.size(ranked_by) for day, used in _by_day(part, filters.zone)} for part in series],
         top_sessions=shares(sessions[:top]),
         names={one.id: name_of(registry, one) for key, _ in named if (one := registry.get(key or ""))},
     )
@@ -142,16 +143,16 @@ def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_En
     return entries
 
 
-def _split(entries: list[_Entry], by: Grouping) -> dict[str | None, list[_Entry]]:
+def _split(entries: list[_Entry], by: Grouping, zone: tzinfo | None = None) -> dict[str | None, list[_Entry]]:
     parts: defaultdict[str | None, list[_Entry]] = defaultdict(list)
     # Many entries share a slot or a session, so each key is worked out only once.
     if by == "model":
         for entry in entries:
             parts[entry[1]].append(entry)
     elif by == "day":
-        day_of = functools.cache(_local_day)
+        key_of_slot = functools.cache(lambda slot: day_of(slot, zone).isoformat())
         for entry in entries:
-            parts[day_of(entry[2])].append(entry)
+            parts[key_of_slot(entry[2])].append(entry)
     else:
         key_of = functools.cache(_SESSION_KEYS[by])
         for entry in entries:
@@ -171,9 +172,5 @@ def _sum(entries: list[_Entry]) -> _Sum:
     return _Sum(total([entry[3] for entry in entries]), math.fsum([entry[4] for entry in entries]))
 
 
-def _by_day(entries: list[_Entry]) -> list[tuple[date, _Sum]]:
-    return [(date.fromisoformat(day or ""), used) for day, used in _sums(_split(entries, "day"), "day")]
-
-
-def _local_day(slot: int) -> str:
-    return date.fromtimestamp(slot).isoformat()
+def _by_day(entries: list[_Entry], zone: tzinfo | None) -> list[tuple[date, _Sum]]:
+    return [(date.fromisoformat(day or ""), used) for day, used in _sums(_split(entries, "day", zone), "day")]

@@ -45,7 +45,7 @@ class UsageShare(NamedTuple):
 
 
 class UsageBreakdown(NamedTuple):
-    """Usage ranked by one measure and spread over local days."""
+    """Usage ranked by one measure and spread over the days of one time zone."""
 
     measure: Measure
     total: UsageTotals

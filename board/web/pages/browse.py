@@ -1,6 +1,5 @@
 """The History, Search and Usage pages. Each has a form of filters above results that a script keeps current."""
 
-import re
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
@@ -22,7 +21,6 @@ _SESSIONS_PER_SEARCH_PAGE = 20
 _HITS_PER_SESSION = 3
 _MAX_MARKS = 8
 _MAX_MARK_CHARS = 200
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MAX_FILTER_OPTIONS = 200
 
 _ContextOf = Callable[[Request], Awaitable[dict[str, object]]]
@@ -56,7 +54,9 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "outcome": list(OUTCOMES),
         }
         # A date field cannot hold `7d` or a number of seconds. The list of active filters shows those.
-        days = {key: day[0] for key in ("since", "until") if (day := _DATE.match(request.query_params.get(key, "")))}
+        days = {
+            key: day for key in ("since", "until") if params.DATE.fullmatch(day := request.query_params.get(key, ""))
+        }
         return await render("browse.html", 200, **await context(request), filter_options=options, filter_days=days)
 
     async def fragment(request: Request) -> Response:
@@ -83,6 +83,7 @@ async def _search(request: Request) -> dict[str, object]:
     hits_per_session = None if within else _HITS_PER_SESSION
     is_typing = bool(request.query_params.get("typing"))
     search = params.search(request, is_unfinished=is_typing, hits_per_session=hits_per_session)
+    search = search._replace(filters=params.filters(request, is_page=True))
     results = await queries.search(search if within else search._replace(limit=_SESSIONS_PER_SEARCH_PAGE))
     hits: dict[str, list[Hit]] = {}
     for hit in results.hits:

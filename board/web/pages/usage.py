@@ -2,23 +2,34 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from datetime import date, datetime, timedelta
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from starlette.requests import Request
 
+from board.model.dates import day_of, day_start, period_bound
 from board.model.prices import price_gaps
-from board.queries.interface import GROUPINGS
+from board.queries.interface import GROUPINGS, Filters
 from board.queries.results.usage import Measure
 from board.web import params
 from board.web.replies import queries_of
 
-_PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "365": "Year", "all": "All time"}
+_PERIODS = {
+    "today": "Today",
+    "7": "7 days",
+    "30": "30 days",
+    "this-month": "This month",
+    "last-month": "Last month",
+    "90": "90 days",
+    "365": "Year",
+    "all": "All time",
+}
 _MEASURES: tuple[Measure, ...] = ("cost", "tokens")
 _MAX_ROWS = 100
 _TOP = 6  # static/usage.css has this many colours
 
+_MAX_IDLE = timedelta(days=366)
 _MAX_BARS = 120
 _MAX_LABELS = 7
 _GAP = 0.22
@@ -26,18 +37,16 @@ _GAP = 0.22
 
 async def context(request: Request) -> dict[str, object]:
     queries = queries_of(request)
-    by, filters = params.one_of(request, "by", GROUPINGS), params.filters(request)
+    by, filters = params.one_of(request, "by", GROUPINGS), params.filters(request, is_page=True)
     period = params.one_of(request, "days", _PERIODS, default="30")
     measure = params.one_of(request, "measure", _MEASURES) if request.query_params.get("measure") else None
     has_dates = filters.since is not None or filters.until is not None
-    today = date.fromtimestamp(queries.now())
-    start = None if has_dates or period == "all" else today - timedelta(int(period) - 1)
-    if start:
-        filters = dataclasses.replace(filters, since=datetime(start.year, start.month, start.day).timestamp())
+    if not has_dates:
+        filters = _within(period, filters, queries.now())
     usage = await queries.usage_breakdown(by, filters, measure, _MAX_ROWS, _TOP)
     charts = {}
     if days := usage.waited_by_day:
-        first, last = start or min(days), max(days) if filters.until else max(today, *days)
+        first, last = _charted_days(days, filters, queries.now())
         charts["chart"] = chart_of(usage.series, first, last)
         charts["waits_chart"] = chart_of([days], first, last, units=(1, 60, 3600))
     return {
@@ -45,11 +54,35 @@ async def context(request: Request) -> dict[str, object]:
         "groupings": GROUPINGS,
         "periods": _PERIODS,
         "period": None if has_dates else period,
-        "since": start.isoformat() if start else request.query_params.get("since"),
+        "zone": filters.zone,
+        # The API reads dates in its own way, so the CSV's link gives it the exact moments.
+        "csv_period": {"since": filters.since, "until": filters.until, "tz": filters.zone},
         "usage": usage,
         "price_gaps": price_gaps(usage.unpriced_models, usage.approximate_models),
         **charts,
     }
+
+
+def _within(period: str, filters: Filters, now: float) -> Filters:
+    zone = filters.zone
+    if period == "all":
+        return filters
+    if period.isdigit():
+        return dataclasses.replace(filters, since=day_start(day_of(now, zone) - timedelta(int(period) - 1), zone))
+    since, until = (period_bound(period, now, is_end=is_end, zone=zone) for is_end in (False, True))
+    return dataclasses.replace(filters, since=since, until=until)
+
+
+def _charted_days(used: Collection[date], filters: Filters, now: float) -> tuple[date, date]:
+    """The period's first and last day, with its idle days, unless a bound lies so far off that they would dominate."""
+    first, last = min(used), max(used)
+    if filters.since is not None and filters.since > day_start(first - _MAX_IDLE, filters.zone):
+        first = min(first, day_of(filters.since, filters.zone))
+    if filters.until is None:
+        last = max(last, day_of(now, filters.zone))
+    elif filters.until < day_start(last + _MAX_IDLE, filters.zone):
+        last = max(last, day_of(filters.until - 1, filters.zone))
+    return first, last
 
 
 class Segment(NamedTuple):
