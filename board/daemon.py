@@ -21,6 +21,7 @@ from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
+from board.receivers.extra_folders import ExtraFolders
 from board.receivers.hooks import Hooks
 from board.receivers.processes import Processes
 from board.receivers.snapshot.receiver import SnapshotReceiver
@@ -65,10 +66,11 @@ class Daemon:
         self.spool = Spool(engine, self.hooks)
         followed = AGENTS if options.follow else ()
         max_age_days = options.max_age_days or config.follow.max_age_days
-        self.receivers: list[FileReceiver] = [
+        receivers = [
             (SnapshotReceiver if isinstance(spec.files, Snapshots) else TailReceiver)(spec, engine, max_age_days)
             for spec in followed
         ]
+        self.receivers: list[FileReceiver] = [*receivers, ExtraFolders(config.follow.folders, followed, receivers)]
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
