@@ -63,7 +63,8 @@ class Hooks:
         """
         delivery, now = self._read(body, context_query, is_remote), self._registry.clock()
         if not was_spooled and "late" not in delivery.context:
-            has_gone_back = self._clocks.has_gone_back(as_text(delivery.payload.get("session_id"))[:128], delivery.at)
+            session_id = as_text(delivery.payload.get("session_id") or delivery.payload.get("sessionId"))
+            has_gone_back = self._clocks.has_gone_back(session_id[:128], delivery.at)
             delivery = delivery._replace(arrival=now, has_clock_gone_back=has_gone_back)
         elif 0 <= now - delivery.at <= LONGEST_DELAY_SECONDS:
             delivery = delivery._replace(arrival=now)

@@ -1,6 +1,5 @@
 """Turns Gemini CLI's hook payloads into events. Payloads have no call id, so only the chat gives the tool calls."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
 from board.agents.gemini import tools
@@ -10,7 +9,6 @@ from board.agents.shared import calls, conversation
 from board.agents.shared.hook_payloads import Delivery, SessionLookup
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.session_hooks import SessionHooks, make_hook_handler
-from board.model import fields
 from board.model.event import Event, RawEvent
 from board.model.event_codes import hunks_of
 
@@ -22,11 +20,7 @@ class _Hook(SessionHooks):
 
     def __init__(self, lookup: SessionLookup, delivery: Delivery) -> None:
         super().__init__(lookup, delivery)
-        # The payload's own time is preferred: it uses the chat's clock, and our hook starts a little later.
-        with contextlib.suppress(ValueError):
-            own_time = min(fields.timestamp(self.payload.get("timestamp")), delivery.at)
-            self.at = own_time if self.at == self.clock_time else self.at
-            self.clock_time, self.delivery = own_time, delivery._replace(at=own_time)
+        self.use_payloads_time()
 
     def on_end(self) -> Iterator[RawEvent]:
         # Quitting sends this hook up to three times.

@@ -3,6 +3,7 @@
 A handler reads earlier events back from the log and keeps no state of its own, so a restart loses nothing.
 """
 
+import contextlib
 import functools
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -113,6 +114,13 @@ class SessionHooks:
         if delivery.has_clock_gone_back or delivery.at <= delivery.arrival < latest.ts - _AHEAD_OF_CLOCK_SECONDS:
             return latest.ts + 2 * LONGEST_DELAY_SECONDS * _PRESSED_TO  # leaves room for a payload that it overtook
         return None
+
+    def use_payloads_time(self) -> None:
+        """Prefers the payload's `timestamp`: it uses the transcript's clock, and our hook starts a little later."""
+        with contextlib.suppress(ValueError):
+            own_time = min(fields.timestamp(self.payload.get("timestamp")), self.delivery.at)
+            self.at = own_time if self.at == self.clock_time else self.at
+            self.clock_time, self.delivery = own_time, self.delivery._replace(at=own_time)
 
     def subagent_session(self) -> str:
         return self.agent_id
