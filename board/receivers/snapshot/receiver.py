@@ -13,7 +13,7 @@ import msgspec
 
 from board.agents.shared import machine
 from board.agents.shared.read_only import StoreReader, TooBig, Unreadable
-from board.agents.shared.snapshots import DatabaseStore, FolderStore, SessionRequest, Snapshot, Snapshots
+from board.agents.shared.snapshots import FolderStore, SessionRequest, Snapshot, Snapshots
 from board.agents.spec import AgentSpec
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
@@ -22,9 +22,10 @@ from board.model.finding import Finding, first_few
 from board.model.jsontext import without_surrogates
 from board.model.text import counted
 from board.receivers.backlog import Backlog, Job
-from board.receivers.snapshot.change_detector import DatabaseChangeDetector, FolderChangeDetector
+from board.receivers.snapshot.change_detector import FolderChangeDetector
 from board.receivers.snapshot.differences import Differences, ReadTask, as_unreadable, read_differences, read_in_worker
 from board.receivers.snapshot.session_logs import SessionLogs
+from board.receivers.snapshot.stores import Location, ReadOffset, Stores
 from board.system.watch import Watch, sleep_until_tick
 from board.system.workers import WorkerDied
 
@@ -36,31 +37,6 @@ _INLINE_BYTES = 512 * 1024
 _INLINE_SESSIONS = 8
 _SESSIONS_PER_BATCH = 10
 _RETRY_TEMPORARY_SECONDS, _RETRY_SECONDS = 1.0, 120.0
-
-
-class ReadOffset(NamedTuple):
-    """The state of a session when it was last read completely. `state/<agent>.jsonl` stores it as an array."""
-
-    database_fingerprint: str = ""
-    file_fingerprint: str = ""
-    parser_version: int = 1
-
-    @property
-    def fingerprints(self) -> tuple[str, str]:
-        return self.database_fingerprint, self.file_fingerprint
-
-
-class _Location(NamedTuple):
-    """Where a session is now, and the offset to store once it has been read from there."""
-
-    databases: dict[str, float]
-    files: list[str]
-    offset: ReadOffset
-    active_at: float
-
-    @property
-    def path(self) -> str:
-        return next(iter([*self.files, *self.databases]), "")
 
 
 class _Retry(NamedTuple):
@@ -80,13 +56,8 @@ class SnapshotReceiver:
         self._id_prefix = f"{spec.name}-"
         self._logs = SessionLogs(engine, self._id_prefix)
         self._offsets = engine.syncer.offset_table(spec.name)
-        self._roots = spec.files.folders()
-        self._added: dict[Path, bool] = {}
-        """The roots that `add_folder` gave, each with whether it is this machine's."""
+        self._stores = Stores(spec)
         self._polled_roots = 0
-        self._root_failures: dict[Path, Unreadable] = {}
-        self._databases: dict[str, DatabaseChangeDetector] = {}
-        self._folders: dict[str, FolderChangeDetector] = {}
         self._watches: dict[str, Watch] = {}
         self._retries: dict[str, _Retry] = {}
         self._logged_reasons: dict[str, str] = {}
@@ -94,13 +65,13 @@ class SnapshotReceiver:
 
     @property
     def caught_up(self) -> bool:
-        return self._has_polled and self._polled_roots == len(self._roots) and not self.backlog
+        return self._has_polled and self._polled_roots == len(self._stores.roots) and not self.backlog
 
     @property
     def failures(self) -> list[Unreadable]:
         """At most one for each path."""
         of_sessions = {retry.failure.path: retry.failure for retry in self._retries.values()}
-        return list((of_sessions | self._store_failures()).values())
+        return list((of_sessions | self._stores.failures()).values())
 
     def jobs(self) -> list[Job]:
         return [self._follow, *[self._read_backlog] * self._engine.workers.count]
@@ -110,26 +81,18 @@ class SnapshotReceiver:
             watch.stop()
 
     def add_folder(self, folder: Path, *, is_local: bool) -> None:
-        self._roots = [*self._roots, folder]
-        self._added[folder] = is_local
+        self._stores.add_root(folder, is_local=is_local)
 
     def findings(self) -> Iterator[Finding]:
-        title = self._spec.title
-        readable = [database for database in self._databases.values() if database.exists and not database.failure]
-        for database in readable:
-            yield Finding("ok", f"Following {title} in {database.store.path}: {len(database.sessions):,} sessions.")
-            yield from database.findings
-        for path, folder in self._folders.items():
-            yield Finding(
-                "ok", f"Following {folder.store.title or title} in {path}: {len(folder.sessions):,} sessions."
-            )
+        title, followed = self._spec.title, list(self._stores.findings())
+        yield from followed
         for watch in self._watches.values():
             yield from watch.findings()
         mend = "What the board shows of it stays. It is tried again when it changes, and every two minutes."
         problems = [Finding("problem", f"{why.path!r} could not be read: {why.reason}.", mend) for why in self.failures]
         yield from first_few(problems, f"unreadable files of {title}")
-        if not (readable or self._folders or problems):
-            yield from (Finding("note", f"{title} has no sessions in {root} yet.") for root in self._roots)
+        if not (followed or problems):
+            yield from (Finding("note", f"{title} has no sessions in {root} yet.") for root in self._stores.roots)
         if progress := self.backlog.progress:
             counts = f"{progress.files_done:,} of {progress.files_total:,}"
             yield Finding("note", f"Importing: {counts} {title} sessions are done.")
@@ -142,22 +105,22 @@ class SnapshotReceiver:
 
     async def _follow(self) -> None:
         if not self._has_polled:
-            for root in self._roots:
+            for root in self._stores.roots:
                 logger.info("Following %s in %s%s", self._spec.title, root, "" if root.is_dir() else " (not there yet)")
         # If this job has failed before, that stopped the watches and may have dropped changes that were already found.
         self._watches = {}
         await self._poll(compare_all=True)
         async with asyncio.TaskGroup() as tasks:
             while True:
-                for path in self._folders.keys() - self._watches.keys():
-                    tasks.create_task(self._watch(self._folders[path], self._new_watch(self._folders[path].store)))
-                is_installed = any(map(os.path.isdir, self._roots))
+                for path in self._stores.folders.keys() - self._watches.keys():
+                    folder = self._stores.folders[path]
+                    tasks.create_task(self._watch(folder, self._new_watch(folder.store)))
+                is_installed = any(map(os.path.isdir, self._stores.roots))
                 await sleep_until_tick(_POLL_SECONDS if is_installed else _POLL_MISSING_FOLDER_SECONDS)
                 await self._poll()
 
     def _new_watch(self, store: FolderStore) -> Watch:
-        folder = Path(store.path)
-        is_added = any(map(folder.is_relative_to, self._added))
+        folder, is_added = Path(store.path), self._stores.is_added(store.path)
         self._watches[store.path] = Watch(
             folder, recursive=store.recursive, step_ms=200, busy_step_ms=25, may_be_mount=is_added
         )
@@ -173,74 +136,27 @@ class SnapshotReceiver:
         With `compare_all`, every folder is listed again, and every session is compared with its stored offset.
         """
         changed: set[str] = set()
-        new_folders, roots = self._find_stores(), len(self._roots)
-        for folder in list(self._folders.values()) if compare_all else new_folders:
+        new_folders, roots = self._stores.find(), len(self._stores.roots)
+        for folder in list(self._stores.folders.values()) if compare_all else new_folders:
             changed |= await folder.changed_sessions()
-        for path, database in self._databases.items():
+        for path, database in self._stores.databases.items():
             if database.is_due():
                 changed |= await asyncio.to_thread(database.changed_sessions)
                 if not database.failure:
                     changed |= {key for key, retry in self._retries.items() if retry.failure.path == path}
         if compare_all:
-            known = [key for database in self._databases.values() for key in database.sessions]
-            known += [key for folder in self._folders.values() for key in folder.sessions]
-            changed |= set(known) - self._retries.keys()
-        now, failing = time.monotonic(), self._store_failures()
+            changed |= self._stores.session_ids() - self._retries.keys()
+        now, failing = time.monotonic(), self._stores.failures()
         due = [key for key, (why, due_at) in self._retries.items() if due_at <= now and why.path not in failing]
         await self._schedule(changed.union(key for key in due if key not in self.backlog))
         self._log_new_failures()
         self._has_polled, self._polled_roots = True, roots
-
-    def _find_stores(self) -> list[FolderChangeDetector]:
-        """Starts a detector for each new store, and returns those for new folders."""
-        stores: list[DatabaseStore | FolderStore] = []
-        self._root_failures = {}
-        for root in self._roots:
-            try:
-                stores += self._snapshots.stores(root)
-            except Exception as error:
-                self._root_failures[root] = as_unreadable(error, str(root), "finding its stores")
-        databases = {
-            store.path: self._databases.get(store.path) or DatabaseChangeDetector(store)
-            for store in stores
-            if isinstance(store, DatabaseStore)
-        }
-        self._databases = self._databases | databases if self._root_failures else databases
-        new = {
-            store.path: FolderChangeDetector(store)
-            for store in stores
-            if isinstance(store, FolderStore) and store.path not in self._folders and Path(store.path).is_dir()
-        }
-        self._folders |= new
-        return list(new.values())
-
-    def _store_failures(self) -> dict[str, Unreadable]:
-        failures = [database.failure for database in self._databases.values()]
-        failures += [folder.failure for folder in self._folders.values()]
-        return {failure.path: failure for failure in (*failures, *self._root_failures.values()) if failure}
 
     def _log_new_failures(self) -> None:
         reasons = {failure.path: failure.reason for failure in self.failures}
         for path, reason in reasons.items() - self._logged_reasons.items():
             logger.warning("%r could not be read: %s", path, reason)
         self._logged_reasons = reasons
-
-    def _locate(self, session_id: str) -> _Location:
-        listed = {
-            path: each.sessions[session_id] for path, each in self._databases.items() if session_id in each.sessions
-        }
-        stamps = {
-            path: stamp for each in self._folders.values() for path, stamp in each.sessions.get(session_id, {}).items()
-        }
-        files = sorted(stamps, key=lambda path: (stamps[path].mtime_ns, path), reverse=True)
-        offset = ReadOffset(
-            " ".join(session.fingerprint for session in listed.values()),
-            " ".join(str(number) for path in files for number in stamps[path]),
-            self._spec.parser_version,
-        )
-        databases = {path: session.active_at for path, session in listed.items()}
-        active_at = max([0.0, *databases.values(), *(stamp.mtime_ns / 1e9 for stamp in stamps.values())])
-        return _Location(databases, files, offset, active_at)
 
     def _stored_offset(self, session_id: str) -> ReadOffset:
         try:
@@ -253,7 +169,7 @@ class SnapshotReceiver:
         oldest = time.time() - self._max_age_days * 86400 if self._max_age_days else 0
         changed, outdated = [], []
         for count, session_id in enumerate(session_ids, 1):
-            location, stored = self._locate(session_id), self._stored_offset(session_id)
+            location, stored = self._stores.locate(session_id), self._stored_offset(session_id)
             has_changed = location.active_at >= oldest and location.offset.fingerprints != stored.fingerprints
             if has_changed or session_id in self._retries or session_id in self.backlog.reading:
                 changed.append((location.active_at, session_id))
@@ -298,7 +214,7 @@ class SnapshotReceiver:
         """Reads and stores sessions that were taken from the backlog."""
         tasks: list[ReadTask] = []
         try:
-            locations = {session_id: self._locate(session_id) for session_id in ids}
+            locations = {session_id: self._stores.locate(session_id) for session_id in ids}
             tasks = [task for item in locations.items() if (task := await self._prepare(*item))]
             for task, differences in zip(tasks, await read(tasks) if tasks else [], strict=True):
                 await self._store(task, differences, locations[task.request.id].offset)
@@ -311,9 +227,9 @@ class SnapshotReceiver:
             for session_id in ids:
                 self.backlog.done(session_id)
 
-    async def _prepare(self, session_id: str, location: _Location) -> ReadTask | None:
+    async def _prepare(self, session_id: str, location: Location) -> ReadTask | None:
         stored = self._stored_offset(session_id)
-        unreadable = {path: database.failure for path, database in self._databases.items() if database.failure}
+        unreadable = {path: database.failure for path, database in self._stores.databases.items() if database.failure}
         if not location.path:  # the agent has deleted the session, and its log stays as it is
             self._retries.pop(session_id, None)
             if any(stored.fingerprints):
@@ -327,14 +243,14 @@ class SnapshotReceiver:
             return None
         if stored.database_fingerprint:
             # If a missing database counted as empty, its part of the session would leave the timeline.
-            missing = [path for path, database in self._databases.items() if not database.exists]
+            missing = [path for path, database in self._stores.databases.items() if not database.exists]
             unreadable = {path: Unreadable(path, "it is not there") for path in missing} | unreadable
         has_database_changed = stored.database_fingerprint != location.offset.database_fingerprint
         request = SessionRequest(
             session_id, location.databases, location.files, contents.events, unreadable, has_database_changed
         )
         read = self._snapshots.read_session
-        if any(Path(location.path).is_relative_to(root) for root, is_local in self._added.items() if not is_local):
+        if self._stores.is_remote(location.path):
             read = functools.partial(_read_remote, read)
         return ReadTask(read, request, contents.checksums, self._id_prefix, location.path)
 
