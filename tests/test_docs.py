@@ -109,7 +109,8 @@ def settings(section, prefix=""):
 def test_every_setting_variable_and_field_is_in_the_manual():
     assert set(re.findall(r"`(\w+\.[\w.]+)`", PAGES["configuration.md"])) - {"config.toml"} == set(settings(Config))
     source = "".join(path.read_text() for path in (ROOT / "board").rglob("*.py"))
-    variables = set(re.findall(r"\bBOARD_[A-Z_]+", source)) - {"BOARD_HOOK_PARENT"}  # from the hook's shell to the hook
+    private = {"BOARD_HOOK_PARENT", "BOARD_HOOK_EVENT", "BOARD_RELAY_COMMAND"}  # between the parts of an installed hook
+    variables = set(re.findall(r"\bBOARD_[A-Z_]+", source)) - private
     assert variables == set(re.findall(r"BOARD_[A-Z_]+", PAGES["configuration.md"]))
     assert [name for name in (*READERS, *FACT_READERS) if f"`{name}`" not in PAGES["api.md"]] == []
 

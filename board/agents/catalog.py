@@ -9,6 +9,7 @@ _FOLDERS = [
     "codex",
     "gemini",
     "hermes",
+    "opencode",
 ]
 
 AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)
