@@ -148,6 +148,12 @@ class Ingest:
         self._launches[agent_id] = record
         return len(changes)
 
+    def relabel(self, session: Session, identity: Identity) -> None:
+        """Replaces a session's identity whole. Unlike an event, this can also take a value away."""
+        change = self._change(session, MERGED)
+        change.identity = identity
+        self._commit([change])
+
     def join(self, own_id: str, row: str, agent_id: str, since: float) -> None:
         """Moves the events of `own_id`, past and future, to `row`, unless that session began before `since`."""
         early = self._registry.opened(own_id)

@@ -1,6 +1,7 @@
 """The OTLP/HTTP routes. They answer in the request's own encoding, with the statuses that exporters act on."""
 
 import asyncio
+import contextlib
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -32,14 +33,16 @@ async def _post(request: Request) -> Response:
     await asyncio.to_thread(import_module, "board.receivers.otlp.receiver")
     from board.receivers.otlp import wire
 
-    daemon, signal = daemon_of(request), _SIGNALS[request.url.path]
+    daemon, signal = daemon_of(request), _SIGNALS[request.scope["path"]]
+    receiver = daemon.otlp()
     content_type = request.headers.get("content-type", "").lower()
     is_json = "protobuf" not in content_type
     try:
-        body = await read_body(request.scope, request.receive)
-        if is_json and "json" not in content_type and not body[:64].lstrip().startswith(b"{"):
-            raise HTTPException(415, f"the Content-Type must be {_PROTOBUF} or application/json")
-        batch = await daemon.otlp().receive(body, signal, is_json, remote_host(request.scope))
+        async with contextlib.AsyncExitStack() as held:
+            body = await read_body(request.scope, request.receive, lambda: held.enter_async_context(receiver.unzipping))
+            if is_json and "json" not in content_type and not body[:64].lstrip().startswith(b"{"):
+                raise HTTPException(415, f"the Content-Type must be {_PROTOBUF} or application/json")
+            batch = await receiver.receive(body, signal, is_json, remote_host(request.scope))
         if daemon.options.fsync_always:
             await daemon.sync()
     except (HTTPException, wire.Malformed, TooLarge, NotStored, WorkerDied, ClientDisconnect) as error:

@@ -5,6 +5,7 @@ import functools
 import gzip
 import io
 import zlib
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
@@ -71,7 +72,9 @@ def refusal(error: Exception) -> JSON:
     return failure(422, str(error))
 
 
-async def read_body(scope: Scope, receive: Receive) -> bytes:
+async def read_body(
+    scope: Scope, receive: Receive, before_unzipping: Callable[[], Awaitable[object]] | None = None
+) -> bytes:
     """The body, unzipped if it came zipped. The limit holds both before and after that."""
     encoding = b""
     for name, value in scope["headers"]:
@@ -92,6 +95,8 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
         if not message.get("more_body"):
             break
     if encoding in (b"gzip", b"x-gzip"):
+        if before_unzipping:
+            await before_unzipping()
         return await asyncio.get_running_loop().run_in_executor(_unzipping_thread(), _unzipped, b"".join(chunks))
     # Some senders name a character set here. That was always passed over, so only a real compression is refused.
     if encoding in (b"deflate", b"br", b"zstd", b"compress", b"snappy"):

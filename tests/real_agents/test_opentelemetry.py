@@ -95,7 +95,9 @@ def test_a_framework(user_home, project, model, board, heading, program, last_pr
     expect_row(board, subagent, chip="gpt-5-mini", status="ended", outcome="done", parent=main, title="Find the price")
     assert usage_by_model(board) == model.usage_by_model()
     said = [event["summary"] for event in board.events(main) if event["kind"] in ("prompt", "message")]
-    assert said == ["Buy tea", "Looking.", "Bought.", last_prompt, *([] if fails else ["Welcome."])]
+    # The instrumentation of the OpenAI Agents SDK does not send the prompt of a request that failed.
+    last_turn = ["Thanks", "Welcome."] if not fails else [] if program == "openai_agents" else [last_prompt]
+    assert said == ["Buy tea", "Looking.", "Bought.", *last_turn]
     calls = [(event["kind"], event["tool"], event.get("ok")) for event in board.events(main) if "tool" in event]
     assert calls == [("tool", "price", False), ("test", "run_command", None), ("subagent", "ask_finder", True)]
     assert timeline(board, subagent) == [("prompt", None), ("tool", "price")]

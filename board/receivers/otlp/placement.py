@@ -7,13 +7,14 @@ what is known, and placed again when an ancestor arrives. The result depends onl
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from board.agents.shared.conversation import JUST_AFTER
 from board.model.event import Event, without
 from board.model.event_ids import TELEMETRY_PREFIX
-from board.receivers.otlp.span_table import Node, Part, SpanTable, TraceFacts
+from board.receivers.otlp.span_table import NO_TEXT, Node, Part, SpanTable, TraceFacts
 
 _WORK = ("model", "tool")
 _MOST_ANCESTORS = 100
+_JUST_AFTER = 2e-6
+"""Puts a turn's end after its last reply. A program may start its next turn within a millisecond."""
 
 
 class Place(NamedTuple):
@@ -152,7 +153,7 @@ class Trace:
             before = (learned.has_usage_below, learned.has_prompt_below, learned.has_same_reply_below)
             learned.has_usage_below |= has_usage and above.has_usage
             learned.has_prompt_below |= has_prompt and bool(above.prompt)
-            if node.reply and node.reply == above.reply and not place.tool:
+            if node.reply and above.reply in (node.reply, NO_TEXT) and not place.tool:
                 learned.has_same_reply_below |= self.place(above).session == place.session
             if before != (learned.has_usage_below, learned.has_prompt_below, learned.has_same_reply_below):
                 changed[above.span] = above
@@ -215,7 +216,7 @@ class Trace:
 
 def _ending(node: Node, place: Place, given: Event) -> Event:
     """`given` holds the text of an error, if the span had one."""
-    ending: Event = {"ts": node.end + JUST_AFTER, "kind": "idle", "summary": "Finished its turn"}
+    ending: Event = {"ts": node.end + _JUST_AFTER, "kind": "idle", "summary": "Finished its turn"}
     if node.outcome == "failed":
         ending = without(ending, ["summary"]) | {"kind": "error", "detail": given.get("detail", "Failed")}
     elif node.outcome == "unfinished":

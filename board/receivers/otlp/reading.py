@@ -18,11 +18,13 @@ from board.receivers.otlp import messages, wire
 from board.receivers.otlp.span_table import Node, Part
 from board.receivers.otlp.spans import read_span
 from board.system.config import Masking
+from board.system.memory import memory_limited
 
 SOURCE_NAME = "otel"
 
 _READERS = {spec.name: spec.telemetry for spec in AGENTS if spec.telemetry}
 _FOLLOWING = 32
+_MOST_MEMORY_BYTES = 400 << 20
 
 
 class Batch(msgspec.Struct):
@@ -45,6 +47,15 @@ def read_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Maski
         if signal != "metrics":
             reader.decode(item, signal, is_json)
     return reader.finish()
+
+
+def read_large_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
+    """For a worker. Millions of empty values fit in a body, and would take gigabytes once decoded."""
+    try:
+        with memory_limited(_MOST_MEMORY_BYTES):
+            return read_request(body, signal, is_json, masking, host)
+    except MemoryError:
+        raise wire.too_many() from None
 
 
 class _Reader:

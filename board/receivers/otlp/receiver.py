@@ -16,19 +16,19 @@ from board.engine.engine import Engine
 from board.engine.ingest import refusal_of
 from board.engine.session import Session
 from board.engine.telemetry_copies import SESSION_FIELDS
-from board.model.cleaning import default_summary
 from board.model.event import Event, without
 from board.model.finding import Finding
 from board.model.identity import HEADLESS, Identity
 from board.model.revision import merge
 from board.receivers.otlp.placement import Place, Trace
-from board.receivers.otlp.reading import SOURCE_NAME, Batch, read_request
+from board.receivers.otlp.reading import SOURCE_NAME, Batch, read_large_request, read_request
 from board.receivers.otlp.span_table import Node, Part, SpanTable
 from board.receivers.otlp.wire import Signal
 from board.system.config import Config
 
-_WORKER_FROM_BYTES = 4 << 20
+_WORKER_FROM_BYTES = 2 << 20
 """A thread starts at once, and a worker in half a second. But a thread holds the interpreter while it splits a body."""
+_MOST_UNZIPPED_AT_ONCE = 3
 _AT_ONCE = 100
 """How many spans or events are handled before other requests get a turn."""
 
@@ -50,6 +50,8 @@ class OtlpReceiver:
         self._registry = engine.registry
         self._masking = config.masking
         self._table = SpanTable(span_file)
+        self.unzipping = asyncio.Semaphore(_MOST_UNZIPPED_AT_ONCE)
+        """Held from unzipping a body until it is stored, because a small body may unzip to a large one."""
         self._storing = asyncio.Lock()
         self._last_heard = 0.0
         self._rejected = 0
@@ -57,8 +59,10 @@ class OtlpReceiver:
 
     async def receive(self, body: bytes, signal: Signal, is_json: bool, host: str | None) -> Batch:
         """Returns once all that could be read is stored. May raise `Malformed`, `TooLarge` and `NotStored`."""
-        run = self._engine.workers.run if len(body) >= _WORKER_FROM_BYTES else asyncio.to_thread
-        batch = await run(read_request, body, signal, is_json, self._masking, host)
+        if len(body) < _WORKER_FROM_BYTES:
+            batch = await asyncio.to_thread(read_request, body, signal, is_json, self._masking, host)
+        else:
+            batch = await self._engine.workers.run(read_large_request, body, signal, is_json, self._masking, host)
         self._last_heard = self._registry.clock()
         self._rejected, self._reason = self._rejected + batch.rejected, batch.reason or self._reason
         if batch.reports or batch.traces:
@@ -120,7 +124,7 @@ class OtlpReceiver:
             placed = trace.events(node, given)
             learned.session, learned.parts = place.session if placed else "", list(placed)
             events += [event | {"source": SOURCE_NAME} for event in placed.values()]
-            if placed or node.role == "agent":
+            if node.role != "other" and (placed or node.role == "agent"):
                 naming = self._naming(node, place)
                 namings[place.session] = max(naming, namings.get(place.session, naming))
             if count % _AT_ONCE == 0:
@@ -139,13 +143,11 @@ class OtlpReceiver:
         return {part: event for part, event in found.items() if event}
 
     def _stored(self, session_id: str, event_id: str) -> Event:
-        """Empty if there is no such event. A summary that no record gave is left out, so that one may."""
+        """Empty if there is no such event. A summary that says nothing is left out, so that a default can."""
         session = self._registry.opened(session_id)
         if not (event := session.log.find(event_id) if session else None):
             return {}
-        return (
-            without(event, ["summary"]) if event["summary"] == default_summary(event, self._registry.masker) else event
-        )
+        return without(event, ["summary"]) if event["summary"] == event["kind"] else event
 
     def _naming(self, node: Node, place: Place) -> _Naming:
         if place.agent is not node:
@@ -204,7 +206,7 @@ class OtlpReceiver:
         if session and session.log.summary.is_only_telemetry:
             identity = _identity(session, naming)
             if identity != session.identity:
-                self._engine.ingest.restore(session_id, identity, [])
+                self._engine.ingest.relabel(session, identity)
 
 
 def _identity(session: Session, naming: _Naming) -> Identity:
@@ -213,4 +215,4 @@ def _identity(session: Session, naming: _Naming) -> Identity:
     name = (naming.name if may_rename else "") or known.name or ("" if session.parent else naming.service)
     is_renamed = name and name != known.name
     agent_id = name if is_renamed else known.agent_id or (session.id if session.parent else HEADLESS)
-    return known.updated(Identity(agent_id, name or None, session.state.model))
+    return Identity(agent_id, name or None, session.state.model, known.task)

@@ -16,6 +16,9 @@ Role = Literal["agent", "model", "embedding", "tool", "other"]
 Part = Literal["prompt", "thinking", "reply", "failure", "call", "usage", "end"]
 """Which of a span's events is meant."""
 
+NO_TEXT = "-"
+"""In place of the hash of a reply whose text was not sent."""
+
 _KEPT_SECONDS = 7 * 24 * 3600
 _KEPT_SECONDS_WITHOUT_WORK = 15 * 60
 _MOST_EXPIRED_AT_ONCE = 2000

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from board.agents.shared import calls, conversation
-from board.agents.shared.conversation import JUST_AFTER, text_key, with_facts
+from board.agents.shared.conversation import text_key, with_facts
 from board.agents.shared.json_values import as_number, as_object, as_text
 from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.telemetry import Record
@@ -12,7 +12,7 @@ from board.model.event import RawEvent, RawUsage
 from board.model.revision import token_count
 from board.receivers.otlp import messages
 from board.receivers.otlp.messages import Message
-from board.receivers.otlp.span_table import Node, Part, Role
+from board.receivers.otlp.span_table import NO_TEXT, Node, Part, Role
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("invoke_agent", "agent"), "agent"),
@@ -76,7 +76,7 @@ def read_span(record: Record) -> Reading:
     if error is not None:
         node.outcome = "failed"
         if node.role == "agent" or (node.role == "other" and node.is_entry):
-            events["end"] = {"ts": record.end + JUST_AFTER, "kind": "error", "detail": error or "Failed"}
+            events["end"] = {"ts": record.end, "kind": "error", "detail": error or "Failed"}
     return Reading(node, events)
 
 
@@ -167,7 +167,7 @@ def _exchange(node: Node, record: Record, error: str | None) -> dict[Part, RawEv
         events["failure"] = {"ts": record.end, "kind": "other", "ok": False, "detail": detail}
     elif not answers and record.is_span:
         # Usage alone would not show that the agent is working.
-        node.reply = "hidden"
+        node.reply = NO_TEXT
         events["reply"] = {"ts": record.end, "kind": "other", "summary": "The model answered"}
     return events
 

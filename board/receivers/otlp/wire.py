@@ -36,8 +36,7 @@ UNREADABLE = (ValueError, TypeError, OverflowError, RecursionError, DecodeError)
 """What decoding one span or record may raise."""
 
 _MOST_PARTS = 200_000
-_MOST_JSON_VALUES = 3_000_000
-_LARGE_RECORD_BYTES = 1 << 20
+_MOST_JSON_VALUES = 4_000_000
 _JSON_NAMES = {
     "traces": ("resourceSpans", "scopeSpans", "spans"),
     "logs": ("resourceLogs", "scopeLogs", "logRecords"),
@@ -66,7 +65,7 @@ def items_in(body: bytes, signal: Signal, is_json: bool) -> Iterator[Item]:
     try:
         for count, item in enumerate(_json_items(body, signal) if is_json else _protobuf_items(body)):
             if count == _MOST_PARTS:
-                raise _too_many()
+                raise too_many()
             yield item
     except TooLarge:
         raise
@@ -79,8 +78,6 @@ def record_of(item: Item, signal: Signal, is_json: bool, is_wanted: Callable[[st
     if is_json:
         record = _json_span(item.data, is_wanted) if signal == "traces" else _json_log(item.data)
     else:
-        if len(item.data) > _LARGE_RECORD_BYTES:
-            sum(1 for _ in _parts(item.data))  # refuses a record of a million attributes before they are built
         record = _protobuf_span(item.data, is_wanted) if signal == "traces" else _protobuf_log(item.data)
     if record is None:
         return None
@@ -110,7 +107,7 @@ def protobuf_status(code: int, message: str) -> bytes:
     return ExportTracePartialSuccess(rejected_spans=code, error_message=message).SerializeToString()
 
 
-def _too_many() -> TooLarge:
+def too_many() -> TooLarge:
     return TooLarge("the request has too many spans, records or attributes: send it in smaller batches")
 
 
@@ -165,7 +162,7 @@ def _parts(message: memoryview) -> Iterator[tuple[int, memoryview]]:
             raise ValueError("it is cut short")
         if wire_type == _LENGTH_DELIMITED:
             yield number, message[start:at]
-    raise _too_many()
+    raise too_many()
 
 
 def _varint(message: memoryview, at: int) -> tuple[int, int]:
@@ -227,7 +224,7 @@ _NAME = msgspec.json.Decoder(_Named)
 
 def _json_items(body: bytes, signal: Signal) -> Iterator[Item]:
     if len(body) > _MOST_JSON_VALUES and sum(map(body.count, (b",", b"{", b"["))) > _MOST_JSON_VALUES:
-        raise _too_many()
+        raise too_many()
     try:
         request = _OBJECT.decode(body)
     except ValueError:
