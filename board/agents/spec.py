@@ -11,6 +11,7 @@ from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
+from board.model.event import JSONObject
 from board.model.status import StatusInfo
 
 CLOCK_SLACK_SECONDS = 2
@@ -69,6 +70,8 @@ class AgentSpec(NamedTuple):
     """Gives the environment variables that it needs in order to ask. They are not set under `permissions = "allow"`."""
     acp_counts_each_turn: bool = False
     """Whether the tokens that it reports over ACP are one turn's. ACP's schema describes them as running totals."""
+    acp_exit_code: Callable[[JSONObject], int | None] | None = None
+    """Reads a command's exit code from its `rawOutput`. A command with none, which may still run, then gets no `ok`."""
     acp_self_approval: Callable[[], str | None] | None = None
     """Names a setting of the agent's that approves requests whatever its ACP mode, if one is in force."""
     hook_handler: Callable[[SessionLookup], HookHandler] | None = None
