@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from board.model.suites import RunResult
+from board.model.text import without_terminal_codes
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 # The label that a task runner or a container puts before each line, such as `[test] ` or `web:test: `.
 _LINE_LABEL = re.compile(r"\n(?:\[(?!INFO|ERROR|WARN)[\w:./@-]++\]|[\w./@-]++[: ]test[\w-]*+:|[\w-]++ ++\|) ")
 _COUNT = re.compile(r"(?<!\d)(\d{1,9}) ([a-z]+)")
@@ -173,7 +173,7 @@ _READERS: dict[str, Callable[[str], Iterator[Summary]]] = {
 
 def plain_output(output: str) -> str:
     """The output without colours and line labels, and with a line break before each line."""
-    text = _TERMINAL_CODE.sub("", output) if "\x1b" in output else output
+    text = without_terminal_codes(output)
     return _LINE_LABEL.sub("\n", "\n" + text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
