@@ -58,7 +58,7 @@ BARE_ARGUMENTS = {
 }
 """Maps a program to the regex for all that stands before a password which no flag announces. Both are in lower case."""
 ORACLE_PROGRAMS = ("sqlplus", "expdp", "impdp", "jdbc:oracle:")
-ORACLE_LOGIN = r"(?:thin:|oci:|(?: -\w{1,16}+){0,4} [\"']?)\w{1,64}+/([^\s/@\"'`;|&<>]{1,128}+)(?!/)"
+ORACLE_LOGIN = r"(?:thin:|oci:|(?: -\w{1,16}+){0,4} [\"']?)\w{1,64}+/([^\s/@\"'`;|&<>(\\]{1,128}+)(?![/(])"
 """What follows one of those programs, up to the password in `user/password@database`."""
 
 PIPE_TO_READER = (

@@ -157,6 +157,7 @@ ORDINARY = [
     "the net user count went up",
     "internet user growth slows",
     "sqlplus / as sysdba",
+    "sqlplus app/x$(reboot)@db",
     "sqlplus app/$DB_PASSWORD@db",
     "redis-cli get auth here",
     "commit 3f786850e387550fdab836ed7e6dc881de23001b",
