@@ -3,15 +3,17 @@
 import re
 from datetime import datetime
 
+from board.agents.catalog import source_title
 from board.model.event import Event
 from board.model.event_codes import Result, result_of
 from board.model.jsontext import encode
-from board.model.text import plain
-from board.queries.results.rows import Row
+from board.model.text import escape_controls, plain, plain_request
+from board.queries.results.rows import Row, Spending
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#!$]")
 _TICKS = re.compile(r"`{3,}")
 _MESSAGE_KINDS = ("prompt", "message", "report", "thinking")
+_TESTS_WORDS = {"stale": "edited after tests", "unknown": "run, but the result is not known"}
 
 
 def heading(row: Row) -> str:
@@ -21,20 +23,28 @@ def heading(row: Row) -> str:
         "Subagent of": row["parent"],
         "Model": row["agentModel"],
         "Outcome": row["outcome"],
+        "Status": None if row["outcome"] else "went quiet" if row["status"] == "quiet" else row["status"],
         "Task": row["task"],
         "Folder": row["cwd"],
         "Branch": row["branch"],
-        "Source": row["source"],
-        "Tests": row["tests"],
+        "Source": row["source"] and source_title(row["source"]),
+        "Tests": _TESTS_WORDS.get(row["tests"], row["tests"])
+        if row["tests"]
+        else "not tested"
+        if row["files"]
+        else None,
         "Files changed": f"{row['files']:,}" if row["files"] else None,
     }
     if row["started"]:
         facts["Started"] = f"{datetime.fromtimestamp(row['started']).astimezone():%Y-%m-%d %H:%M %Z}"
-    facts["Tokens"] = ", ".join(f"{count:,} {name}" for name, count in row["usage"].items() if count)
-    if row["cost"]:
-        facts["Cost"] = f"{'≈ ' if row['approximate'] else ''}USD {row['cost']:,.2f}, an estimate at list prices"
-    if row["unpriced"]:
-        facts["Unpriced tokens"] = f"{row['unpriced']:,}"
+    total = row["withSubagents"]
+    facts["Tokens"] = _tokens(total)
+    if total["cost"]:
+        facts["Cost"] = f"{_cost(total)}, an estimate at list prices"
+    if total["unpriced"]:
+        facts["Unpriced tokens"] = f"{total['unpriced']:,}"
+    if (total["usage"], total["cost"]) != (row["usage"], row["cost"]):
+        facts["Without its subagents"] = "; ".join(filter(None, (_tokens(row), _cost(row)))) or "nothing"
     listed = "".join(f"- **{name}:** {_inline(value)}\n" for name, value in facts.items() if value)
     return f"# {_inline(row['title'] or row['label'])}\n\n{listed}\n"
 
@@ -49,7 +59,7 @@ def section(event: Event) -> str:
     level = "##" if event["kind"] == "prompt" else "###"
     parts = [f"{level} {_inline(event['kind'].capitalize())}{remark} · {when}"]
     if not (is_message and event["detail"].split()[:5] == event["summary"].split()[:5]):
-        parts.append("> " + _inline(event["summary"]))
+        parts.append("> " + _inline(plain_request(event["summary"]) if event["kind"] == "wait" else event["summary"]))
     changes = facts.get("files", [])
     if "file" in event and not changes:
         parts.append(f"File: {_inline(event['file'])}")
@@ -69,11 +79,22 @@ def section(event: Event) -> str:
     return "\n\n".join(parts) + "\n\n"
 
 
+def _tokens(spending: Spending) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in spending["usage"].items() if count)
+
+
+def _cost(spending: Spending) -> str:
+    if not (dollars := spending["cost"]):
+        return ""
+    amount = "under USD 0.01" if dollars < 0.005 else f"USD {dollars:,.2f}"
+    return f"≈ {amount}" if spending["approximate"] else amount
+
+
 def _inline(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(plain(text).split()))
 
 
 def _fenced(text: str, language: str) -> str:
-    text = plain(text).strip("\n")
+    text = (plain(text) if language == "text" else escape_controls(text)).strip("\n")
     fence = "`" * max([3, *(len(run) + 1 for run in _TICKS.findall(text))])
     return f"{fence}{language}\n{text}\n{fence}"
