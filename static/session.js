@@ -3,8 +3,11 @@
 import { setTabTitle } from "./alerts.js";
 import { explain, send } from "./api.js";
 import { setUpDrivenControls } from "./driven.js";
+import { setUpForgetting } from "./forget.js";
+import { countHiddenLanes, markAt, setUpLanes } from "./lanes.js";
 import { Timeline } from "./timeline.js";
 import { isPlainClick, keepLive, live } from "./page.js";
+import { withCode } from "./toast.js";
 
 const byId = (id) => document.getElementById(id);
 const id = live.dataset.session;
@@ -15,12 +18,15 @@ const refresh = keepLive({
   isAffectedBy: (changed) => changed.includes(id),
   apply(fresh) {
     timeline.apply(fresh);
+    countHiddenLanes();
     setTabTitle(`${live.dataset.title} · Board`);
     markSeen();
   },
 });
 const timeline = new Timeline(live, refresh);
 setUpDrivenControls(live, pageOf(id), refresh);
+setUpForgetting(live);
+setUpLanes(live);
 
 /** Only a focused page counts: one that was left open on a second screen may not have been looked at. */
 function markSeen() {
@@ -32,20 +38,13 @@ function markSeen() {
 addEventListener("focus", markSeen);
 markSeen();
 
-/** The mark under the pointer, or else the nearest mark, since most are too thin to hit. */
-function markAt(bar, event) {
-  if (event.target.matches("[data-seq]:not(.turn)")) return event.target;
-  const distance = (mark) => Math.abs(mark.getBoundingClientRect().left - event.clientX);
-  return Array.from(bar.querySelectorAll("[data-seq]")).reduce((a, b) => (distance(b) < distance(a) ? b : a));
-}
-
 live.addEventListener("click", (event) => {
   const { target } = event;
   const [link, bar] = [target.closest("a[data-at], a[data-show]"), target.closest(".lane > svg")];
   if (link && isPlainClick(event)) {
     event.preventDefault();
     if (link.dataset.at) timeline.jump(Number(link.dataset.at));
-    else timeline.follow(link.dataset.show);
+    else timeline.filter(link.dataset.show);
   } else if (bar) {
     const [session, seq] = [bar.parentNode.dataset.session, Number(markAt(bar, event).dataset.seq)];
     if (session === id) timeline.jump(seq);
@@ -68,6 +67,6 @@ byId("retitle").addEventListener("submit", async (event) => {
     byId("retitle").close();
     refresh();
   } catch (error) {
-    byId("retitle-error").textContent = explain(error);
+    byId("retitle-error").replaceChildren(withCode(explain(error)));
   }
 });

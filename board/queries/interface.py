@@ -86,6 +86,8 @@ class WindowRequest(NamedTuple):
     """The seqs of the first and last event that the reader has."""
     known_cursor: str = ""
     """The `cursor` of the window in which the reader got those events."""
+    is_linked: bool = False
+    """Whether the reader asked for the event `around` itself, so that a filter which hides it must give way."""
 
 
 class Subscription(Protocol):
@@ -148,7 +150,10 @@ class Queries(Protocol):
         """The last `limit` events before the position `before`, or those around the seq `around`."""
 
     async def window(self, session_id: str, request: WindowRequest) -> Window:
-        """A fixed number of the events that pass a filter, for a reader who scrolls through the timeline."""
+        """A fixed number of the events that pass a filter, for a reader who scrolls through the timeline.
+
+        Failures also counts and lists those of the subagents.
+        """
 
     async def end_cursor(self, session_id: str) -> str:
         """The stream cursor of the last stored line. START_CURSOR for an unknown session."""

@@ -13,7 +13,7 @@ from board.model.event_codes import file_changes
 from board.queries.local.attention import FamilyStatus
 from board.queries.local.rows import name_of
 from board.queries.local.timebar import timebar_of
-from board.queries.local.timelines import event_at
+from board.queries.local.timelines import event_at, loaded_timeline
 from board.queries.local.usage import request_totals
 from board.queries.results.families import Family
 from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
@@ -31,7 +31,7 @@ _RESUME_COMMANDS = {agent.name: agent.resume_command for agent in AGENTS}
 
 def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
     root, now = status.root, registry.clock()
-    timelines = {member: _timeline(registry, member) for member in status.statuses}
+    timelines = {member: loaded_timeline(registry, member) for member in status.statuses}
     spans = {member: spans_of(timelines[member], status.statuses[member], now) for member in timelines}
     first_prompt, last_prompt, answer = (
         event_at(registry, root, entry.seq if entry else None)
@@ -45,6 +45,7 @@ def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
     return Review(
         family=family,
         parent=name_of(registry, parent) if parent else None,
+        first_seq=first_prompt["seq"] if first_prompt else next(iter(timelines[root].order), None),
         first_prompt=first_prompt,
         last_prompt=last_prompt,
         answer=answer,
@@ -63,7 +64,7 @@ def file_edits(registry: Registry, root: Session, path: str) -> FileEdits:
     candidates: list[tuple[float, int, Session]] = []
     count = 0
     for member in (root, *registry.descendants(root)):
-        timeline = _timeline(registry, member)
+        timeline = loaded_timeline(registry, member)
         if file := timeline.event_index.files.get(path):
             count += len(set(file.seqs))
             candidates += [(timeline.times[seq], seq, member) for seq in set(file.seqs[-_MAX_EDITS:])]
@@ -81,10 +82,6 @@ def _edit_of(path: str, event: Event) -> Event:
     diffs = [change["diff"] for change in file_changes(event) if change["path"] == path and "diff" in change]
     edit = without(event, ["diff"]) | {"file": path}
     return edit | {"diff": "\n".join(diffs)} if diffs else edit
-
-
-def _timeline(registry: Registry, session: Session) -> Timeline:
-    return session.log.timeline() if registry.opened(session.id) else Timeline()
 
 
 def _resume_command(session: Session) -> str | None:

@@ -8,8 +8,9 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event_codes import Result, code_filter
 from board.queries.local.rows import name_of
+from board.queries.local.usage import request_totals
 from board.queries.results.review import Lane, Timebar, TimebarMark
-from board.queries.results.rows import SessionName
+from board.store.ledger import total
 from board.store.spans import Span, Spans
 from board.store.timeline import Timeline
 
@@ -79,18 +80,19 @@ def timebar_of(
     subagents = [member for member in active if member is not root]
     drawn = [member for member in active if member is root] + subagents[-_MAX_SUBAGENT_LANES:]
     axis = Axis(turn for member in drawn for turn in spans[member].turns)
-    lanes = [_lane(name_of(registry, member), timelines[member], spans[member], axis) for member in drawn]
+    lanes = [_lane(registry, member, timelines[member], spans[member], axis) for member in drawn]
     ticks = [axis.time(WIDTH * quarter / 4) for quarter in range(5)]
     return Timebar(axis.start, axis.end, ticks, axis.breaks, lanes, len(active) - len(drawn))
 
 
-def _lane(name: SessionName, timeline: Timeline, spans: Spans, axis: Axis) -> Lane:
+def _lane(registry: Registry, session: Session, timeline: Timeline, spans: Spans, axis: Axis) -> Lane:
     marks = list(_span_marks("turn", spans.turns, axis))
     buckets = _ranges([timeline.position_at(ts) for ts in axis.bucket_starts], len(timeline.order))
     for kind, table in _MARK_FILTERS.items():
         marks += _event_marks(kind, timeline.event_index.codes.translate(table), buckets, timeline, axis)
     marks += _span_marks("wait", spans.waits, axis)
-    return Lane(name, spans.turns[0].seq, spans.worked, spans.waited, marks)
+    usage = request_totals(total(registry.ledger.by_model(session.id).values()))
+    return Lane(name_of(registry, session), spans.turns[0].seq, spans.worked, spans.waited, usage, marks)
 
 
 def _ranges(starts: list[int], end: int) -> list[tuple[int, int]]:

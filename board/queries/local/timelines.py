@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import heapq
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,8 +13,10 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter
 from board.queries.interface import START_CURSOR, EventFilter, NoSuchSession, NotFound, Unreadable, WindowRequest
-from board.queries.results.timelines import EventPage, StoredLine, Window, WindowEntry
+from board.queries.local.rows import name_of
+from board.queries.results.timelines import EventPage, StoredLine, SubagentFailures, Window, WindowEntry
 from board.store.log import SessionLog
+from board.store.timeline import Timeline
 
 WINDOW_SIZE = 200
 
@@ -88,14 +91,19 @@ class Timelines:
         raise AssertionError
 
     async def window(self, session_id: str, request: WindowRequest) -> Window:
-        session = await self.open(session_id)
+        session = await self.open_family(session_id)
         try:
             window = _window(session.log, request)
         except OSError as error:
             raise _unreadable(error) from None
+        failures = self._failures_of_subagents(session)
+        window.counts["failures"] += sum(map(len, failures.values()))
         changed = [entry.seq for run in window.runs for entry in run if entry.seq not in window.unchanged]
         first_reads = [next(entry.seq for entry in run if entry.is_read) for run in window.runs if len(run) > 1]
-        return window._replace(events=await self._read(session, dict.fromkeys(changed + first_reads)))
+        return window._replace(
+            events=await self._read(session, dict.fromkeys(changed + first_reads)),
+            subagent_failures=await self._listed(failures) if window.show == "failures" and not window.later else [],
+        )
 
     async def end_cursor(self, session_id: str) -> str:
         session = await self.find(session_id)
@@ -108,6 +116,29 @@ class Timelines:
         except OSError as error:
             raise _unreadable(error) from None
         return None if lines is None else [StoredLine(*line) for line in lines]
+
+    def _failures_of_subagents(self, root: Session) -> dict[Session, list[tuple[float, int]]]:
+        """The time and seq of each failure, for the subagents that have any, in the order of their first failures."""
+        found = {}
+        for subagent in self._registry.descendants(root):
+            timeline = loaded_timeline(self._registry, subagent)
+            mask = timeline.event_index.codes.translate(_FILTERS["failures"])
+            if seqs := [timeline.order[at] for at in _positions_from(mask, 0)]:
+                found[subagent] = [(timeline.times[seq], seq) for seq in seqs]
+        return dict(sorted(found.items(), key=lambda item: item[1][0]))
+
+    async def _listed(self, failures: dict[Session, list[tuple[float, int]]]) -> list[SubagentFailures]:
+        """Reads the latest failures of all the subagents together, as many as a window holds."""
+        candidates = ((ts, seq, subagent.id) for subagent, moments in failures.items() for ts, seq in moments)
+        latest = set(heapq.nlargest(WINDOW_SIZE, candidates))
+        listed, time_slice = [], TimeSlice()
+        for subagent, moments in failures.items():
+            seqs = [seq for ts, seq in moments[-WINDOW_SIZE:] if (ts, seq, subagent.id) in latest]
+            if await time_slice.pause_if_used_up():
+                await self._loader.load([subagent.id])
+            events = await self._read(subagent, seqs)
+            listed.append(SubagentFailures(name_of(self._registry, subagent), list(events.values()), len(moments)))
+        return listed
 
     async def _read(self, session: Session, seqs: Iterable[int]) -> dict[int, Event]:
         events, time_slice = {}, TimeSlice()
@@ -127,18 +158,25 @@ def event_at(registry: Registry, session: Session, seq: int | None) -> Event | N
     return None
 
 
+def loaded_timeline(registry: Registry, session: Session) -> Timeline:
+    """For a session that is loaded. Empty if it has just been forgotten."""
+    return session.log.timeline() if registry.opened(session.id) else Timeline()
+
+
 def _unreadable(error: OSError) -> Unreadable:
     return Unreadable(f"the log cannot be read just now: {error.strerror}")
 
 
 def _window(log: SessionLog, request: WindowRequest) -> Window:
-    """Chooses the window's entries from the event index alone, and leaves `events` empty."""
+    """Chooses the window's entries from the event index alone, and reads no event."""
     timeline, show = log.timeline(), request.show
     codes = timeline.event_index.codes
     masks = {name: codes.translate(table) for name, table in _FILTERS.items()}
     counts: dict[str, int] = {name: int.from_bytes(mask).bit_count() for name, mask in masks.items()}
-    mask = masks[show]
     middle = timeline.position(request.around) if request.around and timeline.has(request.around) else len(codes)
+    if request.is_linked and middle < len(codes) and timeline.order[middle] == request.around:
+        show = next(name for name in (show, *_FILTERS) if masks[name][middle])
+    mask = masks[show]
     before = list(itertools.islice(_positions_before(mask, middle), WINDOW_SIZE))
     after = list(itertools.islice(_positions_from(mask, middle), max(WINDOW_SIZE // 2, WINDOW_SIZE - len(before))))
     positions = before[: WINDOW_SIZE - len(after)][::-1] + after
@@ -150,8 +188,9 @@ def _window(log: SessionLog, request: WindowRequest) -> Window:
         reads = sum(entry.is_read for entry in entries)
         runs += [entries] if may_join and reads >= _SHORTEST_RUN else [[entry] for entry in entries]
     later = mask.count(1, positions[-1] + 1) if positions else 0
-    unchanged = _unchanged(log, itertools.chain.from_iterable(runs), request)
-    return Window(runs, {}, unchanged, counts[show] - len(positions) - later, later, counts, log.cursor())
+    earlier = counts[show] - len(positions) - later
+    unchanged = _unchanged(log, itertools.chain.from_iterable(runs), request) if show == request.show else set()
+    return Window(show, runs, {}, unchanged, earlier, later, counts, log.cursor(), [])
 
 
 def _unchanged(log: SessionLog, entries: Iterable[WindowEntry], request: WindowRequest) -> set[int]:

@@ -44,6 +44,8 @@ class Lane(NamedTuple):
     first_seq: int
     worked: float
     waited: float
+    usage: RequestTotals
+    """Without its subagents, which have lanes of their own."""
     marks: list[TimebarMark]
     """In drawing order: a later mark covers an earlier one."""
 
@@ -66,6 +68,8 @@ class Review(NamedTuple):
 
     family: Family
     parent: SessionName | None
+    first_seq: int | None
+    """The first prompt, or the first event of a session that has no prompt."""
     first_prompt: Event | None
     last_prompt: Event | None
     answer: Event | None

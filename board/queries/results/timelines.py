@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from board.model.event import Event
+from board.queries.results.rows import SessionName
 
 
 class EventPage(NamedTuple):
@@ -32,9 +33,20 @@ class WindowEntry(NamedTuple):
     """Whether the event is a read, a search or a web call."""
 
 
+class SubagentFailures(NamedTuple):
+    """What failed in one subagent."""
+
+    session: SessionName
+    latest: list[Event]
+    """Oldest first. A family lists a limited number of failures, so this may be empty."""
+    total: int
+
+
 class Window(NamedTuple):
     """The part of a timeline that a reader has in view."""
 
+    show: str
+    """The filter that the events pass."""
     runs: list[list[WindowEntry]]
     """A run is one entry, or several reads in a row with the thinking between them."""
     events: dict[int, Event]
@@ -44,5 +56,7 @@ class Window(NamedTuple):
     earlier: int
     later: int
     counts: dict[str, int]
-    """How many events of the whole timeline pass each filter."""
+    """How many events of the whole timeline pass each filter. Failures also counts those of the subagents."""
     cursor: str
+    subagent_failures: list[SubagentFailures]
+    """Empty unless the window shows the end of the failures."""

@@ -1,5 +1,7 @@
 """One session's page, `/s/{id}`, and the fragments that the open page fetches."""
 
+import shlex
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,11 +13,11 @@ from board.web.replies import daemon_of, queries_of
 
 
 async def page(request: Request) -> Response:
-    return await _render(request, "session.html")
+    return await _render(request, "session.html", is_linked=True)
 
 
 async def fragment(request: Request) -> Response:
-    return await _render(request, "session/all.html")
+    return await _render(request, "session/all.html", is_linked="linked" in request.query_params)
 
 
 async def event_body(request: Request) -> Response:
@@ -33,7 +35,7 @@ async def diffs(request: Request) -> Response:
     return await render("session/diffs.html", session_id=session_id, edits=edits, older=older)
 
 
-async def _render(request: Request, template: str) -> Response:
+async def _render(request: Request, template: str, is_linked: bool) -> Response:
     queries, session_id = queries_of(request), request.path_params["id"]
     review = await queries.review(session_id)
     wanted = WindowRequest(
@@ -41,6 +43,7 @@ async def _render(request: Request, template: str) -> Response:
         around=params.whole_number(request, "at"),
         known_ends=[seq for name in ("first", "last") if (seq := params.whole_number(request, name))],
         known_cursor=request.query_params.get("cursor", ""),
+        is_linked=is_linked,
     )
     window = await queries.window(session_id, wanted)
     driven = daemon_of(request).driven.open_session(session_id)
@@ -50,6 +53,7 @@ async def _render(request: Request, template: str) -> Response:
         review=review,
         family=review.family,
         window=window,
-        show=wanted.show,
+        show=window.show,
         driven=driven and {"app": driven.record.app_name, "is_in_turn": driven.turn is not None},
+        forget_command=shlex.join(["board", "forget", *["--"] * session_id.startswith("-"), session_id]),
     )
