@@ -1,0 +1,1 @@
+"""Pi: its session files, and the extension that reports from inside it."""
