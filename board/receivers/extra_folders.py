@@ -47,6 +47,8 @@ class ExtraFolders:
         """By the named folder's position, the agent and the usual path: a note if it was being followed already."""
         self._problems: dict[int, Finding] = {}
         self._next_search = 0.0
+        self._seconds_searched = 0.0
+        """The processor time of the last search, which sets the pause, so that an idle board stays idle."""
 
     def jobs(self) -> list[Job]:
         return [self.search] if self._agents else []
@@ -68,14 +70,14 @@ class ExtraFolders:
     async def search(self) -> None:
         if time.monotonic() < self._next_search:
             return
-        began = time.monotonic()
+        self._seconds_searched = 0
         for position, named in enumerate(self._named):
             # A thread, because a network mount may take long to answer.
             for spec, usual, folder in await asyncio.to_thread(self._search_in, position, named):
                 self._follow(position, spec, usual, folder)
         self.caught_up = True
-        pause = (time.monotonic() - began) * _PAUSE_FOR_EACH_SECOND_SEARCHED
-        self._next_search = began + min(pause, _LONGEST_PAUSE_SECONDS)
+        pause = self._seconds_searched * _PAUSE_FOR_EACH_SECOND_SEARCHED
+        self._next_search = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
 
     def _follow(self, position: int, spec: AgentSpec, usual: Path, folder: Path) -> None:
         note, named = None, self._named[position]
@@ -89,7 +91,7 @@ class ExtraFolders:
 
     def _search_in(self, position: int, named: Path) -> list[tuple[AgentSpec, Path, Path]]:
         """Each agent's folders that were not found before, with the usual path that each stands for."""
-        search, found = _Search(self._agents), []
+        search, found, began = _Search(self._agents), [], time.thread_time()
         try:
             os.scandir(named).close()
         except FileNotFoundError:
@@ -112,6 +114,7 @@ class ExtraFolders:
             self._problems[position] = Finding("problem", text, "Name a folder that the board's user may read.")
         else:
             self._problems.pop(position, None)
+        self._seconds_searched += time.thread_time() - began
         return found
 
 

@@ -55,6 +55,7 @@ class Watch:
         self._busy_step_ms = busy_step_ms or step_ms
         self._stop = threading.Event()
         self._next_sweep = 0.0
+        self._last_sweep_seconds = 0.0
         self._paused_until = 0.0
 
     def pause(self, seconds: float) -> None:
@@ -82,8 +83,7 @@ class Watch:
                         began = time.monotonic()
                         yield hints
                         if hints.sweep and self._may_be_mount:
-                            pause = max(POLL_SECONDS, (time.monotonic() - began) * _PAUSE_FOR_EACH_SECOND_SWEPT)
-                            self._next_sweep = min(self._next_sweep, began + min(pause, _SLOWEST_MOUNT_SWEEP_SECONDS))
+                            self._sweep_soon(time.monotonic() - began)
                 except FileNotFoundError:
                     pass
                 except (OSError, RuntimeError) as error:
@@ -92,6 +92,12 @@ class Watch:
             if not self._stop.is_set():
                 yield self._hints(set(), POLLED_SWEEP_SECONDS)
                 await sleep_until_tick(POLL_SECONDS)
+
+    def _sweep_soon(self, seconds_taken: float) -> None:
+        """The quicker of the last two sweeps sets the pause, since one may have been held up by other work."""
+        pause = min(seconds_taken, self._last_sweep_seconds) * _PAUSE_FOR_EACH_SECOND_SWEPT
+        self._next_sweep = time.monotonic() + min(max(pause, POLL_SECONDS), _SLOWEST_MOUNT_SWEEP_SECONDS)
+        self._last_sweep_seconds = seconds_taken
 
     async def _notices(self) -> AsyncIterator[Hints]:
         """Yields the changed paths.

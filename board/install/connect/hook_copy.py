@@ -92,7 +92,7 @@ class HookCopy:
         javascript = (
             f"// `board connect {cli.name}` wrote this file, and `board disconnect {cli.name}` removes it.\n"
             f"// {BLANK_STAMP}\n"
-            f"const BOARD_RELAY_COMMAND = {json.dumps([*self._arguments(cli.name), 'relay'])};\n"
+            f"const boardRelayCommand = {json.dumps([*self._arguments(cli.name), 'relay'])};\n"
         ) + resources.files(__package__).joinpath("send_to_board.js").read_text(encoding="utf-8")
         return cli.hooks.contents(HookCalls(shell, javascript))
 

@@ -22,7 +22,7 @@ function sendToBoard(payload, folder) {
 }
 
 function startBoardRelay() {
-  const relay = spawnBoardRelay(BOARD_RELAY_COMMAND[0], BOARD_RELAY_COMMAND.slice(1), {
+  const relay = spawnBoardRelay(boardRelayCommand[0], boardRelayCommand.slice(1), {
     cwd: "/",
     detached: true,
     env: { ...process.env, BOARD_HOOK_PARENT: String(process.pid) },
