@@ -10,6 +10,7 @@ _FOLDERS = [
     "gemini",
     "hermes",
     "opencode",
+    "pi",
 ]
 
 AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)
