@@ -1,5 +1,6 @@
 """Turns Claude Code's hook payloads into events."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from board.agents.claude import commands, messages, prompts, tools
@@ -21,6 +22,7 @@ _IGNORED = frozenset(
     "PreModelSwitch".split()
 )
 _MOST_DRAFTS = 100
+_TRANSCRIPT = re.compile(r"[/\\]projects[/\\][^/\\]+[/\\][^/\\]+\.jsonl\Z")
 
 
 class ClaudeHookHandler:
@@ -32,13 +34,21 @@ class ClaudeHookHandler:
         """The text so far of each session's streaming reply."""
 
     def __call__(self, delivery: Delivery) -> Iterable[RawEvent]:
-        handler = handler_for(delivery, _HANDLERS, _IGNORED)
+        handler = None if _is_another_agents(delivery.payload) else handler_for(delivery, _HANDLERS, _IGNORED)
         if handler is None:
             return []
         if len(self._drafts) > _MOST_DRAFTS:
             del self._drafts[next(iter(self._drafts))]
         hook = _Hook(self._lookup, delivery, self._drafts)
         return hook.complete(handler(hook))
+
+
+def _is_another_agents(payload: JSONObject) -> bool:
+    """Other agents run the hooks in a project's `.claude` settings too, with payloads that imitate Claude Code's.
+
+    Theirs have a `timestamp`. In case Claude Code's gain one, a payload that names one of its transcripts is kept.
+    """
+    return "timestamp" in payload and not _TRANSCRIPT.search(as_text(payload.get("transcript_path"))[-1000:])
 
 
 class _Hook(CallHooks):
