@@ -6,6 +6,7 @@ from typing import Any
 from board.agents.shared import calls
 from board.agents.shared.conversation import with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.agents.spec import AgentSpec
 from board.model.event import FileChange, JSONObject, RawEvent, RawFacts
 from board.model.permission import Proposal
 
@@ -19,7 +20,7 @@ _BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
 class Call:
     """One tool call, merged from the updates in which it arrives."""
 
-    def __init__(self, event_id: str, cwd: str) -> None:
+    def __init__(self, event_id: str, cwd: str, spec: AgentSpec | None = None) -> None:
         self.event_id = event_id
         self.is_finished = False
         self._cwd = cwd
@@ -27,6 +28,7 @@ class Call:
         self._changes: list[JSONObject] = []
         self._output: list[str] = []
         self._exit_code: int | None = None
+        self._read_exit_code = spec.acp_exit_code if spec else None
 
     @property
     def name(self) -> str:
@@ -50,8 +52,8 @@ class Call:
         ok = _RESULTS.get(self.status)
         if ok and self._exit_code is not None:
             return self._exit_code == 0
-        is_only_titled = self._reported.get("kind") == "execute" and "rawInput" not in self._reported
-        return None if ok and is_only_titled else ok
+        says_only_that_it_ran = "rawInput" not in self._reported or self._read_exit_code is not None
+        return None if ok and says_only_that_it_ran and self._reported.get("kind") == "execute" else ok
 
     def update(self, reported: JSONObject) -> None:
         self._reported |= {name: value for name, value in reported.items() if value is not None}
@@ -60,8 +62,10 @@ class Call:
         # Agents that run a command themselves send its output in pieces, and then its exit status, under `_meta`.
         meta = as_object(reported.get("_meta"))
         self._output += filter(None, (as_text(as_object(meta.get(key)).get("data")) for key in _OUTPUT_KEYS))
-        for ending in (meta.get("terminal_exit"), reported.get("rawOutput")):
-            if type(code := as_object(ending).get("exit_code")) is int and abs(code) < 2**32:
+        raw = as_object(reported.get("rawOutput"))
+        own_code = self._read_exit_code(raw) if self._read_exit_code else None
+        for code in (as_object(meta.get("terminal_exit")).get("exit_code"), raw.get("exit_code"), own_code):
+            if type(code) is int and abs(code) < 2**32:
                 self._exit_code = code
 
     def event(self) -> RawEvent:

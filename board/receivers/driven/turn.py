@@ -8,6 +8,7 @@ from typing import Literal
 
 from board.agents.shared import calls
 from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.agents.spec import AgentSpec
 from board.engine.approvals import Approvals
 from board.model.event import JSONObject, Outcome, RawEvent
 from board.model.revision import merge
@@ -75,6 +76,8 @@ class Turn:
         """Resolved when the turn must stop: with the error that it fails with, or None if it is cancelled."""
         self.is_prompted = False
         self._writer = writer
+        self.spec: AgentSpec | None = None
+        """Set once the agent has started, if the board knows it."""
         self._cwd = cwd
         self._permissions = permissions
         self._approvals = approvals
@@ -108,7 +111,7 @@ class Turn:
         offered = as_objects(request.get("options"))
         options = {as_text(one.get("kind")): as_text(one.get("optionId")) for one in offered[::-1]}
         shown = self._calls.get(as_text(reported.get("toolCallId")))
-        call = shown or Call(next(self._ids), self._cwd)
+        call = shown or Call(next(self._ids), self._cwd, self.spec)
         call.update(reported)
         self._writer.write_or_log(*self._end_text())
         is_allowed = await self._decide(call)
@@ -157,7 +160,7 @@ class Turn:
         call, before = self._calls.get(call_id), []
         if call is None or (is_start and call.has_result):
             before = self._end_text()
-            call = self._calls[call_id] = Call(next(self._ids), self._cwd)
+            call = self._calls[call_id] = Call(next(self._ids), self._cwd, self.spec)
             self._parts.append(call)
             self._started[call] = now
         call.update(update)
