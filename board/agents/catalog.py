@@ -10,6 +10,7 @@ _FOLDERS = [
     "gemini",
     "hermes",
     "opencode",
+    "copilot",
     "pi",
 ]
 
