@@ -21,8 +21,14 @@ _KINDS = {
     "task": "subagent",
     "todowrite": "plan",
 }
-_REFUSALS = ("The user rejected permission", "The user dismissed this question")
-_FORBIDDEN = "The user has specified a rule which prevents"
+# Some releases store an error's name in place of its message.
+_REFUSALS = (
+    "The user rejected permission",
+    "The user dismissed this question",
+    "PermissionRejectedError",
+    "QuestionRejectedError",
+)
+_OTHER_DENIALS = ("The user has specified a rule which prevents", "PermissionDeniedError", "PermissionCorrectedError")
 _ABORTED = ("Tool execution aborted", "Task cancelled")
 
 
@@ -55,7 +61,7 @@ def describe_result(name: str, state: JSONObject) -> RawEvent:
         error = as_text(state.get("error")).removeprefix("Error: ")
         if metadata.get("interrupted") or error.startswith(_ABORTED):
             return {"detail": as_text(metadata.get("output")) or error, "facts": {"outcome": "interrupted"}}
-        is_denied = error.startswith((*_REFUSALS, _FORBIDDEN))
+        is_denied = error.startswith(_REFUSALS + _OTHER_DENIALS)
         return {"ok": False, "detail": error or None, "facts": {"outcome": "denied" if is_denied else "done"}}
     output = as_text(state.get("output"))
     # OpenCode turns a call to an unknown tool, or with bad arguments, into a call to the tool `invalid`.

@@ -22,6 +22,7 @@ ENDINGS = {
     "an error": ([], {"error": {"name": "APIError", "data": {"message": "No credit"}}}, "failed"),
     "an abort": ([], {"error": {"name": "MessageAbortedError"}}, "interrupted"),
     "a refusal": ([tool("bash", BUILD, "error", error=f"{REFUSED}.")], {}, "interrupted"),
+    "a refusal in 1.2": ([tool("bash", BUILD, "error", error="PermissionRejectedError({})")], {}, "interrupted"),
     "a refusal with advice": (
         [tool("bash", BUILD, "error", error=f"{REFUSED} with the following feedback:")],
         {},
