@@ -247,6 +247,7 @@ class DrivenSession:
             connection = await self._connect()
         if self.record.conversation is None:
             self._save(conversation=connection.session_id)
+        turn.spec = self._known.spec if self._known and self._known.is_certain else None
         turn.is_prompted = True
         reply = await connection.prompt(blocks, turn)
         if not as_text(reply.get("stopReason")):
