@@ -38,7 +38,7 @@ def bash(command):
     return Reply(calls=[("bash", {"command": command})])
 
 
-@pytest.mark.parametrize("how", ["connected", "daemon down", "not connected", "no session file"])
+@pytest.mark.parametrize("how", ["connected", "not connected", "spool only"])
 def test_a_labelled_run_with_a_subagent_and_its_fork(pi, model, board, how):
     model.script["Fix the cart"] = [
         Reply("Looking.", [("bash", {"command": "exit 3"}), ("edit", EDIT)]),
@@ -48,10 +48,10 @@ def test_a_labelled_run_with_a_subagent_and_its_fork(pi, model, board, how):
     model.script["Survey the code"] = [Reply(calls=[("read", {"path": "cart.py"})]), Reply("One file.")]
     if how != "not connected":
         pi.connect(board.url, board.home)
-    if how == "daemon down":
+    if how == "spool only":
         board.stop()
-    session = pi.headless("Fix the cart", *["--no-session"] * (how == "no session file"), **NELL)
-    if how == "daemon down":
+    session = pi.headless("Fix the cart", *["--no-session"] * (how == "spool only"), **NELL)
+    if how == "spool only":
         board.start()
 
     label, status = (f"Session · {session[:8]}", "idle") if how == "not connected" else ("Nell · #45", "ended")
@@ -66,7 +66,7 @@ def test_a_labelled_run_with_a_subagent_and_its_fork(pi, model, board, how):
     assert [event["ok"] for event in board.events(session) if "tool" in event] == [False, True, True]
     assert [event["kind"] for event in board.events(session)].count("idle") == 1
     [subagent] = board.rows().keys() - {session}
-    name = None if how == "no session file" else "finder"
+    name = None if how == "spool only" else "finder"
     expect_row(board, subagent, parent=session, agentName=name, status="ended", outcome="done")
     assert timeline(board, subagent) == [("prompt", None), ("read", "read")]
 

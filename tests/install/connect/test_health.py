@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from board.install.connect.agent_cli import CLIS
 from board.install.connect.health import Connection, connections
 from board.install.connect.hook_copy import HookCopy
 from board.system.home import Home
@@ -18,7 +19,11 @@ def test_from_absent_to_connected_in_both_scopes(command, user_home, install_cla
     command("connect")
     command("connect", "--scope", "project")
     found = [(each.scope, each.installed, each.connected, each.findings) for each in connections(Home.locate())]
-    assert found == [("user", True, True, ()), ("project", True, True, ()), *[("user", False, False, ())] * 2]
+    assert found == [
+        ("user", True, True, ()),
+        ("project", True, True, ()),
+        *[("user", False, False, ())] * (len(CLIS) - 1),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def findings():
 
 
 def spooled():
-    files = [path.read_text().split("\n", 1) for path in sorted(Home.locate().spool.glob("*.hook"))]
+    files = [path.read_text().split("\n", 1) for path in sorted(Home.locate().spool.glob("[0-9]*.hook"))]
     return [(dict(parse_qsl(header.split(" ")[2])), json.loads(payload)) for header, payload in files]
 
 
