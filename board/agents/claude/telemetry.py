@@ -11,6 +11,7 @@ from board.model.revision import merge
 
 _PREFIX = "claude_code."
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
+_EXITS = ("/exit", "/quit")
 _HIDDEN = "<REDACTED>"
 
 
@@ -34,6 +35,9 @@ def _from_log(name: str, record: Record, is_subagent: bool) -> Iterator[Report]:
     # While tracing is on, a record names the turn's span. That is how it meets the span's copy.
     turn = record.span or record.key
     match name:
+        case "user_prompt" if record.text("prompt") in _EXITS:
+            # This starts no turn, so the outcome of the last one stands.
+            yield Report({"id": event_id("exit", turn), "ts": record.end, "kind": "session", "summary": "Exited"})
         case "user_prompt":
             yield Report(telemetry.prompt(record, turn, _shown(record.text("prompt"))))
         case "api_request":
@@ -57,7 +61,7 @@ def _from_span(name: str, record: Record, is_subagent: bool) -> Iterator[Report]
     call: RawEvent = {"id": event_id("call", record.text("tool_use_id") or record.parent)}
     unnamed: RawEvent = {"ts": record.start, "kind": "tool"}
     match name:
-        case "interaction":
+        case "interaction" if record.text("user_prompt") not in _EXITS:
             prompt = telemetry.prompt(record, record.span, _shown(record.text("user_prompt")))
             yield Report({"id": prompt["id"]}, prompt)
             if record.error is not None:

@@ -11,6 +11,7 @@ from board.model.event import RawEvent, RawUsage
 _TURN, _TURN_LOOP, _STOP_HOOKS = "session_task.turn", "run_turn", "run_turn_stop_hooks"
 _HIDDEN = "[REDACTED]"
 _SCRIPT = "exec"
+_TITLE_PROMPT = "Generate a concise, single-line"
 
 
 def _read(record: Record, following: Sequence[Record]) -> Iterator[Report]:
@@ -27,6 +28,8 @@ def _read(record: Record, following: Sequence[Record]) -> Iterator[Report]:
             yield _in_session(session, telemetry.turn_stopped(record.text("turn.id") or record.span, record.end))
     elif (session := record.session("conversation.id")) and (event := _from_log(record)):
         yield _in_session(session, Report(event | {"model": record.text("model") or None}))
+        if event["kind"] == "prompt":
+            yield from _title_thread(session, record, following)
 
 
 def _in_session(session: str, report: Report) -> Report:
@@ -83,6 +86,15 @@ def _subagent_start(record: Record) -> Iterator[Report]:
     if record.text("kind") == "spawn" and child and parent:
         task = tools.unless_encrypted(record.text("content").replace(_HIDDEN, ""))
         yield Report(telemetry.prompt(record, record.key, task) | {"session": child, "parent": parent})
+
+
+def _title_thread(session: str, prompt: Record, following: Sequence[Record]) -> Iterator[Report]:
+    """The TUI asks for a title in a thread of its own, which only its prompt links to the session that it is for."""
+    for record in following:
+        text, thread = record.text("prompt"), record.session("conversation.id")
+        if text.startswith(_TITLE_PROMPT) and thread != session and prompt.text("prompt")[:40].strip() in text:
+            event = telemetry.prompt(record, record.key, text)
+            yield Report(event | {"session": thread, "parent": session, "name": "Title"})
 
 
 TELEMETRY = Telemetry(

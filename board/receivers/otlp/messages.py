@@ -58,7 +58,9 @@ def new_prompt(messages: list[Message]) -> str:
 def listed(value: object, role: str) -> list[Message]:
     """The messages in a text, a list, or an object that holds a list. `role` is that of a bare text."""
     if type(value) is dict:
-        value = value.get("messages") or value.get("input") or value.get("output")
+        value = value.get("messages") or value.get("generations") or value.get("input") or value.get("output")
+    if type(value) is list and len(value) == 1 and as_objects(value[0]):
+        value = value[0]  # LangChain's models take and give a batch of one conversation
     if type(value) is str:
         return [Message(role, value)] if value.strip() else []
     messages = (_message(item, role) for item in value) if type(value) is list else ()
@@ -75,6 +77,7 @@ def _message(item: object, role: str) -> Message:
         item = {"role": item[0], "content": item[1]}
     given = as_object(item)
     given = given | as_object(given.get("data") or given.get("message"))
+    given = given | as_object(given.get("kwargs"))
     content = given.get("parts") or given.get("content") or given.get("contents")
     parts = as_objects(content) or [given]
     types = {as_text(part.get("type")) for part in parts}

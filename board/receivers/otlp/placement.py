@@ -137,6 +137,9 @@ class Trace:
         if node.role in _WORK and place.entry and not place.agent and not place.entry.learned.has_work_below:
             place.entry.learned.has_work_below = True
             changed[place.entry.span] = place.entry
+        if node.effect and place.agent and place.agent.learned.effect_below != node.effect:
+            place.agent.learned.effect_below = node.effect
+            changed[place.agent.span] = place.agent
         above = self._node(node.parent)
         if is_agents_own and above and (tool := self.place(above).tool) and tool.learned.child != place.session:
             tool.learned.child = place.session
@@ -185,7 +188,7 @@ class Trace:
     def _ends_turn(self, node: Node, place: Place) -> bool:
         if place.agent is node:
             # While an ancestor is missing, this agent may yet turn out to be a subagent, whose caller works on.
-            return bool(place.parent) or not place.is_incomplete
+            return bool(place.parent) or not (place.is_incomplete or node.learned.effect_below == "handoff")
         if place.entry is not node or not node.learned.has_work_below:
             return False
         return node.role == "other" or (node.role == "model" and node.outcome == "done" and not node.calls_tools)
@@ -217,11 +220,12 @@ class Trace:
 def _ending(node: Node, place: Place, given: Event) -> Event:
     """`given` holds the text of an error, if the span had one."""
     ending: Event = {"ts": node.end + _JUST_AFTER, "kind": "idle", "summary": "Finished its turn"}
-    if node.outcome == "failed":
+    outcome = "unfinished" if node.outcome == "done" and node.learned.effect_below == "pause" else node.outcome
+    if outcome == "failed":
         ending = without(ending, ["summary"]) | {"kind": "error", "detail": given.get("detail", "Failed")}
-    elif node.outcome == "unfinished":
+    elif outcome == "unfinished":
         ending["summary"] = "Its turn ended"
     if place.parent:
         ending["kind"] = "end"
     # A span that is no agent's may have caught the failure of its last request, so it does not say "done".
-    return ending | {"facts": {"outcome": node.outcome}} if node.role == "agent" else ending
+    return ending | {"facts": {"outcome": outcome}} if node.role == "agent" else ending

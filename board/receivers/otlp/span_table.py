@@ -16,6 +16,9 @@ Role = Literal["agent", "model", "embedding", "tool", "other"]
 Part = Literal["prompt", "thinking", "reply", "failure", "call", "usage", "end"]
 """Which of a span's events is meant."""
 
+Effect = Literal["", "pause", "handoff"]
+"""How a span shows that its agent's run ends before the work does."""
+
 NO_TEXT = "-"
 """In place of the hash of a reply whose text was not sent."""
 
@@ -45,6 +48,7 @@ class Learned(msgspec.Struct, omit_defaults=True):
     has_prompt_below: bool = False
     has_work_below: bool = False
     """For the first span of a trace: whether it holds requests or calls that belong to no agent's span."""
+    effect_below: Effect = ""
     child: str = ""
     """For a tool call, the session of the agent that it ran."""
 
@@ -73,6 +77,7 @@ class Node(msgspec.Struct, omit_defaults=True):
     """The hashes of its texts."""
     has_usage: bool = False
     calls_tools: bool = False
+    effect: Effect = ""
     learned: Learned = msgspec.field(default_factory=Learned)
 
     @property

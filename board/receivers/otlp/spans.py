@@ -10,7 +10,7 @@ from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.telemetry import Record
 from board.model.event import RawEvent, RawUsage
 from board.model.revision import token_count
-from board.receivers.otlp import messages
+from board.receivers.otlp import langchain, messages
 from board.receivers.otlp.messages import Message
 from board.receivers.otlp.span_table import NO_TEXT, Node, Part, Role
 
@@ -41,8 +41,9 @@ _CACHE_WRITE = (
     "llm.token_count.prompt_details.cache_write",
 )
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name", "model_name")
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", "input.value", "traceloop.entity.input", "gen_ai.prompt")
+_RESULT = ("gen_ai.tool.call.result", "tool_response", "output.value", "traceloop.entity.output", "gen_ai.completion")
 _TOOL_FINISH_REASONS = ("tool_call", "tool_use", "function_call")
-_DEFAULT_GRAPH_NAMES = ("LangGraph", "Runnable", "AgentExecutor")
 _SHELL_WORDS = frozenset("bash sh shell terminal command cmd exec run execute".split())
 _EDIT_WORDS = frozenset("write edit patch replace create append save delete".split())
 _WORD = re.compile(r"[A-Za-z][a-z]*")
@@ -58,14 +59,22 @@ class Reading(NamedTuple):
 
 def read_span(record: Record) -> Reading:
     node = Node(record.span, record.parent, _role(record), record.start, record.end, record.is_parent_remote)
-    node.conversation = record.session("gen_ai.conversation.id", "session.id", "gen_ai.session.id")
+    node.conversation = record.session(
+        "gen_ai.conversation.id", "session.id", "gen_ai.session.id", *langchain.THREAD_IDS
+    )
     node.is_log = not record.is_span
-    error = _error(record)
+    if langchain.is_paused(record):
+        node.effect = "pause"
+    elif node.role == "tool" and record.scope.endswith("openai_agents") and record.name.startswith("handoff"):
+        node.effect = "handoff"
+    error = None if node.effect == "pause" else _error(record)
     events: dict[Part, RawEvent] = {}
     if node.role != "other":
         _name(node, record)
     if node.role == "tool":
         events["call"] = _call(record, error)
+        if node.effect == "pause":
+            events["call"] = with_facts(events["call"] | {"ok": None}, {"outcome": "unfinished"})
     elif node.role == "model":
         events = _exchange(node, record, error)
     elif node.role == "agent" or (not node.parent and "openinference.span.kind" in record.attributes):
@@ -81,9 +90,9 @@ def read_span(record: Record) -> Reading:
 
 
 def _role(record: Record) -> Role:
+    if langchain.is_step(record):
+        return "agent" if langchain.is_graph(record) else "other"
     kind = record.text("openinference.span.kind").lower()
-    if kind in ("agent", "chain") and (record.scope.endswith("langchain") or _graph_facts(record)):
-        return "agent" if _is_graph(record) else "other"
     operation = record.text("gen_ai.operation.name", "llm.request.type").lower()
     role = _ROLES.get(operation) or _ROLES.get(kind) or _ROLES.get(record.text("traceloop.span.kind"))
     # The OpenAI Agents SDK wraps the agents of each run in a span that is marked as an agent too.
@@ -102,28 +111,13 @@ def _role(record: Record) -> Role:
     return "model" if record.count(*_INPUT, *_OUTPUT) else "other"
 
 
-def _graph_facts(record: Record) -> dict[str, str]:
-    metadata = as_object(record.json("metadata"))
-    return {name: as_text(metadata[name]) for name in ("langgraph_node", "lc_agent_name") if name in metadata}
-
-
-def _is_graph(record: Record) -> bool:
-    """LangChain marks every step as a chain, and any step with `agent` in its name as an agent."""
-    facts = _graph_facts(record)
-    step = facts.get("langgraph_node")
-    if not record.parent or record.name in (facts.get("lc_agent_name"), "LangGraph", "AgentExecutor"):
-        return True
-    is_outside_or_in_tool = step is None or (step == "tools" and not record.name.startswith(("tools", "Runnable")))
-    return is_outside_or_in_tool and "messages" in as_object(record.json("output.value"))
-
-
 def _name(node: Node, record: Record) -> None:
-    facts = _graph_facts(record)
-    name = record.text("gen_ai.agent.name", "agent.name", "agent_name") or facts.get("lc_agent_name", "")
-    if node.role == "agent" and (facts or record.scope.endswith("langchain")):
-        name = "" if record.name.startswith(_DEFAULT_GRAPH_NAMES) else record.name
-        node.is_nested = "langgraph_node" in facts
-    elif node.role == "agent":
+    name = record.text("gen_ai.agent.name", "agent.name", "agent_name")
+    if node.role != "agent":
+        name = name or langchain.agent_name(record)
+    elif langchain.is_step(record):
+        name, node.is_nested = langchain.graph_name(record), langchain.is_inside_graph(record)
+    else:
         name = name or record.text("graph.node.id", "traceloop.entity.name")
         node.title = record.name.removeprefix("invoke_agent").strip()[:_LONGEST_NAME]
     node.name = name.strip()[:_LONGEST_NAME]
@@ -140,7 +134,8 @@ def _error(record: Record) -> str | None:
 
 def _usage(record: Record) -> RawUsage | None:
     sent, output = record.count(*_INPUT), record.count(*_OUTPUT)
-    read, written = record.count(*_CACHE_READ), record.count(*_CACHE_WRITE)
+    read = record.count(*_CACHE_READ) or langchain.cached_tokens(record, "cache_read")
+    written = record.count(*_CACHE_WRITE) or langchain.cached_tokens(record, "cache_creation")
     # Both conventions count the cache as part of the input. Some senders pass on a provider's count that does not.
     is_apart = sent < read + written or record.count(*_TOTAL) == sent + output + read + written
     uncached = sent if is_apart else sent - read - written
@@ -165,7 +160,7 @@ def _exchange(node: Node, record: Record, error: str | None) -> dict[Part, RawEv
     if error is not None:
         detail = f"A model request failed: {error}".removesuffix(": ")
         events["failure"] = {"ts": record.end, "kind": "other", "ok": False, "detail": detail}
-    elif not answers and record.is_span:
+    elif record.is_span and not (node.reply or node.calls_tools):
         # Usage alone would not show that the agent is working.
         node.reply = NO_TEXT
         events["reply"] = {"ts": record.end, "kind": "other", "summary": "The model answered"}
@@ -186,10 +181,9 @@ def _run(node: Node, record: Record) -> dict[Part, RawEvent]:
     prompt = messages.new_prompt(given) or next((one.text for one in own if one.role == "user"), "")
     answers = messages.received(record) or _plain(record, "output.value", "assistant")
     answer = record.text("final_result") or (answers[-1].text if answers and answers[-1].role == "assistant" else "")
-    # A run that is cancelled, or that pauses for a person, ends its span with no error.
+    # A run that is cancelled, or that stops before a call, ends its span with no error.
     was_cancelled = prompt and own and "final_result" not in record.attributes and own[-1].role != "assistant"
-    is_paused = answers and (answers[-1].calls_tools or "__interrupt__" in as_object(record.json("output.value")))
-    if was_cancelled or is_paused:
+    if was_cancelled or (answers and answers[-1].calls_tools and not answer and langchain.is_step(record)):
         node.outcome = "unfinished"
     return _said(node, record, prompt, answer.strip())
 
@@ -207,14 +201,9 @@ def _said(node: Node, record: Record, prompt: str, reply: str) -> dict[Part, Raw
 
 def _call(record: Record, error: str | None) -> RawEvent:
     name = record.text("gen_ai.tool.name", "tool.name") or record.name.removeprefix("execute_tool ") or "Tool"
-    given = record.json("gen_ai.tool.call.arguments", "tool_arguments", "input.value", "traceloop.entity.input")
-    result = record.json("gen_ai.tool.call.result", "tool_response", "output.value", "traceloop.entity.output")
-    ok: bool | None = error is None
-    # LangChain wraps a result in a message, which is all that tells of an error that the agent was allowed to see.
-    wrapped = as_object(as_object(result).get("data")) or as_object(result)
-    if wrapped.get("type") == "tool" and "content" in wrapped:
-        ok, result = ok and wrapped.get("status") != "error", wrapped["content"]
-    call = _described(name, given)
+    result, is_error = langchain.tool_result(record.json(*_RESULT))
+    ok: bool | None = error is None and not is_error
+    call = _described(name, langchain.tool_input(record.json(*_ARGUMENTS)))
     detail = result if result is None or type(result) is str else calls.as_json(result)
     if "cmd" in call:
         # A tool that returns has not said that its command succeeded.

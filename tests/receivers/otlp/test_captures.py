@@ -8,7 +8,7 @@ import pytest
 
 from board.agents.catalog import AGENTS
 from tests.agents.replaying import Follower
-from tests.receivers.otlp.exporting import CAPTURES, captured, export, picture, served, singly, steps, tokens
+from tests.receivers.otlp.exporting import CAPTURES, captured, export, log, picture, served, singly, steps, tokens
 
 FRAMEWORKS = ("pydantic_ai", "openai_agents", "langgraph")
 CLIS = ("claude", "codex", "gemini")
@@ -109,3 +109,20 @@ def test_with_hooks_and_no_transcript_telemetry_adds_only_tokens(engine):
     assert engine.row(session)["label"].startswith("You")
     assert steps(engine, session) == [("prompt", "Fix it", None)]
     assert tokens(engine) == served("claude")
+
+
+def test_the_thread_that_asks_for_codexs_title_is_a_subagent(engine):
+    prompts = {"main": "Fix it", "side": "Generate a concise, single-line title for: Fix it"}
+    export(
+        engine,
+        [log(1, 0, "codex.user_prompt", {"conversation.id": id, "prompt": text}) for id, text in prompts.items()],
+    )
+    assert [engine.row("side")[name] for name in ("label", "parent", "count")] == ["Title", "main", 1]
+
+
+def test_leaving_claude_code_does_not_make_a_turn_done(engine):
+    records = [("user_prompt", {"prompt": "Fix it"}), ("assistant_response", {"response": "Looking."})]
+    records.append(("user_prompt", {"prompt": "/exit"}))
+    for at, (name, values) in enumerate(records, 1):
+        export(engine, [log(at, at, f"claude_code.{name}", values | {"session.id": "s"})])
+    assert (engine.row()["status"], engine.row()["outcome"]) == ("idle", None)

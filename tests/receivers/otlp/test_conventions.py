@@ -175,3 +175,46 @@ def test_a_posted_label_stands(engine):
     engine.post("s", name="Nell", kind="prompt")
     export(engine, [span(1, 0, (0, 1), TALK | agent("Scout", **{"session.id": "s"}))])
     assert picture(engine)["s"][0]["label"] == "Nell"
+
+
+def in_scope(scope, *records):
+    return [record | {"scope": scope} for record in records]
+
+
+def test_a_graph_that_pauses_for_a_person_is_not_done(tmp_path):
+    chain = {"openinference.span.kind": "CHAIN", "input.value": "Hi"}
+    paused = [event("exception", {"exception.type": "langgraph.errors.GraphInterrupt"})]
+    step = span(2, 1, (1, 2), chain | {"metadata": json.dumps({"langgraph_node": "ask"})}, events=paused)
+    records = in_scope("openinference.instrumentation.langchain", step, span(1, 0, (0, 3), chain, name="approver"))
+    for engine in in_every_order(tmp_path, records):
+        assert [engine.row(TRACE)[name] for name in ("label", "status", "outcome")] == ["approver", "idle", None]
+
+
+def test_a_handoff_does_not_end_the_turn(engine):
+    def by(kind, **more):
+        return {"openinference.span.kind": kind} | more
+
+    records = [
+        span(3, 2, (1, 2), by("TOOL"), name="handoff to billing"),
+        span(2, 1, (0, 2), by("AGENT", **{"agent.name": "triage"})),
+        span(4, 1, (3, 4), by("AGENT", **{"agent.name": "billing"})),
+        span(1, 0, (0, 5), by("AGENT"), name="Support"),
+    ]
+    export(engine, *singly(in_scope("openinference.instrumentation.openai_agents", *records)))
+    assert [(row["label"], row["outcome"]) for row in engine.rows().values()] == [("billing", "done")]
+    assert [kind for kind, _, _ in steps(engine, TRACE)] == ["tool", "idle"]
+
+
+def test_langsmith_keeps_the_thread_and_the_cached_tokens_in_its_metadata(engine):
+    thread = {"langsmith.metadata.thread_id": "order-7"}
+    model = CHAT | {
+        "langsmith.metadata.usage_metadata": json.dumps({"input_token_details": {"cache_read": 60}}),
+        "gen_ai.prompt": json.dumps({"messages": [[{"kwargs": {"type": "human", "content": "Hi"}}]]}),
+        "gen_ai.completion": json.dumps(
+            {"generations": [[{"message": {"kwargs": {"type": "ai", "content": "Hello"}}}]]}
+        ),
+    }
+    graph = span(1, 0, (0, 3), thread | {"langsmith.span.kind": "chain"}, name="shopper")
+    export(engine, in_scope("langsmith", span(2, 1, (1, 2), model), graph))
+    assert (engine.row("order-7")["label"], steps(engine, "order-7")) == ("shopper", EXCHANGE)
+    assert (tokens(engine)["m"]["input"], tokens(engine)["m"]["cacheRead"]) == (40, 60)
