@@ -33,7 +33,11 @@ export function guardActions(live) {
   // Otherwise the second tap would still put the focus in a field that has moved under the finger.
   addEventListener("mousedown", (event) => repeatsLastClick(event) && event.preventDefault(), true);
   addEventListener("keydown", checkKey, true);
-  for (const button of live.querySelectorAll(".answers button")) button.animate(UNCLICKABLE, SETTLE_MS);
+  const guardAnswers = () => live.querySelectorAll(".answers button").forEach((one) => one.animate(UNCLICKABLE, SETTLE_MS));
+  guardAnswers();
+  // The answers show only once the sign-in is known, which can take longer than their guard lasts.
+  const signIn = { attributeFilter: ["data-may-act"], attributeOldValue: true };
+  new MutationObserver(([{ oldValue }]) => oldValue === "true" || guardAnswers()).observe(document.documentElement, signIn);
 
   return (draw) => {
     const before = measureAll();

@@ -24,7 +24,8 @@ def context(browser, daemon):
     options = {"viewport": {"width": 1300, "height": 800}, "timezone_id": "America/Chicago", "locale": "en-US"}
     context = browser.new_context(base_url=daemon.url, **options)
     faults = []
-    context.on("weberror", lambda error: faults.append(error.error))
+    # Firefox also reports a broken or refused stream as an error of the page.
+    context.on("weberror", lambda error: "/ui/stream" in error.error.message or faults.append(error.error))
     context.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
     context.on("request", lambda sent: sent.url.startswith((daemon.url, "data:")) or faults.append(sent.url))
     yield context

@@ -83,16 +83,24 @@ def test_allow_takes_no_click_just_after_it_appears_or_moves(board, visit):
         window.clickable = [];
         new MutationObserver(() => {
             const allow = document.querySelector("[data-allow]");
-            if (allow) clickable.push(getComputedStyle(allow).pointerEvents !== "none");
+            if (allow) clickable.push(allow.checkVisibility() && getComputedStyle(allow).pointerEvents !== "none");
         }).observe(document.querySelector("#live"), { childList: true, subtree: true });
     }""")
     agent = Agent(board, "s")
     hook = agent.asks()
+    expect(page.locator("[data-allow]")).to_be_visible()
     expect(page.locator("[data-allow]")).to_have_css("pointer-events", "auto")
+    page.evaluate("clickable.splice(1)")
     board.post("waited longer", kind="wait", ts=time.time() - 60)
     expect(page.locator(".row.waiting")).to_have_count(2)
     page.wait_for_function("() => clickable.lastIndexOf(false) > 0")
     assert page.evaluate("clickable[0]") is False
+    expect(page.locator("[data-allow]")).to_have_css("pointer-events", "auto")
+    once_signed_in = """async allow => {
+        for (const mayAct of [false, true]) await (document.documentElement.dataset.mayAct = mayAct);
+        return getComputedStyle(allow).pointerEvents;
+    }"""
+    assert page.locator("[data-allow]").evaluate(once_signed_in) == "none"
     agent.says("busy")
     assert printed(hook) is None
 

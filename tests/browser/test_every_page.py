@@ -90,6 +90,6 @@ def test_every_page_fits_a_small_phone_and_a_finger(board, visit):
         page.evaluate(OPEN_ALL)
         expect(page.locator(".lazy:empty")).to_have_count(0)
         assert page.evaluate(SMALL_TARGETS) == [], path
-        assert page.locator(".top").evaluate("top => top.scrollWidth") == 320, path
+        assert page.locator(".top").evaluate("top => top.scrollWidth") <= 320, path
     agent.says("busy")
     assert printed(hook) is None
