@@ -91,6 +91,17 @@ def test_a_labelled_run_while_the_daemon_is_down_makes_no_row_through_claudes_ho
     assert list(board.rows()) == [session]
 
 
+def test_board_run_labels_one_row_and_disconnect_leaves_nothing(copilot, model, board):
+    model.script["Greet"] = [Reply("Hello.")]
+    copilot.connect(board.url, board.home)
+    copilot.run(*BOARD, "run", "--name", "Nell", "--", "copilot", "-p", "Greet", BOARD_URL=board.url)
+    session = session_asked(board, "Greet")
+    expect_row(board, session, label="Nell", status="ended", outcome="done")
+    eventually(lambda: list(board.rows()), [session])
+    copilot.run(*BOARD, "disconnect", "copilot", "--home", str(board.home))
+    assert not (copilot.folder / "hooks").exists()
+
+
 def test_it_is_driven_and_asks(copilot, model, daemon, project):
     model.script["Try it"] = [Reply(calls=[bash("touch made; exit 3")]), Reply("It failed.")]
     model.script["Start it"] = [Reply(calls=[bash("touch later", mode="async")]), Reply("Started.")]

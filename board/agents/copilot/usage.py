@@ -43,7 +43,9 @@ class UsageReader(msgspec.Struct):
 
     def from_record(self, key: str, record: JSONObject, model: str) -> Iterator[RawEvent]:
         self.has_records, self.last_request = True, _counts(record)
-        yield from _event(key, self.last_request, as_text(record.get("model")) or model, _billed(record))
+        for event in _event(key, self.last_request, as_text(record.get("model")) or model, _billed(record)):
+            # A driven session takes only these events from the file, and ACP does not always name its model.
+            yield event | {"model": model} if model and model == event["usage"]["model"] else event
 
     def from_compaction(self, key: str, used: JSONObject, model: str) -> Iterator[RawEvent]:
         """Neither the records nor the totals include a compaction's request."""
