@@ -2,6 +2,9 @@
 
 import json
 import os
+from contextlib import suppress
+
+import psutil
 
 from tests.real_agents.driver import INSTALLED, MADE_UP_KEY, Driver
 
@@ -37,3 +40,11 @@ class OpenCode(Driver):
         terminal = self.open_terminal(f"opencode {arguments}", **variables)
         terminal.wait_for(MODEL)
         return terminal
+
+    def close(self):
+        """Older releases run under a launcher, and outlive their terminal."""
+        for terminal in self.terminals:
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(terminal.pid).children():
+                    child.kill()
+        super().close()

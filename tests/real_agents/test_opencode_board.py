@@ -45,8 +45,8 @@ def test_a_persons_session_works_waits_is_done_and_is_killed(opencode, model, bo
     terminal.submit("Make a file")
     session = session_asked(board, "Make a file")
     expect_status(board, session, status="working", label=f"You · {session[:8]}", chip=MODEL, project="shop")
-    expect_status(board, session, status="waiting", waitingFor="wants to run touch made; sleep 2")
     terminal.wait_for("Allow once")
+    expect_status(board, session, status="waiting", waitingFor="wants to run touch made; sleep 2")
     terminal.press("Enter")
     expect_row(board, session, status="working")
     expect_status(board, session, status="idle", outcome="done")
@@ -92,16 +92,18 @@ def test_a_labelled_run_with_a_subagent_while_the_board_is_down(opencode, model,
 @pytest.mark.parametrize("opencode", ["opencode", "opencode-old"], indirect=True)
 def test_it_is_followed_live_with_no_plugin(opencode, model, board):
     model.script["Greet me"] = [Reply("Looking.", [("read", {"filePath": "cart.py"})], delay=2), Reply("Hello.")]
-    opencode.terminal().submit("Greet me")
+    terminal = opencode.terminal()
+    terminal.submit("Greet me")
     session = session_asked(board, "Greet me")
     expect_status(board, session, status="working", label=f"You · {session[:8]}")
+    terminal.wait_for("Hello.")
     expect_status(board, session, status="idle", outcome="done")
     eventually(lambda: usage_by_model(board), model.usage_by_model())
     assert timeline(board, session) == [("prompt", None), ("read", "read")]
 
 
 def test_a_driven_session_asks_although_its_settings_allow_the_command(opencode, model, daemon):
-    model.script["Make a folder"] = [Reply(calls=[bash("mkdir made")]), Reply("Made.")]
+    model.script["Make a folder"] = [Reply(calls=[bash("mkdir made; false")]), Reply("Made.")]
     board, app = driving(daemon, opencode)
     opencode.connect(board.url, board.home)
     session = app.create(agent="opencode", meta={"name": "Nell", "cwd": str(opencode.project)})
@@ -109,13 +111,15 @@ def test_a_driven_session_asks_although_its_settings_allow_the_command(opencode,
         turn = pool.submit(app.turn, session, "Make a folder")
         eventually(lambda: board.row(session)["status"], "waiting", seconds=60)
         question = question_on(board)
-        assert (question["command"], (opencode.project / "made").exists()) == ("mkdir made", False)
+        assert (question["command"], (opencode.project / "made").exists()) == ("mkdir made; false", False)
         answer(board, question, "allow")
         assert text_of(turn.result()).strip() == "Made."
     assert (opencode.project / "made").exists()
     eventually(lambda: usage_by_model(board), model.usage_by_model())
     assert list(board.rows()) == [session]
     assert kinds(board, session).count("prompt") == 1
+    [call] = [event for event in board.events(session) if event["kind"] == "command"]
+    assert (call["ok"], call["facts"]["exitCode"]) == (False, 1)
 
 
 def test_deny_denies_commands_edits_and_subagents(opencode, model, daemon):

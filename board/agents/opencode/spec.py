@@ -1,6 +1,6 @@
 """Describes OpenCode to the rest of the board."""
 
-from board.agents.opencode import approvals, hooks, installation, session
+from board.agents.opencode import approvals, hooks, installation, session, tools
 from board.agents.opencode.hook_settings import HOOK_FILES
 from board.agents.opencode.records import SOURCE_NAME
 from board.agents.shared.snapshots import Snapshots
@@ -17,6 +17,7 @@ SPEC = AgentSpec(
     acp_asking_modes=(approvals.ASKING_MODE,),
     acp_asking_variables=approvals.asking_variables,
     acp_counts_each_turn=True,
+    acp_exit_code=tools.exit_code,
     hook_handler=hooks.hook_handler,
     session_variables=("OPENCODE", "OPENCODE_PID"),
     hook_settings=HOOK_FILES,

@@ -67,7 +67,7 @@ def describe_result(name: str, state: JSONObject) -> RawEvent:
     # OpenCode turns a call to an unknown tool, or with bad arguments, into a call to the tool `invalid`.
     result: RawEvent = {"ok": name != "invalid", "detail": output or None, "facts": {"outcome": "done"}}
     if name == "bash":
-        return merge(result, _command_result(output, metadata))
+        return merge(result, _command_result(output, state))
     if name in ("edit", "multiedit") and (diff := as_text(metadata.get("diff")).partition("\n@@")[2]):
         result["diff"] = f"@@{diff}".removesuffix("\n")
     elif name == "task":
@@ -83,14 +83,20 @@ def stops_the_turn(part: JSONObject) -> bool:
     return error.startswith(_REFUSALS) and "with the following feedback" not in error
 
 
-def _command_result(output: str, metadata: JSONObject) -> RawEvent:
+def exit_code(result: JSONObject) -> int | None:
+    """Takes a call's state, or its `rawOutput` over ACP."""
+    code = as_object(result.get("metadata")).get("exit")
+    return code if type(code) is int else None
+
+
+def _command_result(output: str, state: JSONObject) -> RawEvent:
     """A command is `completed` however it ended. Its `exit` is null if it was killed, and absent in shell mode."""
-    code = metadata.get("exit")
+    code = exit_code(state)
     if output.rstrip().rpartition("\n")[0].endswith("\nUser aborted the command") and code != 0:
         return {"ok": None, "facts": {"outcome": "interrupted"}}
-    if type(code) is int:
+    if code is not None:
         return {"ok": code == 0, "facts": {"exitCode": code}}
-    return {"ok": False if "exit" in metadata else None}
+    return {"ok": False if "exit" in as_object(state.get("metadata")) else None}
 
 
 def _verb(name: str) -> str:
