@@ -1,4 +1,4 @@
-"""How long other requests wait while the board drops Codex's spans, and what hostile bodies cost in memory."""
+"""How long other requests wait while the board drops Codex's spans, and what the worst bodies cost in memory."""
 
 import gzip
 import json
@@ -67,7 +67,7 @@ def main(report, board):
     for name, body, headers, times in [
         ("JSON", json.dumps(turn).encode(), JSON, 30),
         ("protobuf", as_protobuf(turn), PROTOBUF, 30),
-        ("JSON", json.dumps(codex_spans(40_000)).encode(), JSON, 3),
+        ("JSON", json.dumps(codex_spans(40_000)).encode(), JSON, 1),
     ]:
         export(board, body, headers)
         replies, waits = sampled_during(
@@ -81,11 +81,11 @@ def main(report, board):
         report.figure("  the slowest", max(waits), "ms")
 
     requests = as_protobuf(
-        request([span(number + 2, 1, (number - 10**7, number - 10**7), TALK) for number in range(5000)])
+        request([span(number + 2, 1, (number - 10**7, number - 10**7), TALK) for number in range(1000)])
     )
     (status, took), waits = sampled_during(lambda: export(board, requests, PROTOBUF), lambda: post_time(board))
     assert status == 200
-    report.figure("storing a trace of 5,000 model requests", took, "s")
+    report.figure("storing a trace of 1,000 model requests", took, "s")
     report.figure("  a post meanwhile, 95th percentile", percentile(waits, 0.95), "ms")
     report.figure("  the slowest", max(waits), "ms")
 

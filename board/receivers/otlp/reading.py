@@ -2,6 +2,7 @@
 
 import hashlib
 import socket
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -24,6 +25,7 @@ SOURCE_NAME = "otel"
 
 _READERS = {spec.name: spec.telemetry for spec in AGENTS if spec.telemetry}
 _FOLLOWING = 32
+_BETWEEN_PAUSES = 25
 _MOST_MEMORY_BYTES = 400 << 20
 
 
@@ -43,7 +45,9 @@ class Batch(msgspec.Struct):
 def read_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
     """`host` is the sender's, unless that is this machine. May raise `Malformed` and `TooLarge`."""
     reader = _Reader(masking.masker(), host)
-    for item in wire.items_in(body, signal, is_json):
+    for count, item in enumerate(wire.items_in(body, signal, is_json), 1):
+        if count % _BETWEEN_PAUSES == 0:
+            time.sleep(0)  # else the event loop would wait 5 ms for this thread after each of its system calls
         if signal != "metrics":
             reader.decode(item, signal, is_json)
     return reader.finish()

@@ -112,15 +112,14 @@ class OtlpReceiver:
         fresh = {node.span: events for node, events in spans}
         nodes = trace.add(list({node.span: node for node, _ in spans}.values()))
         events: list[Event] = []
-        moved: list[Event] = []
+        moved: dict[str, list[str]] = {}
         namings: dict[str, _Naming] = {}
         for count, node in enumerate(nodes if trace.facts.has_work else (), 1):
             place, learned = trace.place(node), node.learned
             await self._engine.loader.load({place.session, learned.session or place.session})
             given = fresh.get(node.span) or self._stored_parts(trace, node, place)
             if learned.session not in ("", place.session):
-                namings.setdefault(learned.session, _Naming())
-                moved += [{"session": learned.session, "id": trace.event_id(node, part)} for part in learned.parts]
+                moved.setdefault(learned.session, []).extend(trace.event_id(node, part) for part in learned.parts)
             placed = trace.events(node, given)
             learned.session, learned.parts = place.session if placed else "", list(placed)
             events += [event | {"source": SOURCE_NAME} for event in placed.values()]
@@ -131,7 +130,8 @@ class OtlpReceiver:
                 await asyncio.sleep(0)
         # The new copies are stored first, so that a crash in between loses nothing.
         await self._write(sorted(events, key=lambda event: event["ts"]), namings)
-        await self._remove(moved)
+        for session_id, event_ids in moved.items():
+            await self._remove(session_id, event_ids)
         self._table.save(trace_id, trace.facts, nodes, self._registry.clock())
 
     def _stored_parts(self, trace: Trace, node: Node, place: Place) -> dict[Part, Event]:
@@ -188,17 +188,20 @@ class OtlpReceiver:
             elif event["kind"] == "usage" and not stored.get("removed"):
                 yield without(event, SESSION_FIELDS)
 
-    async def _remove(self, moved: list[Event]) -> None:
-        """Takes events out of the sessions that they were first put in, and deletes a session that is then empty."""
-        for start in range(0, len(moved), _AT_ONCE):
-            self._engine.ingest.restate([event | {"removed": True} for event in moved[start : start + _AT_ONCE]])
+    async def _remove(self, session_id: str, event_ids: list[str]) -> None:
+        """Takes events out of the session that they were first put in. A session that holds no others is deleted."""
+        if (session := self._registry.opened(session_id)) is None:
+            return
+        timeline = session.log.timeline()
+        seqs = {timeline.seq_of(event_id) for event_id in event_ids}
+        if seqs.issuperset(timeline.order):
+            self._registry.delete(session_id)
+            return
+        removals: list[Event] = [{"session": session_id, "id": event_id, "removed": True} for event_id in event_ids]
+        for start in range(0, len(removals), _AT_ONCE):
+            self._engine.ingest.restate(removals[start : start + _AT_ONCE])
             await asyncio.sleep(0)
-        for session_id in {event["session"] for event in moved}:
-            session = self._registry.opened(session_id)
-            if session and not session.state.count:
-                self._registry.delete(session_id)
-            else:
-                self._label(session_id, _Naming())
+        self._label(session_id, _Naming())
 
     def _label(self, session_id: str, naming: _Naming) -> None:
         """Telemetry labels only a session that has no other source, and always as an agent's."""
