@@ -105,7 +105,7 @@ class CopilotParser(LineParser):
         context = as_object(line.data.get("context"))
         main.set_folder(as_text(context.get("cwd") or installation.workspace_of(self.path).get("cwd")))
         model = line.text("selectedModel")
-        main.update_context({"model": "" if model == "auto" else model, "branch": as_text(context.get("branch"))})
+        main.update_context({"model": "" if model == "auto" else model, "branch": _branch_in(main.cwd, context)})
         return self._with_process(main, main.with_id(stem, line.ts, {"kind": "session", "summary": summary}))
 
     def _with_process(self, main: Conversation, event: RawEvent) -> RawEvent:
@@ -123,7 +123,7 @@ class CopilotParser(LineParser):
             case "session.shutdown":
                 yield from self._shut_down(main, line)
             case "session.context_changed":
-                main.update_context({"branch": line.text("branch") if line.text("cwd") == main.cwd else ""})
+                main.update_context({"branch": _branch_in(main.cwd, line.data)})
             case "session.model_change":
                 self.has_chosen_at_startup |= line.text("source") == "startup"
             case "session.info":
@@ -251,6 +251,11 @@ class CopilotParser(LineParser):
             case "session.shutdown":
                 events = self.usage.from_totals(key, line.data)
         return (with_facts(event, {"copied": True}) if self.is_copying else event for event in events)
+
+
+def _branch_in(cwd: str, context: JSONObject) -> str:
+    """A session may be resumed in, or move to, another checkout. Its row keeps the folder that it started in."""
+    return as_text(context.get("branch")) if context.get("cwd") == cwd else ""
 
 
 def _is_unique(given_id: str) -> bool:

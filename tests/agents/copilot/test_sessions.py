@@ -72,6 +72,7 @@ ROWS = {
         [STARTUP, PROMPT, system(), ("session.resume", {}), PROMPT, system("non-interactive mode")],
         {"label": "You · c0911070"},
     ),
+    "resumed elsewhere": ([("session.resume", {"context": {"cwd": "/other", "branch": "b"}})], {"branch": None}),
     "between requests": ([PROMPT, ("assistant.message", {"toolRequests": [{}]}), END], {"status": "working"}),
     "calls in an earlier chunk": (
         [PROMPT, ("assistant.message", {"toolRequests": [{}]}), ("assistant.message", {"chunkIndex": 1}), END],
