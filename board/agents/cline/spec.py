@@ -1,0 +1,21 @@
+"""Describes the Cline CLI to the rest of the board."""
+
+from board.agents.cline import hooks, installation, session
+from board.agents.cline.events import SOURCE_NAME
+from board.agents.cline.hook_settings import HOOK_FILES
+from board.agents.shared.snapshots import Snapshots
+from board.agents.spec import AgentSpec
+
+SPEC = AgentSpec(
+    name=SOURCE_NAME,
+    title="Cline",
+    files=Snapshots(lambda: [installation.sessions_folder()], installation.stores_in, session.read_session),
+    folder_variables=("CLINE_DIR", "CLINE_DATA_DIR", "CLINE_SESSION_DATA_DIR", "CLINE_DB_DATA_DIR"),
+    resume_command="cline --id",
+    acp_command=("cline", "--acp"),
+    acp_name="cline",
+    acp_asking_modes=("act", "plan"),
+    hook_handler=hooks.hook_handler,
+    session_variables=("CLINE_CONNECTOR_CLI_LAUNCH",),
+    hook_settings=HOOK_FILES,
+)
