@@ -15,7 +15,7 @@ from board.model.cleaning import clean, fit
 from board.model.event import Event, RawEvent
 from board.model.masking import Masker
 from board.model.revision import merge
-from board.receivers.otlp import messages, wire
+from board.receivers.otlp import Signal, messages, wire
 from board.receivers.otlp.span_table import Node, Part
 from board.receivers.otlp.spans import read_span
 from board.system.config import Masking
@@ -42,7 +42,7 @@ class Batch(msgspec.Struct):
     """Why the first of the rejected spans or records could not be read."""
 
 
-def read_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
+def read_request(body: bytes, signal: Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
     """`host` is the sender's, unless that is this machine. May raise `Malformed` and `TooLarge`."""
     reader = _Reader(masking.masker(), host)
     for count, item in enumerate(wire.items_in(body, signal, is_json), 1):
@@ -53,7 +53,7 @@ def read_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Maski
     return reader.finish()
 
 
-def read_large_request(body: bytes, signal: wire.Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
+def read_large_request(body: bytes, signal: Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
     """For a worker. Millions of empty values fit in a body, and would take gigabytes once decoded."""
     try:
         with memory_limited(_MOST_MEMORY_BYTES):
@@ -71,7 +71,7 @@ class _Reader:
         self._own_records: defaultdict[str, list[Record]] = defaultdict(list)
         self._logged_messages: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
 
-    def decode(self, item: wire.Item, signal: wire.Signal, is_json: bool) -> None:
+    def decode(self, item: wire.Item, signal: Signal, is_json: bool) -> None:
         senders = (item.resource.get("service.name"), item.scope)
 
         def agent_of(name: str) -> str | None:

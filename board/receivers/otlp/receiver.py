@@ -20,15 +20,14 @@ from board.model.event import Event, without
 from board.model.finding import Finding
 from board.model.identity import HEADLESS, Identity
 from board.model.revision import merge
+from board.receivers.otlp import Signal
 from board.receivers.otlp.placement import Place, Trace
 from board.receivers.otlp.reading import SOURCE_NAME, Batch, read_large_request, read_request
 from board.receivers.otlp.span_table import Node, Part, SpanTable
-from board.receivers.otlp.wire import Signal
 from board.system.config import Config
 
 _WORKER_FROM_BYTES = 2 << 20
 """A thread starts at once, and a worker in half a second. But a thread holds the interpreter while it splits a body."""
-_MOST_UNZIPPED_AT_ONCE = 3
 _AT_ONCE = 100
 """How many spans or events are handled before other requests get a turn."""
 
@@ -50,8 +49,6 @@ class OtlpReceiver:
         self._registry = engine.registry
         self._masking = config.masking
         self._table = SpanTable(span_file)
-        self.unzipping = asyncio.Semaphore(_MOST_UNZIPPED_AT_ONCE)
-        """Held from unzipping a body until it is stored, because a small body may unzip to a large one."""
         self._storing = asyncio.Lock()
         self._last_heard = 0.0
         self._rejected = 0

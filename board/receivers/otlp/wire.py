@@ -9,7 +9,7 @@ import binascii
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -29,8 +29,7 @@ from board.model.cleaning import TooLarge
 from board.model.event import JSONObject
 from board.model.jsontext import decode
 from board.model.text import base64_note
-
-Signal = Literal["traces", "logs", "metrics"]
+from board.receivers.otlp import Malformed, Signal
 
 UNREADABLE = (ValueError, TypeError, OverflowError, RecursionError, DecodeError)
 """What decoding one span or record may raise."""
@@ -47,10 +46,6 @@ _ARRAY = msgspec.json.Decoder(list[msgspec.Raw] | None)
 _NULL = msgspec.Raw(b"null")
 _LENGTH_DELIMITED = 2
 _FIXED_SIZES = {1: 8, 5: 4}
-
-
-class Malformed(ValueError):
-    """The body is not an OTLP request at all."""
 
 
 class Item(NamedTuple):

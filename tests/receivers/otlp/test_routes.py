@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import socket
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from tests.receivers.otlp.exporting import TRACE, as_protobuf, request, span
 from tests.receivers.otlp.test_conventions import CHAT, agent, says
-from tests.support import files_holding
+from tests.support import eventually, files_holding
 
 PROTOBUF, JSON = {"content-type": "application/x-protobuf"}, {"content-type": "application/json"}
 GZIP = {"content-encoding": "gzip"}
@@ -26,6 +27,13 @@ def chat(number, **more):
 def test_every_encoding_is_taken_and_what_was_acknowledged_survives_a_kill(daemon):
     board = daemon.start("--no-follow")
     post = board.http.post
+    # A CLI that is exiting hangs up without waiting for the reply, here while the board still imports protobuf.
+    last = as_protobuf(request([span(2, 0, (1, 2), CHAT | {"session.id": "s"}, trace="cd" * 16)]))
+    head = b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-protobuf\r\n"
+    with socket.create_connection(("127.0.0.1", board.port), timeout=30) as connection:
+        connection.sendall(head + b"Content-Length: %d\r\n\r\n" % len(last) + last)
+    eventually(lambda: board.row("s").get("outcome"), "done")
+
     secretive = chat(2, **{"gen_ai.input.messages": says("user", f"Use {SECRET}"), "gen_ai.agent.name": SECRET})
     reply = post("/v1/traces", content=as_protobuf(request([secretive])), headers=PROTOBUF)
     assert (reply.status_code, reply.headers["content-type"], reply.content) == (200, PROTOBUF["content-type"], b"")
