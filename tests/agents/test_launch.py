@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from board.install.connect.agent_cli import CLIS
 from board.install.connect.hook_copy import HookCopy
 from board.system.home import Home
 
@@ -37,7 +38,9 @@ def context_of(tmp_path):
         os.close(ours)
         os.close(theirs)
         [delivery] = copy.home.spool.glob("*.hook")
-        return dict(parse_qsl(delivery.read_text().splitlines()[0].split(" ")[2]))
+        header = delivery.read_text().splitlines()[0]
+        delivery.unlink()
+        return dict(parse_qsl(header.split(" ")[2]))
 
     return run
 
@@ -71,5 +74,9 @@ def test_how_gemini_was_opened(context_of, arguments, terminal, entrypoint):
     assert context_of("gemini", *arguments, terminal=terminal).get("entrypoint") == entrypoint
 
 
-def test_a_terminal_that_another_agent_opened_is_nested(context_of):
-    assert context_of("gemini", terminal=True, CLAUDECODE="1")["nested"] == "1"
+@pytest.mark.parametrize("inner", CLIS)
+def test_a_terminal_that_any_other_agent_opened_is_nested(context_of, inner):
+    markers = [cli.hooks.marker_variable for name, cli in CLIS.items() if name != inner]
+    assert "nested" not in context_of(inner, "start", terminal=True)
+    for marker in filter(None, markers):
+        assert context_of(inner, "start", terminal=True, **{marker: "1"}).get("nested") == "1", marker

@@ -3,10 +3,11 @@
 import os
 
 from board.client.hook import Context
-from board.client.processes import environment_of
+from board.client.processes import environment_of, started_with_any
 
 ENTRYPOINT_VARIABLE = "CLAUDE_CODE_ENTRYPOINT"
 TERMINAL_ENTRYPOINT = "cli"
+MARKER_VARIABLE = "CLAUDECODE"
 
 
 def describe(context: Context, marker_variables: list[str]) -> Context:
@@ -15,7 +16,9 @@ def describe(context: Context, marker_variables: list[str]) -> Context:
         return context | {"pid": "", "tty": ""}
     # Claude Code sets the variable after it starts. A process that started with it was run from inside another.
     is_nested = environment_of(context["pid"]).get(ENTRYPOINT_VARIABLE) == TERMINAL_ENTRYPOINT
-    return context | {"nested": "1" if is_nested else ""}
+    # Claude Code's own marker is left out, because its editor extensions also set it in a person's terminal.
+    others = [name for name in marker_variables if name != MARKER_VARIABLE]
+    return context | {"nested": "1" if is_nested or started_with_any(context["pid"], others) else ""}
 
 
 def _is_claude_code(pid: str) -> bool:
