@@ -7,6 +7,7 @@ from board.agents.gemini.installation import SOURCE_NAME
 from board.agents.shared import calls, conversation
 from board.agents.shared.conversation import JUST_AFTER, ranked, with_facts
 from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.agents.shared.parts import attachments_of, plain_text
 from board.agents.shared.project import branch_at
 from board.agents.shared.transcripts import EventBuilder, NotUnderstood
 from board.model import fields
@@ -79,7 +80,7 @@ class GeminiEventBuilder(EventBuilder):
 
     def _from_user(self, message: JSONObject, ts: float, pause: float) -> Iterator[RawEvent]:
         content = message.get("content")
-        text = tools.typed_text(whole := tools.plain_text(content))
+        text = tools.typed_text(whole := plain_text(content))
         has_results = any("functionResponse" in part for part in as_objects(content))
         if has_results and tools.is_steering(whole):
             yield self.with_id(conversation.prompt_stem(text), ts, {"kind": "prompt", "detail": text})
@@ -94,7 +95,7 @@ class GeminiEventBuilder(EventBuilder):
                 "local", ts, local | {"detail": output.partition("```\n")[2].removesuffix("```") or None}
             )
             return
-        shown = "\n".join([tools.plain_text(message.get("displayContent")) or text, *tools.attachments_of(content)])
+        shown = "\n".join([plain_text(message.get("displayContent")) or text, *attachments_of(content)])
         if not shown.strip():
             return
         yield from self._close_calls("unfinished")
@@ -106,7 +107,7 @@ class GeminiEventBuilder(EventBuilder):
         yield event | {"id": "start"} if is_task else self.with_id(conversation.prompt_stem(text), ts, event)
 
     def _notice(self, message_id: str, message: JSONObject, ts: float) -> Iterator[RawEvent]:
-        text = tools.plain_text(message.get("content")).strip()
+        text = plain_text(message.get("content")).strip()
         if text in ("Request cancelled.", "User cancelled the request."):
             self.is_in_turn, self.cancelled_at = False, ts
             yield from self._close_calls("interrupted")
@@ -156,7 +157,7 @@ class GeminiEventBuilder(EventBuilder):
         ]
         if any(thoughts):
             yield {"id": f"{message_id}-thinking", "kind": "thinking", "detail": "\n\n".join(thoughts)}
-        if (text := tools.plain_text(message.get("content"))).strip():
+        if (text := plain_text(message.get("content"))).strip():
             yield {"id": message_id, "kind": "message", "detail": text}
 
     def _with_usage(self, message_id: str, message: JSONObject, events: list[RawEvent]) -> list[RawEvent]:

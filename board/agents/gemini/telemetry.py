@@ -6,6 +6,7 @@ from board.agents.gemini import tools
 from board.agents.shared import conversation, telemetry
 from board.agents.shared.conversation import JUST_AFTER, with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.agents.shared.parts import plain_text
 from board.agents.shared.telemetry import Record, Report, Telemetry, event_id
 from board.model.event import JSONObject, Outcome, RawEvent, RawUsage, only
 from board.model.revision import merge
@@ -37,7 +38,7 @@ def _reports(record: Record, following: Sequence[Record], *, is_subagent: bool) 
         case "agent.start" if is_subagent:
             yield Report({"id": event_id("prompt", "task")}, telemetry.prompt(record, "task", ""))
         case "api_request" if is_subagent and is_conversation and record.text("prompt_id").endswith("#0"):
-            if task := tools.typed_text(tools.plain_text(_last_parts(record))):
+            if task := tools.typed_text(plain_text(_last_parts(record))):
                 yield Report(telemetry.prompt(record, "task", task) | {"summary": task})
         case "agent.finish" if is_subagent:
             end: RawEvent = {"id": event_id("end"), "ts": record.end, "kind": "end"}
@@ -74,7 +75,7 @@ def _reply(record: Record, is_subagent: bool) -> Iterator[Report]:
     sent = record.json("response_text")
     candidates = [one for chunk in as_objects(sent) or [as_object(sent)] for one in as_objects(chunk.get("candidates"))]
     parts = [part for candidate in candidates for part in as_objects(as_object(candidate.get("content")).get("parts"))]
-    if not (text := tools.plain_text(parts)).strip():
+    if not (text := plain_text(parts)).strip():
         return
     yield Report(telemetry.reply(record, text))
     is_whole = any(candidate.get("finishReason") == "STOP" for candidate in candidates)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from board.agents.gemini import installation
 from board.agents.gemini.events import GeminiEventBuilder
-from board.agents.gemini.tools import plain_text
 from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_objects, as_text
+from board.agents.shared.parts import plain_text
 from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.model import fields
 from board.model.event import JSONObject, RawEvent
