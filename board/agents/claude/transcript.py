@@ -26,7 +26,9 @@ _COPIED_IF_OLDER_SECONDS = 0.5
 
 
 def recognises(line: JSONObject) -> bool:
-    return line.get("type") in ("user", "assistant") and "sessionId" in line and "message" in line
+    """Qwen Code's lines have the same outer fields, but their message has `parts`."""
+    is_message = line.get("type") in ("user", "assistant") and "sessionId" in line and "message" in line
+    return is_message and "parts" not in as_object(line["message"])
 
 
 class ClaudeParser(LineParser):

@@ -1,0 +1,23 @@
+"""Describes Qwen Code to the rest of the board."""
+
+from board.agents.qwen import hooks, installation, transcript
+from board.agents.qwen.hook_settings import HOOK_SETTINGS
+from board.agents.shared.transcripts import Transcripts
+from board.agents.spec import AgentSpec
+
+SPEC = AgentSpec(
+    name=installation.SOURCE_NAME,
+    title="Qwen Code",
+    files=Transcripts(
+        installation.transcript_folders, transcript.recognises, transcript.QwenParser, installation.is_transcript
+    ),
+    folder_variables=("QWEN_RUNTIME_DIR", "QWEN_HOME"),
+    worktree_folder=".qwen/worktrees",
+    resume_command="qwen --resume",
+    acp_command=("qwen", "--acp"),
+    acp_name="qwen-code",
+    acp_asking_modes=("default", "plan"),
+    hook_handler=hooks.hook_handler,
+    session_variables=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
+    hook_settings=HOOK_SETTINGS,
+)
