@@ -1,5 +1,6 @@
 """The whole way: the real Qwen Code, a real daemon, and what its API then says, with and without `board connect`."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -57,7 +58,7 @@ def test_a_persons_session_works_waits_finishes_and_is_killed(user_home, project
         terminal.submit("Clean up")
         delay_until(board, session, status="waiting", waitingFor="wants to run rm made")
         eventually(lambda: usage_by_model(board), model.usage_by_model())
-        assert timeline(board, session) == [("prompt", None), ("command", "run_shell_command")] * 2
+        eventually(lambda: timeline(board, session), [("prompt", None), ("command", "run_shell_command")] * 2)
         events = board.events(session)
         kinds = [event["kind"] for event in events]
         assert [kinds.count(kind) for kind in ("session", "wait", "message", "idle")] == [1, 2, 1, 1]
@@ -87,6 +88,20 @@ def test_a_labelled_run_with_a_subagent_while_the_daemon_is_down(qwen, model, bo
     expect_row(board, subagent, parent=session, status="ended", outcome="done")
     assert timeline(board, session) == [("prompt", None), ("subagent", "agent")]
     assert timeline(board, subagent) == [("prompt", None), ("command", "run_shell_command")]
+
+
+def test_its_own_telemetry_makes_no_second_row(qwen, model, board):
+    task = {"description": "Help", "prompt": "Try it", "subagent_type": "general-purpose", "run_in_background": False}
+    model.script["Fix the cart"] = [Reply(calls=[("agent", task)]), Reply("Fixed.")]
+    model.script["Try it"] = [Reply(calls=[shell("exit 3")]), Reply("It failed.")]
+    qwen.configure(telemetry={"enabled": True, "otlpEndpoint": board.url, "otlpProtocol": "http"})
+    qwen.headless("Fix the cart")
+    assert "The last OpenTelemetry request" in json.dumps(board.get("/api/doctor"))
+    session = session_asked(board, "Fix the cart")
+    expect_row(board, session, outcome="done", source="qwen")
+    eventually(lambda: [row["parent"] for key, row in board.rows().items() if key != session], [session])
+    eventually(lambda: usage_by_model(board), model.usage_by_model())
+    assert timeline(board, session) == [("prompt", None), ("subagent", "agent")]
 
 
 def test_it_is_driven_and_asks_although_its_settings_allow_everything(qwen, model, daemon, project):

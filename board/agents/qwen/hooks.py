@@ -17,6 +17,7 @@ from board.model.status import AT_REST
 
 _NO_REPLY = "[no response text]"
 _IDLE_REPORTED_WITHIN_SECONDS = 3
+_DATED_BACK_SECONDS = 1
 
 
 class _Hook(CallHooks):
@@ -141,7 +142,7 @@ class _Hook(CallHooks):
         if (idle := self.session.state.idle) and self.at - idle.ts < _IDLE_REPORTED_WITHIN_SECONDS:
             return  # the payload may be about that turn, although the next has begun
         if activity.value not in (*AT_REST, "end") and activity.ts < self.at:
-            earlier: RawEvent = {"ts": max(activity.ts + JUST_AFTER, self.recently)}
+            earlier: RawEvent = {"ts": max(activity.ts + JUST_AFTER, self.at - _DATED_BACK_SECONDS)}
             yield self.with_id("interrupt", conversation.interrupted() | earlier, not_before=activity.ts)
             yield from self.close_calls("interrupted")
 

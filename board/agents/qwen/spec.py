@@ -1,6 +1,6 @@
 """Describes Qwen Code to the rest of the board."""
 
-from board.agents.qwen import hooks, installation, transcript
+from board.agents.qwen import hooks, installation, tools, transcript
 from board.agents.qwen.hook_settings import HOOK_SETTINGS
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
@@ -17,6 +17,7 @@ SPEC = AgentSpec(
     acp_command=("qwen", "--acp"),
     acp_name="qwen-code",
     acp_asking_modes=("default", "plan"),
+    acp_exit_code=tools.acp_exit_code,
     hook_handler=hooks.hook_handler,
     session_variables=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
     hook_settings=HOOK_SETTINGS,

@@ -83,6 +83,10 @@ def describe_result(name: str, text: str, display: object, *, is_error: bool, is
     return event
 
 
+def acp_exit_code(raw_output: JSONObject) -> int | None:
+    return code if type(code := raw_output.get("exitCode")) is int else None
+
+
 def background_task(name: str, text: str) -> str:
     """The id of the command or subagent that a call has left running, or else ""."""
     if name == SHELL:
