@@ -8,7 +8,7 @@ from board.agents.catalog import AGENTS
 ROOT = Path(__file__).parent.parent
 # A name as a word, in any case, or capitalised inside a camelCase word.
 AGENT_NAME = re.compile(
-    "|".join(rf"(?:(?<![A-Za-z])(?i:{agent.name})|{agent.name.capitalize()})(?![a-z])" for agent in AGENTS)
+    "|".join(rf"(?<![A-Za-z])(?i:{agent.name}(?![a-z]))|{agent.name.capitalize()}(?![a-z])" for agent in AGENTS)
 )
 # These name models, not agents. A chip leaves the prefix out, and the price list names whole models.
 MODEL_NAMES = re.compile(r'"claude-[\w-]*"')

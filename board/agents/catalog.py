@@ -12,6 +12,8 @@ _FOLDERS = [
     "opencode",
     "copilot",
     "pi",
+    "qwen",
+    "cline",
 ]
 
 AGENTS: tuple[AgentSpec, ...] = tuple(import_module(f"board.agents.{folder}.spec").SPEC for folder in _FOLDERS)

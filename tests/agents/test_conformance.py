@@ -232,7 +232,7 @@ def test_hooks_alone_give_each_prompt_once(recording, new_follower):
     recording.send_hooks(engine)
     assert_never_guesses_you(engine, recording.expected)
     for session, row in engine.rows().items():
-        if row["parent"] is None:
+        if row["parent"] is None and recording.expected.get("hooks_have_prompts", True):
             prompts = [event["detail"] for event in engine.events(session) if event["kind"] == "prompt"]
             # A fork's hooks do not repeat the prompts that the fork copied.
             assert prompts == recording.expected["sessions"][session]["prompts"][-len(prompts) :]
