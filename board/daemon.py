@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
@@ -73,7 +73,7 @@ class Daemon:
         self.receivers: list[FileReceiver] = [*receivers, ExtraFolders(config.follow.folders, followed, receivers)]
         self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
         self.driven = DrivenSessions(engine, self.access.tokens)
-        self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven)
+        self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven, self._wipe_spans)
         self._otlp: OtlpReceiver | None = None
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
@@ -85,6 +85,10 @@ class Daemon:
 
             self._otlp = OtlpReceiver(self.engine, self.config, self.home.spans)
         return self._otlp
+
+    async def _wipe_spans(self, session_ids: Collection[str], mask: Callable[[str], str] | None) -> None:
+        if self.home.spans.exists():
+            await self.otlp().wipe(session_ids, mask)
 
     @property
     def caught_up(self) -> bool:

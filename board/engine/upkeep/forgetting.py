@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import shutil
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Set
 from typing import NamedTuple, Protocol
 
 from board.engine.ingest import NotStored
@@ -94,11 +94,21 @@ class DrivenSessions(Protocol):
     async def delete_folders(self, session_ids: Collection[str]) -> None: ...
 
 
+WipeSpans = Callable[[Collection[str], Callable[[str], str] | None], Awaitable[None]]
+"""What forgetting needs of `receivers/otlp`: it takes the sessions to delete, and how to mask the names of the rest."""
+
+
 class Forgetter:
     """Forgets and prunes sessions, in steps that can be finished after a crash."""
 
     def __init__(
-        self, home: Home, registry: Registry, index: SearchIndex, spool: Spool, driven: DrivenSessions
+        self,
+        home: Home,
+        registry: Registry,
+        index: SearchIndex,
+        spool: Spool,
+        driven: DrivenSessions,
+        wipe_spans: WipeSpans,
     ) -> None:
         self.lock = asyncio.Lock()
         """Held by whatever deletes or rewrites logs."""
@@ -107,6 +117,7 @@ class Forgetter:
         self._index = index
         self._spool = spool
         self._driven = driven
+        self._wipe_spans = wipe_spans
 
     async def forget(self, session_ids: Iterable[str]) -> list[str]:
         """Forgets the sessions and their subagents, and returns all their ids.
@@ -157,8 +168,9 @@ class Forgetter:
         with contextlib.suppress(NotStored):
             await self._spool.drain()
 
-    async def wipe_caches(self) -> None:
-        """Wipes from the caches whatever is no longer in the logs."""
+    async def wipe_caches(self, forgotten: Collection[str] = (), mask: Callable[[str], str] | None = None) -> None:
+        """Wipes from the caches whatever is no longer in the logs, since it was forgotten or masked."""
+        await self._wipe_spans(forgotten, mask)
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             shutil.rmtree(self._home.parser_states)  # a parser remembers titles and the input of open calls
         self._registry.ledger.settle()
@@ -204,7 +216,7 @@ class Forgetter:
         self._spool.drop_refused(session_ids)
         for draft in (*self._home.sessions.glob(".draft-*"), self._home.sessions / SCRUB_DRAFT):
             draft.unlink(missing_ok=True)
-        await self.wipe_caches()
+        await self.wipe_caches(session_ids)
         await asyncio.to_thread(sync_to_disk, {str(self._home.sessions)})
         forgotten = self._registry.marks.forgotten
         forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in session_ids})

@@ -90,7 +90,7 @@ class Scrubber:
             self._scrub_titles()
             await asyncio.to_thread(sync_to_disk, {str(self._registry.folder)})
             await self._loader.checkpoint()
-            await self._forgetter.wipe_caches()
+            await self._forgetter.wipe_caches(mask=self._masker.text)
         return done
 
     def _scrub_sidecar(self, session: Session) -> None:

@@ -123,7 +123,7 @@ class _Reader:
     def _add_span(self, record: Record) -> None:
         node, raw = read_span(record)
         if node.role != "other":
-            node.name, node.title = fit(node.name, self._masker), fit(node.title, self._masker)
+            node.name, node.title = self._name(node.name), self._name(node.title)
             node.service = self._service(record)
         origin = self._origin(record, SOURCE_NAME) | {"session": record.trace} if raw else {}
         events = {part: clean(merge(origin, event), self._masker) for part, event in raw.items()}
@@ -136,7 +136,12 @@ class _Reader:
     def _service(self, record: Record) -> str:
         """Empty where the name is only the SDK's default."""
         name = as_text(record.resource.get("service.name")).strip()
-        return "" if name.startswith("unknown_service") else fit(name, self._masker)[:200]
+        return "" if name.startswith("unknown_service") else self._name(name)[:200]
+
+    def _name(self, given: str) -> str:
+        """A name becomes a row's label, where it must not pass for the label of a person's session."""
+        name = fit(given, self._masker)
+        return f"Agent {name}" if name.partition("·")[0].strip().lower() == "you" else name
 
     def _reject(self, error: Exception) -> None:
         self._batch.rejected += 1

@@ -7,7 +7,7 @@ follows from counting anything twice.
 
 import asyncio
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class OtlpReceiver:
         self._engine = engine
         self._registry = engine.registry
         self._masking = config.masking
+        self._span_file = span_file
         self._table = SpanTable(span_file)
         self._storing = asyncio.Lock()
         self._last_heard = 0.0
@@ -74,6 +75,13 @@ class OtlpReceiver:
         if self._rejected:
             text = f"Spans and log records skipped: {self._rejected:,}, such as one because {self._reason}."
             yield Finding("note", text, "Check the sender's exporter.")
+
+    async def wipe(self, session_ids: Collection[str], mask: Callable[[str], str] | None) -> None:
+        """Takes forgotten sessions, and what `mask` hides, out of the table of spans. Raises OSError."""
+        async with self._storing:
+            self._table.close()
+            # A connection belongs to one thread, so the thread gets a table of its own.
+            await asyncio.to_thread(SpanTable(self._span_file).wipe, set(session_ids), mask)
 
     def close(self) -> None:
         self._table.close()

@@ -1,16 +1,18 @@
 """Remembers how the spans of recent traces hang together, since a span's ancestors usually arrive after it.
 
-The table holds ids, names and hashes. What the spans said is only in the sessions' logs, where forgetting and
-scrubbing reach it.
+The table holds ids, names and hashes. What the spans said is only in the sessions' logs.
 """
 
 import contextlib
+import functools
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+
+from board.system.files import open_private
 
 Role = Literal["agent", "model", "embedding", "tool", "other"]
 Part = Literal["prompt", "thinking", "reply", "failure", "call", "usage", "end"]
@@ -131,12 +133,8 @@ class SpanTable:
         self._db().executemany("REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", rows)
 
     def commit(self, now: float) -> None:
-        db = self._db()
         query = "SELECT trace FROM traces WHERE expires < ? LIMIT ?"
-        expired = db.execute(query, (now, _MOST_EXPIRED_AT_ONCE)).fetchall()
-        db.executemany("DELETE FROM spans WHERE trace = ?", expired)
-        db.executemany("DELETE FROM traces WHERE trace = ?", expired)
-        db.commit()
+        self._drop_and_commit(self._db().execute(query, (now, _MOST_EXPIRED_AT_ONCE)).fetchall())
 
     def close(self) -> None:
         if self._connection:
@@ -147,9 +145,44 @@ class SpanTable:
         """Only the traces that are under way lose by it: their earlier events stay in the rows that they are in."""
         self.close()
         if type(error) is sqlite3.DatabaseError:  # a full or locked file raises a subclass
-            for suffix in ("", "-wal", "-shm"):
-                with contextlib.suppress(OSError):
-                    Path(f"{self._path}{suffix}").unlink()
+            with contextlib.suppress(OSError):
+                self._delete()
+
+    def wipe(self, session_ids: Set[str], mask: Callable[[str], str] | None) -> None:
+        """Deletes the traces of these sessions, masks the names in the others, and leaves no old bytes in the file.
+
+        It reads the whole table, so it is meant for a thread, while the table is closed. Raises only OSError.
+        """
+        try:
+            db = self._db()
+            traces, renamed = set(), []
+            masked = functools.cache(mask or str)
+            for trace, data in db.execute("SELECT trace, data FROM spans"):
+                node = _NODE.decode(data)
+                names = node.name, node.title, node.service
+                if not session_ids.isdisjoint((trace, node.conversation, node.learned.session, node.learned.child)):
+                    traces.add((trace,))
+                elif (new_names := tuple(map(masked, names))) != names:
+                    node.name, node.title, node.service = new_names
+                    renamed.append((msgspec.msgpack.encode(node), trace, node.span))
+            db.executemany("UPDATE spans SET data = ? WHERE trace = ? AND span = ?", renamed)
+            self._drop_and_commit(traces)
+            db.execute("VACUUM")
+        except (sqlite3.Error, msgspec.DecodeError):
+            self.close()
+            self._delete()  # as on a full disk, where there is no room for the clean copy
+        finally:
+            self.close()  # which also removes the write-ahead log
+
+    def _drop_and_commit(self, traces: Collection[tuple[str]]) -> None:
+        db = self._db()
+        db.executemany("DELETE FROM spans WHERE trace = ?", traces)
+        db.executemany("DELETE FROM traces WHERE trace = ?", traces)
+        db.commit()
+
+    def _delete(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
 
     def _select(self, condition: str, *values: str) -> list[Node]:
         rows = self._db().execute(f"SELECT data FROM spans WHERE trace = ? AND {condition}", values)
@@ -157,6 +190,7 @@ class SpanTable:
 
     def _db(self) -> sqlite3.Connection:
         if self._connection is None:
+            open(self._path, "ab", opener=open_private).close()  # SQLite would let everyone read a new file
             self._connection = sqlite3.connect(self._path, timeout=0)
             self._connection.executescript(_SCHEMA)
         return self._connection
