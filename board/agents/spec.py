@@ -11,7 +11,7 @@ from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
-from board.model.event import JSONObject
+from board.model.event import JSONObject, RawEvent
 from board.model.status import StatusInfo
 
 CLOCK_SLACK_SECONDS = 2
@@ -72,6 +72,9 @@ class AgentSpec(NamedTuple):
     """Whether the tokens that it reports over ACP are one turn's. ACP's schema describes them as running totals."""
     acp_exit_code: Callable[[JSONObject], int | None] | None = None
     """Reads a command's exit code from its `rawOutput`. A command with none, which may still run, then gets no `ok`."""
+    acp_call_events: Callable[[JSONObject, str], list[RawEvent]] | None = None
+    """For an agent whose ACP calls hold only its own arguments and results. Takes all that was reported of a call, and
+    the session's folder. Gives one event for each thing that the call does, with its result once there is one."""
     acp_self_approval: Callable[[], str | None] | None = None
     """Names a setting of the agent's that approves requests whatever its ACP mode, if one is in force."""
     hook_handler: Callable[[SessionLookup], HookHandler] | None = None

@@ -9,6 +9,7 @@ from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.agents.spec import AgentSpec
 from board.model.event import FileChange, JSONObject, RawEvent, RawFacts
 from board.model.permission import Proposal
+from board.model.revision import merge
 
 _FILE_VERBS = {"read": "Read", "edit": "Edit", "delete": "Delete", "move": "Move"}
 _KINDS = {"read": "read", "search": "search", "fetch": "web"} | dict.fromkeys(("edit", "delete", "move"), "edit")
@@ -29,6 +30,7 @@ class Call:
         self._output: list[str] = []
         self._exit_code: int | None = None
         self._read_exit_code = spec.acp_exit_code if spec else None
+        self._agents_own_events = spec.acp_call_events if spec else None
 
     @property
     def name(self) -> str:
@@ -68,7 +70,19 @@ class Call:
             if type(code) is int and abs(code) < 2**32:
                 self._exit_code = code
 
+    def events(self) -> list[RawEvent]:
+        """One event, unless the call holds several commands. The events include the result, if there is one."""
+        if self._agents_own_events and (own := self._agents_own_events(self._reported, self._cwd)):
+            return [event | {"id": self.event_id + f"-{index}" * (index > 0)} for index, event in enumerate(own)]
+        result: RawEvent = {"ok": self.ok, "detail": self.result_text(), "facts": {"outcome": "done"}}
+        return [merge(self.event(), result) if self.has_result else self.event()]
+
+    def wait(self) -> RawEvent:
+        first, *others = self.events()
+        return calls.permission_wait(self.event() if others else first)
+
     def event(self) -> RawEvent:
+        """The whole call in ACP's own terms, without its result."""
         kind, title = as_text(self._reported.get("kind")), as_text(self._reported.get("title")) or self.name
         tool, given = self._tool, as_object(self._reported.get("rawInput"))
         places = (*as_objects(self._reported.get("locations")), *self._changes)

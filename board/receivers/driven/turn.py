@@ -7,6 +7,7 @@ import secrets
 from typing import Literal
 
 from board.agents.shared import calls
+from board.agents.shared.conversation import with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.agents.spec import AgentSpec
 from board.engine.approvals import Approvals
@@ -66,6 +67,10 @@ def _without_partial_secret(text: str) -> str:
     return text if _HARMLESS_END.fullmatch(text, start) else text[:start]
 
 
+def _events_with(call: Call, more: RawEvent) -> list[RawEvent]:
+    return [merge(event, more) for event in call.events()]
+
+
 class Turn:
     """The listener for one prompt."""
 
@@ -119,17 +124,18 @@ class Turn:
             return None
         if shown and is_allowed:
             self._started[call] = self._writer.clock()
-            self._writer.write_or_log(merge(call.event(), RawEvent({"facts": {"started": self._started[call]}})))
+            self._writer.write_or_log(*_events_with(call, {"facts": {"started": self._started[call]}}))
         elif shown:
             call.is_finished = True
-            self._writer.write_or_log(merge(call.event(), RawEvent({"ok": False, "facts": {"outcome": "denied"}})))
+            self._writer.write_or_log(*_events_with(call, {"ok": False, "facts": {"outcome": "denied"}}))
         return options.get("allow_once" if is_allowed else "reject_once")
 
     def finish(self, outcome: Outcome) -> list[RawEvent]:
         """Returns the events that are left to store. Some agents never report the end of a call."""
         self.stop()
         unfinished = [part for part in self._parts if isinstance(part, Call) and not part.is_finished]
-        closings: list[RawEvent] = [{"id": call.event_id, "facts": {"outcome": outcome}} for call in unfinished]
+        ids = [event["id"] for call in unfinished for event in call.events()]
+        closings: list[RawEvent] = [{"id": event_id, "facts": {"outcome": outcome}} for event_id in ids]
         return self._end_text() + closings
 
     def entries(self) -> list[JSONObject]:
@@ -164,25 +170,18 @@ class Turn:
             self._parts.append(call)
             self._started[call] = now
         call.update(update)
-        event = merge(call.event(), RawEvent({"facts": {"pending": True}}))
-        if call.has_result and call.is_finished:
-            event["detail"] = call.result_text()
+        events = _events_with(call, {"facts": {"pending": True}})
+        if call.has_result and call.is_finished:  # the outcome stands, such as that the call was denied
+            events = [with_facts(event, {"outcome": None}) | {"ok": None} for event in events]
         elif call.has_result:
             call.is_finished = True
-            took = round(max(0, now - self._started[call]), 3)
-            result: RawEvent = {
-                "ok": call.ok,
-                "detail": call.result_text(),
-                "duration": took,
-                "facts": {"outcome": "done"},
-            }
-            event = merge(event, result)
-        self._writer.write_or_log(*before, event)
+            events = [event | {"duration": round(max(0, now - self._started[call]), 3)} for event in events]
+        self._writer.write_or_log(*before, *events)
 
     async def _decide(self, call: Call) -> bool | None:
         if self.stopped.done():
             return None
-        wait = calls.permission_wait(call.event()) | {"id": next(self._ids)}
+        wait = call.wait() | {"id": next(self._ids)}
         if self._permissions == "ask":
             self._writer.write_or_log(wait)
             answer = await self._approvals.ask(self._writer.id, wait["id"], call.proposal(), self.stopped.done)
