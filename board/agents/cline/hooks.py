@@ -13,7 +13,7 @@ from board.agents.shared.hook_payloads import Delivery, HookHandler, SessionLook
 from board.agents.shared.json_values import as_number, as_object, as_text
 from board.agents.shared.session_hooks import SessionHooks, make_hook_handler
 from board.model.cleaning import BadEvent
-from board.model.event import Outcome, RawEvent
+from board.model.event import Outcome, RawEvent, RawFacts, only
 from board.model.revision import Rank, merge, rank_of
 from board.model.status import AT_REST
 
@@ -27,41 +27,57 @@ class ClinePayload(SessionHooks):
     def __init__(self, lookup: SessionLookup, delivery: Delivery) -> None:
         super().__init__(lookup, delivery)
         self.use_payloads_time()
+        self._state = self.session.state if self.session else None
         root = lookup.session(self.root_id)
         is_on_disk = not delivery.is_remote and (installation.sessions_folder() / self.root_id).is_dir()
         self._has_files = is_on_disk or bool(root and root.state.title)  # only the files give a title
+        self._is_turn_start = self.text("hook_event_name") in ("agent_start", "agent_resume")
+        context = self.delivery.context
+        if "hub" in context and "pid" not in context and self._state and self._state.process:
+            # The hub replaces the process that had the session before, whose end would now look like a crash.
+            self.delivery = self.delivery._replace(context={**context, "pid": context["hub"]})
+        self._start_id = f"session-{self.delivery.context.get('pid', '')}"
+        self._start = lookup.event(self.root_id, self._start_id)
 
     def subagent_session(self) -> str:
         return installation.subagent_id(self.root_id, self.agent_id)
 
     def complete(self, events: Iterable[RawEvent]) -> list[RawEvent]:
         """Only the start carries the process and labels. The files restate their own events, and would drop them."""
-        if self.agent_id and self.session is None and self._has_files:
-            return []  # this may be a teammate, whose row has an id that no hook gives
         whole: list[RawEvent] = [{"session": self.session_id, "ts": self.at} | event for event in events]
-        if whole and self.agent_id and self.session is None:
-            whole[0] |= {"source": SOURCE_NAME, "agent": self.agent_id, "parent": self.root_id}
-        return whole if self.agent_id else [*self._start(), *whole]
+        if self.agent_id:
+            if whole and self.session is None:
+                whole[0] |= {"source": SOURCE_NAME, "agent": self.agent_id, "parent": self.root_id}
+            return whole
+        own_agent: RawFacts = {"hook": self.text("own_agent_id")}
+        if self._start is None:
+            is_first = self._is_turn_start or self.session is None
+            return [*super().complete([self._start_event() | {"facts": own_agent}]), *whole] if is_first else whole
+        if self._start.get("facts", {}).get("hook") == own_agent["hook"]:
+            return whole
+        # A teammate's payloads name no parent, and differ only in their agent. The lead's agent also changes, when
+        # the model or the mode does, but only between turns.
+        if self._is_turn_start and self._is_between_turns():
+            return [{"session": self.session_id, "id": self._start_id, "facts": own_agent}, *whole]
+        return []
 
-    def _start(self) -> list[RawEvent]:
-        """An event for the first payload of each process."""
-        state = self.session.state if self.session else None
-        stem = f"session-{self.delivery.context.get('pid', '')}"
-        if self.text("hook_event_name") not in ("agent_start", "agent_resume") and state:
-            return []
-        if self.lookup.event(self.session_id, stem) or (state and stem == "session-"):
-            return []
-        ended = state.end.ts if state and state.end and state.end.ts < self.at else 0
-        start: RawEvent = {"id": stem, "kind": "session", "summary": "Session resumed" if ended else "Session started"}
-        return super().complete([start | {"ts": max(self.at - _START_LEAD_SECONDS, ended + TICK)}])
+    def _is_between_turns(self) -> bool:
+        last = self._state.last if self._state else None
+        return last is None or last.value["kind"] in (*AT_REST, "end") or last.value["summary"] == TURN_STARTED
+
+    def _start_event(self) -> RawEvent:
+        end = self._state.end if self._state else None
+        ended = end.ts if end and end.ts < self.at else 0
+        start: RawEvent = {"kind": "session", "summary": "Session resumed" if ended else "Session started"}
+        return start | {"id": self._start_id, "ts": max(self.at - _START_LEAD_SECONDS, ended + TICK)}
 
     def _early(self, name: str, event: RawEvent, ticks: int = 0) -> RawEvent:
         return event | {"id": f"{EARLY}{name}-{self.delivery.key}", "ts": self.at + ticks * TICK}
 
     def on_turn_start(self) -> Iterator[RawEvent]:
-        state = self.session.state if self.session else None
-        is_shown = state and state.last and state.last.value["summary"] == TURN_STARTED and not self._start()
-        if not (is_shown or (state and (state.active_at or 0) >= self.at)):
+        """The files show a turn's start too, but the event for the session's start would then make it look idle."""
+        is_needed = not self._has_files or (self._start is None and not self.agent_id)
+        if is_needed and not (self._state and (self._state.active_at or 0) >= self.at):
             yield self._early("turn", {"kind": "other", "summary": TURN_STARTED})
 
     def _call_events(self, name: str) -> list[RawEvent]:
@@ -72,7 +88,8 @@ class ClinePayload(SessionHooks):
         return [event | {"ts": self.at + index * TICK} for index, event in enumerate(events)]
 
     def on_call(self) -> Iterator[RawEvent]:
-        for event in () if self._has_files else self._call_events("tool_call"):
+        """A subagent's file is written only when it has finished."""
+        for event in self._call_events("tool_call"):
             if self.lookup.event(self.session_id, event["id"]) is None:
                 yield merge(event, conversation.ranked(Rank.HOOK))
 
@@ -142,11 +159,12 @@ def _in_usual_names(delivery: Delivery) -> Delivery:
         "hook_event_name": payload["hookName"],
         "session_id": session_id,
         "agent_id": payload.get("agent_id") if payload.get("parent_agent_id") else None,
+        "own_agent_id": payload.get("agent_id"),
         "cwd": roots[0] if isinstance(roots, list) and roots else None,
     }
     delivery = delivery._replace(payload=payload | names)
     if "clientStarted" in delivery.context and not _is_clients_own(as_text(session_id), delivery):
-        return delivery._replace(context={key: value for key, value in delivery.context.items() if key == "host"})
+        return delivery._replace(context=only(delivery.context, ("host", "pidns", "hub")))
     return delivery
 
 

@@ -10,14 +10,14 @@ import time
 from board.client.hook import VARIABLES, Context
 from board.client.processes import arguments_of, environment_of, hook_parent, started_with_any, terminal_of
 
-_HUB_FLAG = "--cline-hub-daemon"
+HUB_FLAG = "--cline-hub-daemon"
 _INHERITED = ("pid", "tty", "pane", "agent", "name", "model", "task")
 
 
 def describe(context: Context, marker_variables: list[str]) -> Context:
     pid = hook_parent()
-    if _HUB_FLAG in arguments_of(pid):
-        context = context | dict.fromkeys(_INHERITED, "")
+    if HUB_FLAG in arguments_of(pid):
+        context = context | dict.fromkeys(_INHERITED, "") | {"hub": pid}
         if not (pid := _only_client(pid)):
             return context
         environment, arguments = environment_of(pid), arguments_of(pid)

@@ -1,6 +1,6 @@
 """Describes the Cline CLI to the rest of the board."""
 
-from board.agents.cline import hooks, installation, session
+from board.agents.cline import hooks, installation, session, tools
 from board.agents.cline.events import SOURCE_NAME
 from board.agents.cline.hook_settings import HOOK_FILES
 from board.agents.shared.snapshots import Snapshots
@@ -15,6 +15,7 @@ SPEC = AgentSpec(
     acp_command=("cline", "--acp"),
     acp_name="cline",
     acp_asking_modes=("act", "plan"),
+    acp_call_events=tools.describe_acp_call,
     hook_handler=hooks.hook_handler,
     session_variables=("CLINE_CONNECTOR_CLI_LAUNCH",),
     hook_settings=HOOK_FILES,

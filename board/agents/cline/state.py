@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import psutil
 
+from board.agents.cline.launch import HUB_FLAG
 from board.agents.shared import machine
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.spec import AgentProcess
@@ -56,11 +57,15 @@ class State(NamedTuple):
         return {"origin": "person"} if is_typed and mode == "user" and self.values.get("interactive") is True else {}
 
     def living_process(self) -> ProcessFact | None:
-        """A pid that is gone says nothing about the session, which another process may have resumed."""
+        """A pid that is gone says nothing about the session, which another process may have resumed.
+
+        The background hub is left out, because it outlives its sessions' terminals.
+        """
         pid, started = self.values.get("pid"), self.time("started_at")
         if type(pid) is int and self.status not in CLOSED and machine.is_local():
             process = AgentProcess("", pid, started, None, None).find()
             with contextlib.suppress(psutil.Error):
-                if process and "cline" in process.name() and process.status() != psutil.STATUS_ZOMBIE:
+                arguments = process.cmdline() if process else []
+                if arguments and "cline" in arguments[0] and HUB_FLAG not in arguments:
                     return {"pid": pid, "seen": started}
         return None

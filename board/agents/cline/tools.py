@@ -8,6 +8,7 @@ import re
 import shlex
 
 from board.agents.shared import calls, patches
+from board.agents.shared.conversation import with_facts
 from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.model.event import JSONObject, RawEvent
 from board.model.jsontext import NotJSON, decode
@@ -24,7 +25,9 @@ _KINDS = {
     "team_run_task": "subagent",
 }
 _ALLOWED_BY_DEFAULT = {QUESTION, FINAL_ANSWER, "read_files", "search_codebase", "fetch_web_content", "skills"}
-_REFUSAL = re.compile(r"rejected by the user|NOT a tool or system failure|requires approval|disabled by policy")
+_REFUSAL = re.compile(
+    r"rejected by the user|User rejected|NOT a tool or system failure|requires approval|disabled by policy"
+)
 _ABORT = re.compile(r"was aborted|was interrupted|[Rr]un aborted")
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,9})")
 _STILL_RUNNING = "[Command is still running."
@@ -35,9 +38,7 @@ def describe_call(call_id: str, name: str, given: object, cwd: str) -> list[RawE
     commands = _commands(given) if name == "run_commands" else []
     events = [calls.command_call(name, command) for command in commands] or [_describe_other(name, given, cwd)]
     stem = f"cline-call-{call_id[:80].replace('~', '-')}"
-    return [
-        merge(event, {"id": f"{stem}-{index}", "facts": {"pending": True}}) for index, event in enumerate(events, 1)
-    ]
+    return [with_facts(event, {"pending": True}) | {"id": f"{stem}-{index}"} for index, event in enumerate(events, 1)]
 
 
 def describe_results(events: list[RawEvent], output: object, *, is_error: bool) -> list[RawEvent]:
@@ -53,7 +54,18 @@ def describe_results(events: list[RawEvent], output: object, *, is_error: bool) 
     if len(items) == len(events):
         return list(map(_command_result, items))
     # Which result belongs to which command is not known, so none of them counts as passed or failed.
-    return [{"detail": "\n".join(map(_text_in, items)) or None, "facts": {"outcome": "done"}}] * len(events)
+    return [{"facts": {"outcome": "done"}}] * len(events)
+
+
+def describe_acp_call(reported: JSONObject, cwd: str) -> list[RawEvent]:
+    """Over ACP a call's title starts with the tool's name, and a call is `completed` even if its commands failed."""
+    name, status = as_text(reported.get("title")).partition(":")[0], reported.get("status")
+    if "rawInput" not in reported or not name.isidentifier():
+        return []
+    events = describe_call("", name, reported["rawInput"], cwd)
+    if status not in ("completed", "failed"):
+        return events
+    return list(map(merge, events, describe_results(events, reported.get("rawOutput"), is_error=status == "failed")))
 
 
 def permission_wait(asked: list[list[RawEvent]]) -> RawEvent:
@@ -67,13 +79,13 @@ def permission_wait(asked: list[list[RawEvent]]) -> RawEvent:
         wait = calls.permission_wait(events[0] | {"summary": "; ".join(summaries), "cmd": "\n".join(summaries)})
     else:
         wait = {"kind": "wait", "summary": f"wants permission for {len(asked)} calls: {'; '.join(summaries)}"}
-    return merge(wait, {"facts": {"call": events[-1]["id"]}})
+    return with_facts(wait, {"call": events[-1]["id"]})
 
 
 def question_wait(call: RawEvent, arguments: JSONObject) -> RawEvent:
     options = [{"label": option} for option in _as_list(arguments.get("options"))]
     wait = calls.question_wait(call, {"questions": [{"question": arguments.get("question"), "options": options}]})
-    return merge(wait, {"id": call["id"].replace("-call-", "-question-", 1), "facts": {"call": call["id"]}})
+    return with_facts(wait, {"call": call["id"]}) | {"id": call["id"].replace("-call-", "-question-", 1)}
 
 
 def _as_list(value: object) -> list[object]:
@@ -139,11 +151,11 @@ def _command_result(item: JSONObject) -> RawEvent:
     output, error, success = _text_in(item), as_text(item.get("error")), item.get("success")
     result: RawEvent = {"detail": output or None, "facts": {"outcome": "done"}}
     if success is True and output.startswith(_STILL_RUNNING):
-        return merge(result, {"facts": {"detached": True}})
+        return with_facts(result, {"detached": True})
     if success is True:
-        return merge(result, {"ok": True, "facts": {"exitCode": 0}})
+        return with_facts(result, {"exitCode": 0}) | {"ok": True}
     if code := _EXIT_CODE.fullmatch(error):
-        return merge(result, {"ok": False, "facts": {"exitCode": int(code[1])}})
+        return with_facts(result, {"exitCode": int(code[1])}) | {"ok": False}
     return _failure(error) | {"detail": output or None} if error or success is False else result
 
 
