@@ -36,6 +36,8 @@ class Conversation:
         self.key = ""
         """Identifies the last message."""
         self.keys: set[str] = set()
+        self.tasks: dict[str, list[str]] = {}
+        """For each task that was given to a subagent, the ids of the calls that gave it."""
         self.ending: RawEvent | None = None
         """How the last turn ends if nothing follows. None in the middle of a turn."""
         self._cwd, self._stored, self._started_at, self._can_ask = cwd, stored, started_at, can_ask
@@ -131,6 +133,8 @@ class Conversation:
         events = tools.describe_call(self._unique(call_id), name, given, self._cwd)
         answer = as_text(as_object(given).get("summary")).strip() if name == tools.FINAL_ANSWER else ""
         call = self._open[call_id] = _Call(events if answer else [self.add(event, ts) for event in events], answer)
+        if events[0]["kind"] == "subagent":
+            self.tasks.setdefault(as_text(as_object(given).get("task")).strip(), []).append(events[0]["id"])
         if name == tools.QUESTION and self._can_ask:
             self.add(tools.question_wait(call.events[0], as_object(given)))
 

@@ -31,12 +31,18 @@ def sessions_folder() -> Path:
     return _folder("CLINE_SESSION_DATA_DIR", _data_folder() / "sessions")
 
 
-def stores_in(folder: Path) -> list[DatabaseStore | FolderStore]:
+def database_beside(folder: Path) -> str:
+    """The database that belongs to a folder of sessions."""
     is_own = folder == sessions_folder()
-    databases = _folder("CLINE_DB_DATA_DIR", _data_folder() / "db") if is_own else folder.parent / "db"
+    return str(
+        (_folder("CLINE_DB_DATA_DIR", _data_folder() / "db") if is_own else folder.parent / "db") / "sessions.db"
+    )
+
+
+def stores_in(folder: Path) -> list[DatabaseStore | FolderStore]:
     return [
         FolderStore(str(folder), _session_of_file, recursive=True),
-        DatabaseStore(str(databases / "sessions.db"), _list_subagents),
+        DatabaseStore(database_beside(folder), _list_subagents, title="Cline's subagents"),
     ]
 
 
@@ -60,6 +66,13 @@ def _list_subagents(connection: Connection) -> Iterator[ListedSession]:
         query = "SELECT session_id, status, strftime('%s', updated_at) FROM sessions WHERE is_subagent"
         for session_id, status, updated in connection.execute(query):
             yield ListedSession(session_id, status, float(updated or 0))
+
+
+def subagents_of(connection: Connection, session_id: str) -> list[JSONObject]:
+    query = "SELECT session_id, prompt, started_at FROM sessions WHERE parent_session_id = ? ORDER BY started_at"
+    return [
+        dict(zip(("id", "prompt", "started_at"), row, strict=True)) for row in connection.execute(query, (session_id,))
+    ]
 
 
 def subagent_state(connection: Connection, session_id: str) -> JSONObject:

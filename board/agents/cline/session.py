@@ -5,6 +5,7 @@ in the state file shows what is going on.
 """
 
 import contextlib
+from bisect import bisect_right
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from board.model.revision import Rank, merge
 from board.system.files import stamp_of
 
 _CLOSED_ID = "cline-closed-"
+_RESUMED_ID = "cline-resumed-"
 
 Stored = Mapping[str, StoredEvent]
 
@@ -48,6 +50,8 @@ def read_session(request: SessionRequest, reader: StoreReader) -> Snapshot | Non
         _add_status(session, state, request.stored)
         with contextlib.suppress(Unreadable):
             _add_compaction(session, state, _json_or_nothing(folder / f"{request.id}.compaction.json", reader))
+        with contextlib.suppress(Unreadable):
+            _link_subagents(session, reader, folder)
     kept = _kept(session, state, request.stored)
     events = sorted((event for key, event in session.events.items() if key not in kept), key=lambda e: e["ts"] or 0)
     identity = _subagent_identity(request.id, folder.name) if is_subagent else state.opener()
@@ -71,6 +75,17 @@ def _subagent_state(request: SessionRequest, reader: StoreReader, folder: Path) 
     for path in request.databases:
         return State(reader.database(path, lambda connection: installation.subagent_state(connection, request.id)))
     return State({"cwd": _state_in(folder, reader).text("cwd")})
+
+
+def _link_subagents(session: Conversation, reader: StoreReader, folder: Path) -> None:
+    """A call does not name its subagent. It is the latest call before the subagent's start that gave the same task."""
+    if not session.tasks:
+        return
+    path = installation.database_beside(folder.parent)
+    for child in map(State, reader.database(path, lambda rows: installation.subagents_of(rows, folder.name))):
+        ids = session.tasks.get(child.text("prompt").strip(), [])
+        if earlier := bisect_right(ids, child.time("started_at"), key=lambda key: session.events[key]["ts"] or 0):
+            session.events[ids.pop(earlier - 1)]["facts"]["child"] = child.text("id")
 
 
 def _subagent_identity(session_id: str, root: str) -> RawEvent:
@@ -136,19 +151,25 @@ def _add_status(session: Conversation, state: State, stored: Stored) -> None:
     if not (session.ending or state.status):
         return
     ended = state.time("ended_at") if state.status in CLOSED else 0
-    session.end_turn(_cut_short(state), _first_seen(session.stop_id, stored, ended))
+    end: RawEvent = {"id": f"{_CLOSED_ID}{round(ended * 1000)}", "kind": "end", "summary": "Session ended"}
+    if state.is_presumed_dead:
+        # `ended_at` is when Cline noticed, which may be days later.
+        ended = max((event.ts + TICK for key, event in stored.items() if key.startswith(_RESUMED_ID)), default=0)
+    if state.is_presumed_dead and not session.ending:
+        session.close_calls()
+        end["facts"] = {"outcome": "died"}
+    else:
+        session.end_turn(_cut_short(state), _first_seen(session.stop_id, stored, ended))
     if state.status in CLOSED:
-        session.add({"id": f"{_CLOSED_ID}{round(ended * 1000)}", "kind": "end", "summary": "Session ended"}, ended)
+        session.add(end, ended)
     elif state.status == "idle" and (closed := max(closings, default=0)) > session.ts:
-        resumed: RawEvent = {"id": f"cline-resumed-{round(closed * 1000)}", "kind": "session"}
+        resumed: RawEvent = {"id": f"{_RESUMED_ID}{round(closed * 1000)}", "kind": "session"}
         ts = _first_seen(resumed["id"], stored, max(state.written_at, closed + TICK))
         session.add(resumed | {"summary": "Session resumed"}, ts)
 
 
 def _cut_short(state: State) -> RawEvent:
     """The end of a turn whose messages show none."""
-    if state.is_presumed_dead:
-        return {"kind": "idle", "summary": "Its process is gone", "facts": {"outcome": "died"}}
     return {"kind": "error", "summary": "The run failed"} if state.status == "failed" else conversation.interrupted()
 
 

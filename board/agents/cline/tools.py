@@ -126,8 +126,11 @@ def _describe_other(name: str, given: object, cwd: str) -> RawEvent:
     if changes := patches.changes_in(patch, cwd):
         event = calls.file_call(name, "edit", "Edit", [change["path"] for change in changes], cwd)
         return event | {"diff": patches.whole_diff(patch), "facts": {"files": changes if len(changes) > 1 else None}}
-    subjects = [*_texts(_listed(given, "queries", "requests"), "url"), as_text(arguments.get("task"))]
-    subject = ", ".join(filter(None, subjects)) or as_text(arguments.get("question"))
+    if _KINDS.get(name) == "subagent" and (task := as_text(arguments.get("task"))):
+        return calls.other_call(
+            name, "subagent", arguments, f"{as_text(arguments.get('agentId')) or 'Subagent'}: {task}"
+        )
+    subject = ", ".join(_texts(_listed(given, "queries", "requests"), "url")) or as_text(arguments.get("question"))
     return calls.other_call(name, _KINDS.get(name, "tool"), arguments, subject and f"{name} {subject}")
 
 

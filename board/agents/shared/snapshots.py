@@ -41,6 +41,8 @@ class DatabaseStore(NamedTuple):
     partial_listing: PartialListing | None = None
     findings: Callable[[Connection, str], Iterable[Finding]] | None = None
     """Notes for `board doctor`, such as an unknown schema version. The second argument is `path`."""
+    title: str | None = None
+    """The store's name in `board doctor`, if that is not the agent's title."""
 
 
 class FolderStore(NamedTuple):

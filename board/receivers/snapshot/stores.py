@@ -114,7 +114,8 @@ class Stores:
         title = self._spec.title
         readable = [database for database in self.databases.values() if database.exists and not database.failure]
         for database in readable:
-            yield Finding("ok", f"Following {title} in {database.store.path}: {len(database.sessions):,} sessions.")
+            name = database.store.title or title
+            yield Finding("ok", f"Following {name} in {database.store.path}: {len(database.sessions):,} sessions.")
             yield from database.findings
         for path, folder in self.folders.items():
             yield Finding(

@@ -282,3 +282,11 @@ def test_the_turns_of_a_real_run_end_as_they_did(cline):
         "session: Compacted the conversation",
         "end: Session ended",
     ]
+
+
+def test_a_call_names_the_subagent_that_it_started(cline):
+    Recording("cline/basic").install(cline.follower.user_home / ".cline")
+    events = cline.follower.catch_up().events("1798269991567_4bums")
+    [call] = [event for event in events if event["kind"] == "subagent"]
+    assert call["summary"] == "Subagent: Skim README.md and report."
+    assert cline.engine.row(call["facts"]["child"])["parent"] == "1798269991567_4bums"
