@@ -1,6 +1,7 @@
 """Decides which project each session belongs to, and names the projects so that no two look alike."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 _MOST_FOLDERS_IN_A_NAME = 8
 _WORKTREE_PARENTS = frozenset({"worktrees", ".worktrees"})
+_HOME_FOLDER = re.compile(r"|/root|.*/(?:home|Users)/[^/]+")
 
 
 class Project(NamedTuple):
@@ -96,6 +98,10 @@ def _project_from(
     folder = (repository or cwd or "").replace("\\", "/")
     for worktrees in worktree_folders:
         folder = folder.partition(f"/{worktrees}/")[0]
+    # People keep a repository's worktrees in its `.worktrees`. Those in a home folder may belong to any repository.
+    owner = folder.partition("/.worktrees/")[0]
+    if not (name or repository or _HOME_FOLDER.fullmatch(owner)):
+        folder = owner
     parts = folder.rstrip("/").split("/")
     name = name or parts[-1]
     if not name:

@@ -87,6 +87,20 @@ def test_folders_of_one_name_are_told_apart_only_while_they_clash(engine):
     assert set(projects(engine).values()) == {"backend"}
 
 
+def test_a_worktree_that_is_gone_belongs_to_the_folder_that_kept_it(engine):
+    folders = ("/src/shop", "/src/shop/.worktrees/2", "/src/shop/.worktrees/3/api", "/home/me/.worktrees/blog")
+    for number, cwd in enumerate(folders):
+        engine.post(f"s{number}", cwd=cwd)
+    assert projects(engine) == {"s0": "shop", "s1": "shop", "s2": "shop", "s3": "blog"}
+
+
+def test_you_is_never_an_agents_or_an_unknown_session(engine):
+    engine.post("mine")
+    engine.post("agents", agent="a1")
+    engine.post("unknown", origin="unknown")
+    assert listed(engine, agent="You") == ["mine"]
+
+
 def test_each_name_chooses_only_its_own_project(engine):
     for number, cwd in enumerate(("/a/api", "/x/a/api", "/y/a/api", "/y/b/api")):
         engine.post(f"s{number}", cwd=cwd)
