@@ -90,7 +90,9 @@ def test_a_labelled_run_with_a_subagent_while_the_daemon_is_down(qwen, model, bo
     assert timeline(board, subagent) == [("prompt", None), ("command", "run_shell_command")]
 
 
-def test_its_own_telemetry_makes_no_second_row(qwen, model, board):
+@pytest.mark.parametrize("flags", [("--no-follow",), ()], ids=["telemetry alone", "transcript too"])
+def test_its_own_telemetry_makes_no_second_row(qwen, model, daemon, flags):
+    board = daemon.start(*flags)
     task = {"description": "Help", "prompt": "Try it", "subagent_type": "general-purpose", "run_in_background": False}
     model.script["Fix the cart"] = [Reply(calls=[("agent", task)]), Reply("Fixed.")]
     model.script["Try it"] = [Reply(calls=[shell("exit 3")]), Reply("It failed.")]
@@ -99,9 +101,11 @@ def test_its_own_telemetry_makes_no_second_row(qwen, model, board):
     assert "The last OpenTelemetry request" in json.dumps(board.get("/api/doctor"))
     session = session_asked(board, "Fix the cart")
     expect_row(board, session, outcome="done", source="qwen")
-    eventually(lambda: [row["parent"] for key, row in board.rows().items() if key != session], [session])
+    eventually(
+        lambda: [row["parent"] for key, row in board.rows().items() if key != session], [] if flags else [session]
+    )
     eventually(lambda: usage_by_model(board), model.usage_by_model())
-    assert timeline(board, session) == [("prompt", None), ("subagent", "agent")]
+    assert [kind for kind, _ in timeline(board, session)] == ["prompt", "subagent", *["command"] * len(flags)]
 
 
 def test_it_is_driven_and_asks_although_its_settings_allow_everything(qwen, model, daemon, project):

@@ -15,6 +15,8 @@ from board.agents.shared.transcripts import EventBuilder
 from board.model.event import JSONObject, Outcome, RawEvent, RawUsage
 from board.model.revision import Rank, merge
 
+IN_MAIN_TURN = "########"
+"""Is in the `prompt_id` of a request of the session's own turn."""
 REPEAT_MARK = "#"
 """Comes between a call's id and its line's id, where the provider has used the call's id before."""
 
@@ -69,7 +71,7 @@ class Conversation(EventBuilder):
     background: dict[str, str] = {}
     """Maps the id of each command or subagent that was left running to its call's event."""
     awaited: set[str] = set()
-    """Those of them whose end will start another turn."""
+    """Those since the last prompt whose end will start another turn. An earlier one may have died with its run."""
     is_in_turn: bool = False
     has_usable_result: bool = False
     """Whether a call of the latest reply was not cancelled. If all were, the CLI ends the turn."""
@@ -173,17 +175,22 @@ class Conversation(EventBuilder):
             yield self.with_id("error", line.ts, {"kind": "error", "detail": message})
 
 
-def usage_event(line: Line, report: JSONObject) -> RawEvent:
-    """The tokens of an `api_response`. A fork's copy has the same ids, and so counts once."""
+def tokens_of(report: JSONObject) -> RawUsage:
+    """The tokens of an `api_response`, whose input includes the cached tokens."""
     sent, cached, output, thoughts, total = (
         as_count(report.get(f"{name}_token_count"))
         for name in ("input", "cached_content", "output", "thoughts", "total")
     )
     # Thoughts are part of the output with most providers, and apart from it with Google's.
     output += thoughts if total == sent + output + thoughts else 0
-    response_id = as_text(report.get("response_id"))
-    usage: RawUsage = {"input": max(0, sent - cached), "output": output, "cacheRead": cached}
-    usage["model"] = as_text(report.get("model")) or None
-    usage["request"] = response_id if looks_unique(response_id) else f"{line.id}-{line.ts:.3f}"
+    model = as_text(report.get("model")) or None
+    return {"input": max(0, sent - cached), "output": output, "cacheRead": cached, "model": model}
+
+
+def usage_event(line: Line, report: JSONObject) -> RawEvent:
+    """A fork's copy has the same id and time, and so counts once. A gateway that caches replies repeats only the id."""
+    response_id, usage = as_text(report.get("response_id")), tokens_of(report)
+    answered_at = as_text(report.get("event.timestamp")) or f"{line.ts:.3f}"
+    usage["request"] = f"{response_id if looks_unique(response_id) else line.id}-{answered_at}"
     event = conversation.model_request() | {"id": line.id, "usage": usage}
     return with_facts(event, {"copied": True}) if "forkedFrom" in line.record else event

@@ -47,10 +47,12 @@ class _Hook(CallHooks):
 
     def with_call_id(self, call: RawEvent, tool_use_id: str) -> RawEvent:
         """Only `tool_call_id` is the transcript's id. Release 0.15 lacks it, so there the call's input must tell."""
+        summary = self.cleaned(call).get("summary")
         if call_id := self.text("tool_call_id"):
-            repeats = (each for each in self.open_calls if each.startswith(call_id + REPEAT_MARK))
-            return call | {"id": next(repeats, call_id)}
-        summary = self.cleaned(call)["summary"]
+            call_id = next((each for each in self.open_calls if each.startswith(call_id + REPEAT_MARK)), call_id)
+            # If the provider repeats its ids, the stored call may be an earlier one.
+            stored = self.lookup.event(self.session_id, call_id)
+            return call | {"id": call_id if stored is None or stored["summary"] == summary else ""}
         same = (call_id for call_id, each in self.open_calls.items() if each.summary == summary)
         return call | {"id": next(same, "")}
 

@@ -2,6 +2,7 @@
 
 from board.agents.qwen import hooks, installation, tools, transcript
 from board.agents.qwen.hook_settings import HOOK_SETTINGS
+from board.agents.qwen.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -21,4 +22,5 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
     hook_settings=HOOK_SETTINGS,
+    telemetry=TELEMETRY,
 )

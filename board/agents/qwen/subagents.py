@@ -14,8 +14,10 @@ from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_text
 from board.model import fields
 from board.model.event import JSONObject, Outcome, RawEvent
-from board.model.revision import Rank
+from board.model.revision import Rank, merge
 
+_APART_SECONDS = conversation.JUST_AFTER / 2
+"""Keeps an event from the caller's file off the times in the subagent's, so that either may be read first."""
 _OUTCOMES: dict[str, Outcome] = {"failed": "failed", "cancelled": "interrupted"}
 
 
@@ -76,24 +78,23 @@ class Subagents(msgspec.Struct):
         if left_running and agent not in pending:
             return agent, []
         self.without_file.add(agent)
+        child.update_context({"branch": caller.context.get("branch")})
         task = as_text(pending[agent].arguments.get("prompt")) if agent in pending else ""
-        return agent, list(child.complete([{"id": "start", "kind": "prompt", "detail": task or None}], line.ts))
+        start: RawEvent = {"id": "start", "kind": "prompt", "detail": task or None}
+        return agent, list(child.complete([start], line.ts - conversation.JUST_AFTER))
 
     def on_report(self, agent: str, kind: str, line: Line, report: JSONObject) -> Iterator[RawEvent]:
         child, events = self.known[agent], list[RawEvent]()
         if kind == "api_response":
             child.update_context({"model": as_text(report.get("model"))})
-            events.append(usage_event(line, report))
+            events.append(usage_event(line, report) | {"ts": line.ts - _APART_SECONDS})
             if agent in self.without_file and (text := as_text(report.get("response_text"))).strip():
                 events.append({"id": f"{line.id}-reply", "kind": "message", "detail": text})
         elif kind == "tool_call" and agent in self.without_file:
-            name, status = as_text(report.get("function_name")) or "Tool", report.get("status")
-            text = "User did not allow it" if report.get("decision") == "reject" else as_text(report.get("error"))
+            name = as_text(report.get("function_name")) or "Tool"
             call = tools.describe_call(name, as_object(report.get("function_args")), child.cwd)
-            result = tools.describe_result(
-                name, text, None, is_error=status == "error", is_cancelled=status == "cancelled"
-            )
-            events.append(conversation.with_facts(call | result, call["facts"]) | {"id": line.id})
+            call["id"] = line.id
+            events.append(merge(call, tools.describe_reported_result(report)))
         return child.complete(events, line.ts)
 
     def on_result(self, caller: Conversation, result: Result, ts: float) -> Iterator[RawEvent]:
@@ -111,5 +112,6 @@ class Subagents(msgspec.Struct):
 
     def ended(self, agent: str, status: str, ts: float) -> RawEvent:
         self.without_file.discard(agent)
-        end = conversation.subagent_ended(installation.subagent_session(self.root, agent), ts, Rank.TRANSCRIPT_RESULT)
+        session = installation.subagent_session(self.root, agent)
+        end = conversation.subagent_ended(session, ts + _APART_SECONDS, Rank.TRANSCRIPT_RESULT)
         return conversation.with_outcome(end, _OUTCOMES[status]) if status in _OUTCOMES else end

@@ -83,6 +83,14 @@ def describe_result(name: str, text: str, display: object, *, is_error: bool, is
     return event
 
 
+def describe_reported_result(report: JSONObject) -> RawEvent:
+    """For the telemetry event `tool_call`, which has an error's text but no output."""
+    name, status, error = as_text(report.get("function_name")), report.get("status"), as_text(report.get("error"))
+    if report.get("decision") == "reject":
+        return {"ok": False, "facts": {"outcome": "denied"}}
+    return describe_result(name, error, None, is_error=status == "error", is_cancelled=status == "cancelled")
+
+
 def acp_exit_code(raw_output: JSONObject) -> int | None:
     return code if type(code := raw_output.get("exitCode")) is int else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from board.agents.qwen import installation, prompts, tools
-from board.agents.qwen.events import Conversation, Line, usage_event
+from board.agents.qwen.events import IN_MAIN_TURN, Conversation, Line, usage_event
 from board.agents.qwen.subagents import Subagents, new_subagent
 from board.agents.shared import conversation
 from board.agents.shared.conversation import with_facts
@@ -20,8 +20,6 @@ from board.model.revision import Rank
 
 _TYPES = ("user", "assistant", "tool_result", "system")
 _TYPED_SUBTYPES = ("", "mid_turn_user_message")
-_IN_MAIN_TURN = "########"
-"""Is in the `prompt_id` of a request of the session's own turn."""
 _EXPANDED_WITHIN_SECONDS = 30
 
 
@@ -95,6 +93,7 @@ class QwenParser(LineParser):
             )
             self.is_opener_pending = False
         else:
+            own.awaited = own.awaited if subtype else set()
             (command, typed_at), self.slash_command = self.slash_command, ("", 0)
             if line.ts - typed_at < _EXPANDED_WITHIN_SECONDS:
                 text = command
@@ -174,7 +173,7 @@ class QwenParser(LineParser):
         self, own: Conversation, subagents: Subagents, line: Line, report: JSONObject
     ) -> Iterator[RawEvent]:
         kind = as_text(report.get("event.name")).removeprefix("qwen-code.")
-        is_own_turn = _IN_MAIN_TURN in as_text(report.get("prompt_id")) and not report.get("subagent_name")
+        is_own_turn = IN_MAIN_TURN in as_text(report.get("prompt_id")) and not report.get("subagent_name")
         # A fork leaves the subagents with the original session. Their tokens count here only if that one is missing.
         if not is_own_turn and "forkedFrom" not in line.record:
             agent, start = subagents.reporter(own, line, report)

@@ -10,6 +10,7 @@ import pytest
 from board.agents.catalog import AGENTS
 from board.agents.qwen import installation, launch
 from board.agents.qwen.spec import SPEC
+from board.agents.shared.telemetry import Record
 from board.receivers.tail.recognising import format_of
 from tests.agents.feeding import story
 from tests.agents.replaying import Recording, deliver, read_lines, shown, stamp, usage_by_model
@@ -127,6 +128,17 @@ def test_the_exit_code_decides_a_command(engine, read, lines, ok, tests):
     assert ([event.get("ok") for event in engine.events(S) if "cmd" in event], row["tests"]) == ([ok], tests)
 
 
+def test_background_work_of_a_killed_run_does_not_keep_later_turns_working(read):
+    launched = reply(("c", "agent", {})), result("c", "Background agent launched.\ntask_id: a-c")
+    assert read(GO, *launched, DONE, GO, DONE)["outcome"] == "done"
+
+
+def test_two_requests_with_one_id_both_count(engine, read):
+    cached = report("api_response", response_id="chatcmpl-Q7dY9jMQCnyHiPtaLk8LSu", **TOKENS)
+    read(GO, cached, DONE, GO, cached, DONE)
+    assert usage_by_model(engine)["m"]["output"] == 10
+
+
 def test_a_call_id_may_be_used_again(engine, read):
     read(GO, PYTEST, result("c", ran("", 1)), PYTEST, result("c", ran("")))
     assert [event["ok"] for event in engine.events(S) if "cmd" in event] == [False, True]
@@ -200,6 +212,18 @@ def test_a_background_subagent_that_is_refused_never_waits(engine):
     [subagent] = engine.rows().keys() - {run.session}
     told = ["prompt: Touch it", "command: touch sub (denied)", "message: Touched.", "end: Finished"]
     assert story(shown(engine, subagent)) == told
+
+
+def test_telemetry_gives_tokens_and_calls_but_no_row_for_a_subagent():
+    def reported(name, **attributes):
+        record = Record(f"qwen-code.{name}", {"session.id": S, "prompt_id": f"{S}#helper-c#0"} | attributes, 1, 1)
+        return [report.event for report in SPEC.telemetry.read(record, [])]
+
+    [request] = reported("api_response", subagent_name="helper", response_text="Its own words", **TOKENS)
+    assert (request["session"], request["model"], request["usage"]["output"]) == (S, None, 5)
+    [call] = reported("tool_call", function_name=SHELL, function_args='{"command": "pytest"}', status="success")
+    assert (call["kind"], call["ok"]) == ("test", None)
+    assert reported("interaction", **{"qwen-code.turn_status": "ok"})[0]["facts"]["outcome"] == "done"
 
 
 def test_its_files_are_not_taken_for_claudes():
