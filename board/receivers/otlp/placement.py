@@ -67,7 +67,7 @@ class Trace:
         for node in list(affected.values()):
             affected |= self._tell_ancestors(node)
         for prompt in () if self._is_new else {node.prompt for node in affected.values() if node.prompt}:
-            affected |= self._held(self._table.with_prompt(self.id, prompt))
+            affected |= self._earliest_others(prompt, affected)
         for node in affected.values():
             if node.prompt and not self.place(node).tool:
                 key, order = self._prompt_key(node), (node.start, node.span)
@@ -111,6 +111,15 @@ class Trace:
                 event["kind"] = "error" if place.entry and not place.agent and not place.tool else "other"
             events[part] = event | {"removed": not self._is_shown(node, place, part)}
         return events
+
+    def _earliest_others(self, prompt: str, affected: dict[str, Node]) -> dict[str, Node]:
+        """Of the unaffected spans with this prompt, only the earliest in each run can start or stop showing it."""
+        earliest: dict[tuple[str, str, str], Node] = {}
+        stored = self._held(self._table.with_prompt(self.id, prompt)).values()
+        for node in sorted(stored, key=lambda node: (node.start, node.span)):
+            if node.span not in affected and not self.place(node).tool:
+                earliest.setdefault(self._prompt_key(node), node)
+        return {node.span: node for node in earliest.values()}
 
     def _below(self, above: Place, node: Node) -> Place:
         place = above._replace(entry=node) if node.is_entry and not above.entry else above

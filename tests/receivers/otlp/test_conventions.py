@@ -5,8 +5,9 @@ import json
 
 import pytest
 
+from board.receivers.otlp.placement import Trace
 from tests.inprocess import Engine
-from tests.receivers.otlp.exporting import TRACE, attributes, export, log, picture, singly, span, steps, tokens
+from tests.receivers.otlp.exporting import BEGAN, TRACE, attributes, export, log, picture, singly, span, steps, tokens
 
 OPERATION = "gen_ai.operation.name"
 FAILED = {"code": 2, "message": "it broke"}
@@ -218,3 +219,13 @@ def test_langsmith_keeps_the_thread_and_the_cached_tokens_in_its_metadata(engine
     export(engine, in_scope("langsmith", span(2, 1, (1, 2), model), graph))
     assert (engine.row("order-7")["label"], steps(engine, "order-7")) == ("shopper", EXCHANGE)
     assert (tokens(engine)["m"]["input"], tokens(engine)["m"]["cacheRead"]) == (40, 60)
+
+
+def test_a_repeated_prompt_shows_once_and_a_late_request_rereads_no_others(engine, monkeypatch):
+    asked = CHAT | {"gen_ai.input.messages": says("user", "Go on")}
+    export(engine, [span(number, 1, (number, number), asked) for number in range(10, 40)])
+    placed, events_of = [], Trace.events
+    monkeypatch.setattr(Trace, "events", lambda *given: placed.append(given[1].span) or events_of(*given))
+    export(engine, [span(5, 1, (5, 5), asked)])
+    assert sorted(int(number, 16) for number in placed) == [5, 10]
+    assert [event["ts"] for event in engine.events(TRACE) if event["kind"] == "prompt"] == [BEGAN + 5]
