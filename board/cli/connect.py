@@ -200,7 +200,7 @@ def _advise(
         click.echo(f"  {problem.text} {problem.mend}")
     if cli.hooks.advice_after_change and has_changed and not problems:
         click.echo(f"  {cli.hooks.advice_after_change}")
-    if has_changed and not dry_run:
+    elif has_changed and not dry_run:
         click.echo("  Sessions that are open now may need a restart.")
 
 

@@ -21,6 +21,7 @@ from board.model.event import Event
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.text import counted
 from board.queries.export.archive import is_header
+from board.receivers.extra_folders import agents_with_files_in
 from board.receivers.tail.reader import ReadOffset, read_part
 from board.receivers.tail.recognising import format_of
 from board.store.jsonl import reading, whole_lines
@@ -76,10 +77,12 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore:
                 notes += [f"{file}: skipped {counted(count, 'line')}: {reason}" for reason, count in skipped.items()]
     for note in notes:
         click.echo(plain_line(note), err=True)
+    hints = [hint for path in paths for hint in _hints_to_follow(path)] if totals["unknown"] else []
     if not totals["files"]:
         formats = ", ".join(agent.title for agent in AGENTS if isinstance(agent.files, Transcripts))
         raise click.ClickException(
             f"found no transcript in {counted(len(files), 'file')}; it reads those of {formats} and `board export`"
+            + "".join(f"\n{hint}" for hint in hints)
         )
     click.echo(
         f"Read {counted(totals['files'], 'transcript')} with {counted(len(sender.sessions), 'session')}: "
@@ -87,6 +90,8 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore:
         + (f" Restored {counted(len(sender.restored), 'forgotten session')}." if sender.restored else "")
         + (f" Passed over {counted(totals['unknown'], 'other file')}." if totals["unknown"] else "")
     )
+    for hint in hints:
+        click.echo(hint, err=True)
     if sender.forgotten:
         if not sender.accepted:
             raise click.ClickException(_left_out(sender.forgotten))
@@ -123,6 +128,15 @@ def _left_out(forgotten: Counter[str]) -> str:
         f"Left out {counted(forgotten.total(), 'event')} of {counted(len(forgotten), 'forgotten session')} ({some}), "
         "which the board does not have. Keep the files, or import them again with --restore."
     )
+
+
+def _hints_to_follow(path: Path) -> Iterator[str]:
+    """An agent that rewrites its sessions is only followed, since an older copy would undo what the board knows."""
+    folder = (path if path.is_dir() else path.parent).absolute()
+    for agent in agents_with_files_in(folder, [each for each in AGENTS if not isinstance(each.files, Transcripts)]):
+        yield plain_line(
+            f"{agent.title}'s sessions are not imported. To read them, add {folder} to [follow] folders in config.toml."
+        )
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -179,6 +179,15 @@ class _Search:
         return self._samples[top]
 
 
+def agents_with_files_in(named: Path, agents: Sequence[AgentSpec]) -> Iterator[AgentSpec]:
+    """Those of the agents that would be followed in this folder, if the settings named it."""
+    search = _Search(agents)
+    for spec in agents:
+        within = (search.find_within(spec, usual, named) for usual in _usual_paths(spec))
+        if any(within) or search.holds_files_of(spec, named):
+            yield spec
+
+
 def _usual_paths(spec: AgentSpec) -> list[Path]:
     """Where in a home the agent keeps its sessions, when no environment variable moves them."""
     moved = {name: os.environ.pop(name) for name in spec.folder_variables if name in os.environ}
