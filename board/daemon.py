@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
 from board.agents.shared.snapshots import Snapshots
+from board.agents.spec import AgentSpec
 from board.engine.access import Access
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
@@ -21,12 +22,8 @@ from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
-from board.receivers.extra_folders import ExtraFolders
 from board.receivers.hooks import Hooks
-from board.receivers.processes import Processes
-from board.receivers.snapshot.receiver import SnapshotReceiver
 from board.receivers.spool import Spool
-from board.receivers.tail.receiver import TailReceiver
 from board.system.config import Config, Retention
 from board.system.home import Home
 from board.system.watch import sleep_until_tick
@@ -64,14 +61,8 @@ class Daemon:
         self.queries: Queries = LocalQueries(engine)
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
-        followed = AGENTS if options.follow else ()
-        max_age_days = options.max_age_days or config.follow.max_age_days
-        receivers = [
-            (SnapshotReceiver if isinstance(spec.files, Snapshots) else TailReceiver)(spec, engine, max_age_days)
-            for spec in followed
-        ]
-        self.receivers: list[FileReceiver] = [*receivers, ExtraFolders(config.follow.folders, followed, receivers)]
-        self.processes = Processes(followed, self.registry, self.ingest, lambda: self.has_read_all)
+        self.receivers: list[FileReceiver] = []
+        """Empty until `_follow` has built them."""
         self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven, self._wipe_spans)
         self._otlp: OtlpReceiver | None = None
@@ -100,7 +91,8 @@ class Daemon:
 
         The spool is left out, because an offline command does not run the job that drains it.
         """
-        return self.loader.caught_up and all(receiver.caught_up for receiver in self.receivers)
+        has_receivers = bool(self.receivers) or not self.options.follow
+        return self.loader.caught_up and has_receivers and all(receiver.caught_up for receiver in self.receivers)
 
     @property
     def is_all_searchable(self) -> bool:
@@ -128,10 +120,9 @@ class Daemon:
             (self.sync, 1.0),
             (self._tick, 1.0),
             (self.spool.drain, 0.5),
-            (self.processes.check_all, 0.5),
             (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.5),
-            *((job, 1.0) for receiver in self.receivers for job in receiver.jobs()),
+            (self._follow, 1.0),
             (self._retain, _RETENTION_SECONDS),
         ]
         tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
@@ -191,6 +182,28 @@ class Daemon:
         for session in registry.newest_first():
             for text in session.damage():
                 yield Finding("problem", f"{session.log.path!r}: {text}", "Mend or remove that part by hand.")
+
+    async def _follow(self) -> None:
+        """Follows the agents' files and processes. This code is imported only now, to keep a start short."""
+        from board.receivers.processes import Processes
+
+        agents = await asyncio.to_thread(list, AGENTS) if self.options.follow else []
+        self.receivers = self._file_receivers(agents)
+        processes = Processes(agents, self.registry, self.ingest, lambda: self.has_read_all)
+        jobs = [(processes.check_all, 0.5), *((job, 1.0) for one in self.receivers for job in one.jobs())]
+        await asyncio.gather(*(self._repeat(job, pause) for job, pause in jobs), return_exceptions=True)
+
+    def _file_receivers(self, agents: list[AgentSpec]) -> list[FileReceiver]:
+        from board.receivers.extra_folders import ExtraFolders
+        from board.receivers.snapshot.receiver import SnapshotReceiver
+        from board.receivers.tail.receiver import TailReceiver
+
+        max_age_days = self.options.max_age_days or self.config.follow.max_age_days
+        receivers = [
+            (SnapshotReceiver if isinstance(spec.files, Snapshots) else TailReceiver)(spec, self.engine, max_age_days)
+            for spec in agents
+        ]
+        return [*receivers, ExtraFolders(self.config.follow.folders, agents, receivers)]
 
     async def _retain(self) -> None:
         await self.forgetter.finish()

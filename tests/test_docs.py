@@ -32,7 +32,7 @@ def public_routes(tmp_path):
     return {
         (method.lower(), route.path)
         for route in routes(daemon)
-        if isinstance(route, Route) and not route.path.startswith(("/ui/", "/hooks/claude/"))
+        if isinstance(route, Route) and not route.path.startswith(("/ui/", "/hooks/{cli}/"))
         for method in route.methods - {"HEAD"}
     }
 

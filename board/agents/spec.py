@@ -1,9 +1,7 @@
 """Describes an agent to the rest of the board. Reading, storing, retrying and reporting are the same for all agents."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
-
-import psutil
+from typing import TYPE_CHECKING, NamedTuple
 
 from board.agents.shared.hook_files import HookFiles
 from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup
@@ -13,6 +11,9 @@ from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
 from board.model.event import JSONObject, RawEvent
 from board.model.status import StatusInfo
+
+if TYPE_CHECKING:
+    import psutil
 
 CLOCK_SLACK_SECONDS = 2
 
@@ -27,8 +28,10 @@ class AgentProcess(NamedTuple):
     state: StatusInfo | None
     advice: str | None = None
 
-    def find(self) -> psutil.Process | None:
+    def find(self) -> "psutil.Process | None":
         """Returns None if the process has ended, even if a later process now has its pid."""
+        import psutil  # not needed for a start
+
         try:
             process = psutil.Process(self.pid)
             return process if process.create_time() <= self.seen + CLOCK_SLACK_SECONDS else None
@@ -39,7 +42,7 @@ class AgentProcess(NamedTuple):
 class SharedServer(NamedTuple):
     """For an agent whose sessions run in a background server, and so outlive their terminals."""
 
-    holding: Callable[[str], psutil.Process | None]
+    holding: Callable[[str], "psutil.Process | None"]
     """Finds the server that runs the session with this id."""
     terminals: Callable[[str, str], set[int]]
     """Takes a session's id and folder. Gives the pids of the terminal programs that may be showing that session."""
@@ -57,7 +60,7 @@ class AgentSpec(NamedTuple):
     folder_variables: tuple[str, ...] = ()
     """The environment variables that move its folders. The login service passes them on to the daemon."""
     worktree_folder: str | None = None
-    """Where in a repository it makes git worktrees. A session that works there belongs to the repository's project."""
+    """Its `…/worktrees` folder in a repository. A session that works there belongs to the repository's project."""
     resume_command: str | None = None
     """Reopens a session in a terminal, when the session's id is added."""
     acp_command: tuple[str, ...] | None = None
@@ -95,5 +98,5 @@ class AgentSpec(NamedTuple):
 
     Define the function in the folder's `running.py`. To start fast, `board run` looks for that file first.
     """
-    sessions_of_command: Callable[[psutil.Process], dict[str, int]] | None = None
+    sessions_of_command: Callable[["psutil.Process"], dict[str, int]] | None = None
     """For `board run`: if the process is this agent, the ids of its sessions, each with the pid that runs it."""

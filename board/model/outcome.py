@@ -40,7 +40,7 @@ def _cut_short(state: SessionState, work: Entry[Line]) -> TurnOutcome | None:
     if ending is None or not ending.is_after(work) or (opened and opened.is_after(work) and ending.is_after(opened)):
         return None
     if ending is end and end.value == "finished":
-        return "done"
+        return None if kind == "wait" else "done"  # nothing shows that the wait was answered
     # A message may be the whole answer, since some agents do not record the end of a turn. A prompt or a note may be
     # a command such as /exit, which starts no turn.
     if kind in ("message", "prompt", "other"):

@@ -1,11 +1,12 @@
 """Takes a hook payload, live or spooled, through its agent's handler into ingest."""
 
+import functools
 import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl
 
-from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery
+from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery, HookHandler
 from board.agents.shared.json_values import as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.agents.spec import AgentSpec
@@ -48,10 +49,14 @@ class Hooks:
     def __init__(self, agents: Sequence[AgentSpec], engine: Engine) -> None:
         self._engine = engine
         self._registry = engine.registry
-        self.handlers = {spec.name: spec.hook_handler(self) for spec in agents if spec.hook_handler}
+        self._agents = agents
         self._not_understood: Counter[str] = Counter()
         self._last_heard: dict[str, float] = {}
         self._clocks = _SenderClocks()
+
+    @functools.cached_property
+    def handlers(self) -> dict[str, HookHandler]:
+        return {spec.name: spec.hook_handler(self) for spec in self._agents if spec.hook_handler}
 
     async def deliver(
         self, agent: str, body: bytes, context_query: str, *, was_spooled: bool = False, is_remote: bool = False

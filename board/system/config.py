@@ -1,7 +1,6 @@
 """The settings in `config.toml`. An unknown or wrong setting is an error, so that a typo cannot turn masking off."""
 
 import functools
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -85,7 +84,7 @@ class Config(_Section, frozen=True):
 
 def load_config(path: Path) -> Config:
     try:
-        config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=Config)
         config.masking.masker()
     except FileNotFoundError:
         return Config()

@@ -21,11 +21,17 @@ POLLED_SWEEP_SECONDS = 10.0
 
 _TIMEOUT_MS = 3000
 _BUSY_SECONDS = 20
+_STEP_BUDGET_MS = 20
+"""All idle watches together wake about once in this time."""
+_LONGEST_STEP_MS = 300
 _SLOWEST_MOUNT_SWEEP_SECONDS = 60
 _PAUSE_FOR_EACH_SECOND_SWEPT = 200
 
 # uvloop's timers count whole milliseconds. A job that woke just before its tick would run again and again.
 _PAST_THE_TICK_SECONDS = 0.002
+
+
+_watching: set["Watch"] = set()
 
 
 class Hints(set[str]):
@@ -78,6 +84,7 @@ class Watch:
     async def __aiter__(self) -> AsyncIterator[Hints]:
         while not self._stop.is_set():
             if self.polling_because is None and time.monotonic() >= self._paused_until and os.path.isdir(self.folder):
+                _watching.add(self)
                 try:
                     async for hints in self._notices():
                         began = time.monotonic()
@@ -89,6 +96,8 @@ class Watch:
                 except (OSError, RuntimeError) as error:
                     self.polling_because = str(error)
                     logger.warning("cannot watch %s (%s), so it is polled", self.folder, error)
+                finally:
+                    _watching.discard(self)
             if not self._stop.is_set():
                 yield self._hints(set(), POLLED_SWEEP_SECONDS)
                 await sleep_until_tick(POLL_SECONDS)
@@ -116,7 +125,7 @@ class Watch:
         with RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify:
             yield self._hints(set(), SWEEP_SECONDS)
             while not self._stop.is_set():
-                step = self._busy_step_ms if time.monotonic() < busy_until else self._step_ms
+                step = self._busy_step_ms if time.monotonic() < busy_until else self._idle_step_ms()
                 # The wait is shielded because the watch must not be closed while its thread is using it. After `stop`,
                 # the thread returns within one step.
                 waiting = asyncio.ensure_future(to_thread.run_sync(notify.watch, step, step, _TIMEOUT_MS, self._stop))
@@ -136,6 +145,11 @@ class Watch:
                 if self._inode() != inode or (Change.deleted, str(self.folder)) in changes:
                     self._next_sweep = 0.0
                     return
+
+    def _idle_step_ms(self) -> int:
+        """Each step wakes a thread, so the steps grow with the number of folders, and idling costs the same."""
+        stretch = max(1, sum(_STEP_BUDGET_MS / watch._step_ms for watch in _watching))
+        return max(self._step_ms, min(round(self._step_ms * stretch), _LONGEST_STEP_MS))
 
     def _inode(self) -> int | None:
         stamp = stamp_of(self.folder)

@@ -38,7 +38,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
         requires("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
         *(requires("post", route) for route in otlp.routes()),
-        *(requires("post", route) for route in approving.permission_routes()),
+        requires("post", Route("/hooks/{cli}/permission", approving.ask_owner, methods=["POST"])),
         requires("read", Route("/api/approvals", approving.list_questions)),
         requires("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
         requires("read", Route("/api/sessions", reading.list_sessions)),

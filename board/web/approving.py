@@ -1,15 +1,12 @@
 """The routes by which a hook asks for permission, and the owner answers."""
 
 import asyncio
-from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from board.agents.catalog import AGENTS
-from board.agents.shared.hook_payloads import PermissionHandler
+from board.agents.catalog import agent_named
 from board.client.asking import seal
 from board.engine.approvals import Answer, NoLongerOpen, NotShownWhole
 from board.model.jsontext import encode
@@ -51,21 +48,14 @@ async def post_answer(request: Request) -> JSON:
     return JSON({"ok": True})
 
 
-def permission_routes() -> list[Route]:
-    """`/hooks/<name>/permission` for each agent whose spec has a permission handler."""
-    return [
-        Route(f"/hooks/{spec.name}/permission", partial(_ask_owner, spec.name, handler), methods=["POST"])
-        for spec in AGENTS
-        if (handler := spec.permission_handler)
-    ]
-
-
-async def _ask_owner(agent: str, handler: PermissionHandler, request: Request) -> Response:
+async def ask_owner(request: Request) -> Response:
     """Holds the request until the owner decides, or answers 204 once there will be no decision.
 
     Only this home's own hook may ask, so that no other program can put buttons on the board.
     """
-    daemon = daemon_of(request)
+    daemon, agent = daemon_of(request), request.path_params["cli"]
+    if (spec := agent_named(agent)) is None or (handler := spec.permission_handler) is None:
+        raise HTTPException(404, "there is no such route")
     payload = await read_body(request.scope, request.receive)
     if caller_of(request).name != OWNER:
         return Response(status_code=204)

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
 
-from board.agents.catalog import DEFAULT_AGENT
+from board.agents.catalog import default_agent
 from board.model.event import JSONObject
 from board.model.jsontext import NotJSON, decode, is_too_deep
 from board.receivers.driven.records import Record
@@ -39,7 +39,7 @@ class _SessionBody(msgspec.Struct):
     meta: Any = None
 
     def session_request(self) -> SessionRequest:
-        return SessionRequest(self.agent or DEFAULT_AGENT.name, self.model or None, self.meta)
+        return SessionRequest(self.agent or default_agent().name, self.model or None, self.meta)
 
 
 class _TurnBody(msgspec.Struct):

@@ -7,7 +7,6 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.engine.upkeep.scrubbing import Scrubber
 from board.system.config import ConfigError, Positive, Retention, load_config
 from board.web.replies import JSON, daemon_of, read_json
 
@@ -70,6 +69,8 @@ async def post_prune(request: Request) -> JSON:
 
 
 async def post_scrub(request: Request) -> JSON:
+    from board.engine.upkeep.scrubbing import Scrubber  # not needed for a start
+
     daemon = daemon_of(request)
     try:
         masking = load_config(daemon.home.config).masking

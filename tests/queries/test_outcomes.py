@@ -31,6 +31,7 @@ STORIES = {
     "session gone": None,
     "prompt edit": None,
     "prompt wait": None,
+    "prompt wait end": None,
     "prompt idle prompt": None,
     "prompt edit unsure closed": None,
     "prompt message closed": None,

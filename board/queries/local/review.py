@@ -5,7 +5,7 @@ import re
 import shlex
 from collections import defaultdict
 
-from board.agents.catalog import AGENTS
+from board.agents.catalog import agent_named
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import Event, without
@@ -26,7 +26,6 @@ _MAX_FILES = 100
 _MAX_EDITS = 20
 _MAX_SUITES = 8
 _SHELL_SAFE_ID = re.compile(r"\w[\w.:-]*")
-_RESUME_COMMANDS = {agent.name: agent.resume_command for agent in AGENTS}
 
 
 def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
@@ -85,7 +84,8 @@ def _edit_of(path: str, event: Event) -> Event:
 
 
 def _resume_command(session: Session) -> str | None:
-    command, folder = _RESUME_COMMANDS.get(session.state.source or ""), session.state.cwd
+    spec = agent_named(session.state.source)
+    command, folder = spec and spec.resume_command, session.state.cwd
     if command is None or session.parent or not _SHELL_SAFE_ID.fullmatch(session.id):
         return None
     if folder and folder.isprintable() and not folder.startswith("-"):

@@ -21,7 +21,8 @@ def load_checked_config(path: Path) -> Config:
     """Like `load_config`, but also raises ConfigError for an agent with no command, which takes the specs to tell."""
     config = load_config(path)
     try:
-        drivable_agents(config)
+        if config.agents:
+            drivable_agents(config)
     except ValueError as error:
         raise ConfigError(f"{path}: {error}") from None
     return config

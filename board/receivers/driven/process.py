@@ -8,8 +8,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING
 
 from board.agents.catalog import AGENTS
 from board.model.event import JSONObject
@@ -17,6 +16,9 @@ from board.model.jsontext import NotJSON, decode, encode
 from board.model.masking import Masker
 from board.receivers.driven.errors import AgentDied, AgentFailed
 from board.store.tokens import SECRET_SHAPE
+
+if TYPE_CHECKING:
+    import psutil
 
 _WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 _MAX_LINE = 32 * 1024 * 1024
@@ -27,14 +29,13 @@ _QUOTED_CHARS = 400
 _GRACE_SECONDS = 1.0
 _POLL_SECONDS = 0.02
 # The board's token, and the variables that describe the daemon's own terminal and would mislabel the agent.
-_NOT_INHERITED = {"BOARD_TOKEN", "BOARD_AGENT_NAME", "BOARD_MODEL", "BOARD_TASK", "TMUX_PANE"}.union(
-    *(spec.session_variables for spec in AGENTS)
-)
+_NOT_INHERITED = {"BOARD_TOKEN", "BOARD_AGENT_NAME", "BOARD_MODEL", "BOARD_TASK", "TMUX_PANE"}
 
 
 def environment_for(agent_id: str, inherited: Mapping[str, str]) -> dict[str, str]:
     """The daemon's environment, which holds the agent's API keys, without any of the board's tokens."""
-    names = [name for name, value in inherited.items() if name not in _NOT_INHERITED and not SECRET_SHAPE.search(value)]
+    withheld = _NOT_INHERITED.union(*(spec.session_variables for spec in AGENTS))
+    names = [name for name, value in inherited.items() if name not in withheld and not SECRET_SHAPE.search(value)]
     return {name: inherited[name] for name in names} | {"BOARD_AGENT_ID": agent_id}
 
 
@@ -174,15 +175,15 @@ class AcpProcess:
         self._signal_group(signal.SIGTERM)
         await self._exit_within(_GRACE_SECONDS)
         self._signal_group(signal.SIGKILL)
-        for descendant in descendants:
-            with contextlib.suppress(psutil.Error):
-                descendant.kill()
+        _kill(descendants)
         os.close(self._daemon_pipe)
         await self._exit_within(_GRACE_SECONDS)
         await asyncio.wait([self._reading_stderr], timeout=_GRACE_SECONDS / 4)
         self._reading_stderr.cancel()
 
-    def _descendants(self) -> list[psutil.Process]:
+    def _descendants(self) -> "list[psutil.Process]":
+        import psutil  # not needed for a start
+
         with contextlib.suppress(psutil.Error):
             if self._process.returncode is None:
                 return psutil.Process(self._process.pid).children(recursive=True)
@@ -191,3 +192,11 @@ class AcpProcess:
     def _signal_group(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
+
+
+def _kill(processes: "list[psutil.Process]") -> None:
+    import psutil
+
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()

@@ -36,7 +36,7 @@ _OUTCOMES: dict[type[Exception], Outcome] = {AgentDied: "died", Unavailable: "in
 class SessionContext(NamedTuple):
     """What all driven sessions share."""
 
-    agents: dict[str, Agent]
+    agents: Callable[[], dict[str, Agent]]
     folders: Folders
     records: Records
     approvals: Approvals
@@ -78,7 +78,7 @@ class DrivenSession:
 
     @property
     def _agent(self) -> Agent:
-        return self._context.agents.get(self.record.agent, Agent())
+        return self._context.agents().get(self.record.agent, Agent())
 
     async def load(self) -> None:
         """Waits until the session's log is loaded, so that no write has to read it on the event loop."""
@@ -173,7 +173,7 @@ class DrivenSession:
         record, started = self.record, self.writer.clock()
         self._context.check_capacity()
         self.has_agent = True
-        if record.agent not in self._context.agents:
+        if record.agent not in self._context.agents():
             raise AgentFailed("is no longer named in config.toml")
         cwd = self._context.folders.allowed(record.cwd) if record.cwd else self._context.folders.make(record.id)
         module = await asyncio.to_thread(importlib.import_module, "board.receivers.driven.acp_connection")

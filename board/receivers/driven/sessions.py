@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import uuid
 from collections.abc import Collection, Coroutine, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
@@ -61,7 +62,7 @@ class DrivenSessions:
         self._tokens = tokens
         self._records = Records(home.state, engine.ingest)
         self._folders = Folders(config.driven.folders, home.work)
-        agents = drivable_agents(config)
+        agents = functools.partial(drivable_agents, config)
         self._context = SessionContext(agents, self._folders, self._records, engine.approvals, self._check_capacity)
         self._open = {record.id: self._session(record) for record in self._records if record.closed_at is None}
         self._work: set[asyncio.Task[Any]] = set()
@@ -174,8 +175,8 @@ class DrivenSessions:
     async def _create(
         self, app: App, request: SessionRequest, seconds: float, is_throwaway: bool = False
     ) -> DrivenSession:
-        if request.agent not in self._context.agents:
-            known = ", ".join(sorted(self._context.agents))
+        if request.agent not in self._context.agents():
+            known = ", ".join(sorted(self._context.agents()))
             raise Refused(f"unknown agent {request.agent[:64]!r}: config.toml names {known}")
         name, task, cwd = (_text_in(request.meta, key) for key in ("name", "task", "cwd"))
         cwd = cwd and self._folders.allowed(cwd)

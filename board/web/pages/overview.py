@@ -5,7 +5,7 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from board.agents.catalog import DEFAULT_AGENT
+from board.agents.catalog import default_agent
 from board.web import params
 from board.web.pages.formatting import link
 from board.web.pages.render import render
@@ -57,7 +57,7 @@ async def _render(request: Request, template: str) -> Response:
         toggle_link=partial(_toggle_link, given),
         projects=_project_pills(overview.projects, filters.project),
         is_empty=await queries.count_sessions() == 0,
-        default_agent=DEFAULT_AGENT,
+        default_agent=default_agent(),
         address=str(request.base_url).rstrip("/"),
         progress=daemon_of(request).progress,
     )
