@@ -18,7 +18,6 @@ HOOK_SETTINGS = HookSettings(
     allows_comments=True,
     marker_variable="QWEN_CODE",
     describe_launch=launch.describe,
-    advice_after_change="Qwen Code reads its hooks when it starts, so restart any that is open.",
     events=(
         *(HookEvent(name, _OLDEST) for name in _IN_BACKGROUND.split()),
         # At its exit, the CLI kills the hooks that run in the background.
