@@ -46,14 +46,17 @@ function refreshNow() {
   return refresh();
 }
 
+// A wait that floats over the rows goes to its proper place at a release, and that may be out of view. So it stays
+// while the pointer is on its way there, and while it is read or answered.
 addEventListener("pointermove", (event) => {
-  if (event.pointerType === "touch" || !event.target.closest(".rows, #filters > *")) return release();
+  const holding = document.getElementById("arrivals") ? "main" : ".rows, #filters > *";
+  if (event.pointerType === "touch" || !event.target.closest(holding)) return release();
   [isHolding, pointerY] = [true, event.clientY];
   clearTimeout(holdTimer);
-  holdTimer = setTimeout(release, HOLD_MS);
+  holdTimer = setTimeout(() => live.querySelector("#arrivals:is(:hover, :focus-within) .waiting") || release(), HOLD_MS);
 });
 document.documentElement.addEventListener("pointerleave", release);
-addEventListener("keydown", release);
+addEventListener("keydown", ({ target }) => target.closest("#arrivals .answers") || release());
 live.addEventListener("answered", () => (hasActed = true));
 
 async function mark(route, ids) {

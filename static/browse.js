@@ -1,5 +1,6 @@
 // History, Search and Usage: the form writes the URL, and the URL says what to fetch.
 
+import { keepPlace } from "./anchor.js";
 import { stops } from "./keys.js";
 import { morph } from "./morph.js";
 import { isPlainClick, keepLive, live } from "./page.js";
@@ -9,21 +10,43 @@ const TYPING_PAUSE_MS = 60;
 
 const form = document.getElementById("filter-form");
 let timer;
+// The address of the latest fetch, and that of the results on the page. The second is null when new results are wanted.
+let fetched;
+let shown = null;
 
 // The daemon counts these pages' days in this zone. The first refresh corrects a page that was drawn without it.
 document.cookie = `board-time-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 
 // These pages do not refresh at every event, so that results hold still while they are read.
 const refresh = keepLive({
-  address: () => `/ui${location.pathname}${location.search}`,
+  address: () => (fetched = `/ui${location.pathname}${location.search}`),
   isAffectedBy: () => false,
   apply(fresh) {
+    if (fetched === shown && isReadingList()) return updateRowsInPlace(fresh);
+    shown = fetched;
     morph(live, fresh);
     refreshWhileIncomplete();
   },
 });
 
+/** History and Search list the newest first, so any event can reorder them. */
+function isReadingList() {
+  return live.querySelector("[data-session]") && (scrollY > 0 || live.querySelector("[data-session]:is(:hover, :focus-within)"));
+}
+
+/** A search result is left as it is, since a new hit would push down the others. */
+function updateRowsInPlace(fresh) {
+  const rows = [...live.querySelectorAll(".history-row")];
+  keepPlace(rows, () => {
+    for (const row of rows) {
+      const model = fresh.querySelector(`#${CSS.escape(row.id)}`);
+      if (model) morph(row, model);
+    }
+  });
+}
+
 function refreshIn(delay) {
+  shown = null;
   clearTimeout(timer);
   timer = setTimeout(refresh, delay);
 }

@@ -104,6 +104,7 @@ def _hit_link(hit: Hit, terms: SearchTerms) -> str:
     """static/matches.js marks each `mark` in the event, and scrolls to the first of them that it finds."""
     if hit.is_in_title:
         return session_link(hit.session.id)
-    texts = [hit.snippet.match, *(" ".join(spellings[0].words) for spellings in terms.texts)]
+    phrases = [*(spellings[0] for spellings in terms.texts), *terms.paths]
+    texts = [hit.snippet.match, *(" ".join(phrase.words) for phrase in phrases)]
     marks = {text.lower(): text[:_MAX_MARK_CHARS] for text in texts if text}
     return session_link(hit.session.id, at=hit.seq, mark=list(marks.values())[:_MAX_MARKS])
