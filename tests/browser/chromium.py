@@ -8,6 +8,14 @@ from unittest import mock
 from playwright.sync_api import sync_playwright
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+# Chromium draws parts of its own window as web pages, which costs half a second of CPU for each test's window.
+_UNUSED_FEATURES = (
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxFullPopup",
+    "PreloadTopChromeWebUI",
+    "InitialWebUI",
+)
 _ENVIRONMENT = dict(os.environ)
 FOUND = os.environ.get("BOARD_TEST_BROWSER") or next(filter(None, map(shutil.which, _NAMES)), None)
 
@@ -20,7 +28,7 @@ def chromium(scratch_home):
             playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(
             executable_path=FOUND,
-            args=["--disable-background-networking"],
+            args=["--disable-background-networking", f"--disable-features={','.join(_UNUSED_FEATURES)}"],
             env={"HOME": str(scratch_home), "PATH": _ENVIRONMENT["PATH"]},
         )
         stack.callback(browser.close)

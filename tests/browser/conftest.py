@@ -6,23 +6,29 @@ from playwright.sync_api import expect
 from tests.browser.chromium import chromium
 from tests.browser.firefox import firefox
 
-LAUNCH = firefox if os.environ.get("BOARD_TEST_IN") == "firefox" else chromium
+IN_FIREFOX = os.environ.get("BOARD_TEST_IN") == "firefox"
 
 expect.set_options(timeout=20_000)
 
 
 # Playwright keeps an event loop running, which must be gone before another folder's tests call asyncio.run.
-@pytest.fixture(scope="module")
+# Firefox is slow to start, and runs this folder alone.
+@pytest.fixture(scope="session" if IN_FIREFOX else "module")
 def browser(tmp_path_factory):
-    with LAUNCH(tmp_path_factory.mktemp("browser")) as browser:
+    with (firefox if IN_FIREFOX else chromium)(tmp_path_factory.mktemp("browser")) as browser:
         yield browser
 
 
 @pytest.fixture
-def context(browser, daemon):
+def has_touch():
+    return False
+
+
+@pytest.fixture
+def context(browser, daemon, has_touch):
     """Fails the test on any script error, breach of the content policy or request to another address."""
     options = {"viewport": {"width": 1300, "height": 800}, "timezone_id": "America/Chicago", "locale": "en-US"}
-    context = browser.new_context(base_url=daemon.url, **options)
+    context = browser.new_context(base_url=daemon.url, has_touch=has_touch, **options)
     faults = []
     # Firefox also reports a broken or refused stream as an error of the page.
     context.on("weberror", lambda error: "/ui/stream" in error.error.message or faults.append(error.error))

@@ -5,6 +5,12 @@ from playwright.sync_api import expect
 
 from tests.support import json_lines
 
+# Takes away the time limit for which the pointer holds the rows, so that a slow machine cannot outlast it.
+HOLD_WITHOUT_LIMIT = """() => {
+    const set = setTimeout;
+    window.setTimeout = (run, delay) => (delay === 6000 ? 0 : set(run, delay));
+}"""
+
 
 def titles(page, group):
     return page.locator(f"#group-{group} .title")
@@ -143,6 +149,7 @@ def test_an_update_keeps_rows_under_the_pointer_and_focus_selection_and_panels(b
     board.post("b", title="Second")
     board.post("sub", kind="end", parent="b", agent="x")
     page = visit()
+    page.evaluate(HOLD_WITHOUT_LIMIT)
     page.locator("#row-b summary").click()
     page.locator("#row-b .title").focus()
     page.evaluate("getSelection().selectAllChildren(document.querySelector('#row-b .title'))")

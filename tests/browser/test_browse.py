@@ -67,7 +67,7 @@ def test_search_as_one_types_and_open_at_the_event(filled, visit):
     page.keyboard.press("Enter")
     expect(page.locator(".hit a:focus")).to_contain_text("cart.py")
     page.keyboard.press("Enter")
-    page.wait_for_url("**/s/nell?at=3")
+    page.wait_for_url("**/s/nell?at=3&mark=*")
     expect(page.locator(".event", has_text="walrus")).to_be_in_viewport()
     for name, start in (("Markdown", "# Round the cartTotal"), ("JSON Lines", '{"boardExport":1')):
         with page.expect_download() as download:
@@ -110,11 +110,11 @@ def test_usage_by_period_and_grouping(filled, visit):
     assert filled.http.get("/usage?days=8").status_code == 422
 
 
-def test_axe_in_both_themes_and_a_narrow_window(filled, visit):
-    page = visit()
-    for theme, width in (("light", 1300), ("dark", 375)):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.emulate_media(color_scheme=theme)
-        for path in ("/history?q=chore+5", "/search?q=round", "/search?q=absent", "/usage?days=90&by=project"):
-            page.goto(path)
+def test_axe_in_both_themes_and_a_narrow_window(filled, context):
+    page = context.new_page()
+    for path in ("/history?q=chore+5", "/search?q=round", "/search?q=absent", "/usage?days=90&by=project"):
+        page.goto(path)
+        for theme, width in (("light", 1300), ("dark", 375)):
+            page.set_viewport_size({"width": width, "height": 900})
+            page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
             assert not faults(page), (theme, path)

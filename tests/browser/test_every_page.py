@@ -51,6 +51,8 @@ def test_rows_name_their_agent_and_every_project_model_and_row_can_be_reached(bo
 
     page.goto("/history?source=claude&source=otel&source=<my> script")
     expect(page.locator(".row .source")).to_have_text(shown[::-1])
+    expect(page.locator("#active-filters strong")).to_have_text(shown)
+    expect(page.get_by_label("Source", exact=True).locator("[value=claude]")).to_have_text("Claude Code")
 
 
 def test_a_signed_out_tab_says_so_and_commands_read_as_code(daemon, context, visit):

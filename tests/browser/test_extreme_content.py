@@ -29,15 +29,14 @@ def test_long_names_and_many_subagents_leave_the_next_wait_in_view(board, visit)
     expect(page.locator(".subagent:visible")).to_have_count(8)
     page.get_by_text("52 more subagents at work").click()
     expect(page.locator(".subagent:visible")).to_have_count(60)
+
+    # A usual label leaves room for the whole model.
+    page.mouse.move(5, 5)
+    board.post("7d56a3ae-a93c", parent="absent", model="gemini-2.5-flash")
+    expect(page.locator("#row-7d56a3ae-a93c .label")).to_have_text("Session · 7d56a3ae")
+    assert page.locator(".row .chip").evaluate("chip => chip.scrollWidth - chip.clientWidth") == 0
     page.set_viewport_size({"width": 375, "height": 800})
     assert not faults(page)
-
-
-def test_a_usual_label_leaves_room_for_the_whole_model(board, visit):
-    board.post("7d56a3ae-a93c", parent="absent", model="gemini-2.5-flash")
-    page = visit()
-    expect(page.locator(".row .label")).to_have_text("Session · 7d56a3ae")
-    assert page.locator(".row .chip").evaluate("chip => chip.scrollWidth - chip.clientWidth") == 0
 
 
 def test_words_from_the_right_keep_their_order_and_no_name_is_disguised(board, visit):

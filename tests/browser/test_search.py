@@ -1,5 +1,7 @@
 """The Search page: finished queries, filters, paging, and opening a hit at its match."""
 
+import html
+import re
 import time
 
 from playwright.sync_api import expect
@@ -9,6 +11,10 @@ from tests.browser.test_accessibility import faults
 
 def lines(count, start=""):
     return "".join(f"{start}line {number}\n" for number in range(count))
+
+
+def attributes(pattern, text):
+    return [html.unescape(value) for value in re.findall(pattern, text)]
 
 
 def test_enter_makes_a_query_exact_and_filters_and_pages_hold(board, visit):
@@ -51,9 +57,9 @@ def test_enter_makes_a_query_exact_and_filters_and_pages_hold(board, visit):
     for path, count in (("/search?q=walrus", 55), ("/history", 57)):
         seen = []
         while path:
-            page.goto(path)
-            seen += page.locator("#live [data-session]").evaluate_all("all => all.map(one => one.dataset.session)")
-            path = page.evaluate("document.querySelector('[rel=next]')?.href")
+            text = board.http.get(path).text
+            seen += attributes(r'data-session="(.*?)"', text)
+            [path] = attributes(r'href="([^"]*)" rel="next"', text) or [None]
         assert len(seen) == len(set(seen)) == count
 
 
@@ -68,20 +74,21 @@ def test_a_hit_opens_at_its_match(board, visit):
         ("stoat", "stoat", {"kind": "edit", "file": "b.txt", "diff": f"{lines(3200, '+')}+stoat\n"}),
         ("lynx", "lynx", {"kind": "message", "detail": "See [this](https://example.test/lynx)."}),
         ("ibex", "ibex", {"kind": "edit", "file": "one.py", "facts": {"files": patch}}),
+        ("file:okapi.md", "okapi.md", {"kind": "edit", "facts": {"files": [patch[0], {"path": "okapi.md"}]}}),
     ]
     events = [one for _, _, event in cases for one in (read, read, event, read)] + [{"detail": "filler"}] * 30
     board.send([{"session": "s", "id": number} | event for number, event in enumerate(events)])
-    page = visit("/search")
+    page = visit("/search?q=creme")
+    page.locator(".hit a").click()
+    expect(page.locator(".event mark")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#connection")).to_have_text("Live")
+    board.send([{"session": "s", "id": 10, "detail": f"{lines(200)}Crème brûlée\n{lines(20)}"}])
+    expect(page.locator(".event", has_text="brûlée").locator("mark")).to_be_in_viewport()
+
     for typed, marked, _ in cases:
-        page.goto(f"/search?q={typed}")
-        page.locator(".hit a").click()
+        [link] = attributes(r'href="([^"]*)" data-stop', board.http.get("/ui/search", params={"q": typed}).text)
+        page.goto(link)
         expect(page.locator(".event mark", has_text=marked).last).to_be_in_viewport(ratio=1)
         expect(page.locator(".event mark", has_text=marked)).to_have_count(1)
         if typed in ("stoat", "lynx"):
             expect(page.locator(".unshown")).to_contain_text("not shown above")
-
-    page.goto("/search?q=creme")
-    page.locator(".hit a").click()
-    expect(page.locator("#connection")).to_have_text("Live")
-    board.send([{"session": "s", "id": 10, "detail": f"{lines(200)}Crème brûlée\n{lines(20)}"}])
-    expect(page.locator(".event", has_text="brûlée").locator("mark")).to_be_in_viewport()

@@ -8,15 +8,15 @@ from unittest import mock
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_board import titles
+from tests.browser.test_board import HOLD_WITHOUT_LIMIT, titles
 from tests.web.access.agent import Agent, printed
 
 PHONE = {"width": 390, "height": 800}
-DOUBLE_TAP_MS = 300
-SETTLE_MS = 700
 # The page's guards go by these two clocks. While both stand still, a slow machine cannot outlast a guard.
+# `thaw` starts them again, a second later, which ends every guard.
 FREEZE = """() => {
-    const [now, animate] = [performance.now(), Element.prototype.animate];
+    const [clock, animate] = [performance.now.bind(performance), Element.prototype.animate];
+    const now = clock();
     const paused = [];
     performance.now = () => now;
     Element.prototype.animate = function (...given) {
@@ -25,7 +25,7 @@ FREEZE = """() => {
         return paused.at(-1);
     };
     window.thaw = () => {
-        delete performance.now;
+        performance.now = () => clock() + 1000;
         Element.prototype.animate = animate;
         paused.forEach((animation) => animation.finish());
     };
@@ -33,13 +33,8 @@ FREEZE = """() => {
 
 
 @pytest.fixture
-def context(browser, daemon):
-    context = browser.new_context(base_url=daemon.url, viewport={"width": 1300, "height": 800}, has_touch=True)
-    faults = []
-    context.on("weberror", lambda error: faults.append(error.error))
-    yield context
-    context.close()
-    assert not faults
+def has_touch():
+    return True
 
 
 class Terminal(Agent):
@@ -78,24 +73,25 @@ def settled(button):
     return button
 
 
-def test_answering_one_request_after_another_on_a_phone(board, visit, asking):
+def test_answering_one_request_after_another_on_a_phone(browser, board, visit, asking):
     board.send([{"session": f"w{number}", "kind": "edit", "ts": time.time() - 60} for number in range(25)])
     (_, first), (_, second), (agent, third) = map(asking, "abc")
     page = visit(board.sign_in_link())
     page.set_viewport_size(PHONE)
     expect(page.locator(".approval")).to_have_count(3)
     page.evaluate("scrollTo(0, 30)")
+    # Playwright cannot tap in Firefox.
+    tap = page.mouse.click if browser.browser_type.name == "firefox" else page.touchscreen.tap
 
     deny = centre(settled(page.locator("#row-a").get_by_role("button", name="Deny")))
     page.evaluate(FREEZE)
-    page.touchscreen.tap(*deny)
+    tap(*deny)
     assert printed(first)["behavior"] == "deny"
     expect(page.locator("#group-working #row-a")).to_be_attached()
-    page.wait_for_timeout(DOUBLE_TAP_MS)
     expect(page.locator("#heading-blocked")).to_be_in_viewport()
     expect(page.locator("#row-b .approval")).to_be_focused()
-    page.touchscreen.tap(*deny)
-    page.touchscreen.tap(*centre(page.locator("#row-b").get_by_role("button", name="Deny")))
+    tap(*deny)
+    tap(*centre(page.locator("#row-b").get_by_role("button", name="Deny")))
     page.keyboard.press("x")
     board.post("a", kind="report")
     expect(page.locator("#group-done #row-a")).to_be_attached()
@@ -140,7 +136,6 @@ def test_marking_seen_twice_by_accident_and_undoing_it(board, visit):
     expect(done).to_have_text(order)
 
     page.evaluate("thaw()")
-    page.wait_for_timeout(SETTLE_MS)
     done.first.focus()
     page.evaluate(FREEZE)
     page.keyboard.press("x")
@@ -161,6 +156,7 @@ def test_a_wait_that_comes_while_the_pointer_holds_the_rows(board, visit):
     board.post("old", kind="wait")
     board.send([{"session": name, "kind": "edit"} for name in "abc"])
     page = visit()
+    page.evaluate(HOLD_WITHOUT_LIMIT)
     is_whole = "row => row.scrollHeight === row.clientHeight"
 
     for pointed_at, sessions, count in (("c", ("a", "new"), 3), ("old", ("b", "newer"), 5)):
@@ -178,3 +174,33 @@ def test_a_wait_that_comes_while_the_pointer_holds_the_rows(board, visit):
     page.mouse.move(5, 5)
     expect(page.locator("#arrivals, .placeholder, .row[style]")).to_have_count(0)
     expect(page.locator(".row")).to_have_count(6)
+
+
+def test_a_floating_request_can_be_reached_and_answered(board, visit, asking):
+    board.send([{"session": f"w{number}", "kind": "edit"} for number in range(25)])
+    page = visit(board.sign_in_link())
+    page.evaluate(HOLD_WITHOUT_LIMIT)
+    page.locator("#row-w3 .label").hover()
+    _, hook = asking("a")
+    page.locator("#arrivals h2").hover()
+    settled(page.locator("#arrivals").get_by_role("button", name="Deny"))
+    page.locator("#arrivals [name=reason]").click()
+    page.keyboard.type("no")
+    board.post("w3", "a later step")
+    expect(page.locator("#row-w3 .line")).to_have_text("a later step")
+    expect(page.locator("#arrivals [name=reason]")).to_be_focused()
+    page.keyboard.press("Enter")
+    assert printed(hook)["message"] == "The user denied this: no"
+    expect(page.locator("#arrivals")).to_have_count(0)
+
+
+def test_history_keeps_its_order_while_it_is_read(board, visit):
+    board.send([{"session": name, "title": name, "ts": time.time() - age} for age, name in enumerate("abc", 1)])
+    page = visit("/history")
+    page.get_by_role("searchbox").press("Enter")
+    expect(page.locator("#row-a .title")).to_be_focused()
+    board.post("c", kind="wait")
+    expect(page.locator("#row-c .when")).to_contain_text("waiting")
+    expect(page.locator(".title")).to_have_text(["a", "b", "c"])
+    page.get_by_role("searchbox").press("Enter")
+    expect(page.locator(".title")).to_have_text(["c", "a", "b"])

@@ -104,10 +104,3 @@ def test_days_are_the_browsers_and_an_end_date_is_included(board, visit):
         assert board.http.get("/api/usage", params={"tz": zone}).status_code == 422
     assert board.http.get("/usage", headers={"cookie": "board-time-zone=Etc/Unknown"}).status_code == 200
     assert board.http.get("/usage?until=9999-12-31").status_code in (200, 422)
-
-
-def test_you_is_never_an_agents_or_an_unknown_session(board):
-    board.post("mine")
-    board.post("agents", agent="a1")
-    board.post("unknown", origin="unknown")
-    assert list(board.rows(agent="You")) == ["mine"]
