@@ -99,6 +99,10 @@ def stored_content(engine):
     return content([event for _, events in stored(engine).values() for event in events])
 
 
+def stored_details(engine):
+    return {event["detail"] for _, events in stored(engine).values() for event in events if "detail" in event}
+
+
 def assert_survives_a_restart(engine, seed):
     before = stored(engine)
     assert stored(engine.restart(RESTARTS[seed % len(RESTARTS)])) == before, f"seed {seed}"
@@ -131,10 +135,13 @@ def test_a_bad_hook_payload_costs_no_neighbour(cli, tmp_path, length):
         payloads, context = recordings[seed % len(recordings)], chance.choice(CONTEXTS)
         mixed = [each for payload in payloads for each in (mutated_line(payload, chance), payload)]
         prompts = {json.loads(payload).get("prompt") for payload in payloads}
+        # A payload's `prompt` may hold machine text, so only the prompts that undamaged payloads give are owed.
+        with closing(Engine(tmp_path / f"clean-{seed}")) as engine:
+            deliver(engine, cli, payloads, context)
+            owed = prompts & stored_details(engine)
         with closing(Engine(tmp_path / f"board-{seed}")) as engine:
             deliver(engine, cli, mixed, context)
-            found = {event.get("detail") for _, events in stored(engine).values() for event in events}
-            assert {text for text in prompts - found if text and text[0] != "<"} == set(), f"seed {seed}"
+            assert owed - stored_details(engine) == set(), f"seed {seed}"
             assert not [row for row in engine.rows().values() if row["label"].startswith("You")], f"seed {seed}"
             assert_survives_a_restart(engine, seed)
 
