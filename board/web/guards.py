@@ -25,6 +25,10 @@ _SAFETY_HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"})
+_UNKNOWN_HOST = (
+    "this Host is not the board's: use localhost, or name it in config.toml as server.public_url "
+    "or under server.allowed_hosts"
+)
 _UNKNOWN_TOKEN = HTTPException(
     401,
     "this token is unknown or revoked: `board token create` makes one, and `board open` signs a browser in",
@@ -55,6 +59,11 @@ class Guards:
         self._anonymous = NOBODY if daemon.options.require_token or self._is_exposed else LOCAL_USER
         own_names = () if exposed_as is None else (exposed_as, socket.gethostname())
         self._allowed_hosts = {_host_name(host) for host in (*daemon.config.server.allowed_hosts, *own_names)} - {""}
+        public_url = daemon.config.server.public_url or ""
+        public_host = urlsplit(public_url).hostname or ""
+        # A loopback address here is the end of an SSH forward, and gets no rules of its own.
+        self._public_host = None if not public_host or is_loopback(public_host) else public_host
+        self._public_origin = public_url.encode()
         self._is_own_host = lru_cache(maxsize=64)(self._check_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -73,7 +82,7 @@ class Guards:
 
     def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
         # A proxy connects from loopback, but its clients are not local users.
-        anonymous = self._anonymous if _PROXY_HEADERS.isdisjoint(headers) else NOBODY
+        anonymous = NOBODY if self._is_proxied(headers) else self._anonymous
         kind, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if secret and kind.lower() == b"bearer":
             return self._access.bearer(secret.strip().decode("latin-1"), anonymous)
@@ -82,12 +91,24 @@ class Guards:
             return self._access.cookie(cookies.get(cookie_name(headers[b"host"].decode("latin-1")), "")) or NOBODY
         return anonymous
 
+    def _is_proxied(self, headers: dict[bytes, bytes]) -> bool:
+        """A proxy need not add a header of its own, so the public address counts as a sign of one too."""
+        if not _PROXY_HEADERS.isdisjoint(headers):
+            return True
+        return self._public_host is not None and (
+            self._has_public_origin(headers) or _host_name(headers[b"host"].decode("latin-1")) == self._public_host
+        )
+
+    def _has_public_origin(self, headers: dict[bytes, bytes]) -> bool:
+        return self._public_host is not None and headers.get(b"origin") == self._public_origin
+
     def _reason_to_refuse(self, method: str, headers: dict[bytes, bytes]) -> str | None:
         host = headers.get(b"host", b"")
         if not self._is_own_host(host):
-            return "this Host is not the board's: use localhost, or list it in config.toml under server.allowed_hosts"
+            return _UNKNOWN_HOST
         origin = headers.get(b"origin")
         is_foreign = origin is not None and origin.lower().partition(b"://")[2] != host.lower()
+        is_foreign = is_foreign and not self._has_public_origin(headers)  # a proxy may change Host, or drop its port
         # A page on another site may link to the board, but may not load or frame it.
         if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
             is_foreign = is_foreign or method != "GET" or headers.get(b"sec-fetch-dest") != b"document"
@@ -96,7 +117,8 @@ class Guards:
     def _check_host(self, header: bytes) -> bool:
         name = _host_name(header.decode("latin-1"))
         # This guards against DNS rebinding, which needs a name. A bare IP address is therefore safe.
-        return is_loopback(name) or name in self._allowed_hosts or (self._is_exposed and _is_address(name))
+        is_named = name in self._allowed_hosts or name == self._public_host
+        return is_loopback(name) or is_named or (self._is_exposed and _is_address(name))
 
 
 def _with_safety_headers(send: Send) -> Send:
@@ -116,6 +138,7 @@ def _is_address(host: str) -> bool:
     return True
 
 
+@lru_cache(maxsize=64)
 def _host_name(authority: str) -> str:
     try:
         parts = urlsplit(f"//{authority}")
