@@ -3,10 +3,12 @@
 import functools
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 import msgspec
 
 from board.model.masking import Masker
+from board.system.public_url import public_origin
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -23,6 +25,15 @@ class _Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
 class Server(_Section, frozen=True):
     allowed_hosts: tuple[str, ...] = ()
+    public_url: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.public_url is not None:
+            msgspec.structs.force_setattr(self, "public_url", public_origin(self.public_url))
+
+    def session_url(self, session_id: str, own_url: str) -> str:
+        """The link to a session's page. `own_url` is the daemon's address, which serves if no public one is set."""
+        return f"{self.public_url or own_url}/s/{quote(session_id, safe='')}"
 
 
 class Masking(_Section, frozen=True):
