@@ -21,6 +21,10 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--until", metavar="TIME", help="Only before this time, or up to the end of this period."),
         click.option("--since", metavar="TIME", help="Only from this time on, such as 2026-03-09, 7d or today."),
+        click.option("--host", multiple=True, help="Only from this machine. The board's own is local."),
+        click.option("--branch", multiple=True, help="Only on this branch."),
+        click.option("--tag", multiple=True, help="Only with this tag."),
+        click.option("--ticket", multiple=True, help="Only this ticket, such as SHOP-101, or 45 for #45."),
         click.option("--task", multiple=True, help="Only this task."),
         click.option("--project", multiple=True, help="Only this project, by its name or its folder."),
         click.option("--model", multiple=True, help="Only what used this model, by its full name or its chip."),

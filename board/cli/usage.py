@@ -19,7 +19,12 @@ _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 
 
 @click.command()
-@click.option("--by", default="model", show_default=True, help="Or day, project, agent, task, source or session.")
+@click.option(
+    "--by",
+    default="model",
+    show_default=True,
+    help="Or day, project, agent, task, ticket, tag, branch, host, source or session.",
+)
 @filter_options
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")
 @json_option

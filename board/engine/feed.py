@@ -142,7 +142,8 @@ class FeedReader:
         return FeedEntry(session_id, range(after + 1, last + 1), is_replaced, position) if has_changed else None
 
     def _labels(self, session: Session) -> int:
-        return crc32(encode((session.identity, self._registry.marks.titles.get(session.id))))
+        marks = self._registry.marks
+        return crc32(encode((session.identity, marks.titles.get(session.id), *marks.tags_of(session.id))))
 
 
 def _still_fits(position: FilePosition, session: Session) -> bool:

@@ -207,6 +207,15 @@ class Registry:
             family += [child for child in self.children(member) if child is not session]
         return family[1:]
 
+    def root_of(self, session: Session) -> Session:
+        """Where parents form a loop, the member with the smallest id is the root."""
+        ancestors = [session]
+        while (parent_id := ancestors[-1].parent) and (parent := self.get(parent_id)):
+            if parent in ancestors:
+                return min(ancestors[ancestors.index(parent) :], key=lambda member: member.id)
+            ancestors.append(parent)
+        return ancestors[-1]
+
     def title(self, session: Session) -> str | None:
         given = self.marks.titles.get(session.id)
         return given if type(given) is str else session.title

@@ -9,6 +9,7 @@ from board.model.permission import Question
 from board.model.state import SessionState
 from board.model.status import Presence, StatusInfo
 from board.model.text import counted
+from board.model.tickets import ticket_in
 from board.store.log import SessionLog
 from board.store.session_files import SIDECAR_SUFFIX, read_sidecar, write_sidecar
 from board.system.files import FileStamp, stamp_of
@@ -76,6 +77,11 @@ class Session:
     @property
     def project(self) -> str | None:
         return self._projects.name_of(self) if self._projects else None
+
+    @property
+    def own_ticket(self) -> str | None:
+        identity = self.identity
+        return ticket_in(identity.task if identity else self.state.task, self.state.branch)
 
     @property
     def last_active(self) -> float:

@@ -1,10 +1,11 @@
-"""What the owner has said about sessions: their titles, and which were seen, dismissed or forgotten."""
+"""What the owner has said about sessions: their titles and tags, and which were seen, dismissed or forgotten."""
 
 import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
 from board.model.identity import HEADLESS, Identity
+from board.model.tags import MAX_TAGS, split_tags
 from board.store.forgotten import Forgotten, entry
 from board.store.joins import Joins
 from board.store.state_table import StateTable
@@ -15,6 +16,7 @@ class OwnerMarks:
 
     def __init__(self, folder: Path) -> None:
         self.titles = StateTable(folder, "titles")
+        self.tags = StateTable(folder, "tags")
         self.seen = StateTable(folder, "seen")
         """When the owner marked each finished session as seen."""
         self.dismissed = StateTable(folder, "dismissed")
@@ -23,8 +25,20 @@ class OwnerMarks:
         self.joins = Joins(folder)
         self._board = StateTable(folder, "board")
 
+    def tags_of(self, session_id: str) -> list[str]:
+        tags = self.tags.get(session_id)
+        return [tag for tag in tags if type(tag) is str] if type(tags) is list else []
+
+    def add_tags(self, session_id: str, added: list[str]) -> bool:
+        """Adds as many as fit, and returns whether any was new."""
+        had = self.tags_of(session_id)
+        tags = split_tags(had + added)[:MAX_TAGS]
+        if tags != had:
+            self.tags.update({session_id: tags})
+        return tags != had
+
     def erase(self, session_ids: Collection[str]) -> None:
-        for table in (self.titles, self.seen, self.dismissed):
+        for table in (self.titles, self.tags, self.seen, self.dismissed):
             table.erase(session_ids)
 
     def forget_joined(self, rows: Collection[str]) -> None:

@@ -1,27 +1,64 @@
-"""The routes by which the owner marks a session: with a title, as seen, or as dismissed."""
+"""The routes by which the owner marks a session: with a title or tags, as seen, or as dismissed."""
 
 from collections.abc import Callable, Mapping
 
+import msgspec
+from msgspec import UNSET, UnsetType
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import fit
+from board.model.masking import Masker
+from board.model.tags import BadTags, checked_tags, joined_tags
 from board.model.text import one_line
 from board.store.state_table import StateTable
 from board.web import params
 from board.web.replies import JSON, daemon_of, queries_of, read_json
 
+_PATCH_HELP = (
+    'send {"title": "…"}, or {"title": null} to go back to the session\'s own; '
+    "or an array of strings as tags, addTags or removeTags"
+)
 
-async def set_title(request: Request) -> JSON:
+
+class _Patch(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    title: str | UnsetType | None = UNSET
+    tags: list[str] | UnsetType | None = UNSET
+    add_tags: list[str] | UnsetType = UNSET
+    remove_tags: list[str] | UnsetType = UNSET
+
+
+async def patch_session(request: Request) -> JSON:
+    """Nothing awaits between reading the tags and storing them, so two callers who add at once both get their way."""
     registry, queries, body = daemon_of(request).registry, queries_of(request), await read_json(request)
     session_id = (await queries.row(request.path_params["id"]))["id"]
-    if type(body) is not dict or body.keys() != {"title"} or not isinstance(body["title"], str | None):
-        raise HTTPException(422, 'send {"title": "…"}, or {"title": null} to go back to the session\'s own')
-    title = one_line(fit(body["title"] or "", registry.masker).strip())
-    _store(registry, registry.marks.titles, {session_id: title or None})
+    try:
+        patch = msgspec.convert(body, _Patch)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, f"{_PATCH_HELP} ({str(error)[:200]})") from None
+    if patch == _Patch():
+        raise HTTPException(422, _PATCH_HELP)
+    had = registry.marks.tags_of(session_id)
+    try:
+        tags = _patched_tags(had, patch, registry.masker)
+    except BadTags as error:
+        raise HTTPException(422, str(error)) from None
+    if patch.title is not UNSET:
+        title = one_line(fit(patch.title or "", registry.masker).strip())
+        _store(registry, registry.marks.titles, {session_id: title or None})
+    if tags != had:
+        _store(registry, registry.marks.tags, {session_id: tags or None})
     return JSON(await queries.row(session_id))
+
+
+def _patched_tags(had: list[str], patch: _Patch, masker: Masker) -> list[str]:
+    kept = had if patch.tags is UNSET else checked_tags(patch.tags or (), masker)
+    removed = {tag.casefold() for tag in checked_tags(patch.remove_tags or (), masker)}
+    return joined_tags(
+        [tag for tag in kept if tag.casefold() not in removed], checked_tags(patch.add_tags or (), masker)
+    )
 
 
 async def mark_seen(request: Request) -> JSON:

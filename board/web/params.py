@@ -16,6 +16,8 @@ from board.model.dates import day_start, period_bound
 from board.model.jsontext import without_surrogates
 from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
+from board.model.tags import split_tags
+from board.model.tickets import ticket_as_typed
 from board.queries.interface import Filters, Search
 from board.queries.results.rows import ListCursor
 from board.queries.results.search import SearchCursor
@@ -32,7 +34,7 @@ _ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
 _ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
 _SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
-_FILTER_NAMES = ("q", "project", "model", "source", "agent", "task", "session", "status", "outcome", "since", "until")
+_FILTER_NAMES = "q project model source agent task ticket tag branch host session status outcome since until".split()
 
 
 def whole_number(request: Request, name: str, least: int = 0) -> int | None:
@@ -112,6 +114,10 @@ def filters(request: Request, *, is_page: bool = False) -> Filters:
         until=_bound(request, "until", zone, is_page=is_page),
         task=alternatives("task"),
         session=alternatives("session"),
+        tag=frozenset(tag.casefold() for tag in split_tags(alternatives("tag"))),
+        ticket=frozenset(map(ticket_as_typed, split_tags(alternatives("ticket")))),
+        branch=alternatives("branch"),
+        host=alternatives("host"),
         zone=zone,
     )
 

@@ -148,10 +148,12 @@ async def post_import(request: Request) -> JSON:
             forgotten += daemon.ingest.count_forgotten(new_events)
             accepted += daemon.ingest.restore(exported.session_id, exported.identity, new_events).accepted
             session = registry.get(exported.session_id)
-            is_untitled = session and session.id not in registry.marks.titles
-            if session and exported.title and is_untitled and not registry.marks.forgotten.blocks(session.id):
-                registry.marks.titles.update({session.id: exported.title})
-                registry.changed(session)
+            if session and not registry.marks.forgotten.blocks(session.id):
+                has_new_title = exported.title and session.id not in registry.marks.titles
+                if has_new_title:
+                    registry.marks.titles.update({session.id: exported.title})
+                if registry.marks.add_tags(session.id, exported.tags) or has_new_title:
+                    registry.changed(session)
         except OSError as error:
             raise HTTPException(
                 507, f"it could not be stored ({error.strerror}): mend that, then import again"

@@ -22,6 +22,7 @@ from board.model.cleaning import IDENTIFIERS, masked_json
 from board.model.fields import READERS, USAGE_READERS
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.masking import Masker
+from board.model.tags import scrubbed_tags
 from board.store.jsonl import MAX_LINE, FilePosition, LogChanged, append, reading, salvageable_from
 from board.store.session_files import read_sidecar
 from board.system.config import Masking
@@ -88,6 +89,7 @@ class Scrubber:
                     done.changed += bool(lines)
                     done.lines += lines
             self._scrub_titles()
+            self._scrub_tags()
             await asyncio.to_thread(sync_to_disk, {str(self._registry.folder)})
             await self._loader.checkpoint()
             await self._forgetter.wipe_caches(mask=self._masker.text)
@@ -105,6 +107,13 @@ class Scrubber:
         titles.update({key: title for key, title in zip(titles, masked, strict=True) if title != titles[key]})
         if titles.path.exists():
             titles.compact()
+
+    def _scrub_tags(self) -> None:
+        marks = self._registry.marks
+        masked = {key: scrubbed_tags(marks.tags_of(key), self._masker) for key in marks.tags}
+        marks.tags.update({key: tags for key, tags in masked.items() if tags != marks.tags[key]})
+        if marks.tags.path.exists():
+            marks.tags.compact()
 
     async def _scrub_log(self, session: Session, held_open: dict[str, int]) -> int:
         path = session.log.path

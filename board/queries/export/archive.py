@@ -13,6 +13,7 @@ from board.model.event import Event, without
 from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.masking import Masker
+from board.model.tags import checked_tags
 from board.model.text import one_line
 from board.store.log_lines import LATEST_TS
 from board.store.session_files import identity_in, sidecar_content
@@ -30,6 +31,7 @@ class ExportedSession(NamedTuple):
     session_id: str
     identity: Identity | None
     title: str | None
+    tags: list[str]
     events: list[tuple[Event, int]]
     """Each event, with the number of identical events that come before it in the session."""
 
@@ -38,9 +40,10 @@ def is_header(line: object) -> bool:
     return type(line) is dict and _HEADER in line
 
 
-def header_line(session_id: str, identity: Identity | None, title: str | None) -> bytes:
+def header_line(session_id: str, identity: Identity | None, title: str | None, tags: list[str]) -> bytes:
     who = identity and sidecar_content(identity)
-    return _line({_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title})
+    header = {_HEADER: EXPORT_VERSION, "session": session_id, "who": who, "title": title}
+    return _line({**header, "tags": tags} if tags else header)
 
 
 def _line(value: object) -> bytes:
@@ -97,7 +100,10 @@ def _read_header(line: dict[str, Any], masker: Masker) -> ExportedSession:
     if identity is None and line.get("who") is not None:
         raise ValueError("'who' must be null, or hold agentId, name, model and task")
     title = one_line(fit(line["title"], masker)) if type(line.get("title")) is str else None
-    return ExportedSession(session_id, identity, title, [])
+    tags = line.get("tags") or []
+    if type(tags) is not list or any(type(tag) is not str for tag in tags):
+        raise ValueError("'tags' must be an array of strings")
+    return ExportedSession(session_id, identity, title, checked_tags(tags, masker), [])
 
 
 def _read_event(line: Any, session_id: str, masker: Masker) -> tuple[Event, int]:

@@ -84,12 +84,12 @@ class Attention:
         since = self._unseen_since()
         live = self._registry.live()
         recent = itertools.takewhile(lambda session: session.last_active >= since, self._registry.newest_first())
-        families = map(self.status_of_family, {self._root_of(session) for session in {*live, *recent}})
+        families = map(self.status_of_family, {self._registry.root_of(session) for session in {*live, *recent}})
         return sorted((family for family in families if family.group != "earlier"), key=lambda family: family.sort_key)
 
     def roots(self) -> Iterator[Session]:
         """The root of every family, latest activity first. Do not await while iterating."""
-        return (session for session in self._registry.newest_first() if self._root_of(session) is session)
+        return (session for session in self._registry.newest_first() if self._registry.root_of(session) is session)
 
     def alerts(self) -> list[Alert]:
         alerts: list[Alert] = []
@@ -107,15 +107,6 @@ class Attention:
                 key = f"{root.id}/{family.outcome or 'done'}/{root.log.stats.turn}"
                 alerts.append(_alert(family, title, key, at, None))
         return alerts
-
-    def _root_of(self, session: Session) -> Session:
-        """Where parents form a loop, the member with the smallest id is the root."""
-        ancestors = [session]
-        while (parent_id := ancestors[-1].parent) and (parent := self._registry.get(parent_id)):
-            if parent in ancestors:
-                return min(ancestors[ancestors.index(parent) :], key=lambda member: member.id)
-            ancestors.append(parent)
-        return ancestors[-1]
 
     def _unseen_since(self) -> float:
         """Work that finished before this time counts as seen."""

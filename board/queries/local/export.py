@@ -34,7 +34,8 @@ async def _as_markdown(rows: Rows, timelines: Timelines, family: list[Session]) 
 
 async def _as_archive(registry: Registry, timelines: Timelines, family: list[Session]) -> AsyncIterator[bytes]:
     for session in family:
-        yield archive.header_line(session.id, session.identity, registry.marks.titles.get(session.id))
+        title, tags = registry.marks.titles.get(session.id), registry.marks.tags_of(session.id)
+        yield archive.header_line(session.id, session.identity, title, tags)
         encoder = archive.EventEncoder()
         async for events in _batches(timelines, session):
             yield b"".join(map(encoder.line, events))

@@ -13,7 +13,7 @@ from board.engine.session import Session
 from board.model.dates import day_of
 from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
-from board.queries.local.rows import matches, name_of, token_counts
+from board.queries.local.rows import matches, name_of, tags_with_root, ticket_of, token_counts
 from board.queries.results.usage import (
     Measure,
     RequestTotals,
@@ -33,6 +33,8 @@ _SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {
     "task": lambda session: session.identity.task if session.identity else None,
     "session": lambda session: session.id,
     "source": lambda session: session.state.source,
+    "branch": lambda session: session.state.branch,
+    "host": lambda session: session.state.host,
 }
 
 _Entry = tuple[Session, str, int, tuple[int, ...], float]
@@ -70,7 +72,7 @@ def request_totals(tally: Tally) -> RequestTotals:
 
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
     entries = _entries(registry, filters, by_slot=by == "day")
-    sums = _sums(_split(entries, by, filters.zone), by)
+    sums = _sums(_group(registry, entries, by, filters.zone), by)
     rows: list[UsageRow] = []
     for key, used in sums:
         session = registry.get(key or "") if by == "session" else None
@@ -93,9 +95,11 @@ def breakdown(
         whole = overall.size(ranked_by) or 1
         return [UsageShare(key, used.totals(), used.size(ranked_by) / whole) for key, used in sums]
 
-    parts = _split(entries, by, filters.zone)
+    parts = _group(registry, entries, by, filters.zone)
     groups = _sums(parts, by)[::-1] if by == "day" else ranked(_sums(parts, by))
     top_keys = [] if by == "day" else [key for key, _ in groups[:top]]
+    if by == "tag":
+        parts = _each_entry_once(parts, [key for key, _ in groups])
     series = [parts[key] for key in top_keys] + [[entry for key in parts.keys() - top_keys for entry in parts[key]]]
     sessions = groups if by == "session" else ranked(_sums(_split(entries, "session"), "session"))
     models = []
@@ -141,6 +145,31 @@ def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_En
     if filters.model:
         return [entry for entry in entries if entry[1] in filters.model or chip(entry[1]) in filters.model]
     return entries
+
+
+def _group(
+    registry: Registry, entries: list[_Entry], by: Grouping, zone: tzinfo | None
+) -> dict[str | None, list[_Entry]]:
+    """Like `_split`, and also by what a subagent takes from its root. An entry is in the group of each of its tags."""
+    if by not in ("tag", "ticket"):
+        return _split(entries, by, zone)
+    parts: defaultdict[str | None, list[_Entry]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for own in _split(entries, "session").values():
+        session = own[0][0]
+        if by == "ticket":
+            keys = [ticket_of(registry, session)]
+        else:
+            keys = [spellings.setdefault(tag.casefold(), tag) for tag in tags_with_root(registry, session)]
+        for key in keys or [None]:
+            parts[key] += own
+    return parts
+
+
+def _each_entry_once(parts: dict[str | None, list[_Entry]], keys: list[str | None]) -> dict[str | None, list[_Entry]]:
+    """Keeps each session only under the first of its keys, so that stacked bars add up to the total."""
+    first_keys: dict[Session, str | None] = {}
+    return {key: [entry for entry in parts[key] if first_keys.setdefault(entry[0], key) == key] for key in keys}
 
 
 def _split(entries: list[_Entry], by: Grouping, zone: tzinfo | None = None) -> dict[str | None, list[_Entry]]:
