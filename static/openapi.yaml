@@ -20,6 +20,10 @@ x-parts:
   - &outcome {name: outcome, in: query, schema: {type: array, items: {enum: [done, failed, interrupted, died]}}}
   - &project {name: project, in: query, description: "A name, or a folder's path or its last parts", schema: *strings}
   - &task {name: task, in: query, schema: *strings}
+  - &ticket {name: ticket, in: query, description: "Such as `SHOP-101`, in any case, or `45` for `#45`", schema: *strings}
+  - &tag {name: tag, in: query, description: "In any case. A subagent also has its root's tags", schema: *strings}
+  - &branch {name: branch, in: query, schema: *strings}
+  - &host {name: host, in: query, description: "`local` is the board's own machine", schema: *strings}
   - &session {name: session, in: query, schema: *strings}
   - &since {name: since, in: query, description: "Epoch seconds, ISO 8601, a time ago such as 12h or 7d, or today, yesterday, this-week, last-week, this-month or last-month", schema: {type: string}}
   - &until {name: until, in: query, description: "The first moment left out, written as `since` is. A named period means its end", schema: {type: string}}
@@ -74,7 +78,7 @@ paths:
   /api/sessions:
     get:
       summary: List rows, latest activity first
-      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until, *tz]
+      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of rows
@@ -88,8 +92,20 @@ paths:
     parameters: [*id]
     get: {summary: One row, responses: {"200": *row, <<: *error}}
     patch:
-      summary: Retitle it; null brings back its own title
-      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [title], properties: {title: *text}}}}}
+      summary: Retitle or tag it. A field that is left out stays as it is
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              minProperties: 1
+              additionalProperties: false
+              properties:
+                title: {type: [string, "null"], description: Null brings back its own title}
+                tags: {type: [array, "null"], items: {type: string}, description: Replaces all its tags}
+                addTags: *strings
+                removeTags: *strings
       responses: {"200": *row, <<: *error}
     delete:
       summary: Forget it and its subagents
@@ -150,7 +166,7 @@ paths:
   /api/search:
     get:
       summary: Find events, newest first
-      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *session, *since, *until, *tz]
+      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of hits
@@ -180,7 +196,7 @@ paths:
     get:
       summary: Tokens, cost and waiting, grouped
       parameters:
-        - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session]}}
+        - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session, tag, ticket, branch, host]}}
         - {name: format, in: query, schema: {enum: [json, csv]}}
         - *status
         - *outcome
@@ -189,6 +205,10 @@ paths:
         - *model
         - *project
         - *task
+        - *ticket
+        - *tag
+        - *branch
+        - *host
         - *session
         - *since
         - *until
@@ -470,6 +490,9 @@ components:
         cwd: *text
         project: *text
         branch: *text
+        tags: *strings
+        ticket: *text
+        owner: *text
         tests: {enum: [passed, failed, stale, unknown, null]}
         files: {type: integer}
         withSubagents: {$ref: "#/components/schemas/Spending"}

@@ -16,7 +16,7 @@ from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
 from board.queries.results.verdicts import Changes
 from board.queries.search_syntax import SearchTerms
 
-Grouping = Literal["model", "day", "project", "agent", "task", "session", "source"]
+Grouping = Literal["model", "day", "project", "agent", "task", "session", "source", "tag", "ticket", "branch", "host"]
 ExportFormat = Literal["md", "jsonl"]
 EventFilter = Literal[
     "all", "messages", "edits", "commands", "tests", "reads", "subagents", "waits", "other", "failures"
@@ -24,6 +24,7 @@ EventFilter = Literal[
 
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 EVENT_FILTERS: tuple[EventFilter, ...] = get_args(EventFilter)
+LOCAL_HOST = "local"
 START_CURSOR = "0-0"
 """The stream cursor of a session that has no stored line yet."""
 
@@ -56,8 +57,16 @@ class Filters:
     task: frozenset[str] = frozenset()
     outcome: frozenset[str] = frozenset()
     session: frozenset[str] = frozenset()
+    tag: frozenset[str] = frozenset()
+    """Case-folded. A subagent also has the tags of its root."""
+    ticket: frozenset[str] = frozenset()
+    """As rows spell them, such as `SHOP-101` or `#45`."""
+    branch: frozenset[str] = frozenset()
+    host: frozenset[str] = frozenset()
+    """LOCAL_HOST stands for the sessions that have no host, since they ran on the board's own machine."""
     words: tuple[str, ...] = ()
-    """Case-folded. Each word must occur in the session's id, label, title, project, model, branch, source or task."""
+    """Case-folded. Each word must occur in the session's id, label, title, project, model, branch, source, task,
+    ticket or tags."""
     zone: tzinfo | None = None
     """The time zone in which usage is grouped by day. None is the daemon's own. It chooses no session."""
 
@@ -164,7 +173,10 @@ class Queries(Protocol):
     async def search(self, request: Search) -> SearchResults: ...
 
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
-        """Tokens, cost and waiting time. Here `since`, `until` and `model` choose requests, not whole sessions."""
+        """Tokens, cost and waiting time. Here `since`, `until` and `model` choose requests, not whole sessions.
+
+        By tag, a session counts in the row of each of its tags, and once in the total.
+        """
 
     async def usage_breakdown(
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int

@@ -69,7 +69,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
         requires("nothing", Route("/ui/sign-in", sign_in.get_status)),
         requires("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
-        requires("mark", Route("/api/sessions/{id}", marks.set_title, methods=["PATCH"])),
+        requires("mark", Route("/api/sessions/{id}", marks.patch_session, methods=["PATCH"])),
         requires("mark", Route("/ui/seen", marks.mark_seen, methods=["POST"])),
         requires("mark", Route("/ui/dismiss", marks.dismiss, methods=["POST"])),
         requires("mark", Route("/ui/restore", marks.restore, methods=["POST"])),

@@ -7,7 +7,8 @@ from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
 from board.model.outcome import outcome_of
-from board.queries.interface import Filters
+from board.model.tags import split_tags
+from board.queries.interface import LOCAL_HOST, Filters
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
@@ -17,6 +18,7 @@ from board.store.ledger import Tally, total
 _NO_IDENTITY = Identity()
 _YOU = "You"
 """As a value of the `agent` filter, the sessions that a person opened."""
+_FILTERS_WITH_OPTIONS = ("project", "agent", "model", "source", "task", "ticket", "tag", "branch", "host")
 
 
 class Rows:
@@ -60,6 +62,9 @@ class Rows:
             "cwd": state.cwd,
             "project": session.project,
             "branch": state.branch,
+            "tags": registry.marks.tags_of(session.id),
+            "ticket": ticket_of(registry, session),
+            "owner": None,
             "tests": None if verdict is None or verdict.result == "none" else verdict.result,
             "files": changes_of(family).files,
             "usage": token_counts(own),
@@ -87,13 +92,20 @@ class Rows:
         return Listing([self.row(session) for session in sessions[:limit]], count, next_cursor)
 
     def filter_values(self, limit: int) -> dict[str, list[str]]:
-        seen: dict[str, dict[str | None, None]] = {name: {} for name in ("project", "agent", "model", "source", "task")}
+        seen: dict[str, dict[str | None, None]] = {name: {} for name in _FILTERS_WITH_OPTIONS}
+        tags: dict[str, str] = {}
         for session in self._registry.newest_first():
             identity = session.identity or _NO_IDENTITY
             seen["project"][session.project] = seen["source"][session.state.source] = None
             for model in (session.model, *session.state.models):
                 seen["model"][chip(model)] = None
             seen["agent"][next(iter(_agent_names(session)), None)] = seen["task"][identity.task] = None
+            seen["ticket"][ticket_of(self._registry, session)] = seen["branch"][session.state.branch] = None
+            seen["host"][session.state.host or LOCAL_HOST] = None
+            for tag in self._registry.marks.tags_of(session.id):
+                seen["tag"][tags.setdefault(tag.casefold(), tag)] = None
+        if seen["host"].keys() == {LOCAL_HOST}:
+            seen["host"].clear()  # there is nothing to choose between
         values = {name: sorted([*filter(None, found)][:limit], key=str.casefold) for name, found in seen.items()}
         if _YOU in seen["agent"]:
             values["agent"] = [_YOU, *(name for name in values["agent"] if name != _YOU)]
@@ -105,6 +117,18 @@ class Rows:
 
 def name_of(registry: Registry, session: Session) -> SessionName:
     return SessionName(session.id, session.label, registry.title(session), session.project)
+
+
+def ticket_of(registry: Registry, session: Session) -> str | None:
+    """A subagent works on its root's ticket. Its own task and branch count only where the root has none."""
+    return (registry.root_of(session).own_ticket if session.parent else None) or session.own_ticket
+
+
+def tags_with_root(registry: Registry, session: Session) -> list[str]:
+    """The tags under which a session counts: its own, and for a subagent also its root's."""
+    own = registry.marks.tags_of(session.id)
+    inherited = registry.marks.tags_of(registry.root_of(session).id) if session.parent else []
+    return split_tags(inherited + own) if inherited and own else inherited or own
 
 
 def token_counts(tally: Tally) -> TokenCounts:
@@ -125,6 +149,10 @@ def matches(registry: Registry, filters: Filters, session: Session) -> bool:
         and (not filters.model or _used_model(session, filters.model))
         and (not filters.project or _is_in_project(registry, session, filters.project))
         and (not filters.task or identity.task in filters.task)
+        and (not filters.tag or any(tag.casefold() in filters.tag for tag in tags_with_root(registry, session)))
+        and (not filters.ticket or ticket_of(registry, session) in filters.ticket)
+        and (not filters.branch or session.state.branch in filters.branch)
+        and (not filters.host or (session.state.host or LOCAL_HOST) in filters.host)
         and (not filters.session or session.id in filters.session)
         and (not filters.status or registry.status_of(session).status in filters.status)
         and (not filters.outcome or outcome_of(session.state, registry.status_of(session).status) in filters.outcome)
@@ -164,5 +192,6 @@ def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) 
 def _has_words(registry: Registry, words: tuple[str, ...], session: Session) -> bool:
     facts = (session.state.branch, session.state.source, session.state.task, *session.state.models)
     texts = (session.id, session.label, registry.title(session), session.project, session.model, *facts)
-    text = "\n".join(filter(None, texts)).casefold()
+    marks = (ticket_of(registry, session), *tags_with_root(registry, session))
+    text = "\n".join(filter(None, (*texts, *marks))).casefold()
     return all(word in text for word in words)

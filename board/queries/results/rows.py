@@ -57,6 +57,9 @@ class Row(Spending):
     cwd: str | None
     project: str | None
     branch: str | None
+    tags: list[str]
+    ticket: str | None
+    owner: str | None
     tests: Literal["passed", "failed", "stale", "unknown"] | None
     files: int
     withSubagents: Spending
