@@ -9,6 +9,7 @@ from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
+from board.model.context import ContextRules
 from board.model.event import JSONObject, RawEvent
 from board.model.status import StatusInfo
 
@@ -85,6 +86,7 @@ class AgentSpec(NamedTuple):
     """Lets the owner answer its permission requests on the board, through `/hooks/<name>/permission`."""
     telemetry: Telemetry | None = None
     """Reads the OpenTelemetry that it sends, where that does not follow the GenAI conventions."""
+    context_rules: ContextRules = ContextRules()
     session_variables: tuple[str, ...] = ()
     """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
     running_processes: Callable[[], list[AgentProcess]] = list

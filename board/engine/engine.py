@@ -19,6 +19,7 @@ from board.engine.search_index import SearchIndex
 from board.engine.syncing import Syncer
 from board.model.prices import Prices
 from board.store.cache import CACHE_VERSION, Cache
+from board.store.limit_table import LimitTable
 from board.store.owner_marks import OwnerMarks
 from board.store.price_file import price_file_at, prices_of
 from board.system.config import Config
@@ -41,6 +42,7 @@ class Engine:
         self.registry = Registry(
             home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
         )
+        self.limits = LimitTable(home.state)
         self.ingest = Ingest(self.registry, config)
         self.syncer = Syncer(home.state, self.ingest)
         self.approvals = Approvals(self.registry, self.ingest)

@@ -67,6 +67,7 @@ class ListedModel:
         self.name = info.id
         self.is_exact = is_exact
         self.is_downloaded = is_downloaded
+        self.window = info.context_window if is_exact else None
         self._info = info
         self._latest: tuple[object, _Band] | None = None
         self.tiers: dict[str, tuple[dict[str, str], date]] = {}

@@ -135,9 +135,12 @@ class Ledger:
         self._tallies: dict[str, dict[str, Tally]] = {}
         self.adopting: dict[str, set[int]] = {}
         """The sessions whose claims `adopt` is still writing, each with the seqs that were noted anew meanwhile."""
+        self._change_sets: list[set[str]] = []
         self.reload()
 
     def reload(self) -> None:
+        self._windows: dict[str, int | None] = dict(self._cache.select("SELECT model, tokens FROM windows"))
+        self._period_totals: dict[tuple[float, float], Tally] = {}
         self.adopting = {}
         self._tallies = {}
         for session, model, *sums in self._cache.select(f"SELECT session, model, {_SUMS} FROM tallies GROUP BY 1, 2"):
@@ -191,6 +194,27 @@ class Ledger:
         query = f"SELECT * {chosen}" if by_slot else f"SELECT session, model, 0, {_SUMS} {chosen} GROUP BY 1, 2"
         return self._cache.select(query, since - SLOT_SECONDS, until)
 
+    def total_between(self, since: float, until: float) -> Tally:
+        """The sum of all sessions. It is read once for a period, and from then on kept up to date in memory."""
+        self.settle()
+        if (since, until) not in self._period_totals:
+            self._period_totals = {period: tally for period, tally in self._period_totals.items() if period[1] > since}
+            self._period_totals[since, until] = total(row[3:] for row in self.between(since, until, by_slot=False))
+        return self._period_totals[since, until]
+
+    def listed_window(self, model: str) -> int | None:
+        """The model's context window in the price list. It is cached, so that a restart need not load the list."""
+        if model not in self._windows:
+            listed = self.prices.price_list.find(model)
+            self._windows[model] = window = listed.window if listed else None
+            self._cache.select("REPLACE INTO windows VALUES (?, ?)", model, window)
+        return self._windows[model]
+
+    def track_changes(self) -> set[str]:
+        """Returns a set to which a session's id is added when its totals change. The caller empties it."""
+        self._change_sets.append(changed := set[str]())
+        return changed
+
     def settle(self) -> bool:
         """Writes the pending claims. If the cache refuses them, they stay pending and this returns False."""
         if not (self._pending or self._forgotten):
@@ -199,12 +223,17 @@ class Ledger:
         if changes is None:
             return False
         self._pending, self._forgotten = {}, {}
-        for (session, model, _), change in changes.items():
+        for (session, model, slot), change in changes.items():
+            for (since, until), tally in self._period_totals.items():
+                if since - SLOT_SECONDS < slot < until:
+                    self._period_totals[since, until] = tally.plus(change)
             models = self._tallies.setdefault(session, {})
             models[model] = models.get(model, Tally()).plus(change)
             if not any(models[model]):
                 del models[model]
         for session in {key[0] for key in changes}:
+            for changed in self._change_sets:
+                changed.add(session)
             self._on_change(session)
         return True
 

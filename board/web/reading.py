@@ -63,6 +63,14 @@ async def get_usage(request: Request) -> Response:
     return JSON({**report, "caughtUp": daemon_of(request).has_all_history})
 
 
+async def get_limits(request: Request) -> JSON:
+    return JSON({"limits": await queries_of(request).limits()})
+
+
+async def get_budgets(request: Request) -> JSON:
+    return JSON({"budgets": await queries_of(request).budgets()})
+
+
 async def get_export(request: Request) -> StreamingResponse:
     form, session_id = params.one_of(request, "format", _MEDIA_TYPES), request.path_params["id"]
     chunks = await queries_of(request).export(session_id, form)

@@ -7,7 +7,10 @@ from itertools import islice
 
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.context import compaction_warning
 from board.model.status import StatusInfo, hold_up
+from board.queries.local.budgets import Budgets
+from board.queries.local.context import context_of, rules_of
 from board.queries.results.rows import RowWarning
 
 FAILURES_IN_A_ROW = 3
@@ -24,9 +27,11 @@ _File = tuple[str | None, str, str | None]
 
 
 class Warnings:
-    """Warns of live sessions that keep failing, have gone silent, or edit the same file as another session."""
+    """Warns of live sessions that keep failing, have gone silent, edit the same file as another, or run out of room."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, budgets: Budgets) -> None:
+        self._budgets = budgets
+        self._ledger = registry.ledger
         self._status_of = registry.status_of
         self._title_of = registry.title
         self._descendants_of = registry.descendants
@@ -37,7 +42,7 @@ class Warnings:
     def of(self, session: Session, status: StatusInfo, now: float) -> list[RowWarning]:
         self._index_edits(now)
         if status.status in ("quiet", "ended"):
-            return []
+            return list(self._budgets.warnings(session, is_live=False))
         warnings = []
         failures, call = session.log.stats.failing or (0, "")
         if status.status in _BUSY and failures >= FAILURES_IN_A_ROW:
@@ -48,7 +53,11 @@ class Warnings:
             warnings.append(RowWarning(kind="heldUp", text=f"Held up: {reason}"))
         if status.status == "working" and (silence := self._silence(session, status, now)) >= SILENT_AFTER:
             warnings.append(RowWarning(kind="silent", text=f"Working, but silent for {silence // 60:.0f} minutes."))
-        return warnings + list(self._overlaps(session, status, now))
+        context = context_of(session, self._ledger)
+        will_go_on = status.status in _BUSY or not session.parent
+        if context and will_go_on and (text := compaction_warning(context, rules_of(session.state.source))):
+            warnings.append(RowWarning(kind="context", text=text))
+        return [*warnings, *self._overlaps(session, status, now), *self._budgets.warnings(session, is_live=True)]
 
     def _index_edits(self, now: float) -> None:
         """Updates the index of recently edited files, for the sessions that have changed."""
