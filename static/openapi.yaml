@@ -192,6 +192,38 @@ paths:
                         snippet: {type: string}
                         marks: {type: array, items: {type: array, items: {type: integer}}}
         <<: *error
+  /api/limits:
+    get:
+      summary: The latest reading of each limit of each plan, unless it has reset
+      responses:
+        "200":
+          description: The limits
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  limits:
+                    type: array
+                    items:
+                      type: object
+                      properties: {source: {type: string}, name: {type: [string, "null"]}, windowMinutes: {type: integer}, usedPercent: {type: number}, resetsAt: {type: [number, "null"]}, at: {type: number}}
+  /api/budgets:
+    get:
+      summary: Each budget that is set, and what was spent against it
+      responses:
+        "200":
+          description: The budgets
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  budgets:
+                    type: array
+                    items:
+                      type: object
+                      properties: {period: {enum: [day, month, session]}, budget: {type: number}, cost: {type: [number, "null"]}, unpriced: {type: integer}, approximate: {type: integer}, passed: {type: boolean}, session: {type: [string, "null"]}}
   /api/usage:
     get:
       summary: Tokens, cost and waiting, grouped
@@ -495,6 +527,7 @@ components:
         owner: *text
         tests: {enum: [passed, failed, stale, unknown, null]}
         files: {type: integer}
+        context: {type: [object, "null"], properties: {used: {type: integer}, window: {type: [integer, "null"]}}}
         withSubagents: {$ref: "#/components/schemas/Spending"}
         warnings: {type: array, items: {type: object, properties: {kind: {type: string}, text: {type: string}}}}
     Driven:

@@ -49,6 +49,24 @@ class AnswerFact(TypedDict):
     by: NotRequired[str]
 
 
+class WindowFact(TypedDict, total=False):
+    """The context window that an agent gives a model. With no `tokens`, an earlier statement no longer holds."""
+
+    model: str
+    tokens: int
+
+
+class LimitReading(TypedDict):
+    """How much of one of a plan's limits was used at the time `at`."""
+
+    source: str
+    name: NotRequired[str]
+    windowMinutes: int
+    usedPercent: float
+    resetsAt: NotRequired[float]
+    at: float
+
+
 class Usage(TypedDict, total=False):
     input: int
     output: int
@@ -80,6 +98,9 @@ class Facts(TypedDict, total=False):
     answer: AnswerFact
     rank: int
     requests: int
+    usageOf: Literal["side", "sum"]
+    window: WindowFact
+    limits: list[LimitReading]
     files: list[FileChange]
     exitCode: int
     detached: bool
@@ -162,6 +183,9 @@ class RawFacts(TypedDict, total=False):
     answer: AnswerFact | None
     rank: int
     requests: int | None
+    usageOf: Literal["side", "sum"] | None
+    window: WindowFact | None
+    limits: list[LimitReading] | None
     files: list[FileChange] | None
     exitCode: int | None
     detached: bool | None

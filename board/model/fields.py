@@ -157,6 +157,17 @@ USAGE_READERS: Mapping[str, Reader] = {
     "request": word,
 }
 
+limit_reading = _record(
+    {
+        **dict.fromkeys(("source", "name"), word),
+        "windowMinutes": _count,
+        "usedPercent": _amount,
+        "resetsAt": timestamp,
+        "at": timestamp,
+    },
+    *("source", "windowMinutes", "usedPercent", "at"),
+)
+
 # The board's own additions live in one object, so that they never take a name from a sender's extra fields.
 FACT_READERS: Mapping[str, Reader] = {
     "pending": _flag,
@@ -178,6 +189,9 @@ FACT_READERS: Mapping[str, Reader] = {
     "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
     "rank": _count,
     "requests": _count,
+    "usageOf": _one_of("side", "sum"),
+    "window": _record({"model": word, "tokens": _count}),
+    "limits": _list_of(limit_reading),
     "files": _list_of(_record({"path": word, "diff": text}, "path")),
     "exitCode": _count,
     "detached": _flag,

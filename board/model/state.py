@@ -9,14 +9,15 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import msgspec
 
-from board.model.event import Event, Outcome, PlanStep, ProcessFact
+from board.model.context import LatestRequest, is_about_context, latest_request
+from board.model.event import Event, LimitReading, Outcome, PlanStep, ProcessFact, WindowFact
 
 T = TypeVar("T")
 
 TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
 _BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
-_SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan"})
+_SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan", "window", "limits"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
 _CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
 """How the board's own sources word the `end` of an agent that was shut down, whatever it was doing."""
@@ -117,6 +118,10 @@ class SessionState(msgspec.Struct, array_like=True):
     pane = _ValueOf[str]("pane")
     process = _ValueOf[ProcessFact]("process")
     plan = _ValueOf[list[PlanStep]]("plan")
+    window = _ValueOf[WindowFact]("window")
+    limits = _ValueOf[list[LimitReading]]("limits")
+    request = _ValueOf[LatestRequest]("request")
+    """The latest request of the session's own conversation. None where the size of its context is not known."""
 
     last = _EntryOf[Line]()
     doing = _EntryOf[Line]()
@@ -148,6 +153,7 @@ class SessionState(msgspec.Struct, array_like=True):
     last_at = _TimeOf("last")
     active_at = _TimeOf("activity")
     turn_at = _TimeOf("turn")
+    usage_at = _TimeOf("usage")
     model_at = _TimeOf("model")
 
     def add(self, seq: int, event: Event) -> None:
@@ -221,6 +227,10 @@ def _values_of(event: Event) -> dict[str, object]:
         values["wait"] = Wait(
             summary=summary, call=facts.get("call") if facts else None, duration=event.get("duration")
         )
+    if "usage" in event:
+        values["usage"] = None
+    if is_about_context(event):
+        values["request"] = latest_request(event)
     fields: Mapping[str, object] = event
     for name in _SESSION_FIELDS.intersection(fields):
         values[name] = fields[name]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
 from board.queries.results.families import Alert, Overview
+from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
 from board.queries.results.search import SearchCursor, SearchResults
@@ -185,6 +186,15 @@ class Queries(Protocol):
 
         With no measure given, it ranks by cost if anything has a price, and otherwise by tokens.
         """
+
+    async def limits(self) -> list[Limit]:
+        """The latest reading of each limit of each plan, unless it has reset."""
+
+    async def budgets(self) -> list[BudgetUse]:
+        """Each budget that is set, with what was spent against it."""
+
+    async def crossings(self) -> list[Crossing]:
+        """The budgets that are now passed, and the limits that are nearly or wholly used. Cheap enough to poll."""
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
         """The family as a file, in chunks. Errors that are known at the start are raised before the first chunk."""

@@ -12,6 +12,7 @@ from board.system.public_url import public_origin
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+Dollars = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 Folder = Annotated[str, msgspec.Meta(pattern=r"^(/|~$|~/)[^\x00]*$")]
 
 
@@ -60,6 +61,14 @@ class Retention(_Section, frozen=True):
     max_size_mb: Positive | None = None
 
 
+class Budget(_Section, frozen=True):
+    """US dollars."""
+
+    day: Dollars | None = None
+    month: Dollars | None = None
+    session: Dollars | None = None
+
+
 class Price(_Section, frozen=True, rename="camel", omit_defaults=True):
     """US dollars for a million tokens."""
 
@@ -89,6 +98,7 @@ class Config(_Section, frozen=True):
     follow: Follow = Follow()
     retention: Retention = Retention()
     prices: dict[str, Price] = {}
+    budget: Budget = Budget()
     driven: Driven = Driven()
     agents: dict[str, Agent] = {}
 

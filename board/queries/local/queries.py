@@ -16,11 +16,14 @@ from board.queries.interface import (
 )
 from board.queries.local import export, review, search, usage
 from board.queries.local.attention import Attention
+from board.queries.local.budgets import Budgets
 from board.queries.local.families import Families
+from board.queries.local.limits import Limits
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines, event_at
 from board.queries.local.warnings import Warnings
 from board.queries.results.families import Alert, Overview
+from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
 from board.queries.results.search import SearchResults
@@ -35,7 +38,9 @@ class LocalQueries(Queries):
     def __init__(self, engine: Engine) -> None:
         self._registry = registry = engine.registry
         self._index = engine.index
-        warnings = Warnings(registry)
+        self._budgets = Budgets(registry, engine.config.budget)
+        self._limits = Limits(registry, engine.limits)
+        warnings = Warnings(registry, self._budgets)
         # Another session can change a row's warnings and the name of its project, and `tick` must announce both.
         registry.warnings_of = lambda session, status, now: [session.project, *warnings.of(session, status, now)]
         self._rows = Rows(registry, warnings)
@@ -112,6 +117,15 @@ class LocalQueries(Queries):
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
     ) -> UsageBreakdown:
         return usage.breakdown(self._registry, by, filters, measure, group_limit, top)
+
+    async def limits(self) -> list[Limit]:
+        return self._limits.current()
+
+    async def budgets(self) -> list[BudgetUse]:
+        return self._budgets.uses()
+
+    async def crossings(self) -> list[Crossing]:
+        return [*self._budgets.crossings(), *self._limits.crossings()]
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
         root = await self._timelines.open_family(session_id)

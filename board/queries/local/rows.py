@@ -9,6 +9,7 @@ from board.model.identity import Identity, chip
 from board.model.outcome import outcome_of
 from board.model.tags import split_tags
 from board.queries.interface import LOCAL_HOST, Filters
+from board.queries.local.context import context_of
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
@@ -71,6 +72,7 @@ class Rows:
             "cost": own.cost,
             "unpriced": own.unpriced,
             "approximate": own.approximate,
+            "context": context_of(session, registry.ledger),
             "withSubagents": {
                 "usage": token_counts(with_subagents),
                 "cost": with_subagents.cost,

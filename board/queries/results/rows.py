@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, TypedDict
 
+from board.model.context import Context
 from board.model.outcome import TurnOutcome
 from board.model.status import Status
 
@@ -27,7 +28,7 @@ class Spending(TypedDict):
 
 
 class RowWarning(TypedDict):
-    kind: Literal["failing", "silent", "overlap", "damage", "heldUp", "detached"]
+    kind: Literal["failing", "silent", "overlap", "damage", "heldUp", "detached", "context", "budget"]
     text: str
 
 
@@ -62,6 +63,7 @@ class Row(Spending):
     owner: str | None
     tests: Literal["passed", "failed", "stale", "unknown"] | None
     files: int
+    context: Context | None
     withSubagents: Spending
     warnings: list[RowWarning]
 
