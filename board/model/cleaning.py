@@ -7,6 +7,7 @@ import functools
 import json
 from typing import Any, cast
 
+from board.model.commands.git_lines import announcements
 from board.model.event import Event, JSONObject
 from board.model.fields import READERS, USAGE_READERS, word
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
@@ -120,8 +121,8 @@ def clean(raw: Any, masker: Masker) -> Event:
 def fit(text: str, masker: Masker) -> str:
     """Masks before it cuts, since half a secret no longer looks like one."""
     masked = masker.text(without_base64(text))
-    fitted = head_and_tail(masked)
-    return fitted if fitted is masked else head_and_tail(masker.text(fitted))
+    fitted = head_and_tail(masked, announcements)
+    return fitted if fitted is masked else head_and_tail(masker.text(fitted), announcements)
 
 
 def _fit_summary(summary: str, masker: Masker) -> str:
@@ -163,6 +164,8 @@ def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
         facts["input"] = masked_json(facts["input"], masker)
     for record in (facts, *facts.get("plan", ()), *facts.get("files", ()), *facts.get("agentTotals", ())):
         _fit_texts(record, masker)
+    for link in facts.get("linkedPullRequests", ()):
+        _fit_texts(link, masker)
 
 
 def masked_json(text: str, masker: Masker) -> str:

@@ -33,6 +33,19 @@ def outcome_of(state: SessionState, status: Status) -> TurnOutcome | None:
     return _cut_short(state, work) if work else None
 
 
+def open_question(state: SessionState, status: Status) -> str | None:
+    """The question to the owner with which the last turn ended. A subagent's question is to its parent."""
+    question, idle = state.question, state.idle
+    if question is None or state.parent or state.doing is None or state.doing.is_after(question):
+        return None
+    if status in ("working", "waiting"):
+        # A session whose own turn has ended still counts as working while a subagent does.
+        has_ended = state.doing.value["kind"] == "report" or (idle is not None and idle.is_after(question))
+        if not has_ended:
+            return None
+    return question.value if outcome_of(state, "idle") in ("done", None) else None
+
+
 def _cut_short(state: SessionState, work: Entry[Line]) -> TurnOutcome | None:
     """The outcome of a turn that has no end of its own."""
     kind, gone, end, opened = work.value["kind"], state.gone, state.end, state.opened

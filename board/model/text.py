@@ -1,11 +1,13 @@
 """Fits a sender's text to the board's limits, and makes it safe to show in a page, a terminal or an export."""
 
 import re
+from collections.abc import Callable
 
 SUMMARY_CHARS = 300
 FIELD_BYTES = 64 * 1024
 SHORTEST_BASE64_RUN = 1024
 
+_KEPT_BYTES = 4096
 _BLOCK = SHORTEST_BASE64_RUN // 2
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
 _BASE64_RUN = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
@@ -43,20 +45,28 @@ def first_line(text: str) -> str:
     return one_line(text.lstrip().partition("\n")[0].rstrip())
 
 
-def head_and_tail(text: str) -> str:
+def head_and_tail(text: str, lines_to_keep: Callable[[str], list[str]] = lambda _: []) -> str:
+    """`lines_to_keep` chooses a few short lines of the middle, which stay between the head and the tail."""
     if len(text) <= FIELD_BYTES // 4:
         return text
     data = text.encode()
     if len(data) <= FIELD_BYTES:
         return text
     keep = FIELD_BYTES // 2 - 64
+    kept = ""
+    if lines_to_keep(text):
+        keep -= _KEPT_BYTES // 2
+        start, end = max(0, data.rfind(b"\n", 0, keep + 1)), data.find(b"\n", len(data) - keep)
+        lines = lines_to_keep(data[start : end if end >= 0 else None].decode())
+        while len((kept := "".join(f"{line}\n[…]\n" for line in lines)).encode()) > _KEPT_BYTES:
+            del lines[0]
     head, tail = data[:keep].decode(errors="ignore"), data[-keep:].decode(errors="ignore")
     # Without its start, the rest of a terminal code would read as text.
     cut = len(text) - len(tail)
     code_start = text.rfind("\x1b", cut - _LONGEST_CUT_CODE, cut)
     if code_start >= 0 and (code := _TERMINAL_CODE.match(text, code_start, cut + _LONGEST_CUT_CODE)):
         tail = text[max(cut, code.end()) :]
-    return f"{head}\n[… {byte_size(len(data) - 2 * keep)} cut …]\n{tail}"
+    return f"{head}\n[… {byte_size(len(data) - 2 * keep)} cut …]\n{kept}{tail}"
 
 
 def without_terminal_codes(text: str) -> str:

@@ -10,6 +10,8 @@ from zlib import crc32
 import msgspec
 
 from board.model.commands.effects import effects_of
+from board.model.commands.git_results import git_results
+from board.model.commits import GitResult
 from board.model.event import Event, FileChange
 from board.model.event_codes import TOOK_EFFECT, Result, call_name, code_for, file_changes, lines_changed, result_of
 from board.model.suites import Moment, Run
@@ -25,6 +27,7 @@ _SAVED = msgspec.msgpack.Decoder(
         dict[str, tuple[int, int, memoryview]],
         list[tuple[Run, list[Moment]]],
         dict[str, list[Moment]],
+        list[tuple[GitResult, list[Moment]]],
     ]
 )
 
@@ -40,7 +43,7 @@ class ChangedFile:
 
 
 class EventIndex:
-    """Columns with one entry for each event in timeline order, and the events' changes to files and runs of tests."""
+    """Columns with one entry for each event in timeline order, and the events' edits, runs of tests and commits."""
 
     def __init__(self) -> None:
         self.codes = bytearray()
@@ -50,12 +53,13 @@ class EventIndex:
         self.files: dict[str, ChangedFile] = {}
         self.runs: dict[Run, list[Moment]] = {}  # when each distinct run of tests happened, oldest first
         self.shell_writes: dict[str, list[Moment]] = {}  # when shell commands wrote each path, oldest first
+        self.git: dict[GitResult, list[Moment]] = {}  # when each commit and pull request was made, oldest first
 
     @classmethod
     def from_bytes(cls, data: memoryview) -> "EventIndex":
         event_index = cls()
-        event_index.codes, lengths, calls, event_index.failed_calls, files, runs, writes = _SAVED.decode(data)
-        event_index.runs, event_index.shell_writes = dict(runs), writes
+        event_index.codes, lengths, calls, event_index.failed_calls, files, runs, writes, git = _SAVED.decode(data)
+        event_index.runs, event_index.shell_writes, event_index.git = dict(runs), writes, dict(git)
         event_index.lengths.frombytes(lengths)
         event_index.calls.frombytes(calls)
         for path, (added, removed, seqs) in files.items():
@@ -66,7 +70,8 @@ class EventIndex:
     def to_bytes(self) -> bytes:
         files = {path: (file.added, file.removed, file.seqs.tobytes()) for path, file in self.files.items()}
         columns = (self.codes, self.lengths.tobytes(), self.calls.tobytes())
-        return msgspec.msgpack.encode((*columns, self.failed_calls, files, [*self.runs.items()], self.shell_writes))
+        effects = ([*self.runs.items()], self.shell_writes, [*self.git.items()])
+        return msgspec.msgpack.encode((*columns, self.failed_calls, files, *effects))
 
     def insert(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
         result = result_of(event)
@@ -91,6 +96,8 @@ class EventIndex:
             insort(self.runs.setdefault(run, []), Moment(event["ts"], seq, step))
         for step, path in writes:
             insort(self.shell_writes.setdefault(path, []), Moment(event["ts"], seq, step))
+        for moment, made in git_results(event, seq):
+            insort(self.git.setdefault(made, []), moment)
 
     def remove(self, position: int, seq: int, event: Event) -> None:
         del self.codes[position], self.lengths[position], self.calls[position]
@@ -105,6 +112,8 @@ class EventIndex:
             _discard(self.runs, run, Moment(event["ts"], seq, step))
         for step, path in writes:
             _discard(self.shell_writes, path, Moment(event["ts"], seq, step))
+        for moment, made in git_results(event, seq):
+            _discard(self.git, made, moment)
 
 
 def _applied_changes(event: Event) -> list[FileChange]:

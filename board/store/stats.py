@@ -1,6 +1,8 @@
 """A session's statistics. They are computed from the timeline's index, and are small enough to keep in memory."""
 
 import heapq
+import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import pairwise
 from zlib import crc32
@@ -9,6 +11,7 @@ import msgspec
 
 from board.model.commands.steps import joined
 from board.model.commands.writes import is_scratch
+from board.model.commits import GitResult
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
 from board.model.state import TURN_EDGES
 from board.model.status import StatusInfo
@@ -41,6 +44,10 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     recent_files: tuple[tuple[float, str], ...] = ()
     last_edit: Moment | None = None
     """The latest edit, or shell command that wrote a file of the project."""
+    last_file_edit: Moment | None = None
+    """The same, without shell commands."""
+    git: tuple[tuple[Moment, GitResult], ...] = ()
+    """Every commit and pull request, and the last call that may have committed."""
     test_runs: tuple[TimedRun, ...] = ()
     """The runs that can still decide a verdict."""
     worked_at: float | None = None
@@ -70,6 +77,7 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
         TimedRun(moments[-1], run._replace(folder=joined(folder, run.folder)))
         for run, moments in event_index.runs.items()
     )
+    edit, file_edit = last_edits(timeline, {folder, *(timed.run.folder for timed in runs)})
     return SessionStats(
         files=len(files),
         added=sum(file.added for file in files.values()),
@@ -78,7 +86,13 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
         recent_files=tuple(
             heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
         ),
-        last_edit=_last_edit(timeline, {folder, *(timed.run.folder for timed in runs)}),
+        last_edit=edit,
+        last_file_edit=file_edit,
+        git=tuple(
+            (moment, result)
+            for result, moments in event_index.git.items()
+            for moment in (moments[-1:] if result.kind == "unknown" else moments)
+        ),
         test_runs=runs,
         worked_at=None if work is None else times[order[work]],
         turn=None if edge is None else order[edge],
@@ -97,21 +111,33 @@ def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:
     return tuple((slot, seconds) for slot, seconds in waited.items() if seconds)
 
 
-def _last_edit(timeline: Timeline, project_folders: set[str]) -> Moment | None:
-    writes, files = timeline.event_index.shell_writes, timeline.event_index.files
-    edits = [moments[-1] for path, moments in writes.items() if not is_scratch(path, project_folders)]
+def last_edits(
+    timeline: Timeline, project_folders: set[str], until: float = math.inf
+) -> tuple[Moment | None, Moment | None]:
+    """`SessionStats.last_edit` and `last_file_edit`, as they stood just before a time."""
+    file_edit = _last_file_edit(timeline, project_folders, until)
+    writes = [
+        moments[earlier - 1]
+        for path, moments in timeline.event_index.shell_writes.items()
+        if not is_scratch(path, project_folders) and (earlier := bisect_left(moments, Moment(until, 0)))
+    ]
+    return max(filter(None, (file_edit, *writes)), default=None), file_edit
+
+
+def _last_file_edit(timeline: Timeline, project_folders: set[str], until: float) -> Moment | None:
+    files = timeline.event_index.files
     # An edit need not name a file, so this goes back through the edits and passes over those of scratch files alone.
     scratch = {path for path in files if is_scratch(path, project_folders)}
     passed_over = {seq for path in scratch for seq in files[path].seqs}
     if passed_over:
         passed_over -= {file.seqs[-1] for path, file in files.items() if path not in scratch}
-    position = timeline.last(_EDITS)
+    position = timeline.last(_EDITS, before=timeline.position_at(until))
     while position is not None and timeline.order[position] in passed_over:
         position = timeline.last(_EDITS, before=position)
-    if position is not None:
-        seq = timeline.order[position]
-        edits.append(Moment(timeline.times[seq], seq))
-    return max(edits, default=None)
+    if position is None:
+        return None
+    seq = timeline.order[position]
+    return Moment(timeline.times[seq], seq)
 
 
 def _longest_failing(timeline: Timeline, start: int) -> tuple[int, str] | None:

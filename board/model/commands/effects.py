@@ -36,27 +36,38 @@ NO_EFFECTS = Effects()
 
 def effects_of(event: Event) -> Effects:
     """Folders and paths are absolute, or relative to the session's folder."""
-    is_test, facts = event["kind"] == "test", event.get("facts", {})
+    is_test = event["kind"] == "test"
     if not is_test and ("cmd" not in event or event["kind"] not in _COMMAND_KINDS):
         return NO_EFFECTS
-    outcome = facts.get("outcome")
-    if outcome == "denied" or (outcome is None and facts.get("pending") and "ok" not in event):
+    if (ending := ending_of(event)) is None:
         return NO_EFFECTS
-    exit_code = facts.get("exitCode")
-    if exit_code is None and event.get("ok") is False and _NOT_RUN.match(event.get("detail", "")):
-        return NO_EFFECTS
-    ending = Ending(
-        event.get("ok") if exit_code is None else exit_code == 0,
-        exit_code,
-        outcome in (None, "done", "failed") and not facts.get("detached"),
-    )
-    folder = joined(event.get("cwd", ""), facts.get("folder", ""))
+    folder = folder_of(event)
     if "cmd" not in event:
         return _reported(event["summary"], event.get("detail", event["summary"]), ending, folder)
     script = script_of(event["cmd"])
     if not (is_test or script.invocations or script.writes):
         return NO_EFFECTS
     return _of_command(event["cmd"], event.get("detail", ""), ending, folder, is_test)
+
+
+def ending_of(event: Event) -> Ending | None:
+    """None for a call that never ran, or that has no result yet."""
+    facts = event.get("facts", {})
+    outcome = facts.get("outcome")
+    if outcome == "denied" or (outcome is None and facts.get("pending") and "ok" not in event):
+        return None
+    exit_code = facts.get("exitCode")
+    if exit_code is None and event.get("ok") is False and _NOT_RUN.match(event.get("detail", "")):
+        return None
+    return Ending(
+        event.get("ok") if exit_code is None else exit_code == 0,
+        exit_code,
+        outcome in (None, "done", "failed") and not facts.get("detached"),
+    )
+
+
+def folder_of(event: Event) -> str:
+    return joined(event.get("cwd", ""), event.get("facts", {}).get("folder", ""))
 
 
 def check_passed(event: Event) -> bool:

@@ -16,7 +16,7 @@ from board.model.suites import Run, RunResult
 _FILE_PRINTERS = ("cat", "tail", "head", "grep", "egrep", "rg", "sed", "awk")
 _LOG_FILE = re.compile(r"\.(?:log|txt|out|output)$")
 _LINE_LIMIT = re.compile(r"(?:-n ?|--lines[= ]|-)(\d{1,9})")
-_WAS_CUT = re.compile(r"(?:lines|characters|chars|tokens) truncated|[Oo]utput (?:too large|truncated)| cut …\]")
+WAS_CUT = re.compile(r"(?:lines|characters|chars|tokens) truncated|[Oo]utput (?:too large|truncated)| cut …\]")
 _EXIT_CODE = re.compile(r"\n(?:Error: )?Exit code:? (\d{1,3})$", re.MULTILINE)
 _TIMED_OUT = re.compile(r"\n(?:Error: )?Command (?:timed out|was (?:automatically )?cancelled)")
 # After any of these, some tests never ran: an interrupt, a crash of pytest, a .NET project that does not compile, or a
@@ -207,7 +207,7 @@ class RunReader:
         if is_final and self._invocations[at].name not in ("mocha", "playwright"):
             return any(words[:1] == ("grep",) and any(map(_prints_only_matches, words)) for words in filters)
         ending = self._text[-300:] if len(self._text) > 4000 else self._text
-        is_cut = bool(_WAS_CUT.search(ending) or _WAS_CUT.search(self._text[:300]))
+        is_cut = bool(WAS_CUT.search(ending) or WAS_CUT.search(self._text[:300]))
         return is_cut or any(self._may_drop_failures(words) for words in filters)
 
     def _may_drop_failures(self, words: Words) -> bool:

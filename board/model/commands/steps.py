@@ -67,6 +67,8 @@ class Step(NamedTuple):
     """Whether it follows `&&`."""
     is_background: bool = False
     is_repeated: bool = False
+    document: str = ""
+    """The text of its here-document."""
 
     @property
     def program(self) -> str:
@@ -168,7 +170,7 @@ def _walk_command(command: Command, shell: _Shell, place: Step) -> Iterator[Step
         _set_options(inner, words[1:at])
         yield from _walk(parse(words[at]), inner, place)
         return
-    yield place._replace(words=words, folder=folder)
+    yield place._replace(words=words, folder=folder, document=command.document)
     match words:
         case ("cd", "-") | ("popd", *_):
             shell.folder, shell.previous_folder = shell.previous_folder, shell.folder

@@ -37,6 +37,8 @@ class Command:
     substitutions: "list[list[Pipeline]]" = field(default_factory=list)
     """The scripts in its `$( ... )`."""
     is_negated: bool = False
+    document: str = ""
+    """The text of its here-document."""
 
 
 @dataclass(slots=True)
@@ -57,7 +59,7 @@ class _Parser:
         self._text = text
         self._at = 0
         self._depth = 0
-        self._open_documents: list[str] = []
+        self._open_documents: list[tuple[str, Command]] = []
 
     def pipelines(self, closer: str) -> list[Pipeline]:
         """Reads up to and including `closer`, which is `)` or a word such as `done`."""
@@ -97,7 +99,7 @@ class _Parser:
                 return command, ""
             elif operator := self._take(_OPERATOR):
                 if operator[0] == "\n":
-                    self._skip_documents()
+                    self._read_documents()
                 return command, operator[0]
             elif redirect := self._take(_REDIRECT):
                 self._redirect(command, redirect[1])
@@ -120,7 +122,7 @@ class _Parser:
     def _redirect(self, command: Command, operator: str) -> None:
         target = self._word(command)
         if operator in ("<<", "<<-"):
-            self._open_documents.append(target)
+            self._open_documents.append((target, command))
         elif operator[0] == ">" and not (operator == ">&" and (target.isdigit() or target == "-")):
             command.outputs.append(target)
 
@@ -136,13 +138,15 @@ class _Parser:
                 parts.append(part[part.lastgroup])
         return "".join(parts)
 
-    def _skip_documents(self) -> None:
+    def _read_documents(self) -> None:
         text = self._text
-        for delimiter in self._open_documents:
+        for delimiter, command in self._open_documents:
+            start = self._at
             while self._at < len(text):
                 end = text.find("\n", self._at) + 1 or len(text)
                 line, self._at = text[self._at : end], end
                 if line.strip() == delimiter:
+                    command.document = text[start : end - len(line)]
                     break
         self._open_documents = []
 

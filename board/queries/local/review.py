@@ -15,6 +15,7 @@ from board.queries.local.rows import name_of
 from board.queries.local.timebar import timebar_of
 from board.queries.local.timelines import event_at, loaded_timeline
 from board.queries.local.usage import request_totals
+from board.queries.results.commits import GitWork
 from board.queries.results.families import Family
 from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
 from board.store.claims import UNKNOWN_MODEL
@@ -28,7 +29,7 @@ _MAX_SUITES = 8
 _SHELL_SAFE_ID = re.compile(r"\w[\w.:-]*")
 
 
-def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
+def review(registry: Registry, status: FamilyStatus, family: Family, git: GitWork) -> Review:
     root, now = status.root, registry.clock()
     timelines = {member: loaded_timeline(registry, member) for member in status.statuses}
     spans = {member: spans_of(timelines[member], status.statuses[member], now) for member in timelines}
@@ -52,6 +53,7 @@ def review(registry: Registry, status: FamilyStatus, family: Family) -> Review:
         resume_command=_resume_command(root),
         files=sorted(most_changed, key=lambda file: file.path),
         more_files=len(files) - len(most_changed),
+        git=git,
         worked=spans[root].worked,
         waited=sum(member_spans.waited for member_spans in spans.values()),
         models=_model_totals(registry, spans),

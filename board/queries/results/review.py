@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from board.model.event import Event
+from board.queries.results.commits import GitWork
 from board.queries.results.families import Family
 from board.queries.results.rows import SessionName
 from board.queries.results.usage import RequestTotals
@@ -79,6 +80,7 @@ class Review(NamedTuple):
     files: list[FileTotal]
     """The most changed files, by path."""
     more_files: int
+    git: GitWork
     worked: float
     """Seconds for which the root worked."""
     waited: float
