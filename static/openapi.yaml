@@ -510,6 +510,7 @@ components:
         outcome: {enum: [done, failed, interrupted, died, null]}
         running: *text
         waitingFor: *text
+        question: *text
         count: {type: integer}
         started: *number
         last: *number

@@ -67,6 +67,16 @@ class LimitReading(TypedDict):
     at: float
 
 
+class CommitFact(TypedDict):
+    sha: str
+    amends: NotRequired[bool]
+
+
+class PullRequestLink(TypedDict):
+    url: str
+    ts: float
+
+
 class Usage(TypedDict, total=False):
     input: int
     output: int
@@ -105,6 +115,9 @@ class Facts(TypedDict, total=False):
     exitCode: int
     detached: bool
     folder: str
+    commit: CommitFact
+    pullRequest: str
+    linkedPullRequests: list[PullRequestLink]
     heldUp: bool
     repository: str
     tier: str
@@ -190,6 +203,9 @@ class RawFacts(TypedDict, total=False):
     exitCode: int | None
     detached: bool | None
     folder: str | None
+    commit: CommitFact | None
+    pullRequest: str | None
+    linkedPullRequests: list[PullRequestLink] | None
     heldUp: bool | None
     repository: str | None
     tier: str | None

@@ -9,6 +9,7 @@ from typing import Any
 FORMAT_VERSION = 1
 TOKEN_FIELDS = ("input", "output", "cacheRead", "cacheWrite")
 PLAN_STATES = ("pending", "active", "done")
+COMMIT_HASH = re.compile("[0-9a-f]{7,64}")
 
 Reader = Callable[[Any], Any]
 
@@ -104,6 +105,12 @@ def _kind(value: Any) -> str | None:
     return value.strip().lower() or None
 
 
+def _commit_hash(value: Any) -> str:
+    if type(value) is not str or not COMMIT_HASH.fullmatch(value):
+        raise ValueError("must be 7 to 64 hexadecimal digits in lower case")
+    return value
+
+
 def _one_of(*choices: str) -> Reader:
     def read(value: Any) -> str:
         if type(value) is not str or value.lower() not in choices:
@@ -196,6 +203,9 @@ FACT_READERS: Mapping[str, Reader] = {
     "exitCode": _count,
     "detached": _flag,
     "folder": word,
+    "commit": _record({"sha": _commit_hash, "amends": _flag}, "sha"),
+    "pullRequest": word,
+    "linkedPullRequests": _list_of(_record({"url": word, "ts": timestamp}, "url", "ts")),
     "heldUp": _flag,
     "repository": word,
     "tier": word,

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import msgspec
 
+from board.model.closing_question import closing_question
 from board.model.context import LatestRequest, is_about_context, latest_request
 from board.model.event import Event, LimitReading, Outcome, PlanStep, ProcessFact, WindowFact
 
@@ -137,6 +138,8 @@ class SessionState(msgspec.Struct, array_like=True):
     last_prompt = _EntryOf[None]()
     answer = _EntryOf[str]()
     """The summary of the last message or report."""
+    question = _EntryOf[str]()
+    """The question of the last message or report that ended with one."""
     opened = _EntryOf[None]()
     """The last `session` event, such as a start or a resumption."""
     idle = _EntryOf[None]()
@@ -223,6 +226,8 @@ def _values_of(event: Event) -> dict[str, object]:
         values["last_prompt"] = None
     elif kind in ("message", "report"):
         values["answer"] = summary
+        if question := closing_question(event.get("detail") or summary):
+            values["question"] = question
     elif kind == "wait":
         values["wait"] = Wait(
             summary=summary, call=facts.get("call") if facts else None, duration=event.get("duration")

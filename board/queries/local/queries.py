@@ -17,6 +17,7 @@ from board.queries.interface import (
 from board.queries.local import export, review, search, usage
 from board.queries.local.attention import Attention
 from board.queries.local.budgets import Budgets
+from board.queries.local.commits import Commits
 from board.queries.local.families import Families
 from board.queries.local.limits import Limits
 from board.queries.local.rows import Rows
@@ -46,6 +47,7 @@ class LocalQueries(Queries):
         self._rows = Rows(registry, warnings)
         self._attention = Attention(registry)
         self._families = Families(registry, engine.loader, self._rows, self._attention)
+        self._commits = Commits(registry)
         self._timelines = Timelines(registry, engine.loader)
 
     def now(self) -> float:
@@ -85,7 +87,7 @@ class LocalQueries(Queries):
 
     async def review(self, session_id: str) -> Review:
         family = self._attention.status_of_family(await self._timelines.open_family(session_id))
-        return review.review(self._registry, family, self._families.describe(family))
+        return review.review(self._registry, family, self._families.describe(family), self._commits.of(family.statuses))
 
     async def file_edits(self, session_id: str, path: str) -> FileEdits:
         return review.file_edits(self._registry, await self._timelines.open_family(session_id), path)

@@ -6,7 +6,7 @@ import math
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
-from board.model.outcome import outcome_of
+from board.model.outcome import open_question, outcome_of
 from board.model.tags import split_tags
 from board.queries.interface import LOCAL_HOST, Filters
 from board.queries.local.context import context_of
@@ -51,6 +51,7 @@ class Rows:
             "outcome": outcome_of(state, status.status),
             "running": status.summary if status.status == "working" else None,
             "waitingFor": status.summary if status.status == "waiting" else None,
+            "question": None if session.live else open_question(state, status.status),
             "count": state.count,
             "started": state.started_at if state.count else live_since,
             "last": state.last_at if state.count else live_since,

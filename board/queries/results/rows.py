@@ -46,6 +46,7 @@ class Row(Spending):
     outcome: TurnOutcome | None
     running: str | None
     waitingFor: str | None
+    question: str | None
     count: int
     started: float | None
     last: float | None
