@@ -1,4 +1,4 @@
-// History, Search and Usage: the form writes the URL, and the URL says what to fetch.
+// History, Search, Usage and Report: the form writes the URL, and the URL says what to fetch.
 
 import { keepPlace } from "./anchor.js";
 import { stops } from "./keys.js";
@@ -29,7 +29,7 @@ const refresh = keepLive({
   },
 });
 
-/** History and Search list the newest first, so any event can reorder them. */
+/** History and Search list the newest first, and Report the costliest, so any event can reorder them. */
 function isReadingList() {
   return live.querySelector("[data-session]") && (scrollY > 0 || live.querySelector("[data-session]:is(:hover, :focus-within)"));
 }

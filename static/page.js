@@ -126,14 +126,29 @@ async function fill(panel, address) {
   }
 }
 
+/** `data-copy` holds the id of the element to copy. With no id, the button copies the element before it. */
 async function copy(event) {
-  const text = event.target.closest("[data-copy]")?.previousElementSibling;
-  if (!text) return;
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const text = button.dataset.copy ? byId(button.dataset.copy) : button.previousElementSibling;
   try {
     await navigator.clipboard.writeText(text.textContent);
     toast("Copied.");
   } catch {
+    if (copyFromField(text.textContent, button)) return toast("Copied.");
+    text.closest("details")?.setAttribute("open", "");
     getSelection().selectAllChildren(text);
     toast("The browser does not let this page copy. The text is selected for you.");
   }
+}
+
+/** A page on plain HTTP from another machine has no `navigator.clipboard`, but may still copy a selection. */
+function copyFromField(value, button) {
+  const field = Object.assign(document.createElement("textarea"), { value, readOnly: true, className: "visually-hidden" });
+  button.after(field);
+  field.select();
+  const isCopied = document.execCommand("copy");
+  field.remove();
+  button.focus();
+  return isCopied;
 }

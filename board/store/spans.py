@@ -37,12 +37,13 @@ class Spans(NamedTuple):
         return max(0, sum(turn.end - turn.start for turn in self.turns) - self.waited)
 
 
-def spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
+def spans_of(timeline: Timeline, state: StatusInfo, now: float, positions: range | None = None) -> Spans:
+    """With `positions`, only the turns that reach into that part of the timeline, and perhaps the one before them."""
     order, times, lengths = timeline.order, timeline.times, timeline.event_index.lengths
     is_wait = timeline.event_index.codes.translate(_WAITS)
     turns: list[Span] = []
     waits: list[Span] = []
-    for first, last, edge in _turns(timeline.event_index.codes):
+    for first, last, edge in _turns(timeline.event_index.codes, range(len(order)) if positions is None else positions):
         start, end = times[order[first]], times[order[last]] + lengths[last]
         if edge is None:
             end = max(end, now) if state.status in ("working", "waiting") else end
@@ -62,11 +63,11 @@ def spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
     return Spans(turns, waits)
 
 
-def _turns(codes: bytearray) -> Iterator[tuple[int, int, int | None]]:
+def _turns(codes: bytearray, positions: range) -> Iterator[tuple[int, int, int | None]]:
     """Yields the positions of each turn's first and last work, and of the event that ends the turn, if any."""
     is_edge, is_work = codes.translate(_EDGES), codes.translate(_WORK)
-    first = is_work.find(1)
-    while first >= 0:
+    first = is_work.find(1, max(0, is_edge.rfind(1, 0, positions.start)))
+    while 0 <= first < positions.stop:
         edge = is_edge.find(1, first + 1)
         if edge < 0:
             yield first, is_work.rfind(1), None

@@ -144,7 +144,7 @@ class Timeline:
     def hide(self, seq: int, event: Event) -> None:
         position = self.position(seq)
         del self.order[position]
-        self.event_index.remove(position, seq, event)
+        self.event_index.remove(position, seq, event, self._key)
 
     def has(self, seq: int) -> bool:
         """Whether an event has this seq, removed or not."""

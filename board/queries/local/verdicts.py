@@ -1,10 +1,11 @@
 """What a session and its subagents changed, and whether their tests pass."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from board.engine.session import Session
 from board.model.suites import Moment, SuiteResult, suite_results
 from board.queries.results.verdicts import Changes, SuiteVerdict, TestVerdict, Verdict
+from board.store.stats import TestEvidence
 
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "unknown", "stale", "passed")
 
@@ -19,8 +20,13 @@ def changes_of(sessions: Collection[Session]) -> Changes:
 
 def verdict_of(sessions: Collection[Session]) -> TestVerdict | None:
     """The worst verdict among the suites that the sessions ran. None if they neither ran tests nor edited."""
-    edits = {session.id: edit for session in sessions if (edit := session.log.stats.last_edit)}
-    runs = [run._replace(session_id=session.id) for session in sessions for run in session.log.stats.test_runs]
+    return verdict_from({session.id: session.log.stats.tests for session in sessions})
+
+
+def verdict_from(evidence: Mapping[str, TestEvidence]) -> TestVerdict | None:
+    """Like `verdict_of`, from the evidence of each session by its id."""
+    edits = {session_id: one.last_edit for session_id, one in evidence.items() if one.last_edit}
+    runs = [run._replace(session_id=session_id) for session_id, one in evidence.items() for run in one.runs]
     if not runs:
         return TestVerdict("none") if edits else None
     suites = [_suite_verdict(suite, edits) for suite in suite_results(runs)]

@@ -1,4 +1,4 @@
-"""The History, Search and Usage pages. Each has a form of filters above results that a script keeps current."""
+"""The History, Search, Usage and Report pages. Each has a form of filters above results that a script refreshes."""
 
 from collections.abc import Awaitable, Callable
 
@@ -11,7 +11,7 @@ from board.model.status import STATUSES
 from board.queries.results.search import Hit
 from board.queries.search_syntax import MAX_QUERY_CHARS, SearchTerms
 from board.web import params
-from board.web.pages import usage
+from board.web.pages import report, usage
 from board.web.pages.formatting import link, session_link
 from board.web.pages.render import render
 from board.web.replies import daemon_of, queries_of
@@ -27,7 +27,8 @@ _ContextOf = Callable[[Request], Awaitable[dict[str, object]]]
 
 
 def routes() -> list[Route]:
-    return [*_routes("history", _history), *_routes("search", _search), *_routes("usage", usage.context)]
+    pages = {"history": _history, "search": _search, "usage": usage.context, "report": report.context}
+    return [route for name, results_context in pages.items() for route in _routes(name, results_context)]
 
 
 def _routes(name: str, results_context: _ContextOf) -> list[Route]:
