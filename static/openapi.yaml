@@ -258,6 +258,34 @@ paths:
                   caughtUp: {type: boolean}
             text/csv: {schema: {type: string}}
         <<: *error
+  /api/report:
+    get:
+      summary: A period's work, grouped. The period is today unless another is given
+      parameters:
+        - {name: by, in: query, schema: {enum: [ticket, branch, project, tag]}}
+        - {name: format, in: query, schema: {enum: [json, md]}}
+        - *status
+        - *outcome
+        - *source
+        - *agent
+        - *model
+        - *project
+        - *task
+        - *ticket
+        - *tag
+        - *branch
+        - *host
+        - *session
+        - *since
+        - *until
+        - *tz
+      responses:
+        "200":
+          description: The groups and their total
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Report"}}
+            text/markdown: {schema: {type: string}}
+        <<: *error
   /api/prune:
     post:
       summary: Forget old sessions
@@ -459,6 +487,51 @@ components:
     Figures:
       type: object
       properties: {<<: *tokens, key: *text, cost: *number, unpriced: {type: integer}, approximate: {type: integer}, label: {type: string}, title: *text, requests: {type: integer}, waited: {type: number}}
+    Report:
+      type: object
+      properties:
+        <<: &cost {cost: *number, unpriced: {type: integer}, approximate: {type: integer}}
+        since: {type: number}
+        until: {type: number}
+        by: &reportGrouping {enum: [ticket, branch, project, tag]}
+        sessions: {type: integer}
+        more: {type: integer}
+        caughtUp: {type: boolean}
+        groups:
+          type: array
+          items:
+            type: object
+            properties: {<<: *cost, key: *text, kind: *reportGrouping, more: {type: integer}, sessions: {type: array, items: {$ref: "#/components/schemas/ReportSession"}}}
+    ReportSession:
+      type: object
+      properties:
+        <<: *cost
+        id: {type: string}
+        label: {type: string}
+        title: *text
+        headline: {type: string}
+        source: *text
+        project: *text
+        branch: *text
+        ticket: *text
+        tags: *strings
+        started: {type: number}
+        last: {type: number}
+        status: {enum: [waiting, working, idle, quiet, ended]}
+        outcome: {enum: [done, failed, interrupted, died, null]}
+        tests: {enum: [passed, failed, stale, unknown, null]}
+        prompts: {type: integer}
+        asked: *strings
+        answer: *text
+        error: *text
+        question: *text
+        files: {type: integer}
+        paths: *strings
+        commits: {type: array, items: {type: object, properties: {sha: *text, subject: *text}}}
+        pullRequests: *strings
+        worked: {type: number}
+        waited: {type: number}
+        followUp: {type: array, items: {enum: [failed, died, testsFailed, waiting, question, uncommitted, testsStale]}}
     Spending:
       type: object
       properties: &spending {usage: {$ref: "#/components/schemas/Tokens"}, cost: *number, unpriced: {type: integer}, approximate: {type: integer}}

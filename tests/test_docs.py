@@ -20,7 +20,7 @@ from board.web.app import routes
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-PAGE_ROUTES = {"/", "/s/{id}", "/history", "/search", "/usage", "/sign-in"}
+PAGE_ROUTES = {"/", "/s/{id}", "/history", "/search", "/usage", "/report", "/sign-in"}
 FILTERS = {"--status", "--outcome", "--source", "--agent", "--model", "--project", "--task", "--since", "--until"}
 FILTERS |= {"--tag", "--ticket", "--branch", "--host"}
 
@@ -66,6 +66,7 @@ def test_real_replies_fit_the_description(board):
         ("post", "/api/agents", "", {"id": "Nell"}),
         *(("get", route, "", None) for route in ("/api/sessions", "/api/sessions/{id}", "/api/sessions/{id}/events")),
         *(("get", route, "", None) for route in ("/api/usage", "/api/approvals", "/api/doctor", "/healthz")),
+        ("get", "/api/report", "", None),
         ("get", "/api/search", "?q=cart", None),
         ("patch", "/api/sessions/{id}", "", {"title": "T"}),
         ("post", "/api/prune", "", {"maxAgeDays": 1, "dryRun": True}),

@@ -24,6 +24,7 @@ COMMANDS = {
     "token": "access",
     "search": "search",
     "usage": "usage",
+    "report": "report",
     "prices": "prices",
     "export": "read",
     "forget": "upkeep",

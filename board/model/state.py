@@ -16,7 +16,7 @@ from board.model.event import Event, LimitReading, Outcome, PlanStep, ProcessFac
 T = TypeVar("T")
 
 TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
-_BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
+BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
 _SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan", "window", "limits"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
@@ -216,7 +216,7 @@ def _values_of(event: Event) -> dict[str, object]:
     values: dict[str, object] = {"first": None, "last": line}
     if kind != "usage":
         values["activity"] = kind
-    if kind not in _BOOKKEEPING:
+    if kind not in BOOKKEEPING:
         values["doing"] = line
     if kind in TURN_EDGES:
         values["turn"] = TurnEdge(background=facts.get("background"), outcome=facts.get("outcome")) if facts else {}

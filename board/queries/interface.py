@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Protocol, get_args
 from board.model.event import Event
 from board.queries.results.families import Alert, Overview
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
+from board.queries.results.report import ChartedReport, ReportGrouping
 from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
 from board.queries.results.search import SearchCursor, SearchResults
@@ -24,6 +25,7 @@ EventFilter = Literal[
 ]
 
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
+REPORT_GROUPINGS: tuple[ReportGrouping, ...] = get_args(ReportGrouping)
 EVENT_FILTERS: tuple[EventFilter, ...] = get_args(EventFilter)
 LOCAL_HOST = "local"
 START_CURSOR = "0-0"
@@ -195,6 +197,12 @@ class Queries(Protocol):
 
     async def crossings(self) -> list[Crossing]:
         """The budgets that are now passed, and the limits that are nearly or wholly used. Cheap enough to poll."""
+
+    async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
+        """What each family did between `since` and `until`, which must both be given, and how it stood at the end.
+
+        A family matches the other filters if any member does, and then counts whole.
+        """
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
         """The family as a file, in chunks. Errors that are known at the start are raised before the first chunk."""

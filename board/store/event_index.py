@@ -23,6 +23,7 @@ _SAVED = msgspec.msgpack.Decoder(
         bytearray,
         memoryview,
         memoryview,
+        memoryview,
         dict[int, str],
         dict[str, tuple[int, int, memoryview]],
         list[tuple[Run, list[Moment]]],
@@ -49,6 +50,7 @@ class EventIndex:
         self.codes = bytearray()
         self.lengths = array("f")  # seconds from the event's time to its result; 0 where unknown
         self.calls = array("I")  # a hash that a call shares with its retries; 0 for an event with no result
+        self.branch_seqs = array("I")  # the events that name a branch, oldest first
         self.failed_calls: dict[int, str] = {}
         self.files: dict[str, ChangedFile] = {}
         self.runs: dict[Run, list[Moment]] = {}  # when each distinct run of tests happened, oldest first
@@ -58,10 +60,12 @@ class EventIndex:
     @classmethod
     def from_bytes(cls, data: memoryview) -> "EventIndex":
         event_index = cls()
-        event_index.codes, lengths, calls, event_index.failed_calls, files, runs, writes, git = _SAVED.decode(data)
+        codes, lengths, calls, branches, event_index.failed_calls, files, runs, writes, git = _SAVED.decode(data)
+        event_index.codes = codes
         event_index.runs, event_index.shell_writes, event_index.git = dict(runs), writes, dict(git)
         event_index.lengths.frombytes(lengths)
         event_index.calls.frombytes(calls)
+        event_index.branch_seqs.frombytes(branches)
         for path, (added, removed, seqs) in files.items():
             event_index.files[path] = ChangedFile(added, removed)
             event_index.files[path].seqs.frombytes(seqs)
@@ -69,7 +73,7 @@ class EventIndex:
 
     def to_bytes(self) -> bytes:
         files = {path: (file.added, file.removed, file.seqs.tobytes()) for path, file in self.files.items()}
-        columns = (self.codes, self.lengths.tobytes(), self.calls.tobytes())
+        columns = (self.codes, self.lengths.tobytes(), self.calls.tobytes(), self.branch_seqs.tobytes())
         effects = ([*self.runs.items()], self.shell_writes, [*self.git.items()])
         return msgspec.msgpack.encode((*columns, self.failed_calls, files, *effects))
 
@@ -87,6 +91,8 @@ class EventIndex:
         self.codes.insert(position, code_for(event["kind"], result))
         self.lengths.insert(position, length)
         self.calls.insert(position, call)
+        if "branch" in event:
+            insort(self.branch_seqs, seq, key=place_of)
         for change in _applied_changes(event):
             file = self.files.get(change["path"]) or self.files.setdefault(change["path"], ChangedFile())
             insort(file.seqs, seq, key=place_of)
@@ -99,8 +105,10 @@ class EventIndex:
         for moment, made in git_results(event, seq):
             insort(self.git.setdefault(made, []), moment)
 
-    def remove(self, position: int, seq: int, event: Event) -> None:
+    def remove(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
         del self.codes[position], self.lengths[position], self.calls[position]
+        if "branch" in event:
+            del self.branch_seqs[bisect_left(self.branch_seqs, place_of(seq), key=place_of)]
         for change in _applied_changes(event):
             file = self.files[change["path"]]
             file.seqs.remove(seq)

@@ -5,9 +5,10 @@ largest is counted. A tally sums the counted claims of one session and model in 
 """
 
 import asyncio
+import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from operator import add, neg
 from typing import Any, NamedTuple
 
@@ -34,6 +35,13 @@ ORDER BY ts, seq
 """
 _SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
+_SIZE = "(input + output + cache_read + cache_write)"
+_PART_OF_A_SLOT = f"""
+SELECT session, model, ?, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), coalesce(sum(cost), 0),
+    count(cost), sum({_SIZE} * (cost IS NULL)), sum({_SIZE} * approximate)
+FROM claims WHERE counted AND ts >= ? AND ts < ? AND session IN (SELECT session FROM tallies WHERE slot = ? {{}})
+GROUP BY 1, 2
+"""
 
 
 class Tally(NamedTuple):
@@ -187,12 +195,25 @@ class Ledger:
         self.settle()
         return self._tallies.get(session, {})
 
-    def between(self, since: float, until: float, *, by_slot: bool) -> list[tuple[Any, ...]]:
-        """Rows of session, model, the start of a quarter of an hour (0 unless `by_slot`), and a tally's figures."""
+    def between(
+        self, since: float, until: float, *, by_slot: bool, sessions: Collection[str] | None = None
+    ) -> list[tuple[Any, ...]]:
+        """Rows of session, model, the start of a quarter of an hour (0 unless `by_slot`), and a tally's figures.
+
+        A quarter of an hour that lies only partly in the period has rows of its own, summed from its claims.
+        """
         self.settle()
-        chosen = "FROM tallies WHERE slot > ? AND slot < ?"
+        of_sessions = "" if sessions is None else "AND session IN (SELECT value FROM json_each(?))"
+        ids = () if sessions is None else (encode(list(sessions)).decode(),)
+        first, last = -slot_of(-since), until if until == math.inf else slot_of(until)
+        chosen = f"FROM tallies WHERE slot >= ? AND slot < ? {of_sessions}"
         query = f"SELECT * {chosen}" if by_slot else f"SELECT session, model, 0, {_SUMS} {chosen} GROUP BY 1, 2"
-        return self._cache.select(query, since - SLOT_SECONDS, until)
+        rows = self._cache.select(query, first, last, *ids)
+        for start, end in ((since, min(first, until)), (max(first, last), until)):
+            if start < end:
+                slot = slot_of(start)
+                rows += self._cache.select(_PART_OF_A_SLOT.format(of_sessions), slot * by_slot, start, end, slot, *ids)
+        return rows
 
     def total_between(self, since: float, until: float) -> Tally:
         """The sum of all sessions. It is read once for a period, and from then on kept up to date in memory."""

@@ -5,6 +5,7 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import pairwise
+from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -31,6 +32,13 @@ _PROMPTS = code_filter(["prompt"])
 _WORK = code_filter(set(KINDS) - {"session", "end", "usage"})
 _IN_TURN = code_filter(set(KINDS) - {"session", "end", "usage", "idle", "other"})
 _EDGES = code_filter(TURN_EDGES)
+
+
+class TestEvidence(NamedTuple):
+    """What a verdict on tests needs to know of one session."""
+
+    runs: tuple[TimedRun, ...] = ()
+    last_edit: Moment | None = None
 
 
 class SessionStats(msgspec.Struct, array_like=True, gc=False):
@@ -62,6 +70,10 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     """For each of the ledger's slots, the total seconds of the answered waits that began in it."""
     active_periods: bytes = b""
 
+    @property
+    def tests(self) -> TestEvidence:
+        return TestEvidence(self.test_runs, self.last_edit)
+
 
 def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
     """`folder` is the session's, where a command ran unless its event names another."""
@@ -73,10 +85,7 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
     edge = timeline.last(_EDGES, before=timeline.last(_IN_TURN) or 0)
     minute = int(times[order[-1]] // 60) + 1
     minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(SPARKLINE_MINUTES, -1, -1)]
-    runs = runs_that_matter(
-        TimedRun(moments[-1], run._replace(folder=joined(folder, run.folder)))
-        for run, moments in event_index.runs.items()
-    )
+    runs = _runs(timeline, folder)
     edit, file_edit = last_edits(timeline, {folder, *(timed.run.folder for timed in runs)})
     return SessionStats(
         files=len(files),
@@ -100,6 +109,20 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
         events_per_minute=bytes(min(255, end - start) for start, end in pairwise(minutes)),
         waits=_waits(timeline),
         active_periods=active_periods(timeline),
+    )
+
+
+def evidence_before(timeline: Timeline, folder: str, until: float) -> TestEvidence:
+    """`SessionStats.tests`, as it stood just before a time."""
+    runs = _runs(timeline, folder, until)
+    return TestEvidence(runs, last_edits(timeline, {folder, *(timed.run.folder for timed in runs)}, until)[0])
+
+
+def _runs(timeline: Timeline, folder: str, until: float = math.inf) -> tuple[TimedRun, ...]:
+    return runs_that_matter(
+        TimedRun(moments[earlier - 1], run._replace(folder=joined(folder, run.folder)))
+        for run, moments in timeline.event_index.runs.items()
+        if (earlier := bisect_left(moments, Moment(until, 0)))
     )
 
 
@@ -130,7 +153,7 @@ def _last_file_edit(timeline: Timeline, project_folders: set[str], until: float)
     scratch = {path for path in files if is_scratch(path, project_folders)}
     passed_over = {seq for path in scratch for seq in files[path].seqs}
     if passed_over:
-        passed_over -= {file.seqs[-1] for path, file in files.items() if path not in scratch}
+        passed_over -= {seq for path, file in files.items() if path not in scratch for seq in file.seqs}
     position = timeline.last(_EDITS, before=timeline.position_at(until))
     while position is not None and timeline.order[position] in passed_over:
         position = timeline.last(_EDITS, before=position)

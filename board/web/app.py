@@ -55,6 +55,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("read", Route("/api/usage", reading.get_usage)),
         requires("read", Route("/api/limits", reading.get_limits)),
         requires("read", Route("/api/budgets", reading.get_budgets)),
+        requires("read", Route("/api/report", reading.get_report)),
         requires("read", Route("/api/doctor", diagnostics.get_findings)),
         requires("run", Route("/sessions", driving.post_session, methods=["POST"])),
         requires("run", Route("/sessions", driving.list_sessions)),

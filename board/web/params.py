@@ -12,7 +12,7 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from board.model.dates import day_start, period_bound
+from board.model.dates import day_of, day_start, period_bound
 from board.model.jsontext import without_surrogates
 from board.model.outcome import OUTCOMES
 from board.model.status import STATUSES
@@ -30,6 +30,7 @@ Choice = TypeVar("Choice", bound=str)
 MAX_HITS = 1000
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
+_LATEST_BOUND = 221_845_392_000  # a report's title must be able to spell the date
 _ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
 _ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
@@ -126,6 +127,21 @@ def page_filters(request: Request) -> Filters:
     """A page's filters, and the words in `q`."""
     words = tuple(request.query_params.get("q", "").casefold().split())
     return dataclasses.replace(filters(request, is_page=True), words=words)
+
+
+def report_filters(request: Request, *, is_page: bool = False) -> Filters:
+    """Unless it is given, the period's end is that of today, and its start is that of the day on which it ends."""
+    given = filters(request, is_page=is_page)
+    since, until, zone = given.since, given.until, given.zone
+    if any(bound is not None and bound > _LATEST_BOUND for bound in (since, until)):
+        raise HTTPException(422, "'since' and 'until' must be before the year 9000")
+    if until is None:
+        until = day_start(day_of(max(queries_of(request).now(), since or 0), zone) + timedelta(days=1), zone)
+    if since is None:
+        since = day_start(day_of(until - 1, zone), zone)
+    if until <= since:
+        raise HTTPException(422, "'until' must be later than 'since'; for one day, give the next day's date as 'until'")
+    return dataclasses.replace(given, since=since, until=until)
 
 
 def filter_parameters(request: Request) -> dict[str, list[str]]:

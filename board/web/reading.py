@@ -1,12 +1,13 @@
-"""The API's reading routes: rows, timelines, search, usage and export."""
+"""The API's reading routes: rows, timelines, search, usage, reports and export."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from board.queries.export.usage_csv import usage_csv
-from board.queries.interface import GROUPINGS, ExportFormat
+from board.queries.interface import GROUPINGS, REPORT_GROUPINGS, ExportFormat
 from board.web import params
+from board.web.pages.report_markdown import report_markdown
 from board.web.replies import JSON, daemon_of, download_headers, queries_of
 
 MAX_EVENTS = 5000
@@ -69,6 +70,15 @@ async def get_limits(request: Request) -> JSON:
 
 async def get_budgets(request: Request) -> JSON:
     return JSON({"budgets": await queries_of(request).budgets()})
+
+
+async def get_report(request: Request) -> Response:
+    by, form = params.one_of(request, "by", REPORT_GROUPINGS), params.one_of(request, "format", ("json", "md"))
+    filters, is_complete = params.report_filters(request), daemon_of(request).has_all_history
+    report = (await queries_of(request).report(by, filters)).report
+    if form == "md":
+        return Response(report_markdown(report, filters.zone, is_complete=is_complete), media_type=_MEDIA_TYPES["md"])
+    return JSON({**report, "caughtUp": is_complete})
 
 
 async def get_export(request: Request) -> StreamingResponse:

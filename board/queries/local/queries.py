@@ -20,11 +20,13 @@ from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
 from board.queries.local.families import Families
 from board.queries.local.limits import Limits
+from board.queries.local.report import Reports
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines, event_at
 from board.queries.local.warnings import Warnings
 from board.queries.results.families import Alert, Overview
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
+from board.queries.results.report import ChartedReport, ReportGrouping
 from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
 from board.queries.results.search import SearchResults
@@ -49,6 +51,7 @@ class LocalQueries(Queries):
         self._families = Families(registry, engine.loader, self._rows, self._attention)
         self._commits = Commits(registry)
         self._timelines = Timelines(registry, engine.loader)
+        self._reports = Reports(registry, self._timelines, self._commits)
 
     def now(self) -> float:
         return self._registry.clock()
@@ -128,6 +131,9 @@ class LocalQueries(Queries):
 
     async def crossings(self) -> list[Crossing]:
         return [*self._budgets.crossings(), *self._limits.crossings()]
+
+    async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
+        return await self._reports.report(by, filters)
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
         root = await self._timelines.open_family(session_id)
