@@ -79,7 +79,7 @@ async function mark(route, ids) {
 
 live.addEventListener("click", (event) => {
   const { target } = event;
-  const [button, link] = [target.closest("[data-act]"), target.closest("[data-filter]")];
+  const [button, link] = [target.closest("[data-act]:not(.terminal-buttons > *)"), target.closest("[data-filter]")];
   const session = target.closest("[data-session]");
   if (button) {
     mark(button.dataset.act, session ? [session.dataset.session] : JSON.parse(button.dataset.sessions));

@@ -44,6 +44,12 @@ def parent_of(pid: str) -> str:
     return "" if parent in ("0", "1") else parent
 
 
+def foreground_group_of(pid: str) -> str:
+    """The process group that is in front on the process's terminal."""
+    status = "".join(_proc_fields(pid, "stat")).rpartition(")")[2].split()
+    return status[5] if status else _ps(pid, "tpgid").strip()
+
+
 def _proc_fields(pid: str, name: str) -> list[str]:
     try:
         with open(f"/proc/{pid}/{name}", "rb") as file:

@@ -20,6 +20,7 @@ from board.model.revision import (
     reread_revision,
     restated_revision,
 )
+from board.model.state import PASSIVE
 from board.model.status import StatusInfo
 from board.store.jsonl import Appended, append, take_back
 
@@ -144,7 +145,7 @@ class Change:
         self.events.append(line)
         self._latest = max(self._latest, line["ts"])
         self._is_stored = True
-        if self.live and line["kind"] != "usage":
+        if self.live and line["kind"] not in PASSIVE:
             # A transcript lags its hooks, so its event may be from before the hooks' live line.
             is_older = self._is_from_agent and line["kind"] != "wait" and line["ts"] < self.live.since
             self.live = self.live if is_older else None

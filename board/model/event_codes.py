@@ -9,7 +9,7 @@ from board.model.event import Event, FileChange
 
 KINDS = (
     *("other", "session", "prompt", "message", "thinking", "plan", "read", "search", "edit", "command", "test"),
-    *("check", "git", "web", "subagent", "tool", "report", "wait", "idle", "error", "end", "usage"),
+    *("check", "git", "web", "subagent", "tool", "report", "wait", "idle", "error", "end", "usage", "keys"),
 )
 
 _KIND_NUMBERS = {kind: number for number, kind in enumerate(KINDS)}

@@ -97,6 +97,10 @@ class Masker:
         scheme = self._regexes[AUTH_SCHEME].match(value) if kind == "header" else None
         return self.text(scheme[0] + MASK) if scheme else MASK
 
+    def secret_positions(self, text: str) -> set[int]:
+        """The index of each character that is part of a secret, for a caller who must keep the text's layout."""
+        return {index for span in self._spans(text) for index in range(*span)} if self._enabled else set()
+
     def _spans(self, text: str) -> list[Span]:
         spans: list[Span] = []
         for subject, source, find in triggered(text):

@@ -156,7 +156,8 @@ def _asked_together(log: SessionLog, wait: Event) -> list[Event]:
     timeline = log.timeline()
     end = timeline.position(wait["seq"])
     earlier = log.read(timeline.order[max(0, end - _MOST_ASKED_TOGETHER) : end])
-    return [wait, *itertools.takewhile(lambda event: event["kind"] == "wait", reversed(earlier))]
+    agents_own = (event for event in reversed(earlier) if event["kind"] != "keys")
+    return [wait, *itertools.takewhile(lambda event: event["kind"] == "wait", agents_own)]
 
 
 async def _advice(wait: _Wait, spec: AgentSpec, shared: SharedServer) -> str | None:

@@ -62,6 +62,16 @@ class Processes:
         own = {key: handle for key, handle in self._handles.items() if key not in self._in_shared_server}
         self._watch_shared_servers(await self._open_waits.check(live, own))
 
+    def process_of(self, session: Session) -> psutil.Process | None:
+        """The session's own living process. A shared server is not its own."""
+        if session.id in self._in_shared_server or self._missed.get(session.id):
+            return None
+        agent_process = self._watched.get(session.id) or self._from_log(session)
+        handle = self._handles.get(session.id)
+        if agent_process and (handle is None or handle.pid != agent_process.pid):
+            return agent_process.find()
+        return handle
+
     def _watch_shared_servers(self, servers: list[AgentProcess]) -> None:
         """A shared server stands for a session's process only during a wait, since it outlives its sessions."""
         waiting = {server.session_id: server for server in servers}

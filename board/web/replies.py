@@ -21,11 +21,12 @@ from board.model.cleaning import BadEvent, TooLarge
 from board.model.jsontext import NotJSON, decode, encode
 from board.queries.interface import Queries
 from board.receivers.driven.errors import Refused
+from board.terminal.errors import TerminalRefusal
 
 MAX_BODY = 32 * 1024 * 1024
 _TOO_LARGE = "the body is larger than 32 MiB: send it in parts"
 
-REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, ClientDisconnect)
+REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, TerminalRefusal, ClientDisconnect)
 """The exceptions that `refusal` explains to the sender."""
 
 
@@ -61,6 +62,8 @@ def refusal(error: Exception) -> JSON:
             return JSON({"ok": False, "detail": error.detail}, error.status_code, error.headers)
         case Refused():
             return failure(error.status, str(error))
+        case TerminalRefusal():
+            return failure(409, str(error))
         case NotJSON():
             return failure(400, f"the body is not JSON: {error}")
         case ClientDisconnect():

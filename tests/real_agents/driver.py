@@ -60,7 +60,7 @@ class Terminal:
     """The TUI, in a tmux server of its own."""
 
     def __init__(self, driver, socket, command, variables):
-        self._driver, self._socket, self._variables = driver, socket, variables
+        self._driver, self.socket, self._variables = driver, socket, variables
         self._tmux("new-session", "-d", "-x", "160", "-y", "50", f"exec {command}", ";", "set", "remain-on-exit", "on")
         pid, self.tty, self.pane = self._tmux("display", "-p", "#{pane_pid} #{pane_tty} #{pane_id}").split()
         self.pid = int(pid)
@@ -85,4 +85,4 @@ class Terminal:
         self._tmux("kill-server")
 
     def _tmux(self, *arguments):
-        return self._driver.run("tmux", "-f", os.devnull, "-S", str(self._socket), *arguments, **self._variables).stdout
+        return self._driver.run("tmux", "-f", os.devnull, "-S", str(self.socket), *arguments, **self._variables).stdout

@@ -63,6 +63,8 @@ class ClinePayload(SessionHooks):
 
     def _is_between_turns(self) -> bool:
         last = self._state.last if self._state else None
+        if self._state and last and last.value["kind"] == "keys":
+            return self._state.activity_kind in (*AT_REST, "end")
         return last is None or last.value["kind"] in (*AT_REST, "end") or last.value["summary"] == TURN_STARTED
 
     def _start_event(self) -> RawEvent:

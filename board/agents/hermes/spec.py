@@ -1,6 +1,6 @@
 """What the rest of the board knows of Hermes."""
 
-from board.agents.hermes import approvals, installation, session
+from board.agents.hermes import approvals, installation, session, terminals
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 
@@ -11,6 +11,7 @@ SPEC = AgentSpec(
     parser_version=2,
     folder_variables=("HERMES_HOME", "HERMES_WEBUI_STATE_DIR"),
     resume_command="hermes --resume",
+    terminals=terminals.terminals,
     acp_command=("hermes-acp",),
     acp_name="hermes-agent",
     acp_asking_modes=("default",),

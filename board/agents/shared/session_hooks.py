@@ -5,6 +5,7 @@ A handler reads earlier events back from the log and keeps no state of its own, 
 
 import contextlib
 import functools
+import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, TypeVar
@@ -19,6 +20,7 @@ from board.engine.session import Session
 from board.model import fields
 from board.model.cleaning import BadEvent
 from board.model.event import Event, Outcome, RawEvent, RawFacts, only
+from board.model.event_codes import Result, code_for
 from board.model.event_ids import hook_id
 from board.model.identity import HEADLESS
 from board.model.revision import Rank, merge
@@ -29,6 +31,7 @@ Hook = TypeVar("Hook", bound="SessionHooks")
 _START_SUMMARIES = {"resume": "Session resumed", "fork": "Session forked", "clear": "Session started by /clear"}
 _START_LEAD_SECONDS = 0.3
 _SAME_MOMENT_SECONDS = 60
+_OWNERS_KEYS = code_for("keys", Result.UNKNOWN)
 _PRESSED_TO = 0.001
 _AHEAD_OF_CLOCK_SECONDS = 0.1
 
@@ -266,7 +269,9 @@ class SessionHooks:
             return []
         timeline = self.session.log.timeline()
         end = bisect_right(timeline.order, self.at, key=timeline.times.__getitem__)
-        return list(reversed(timeline.order[max(0, end - most) : end]))
+        codes = timeline.event_index.codes
+        agents_own = (timeline.order[at] for at in reversed(range(end)) if codes[at] != _OWNERS_KEYS)
+        return list(itertools.islice(agents_own, most))
 
     def on_session_start(self) -> Iterator[RawEvent]:
         source = self.text("source")

@@ -14,6 +14,7 @@ from board.agents.catalog import source_title
 from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
 from board.model.jsontext import encode
+from board.model.pane import pane_name
 from board.model.text import byte_size, counted, escape_controls, plain, plain_request, terminal_text
 from board.system.assets import asset_folder
 from board.web.pages import formatting
@@ -70,7 +71,7 @@ def _environment() -> "Environment":
         *(formatting.sparkline_path, formatting.split_subagents),
         *(markup.code, markup.file_code, markup.diff_lines, markup.code_spans),
         *(approval.reveal_hidden, approval.changed_lines, approval.screen_lines),
-        *(counted, lines_changed, byte_size, chip, source_title),
+        *(counted, lines_changed, byte_size, chip, pane_name, source_title),
     ]
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters.update(
