@@ -30,6 +30,7 @@ from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
     from board.receivers.otlp.receiver import OtlpReceiver
+    from board.terminal.replying import Replies
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +67,8 @@ class Daemon:
         self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven, self._wipe_spans)
         self._otlp: OtlpReceiver | None = None
+        self._replies: Replies | None = None
+        self._has_replies = asyncio.Event()
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
 
@@ -76,6 +79,12 @@ class Daemon:
 
             self._otlp = OtlpReceiver(self.engine, self.config, self.home.spans)
         return self._otlp
+
+    async def replies(self) -> "Replies":
+        """The sessions' terminals. This waits until `_follow` has built them."""
+        await self._has_replies.wait()
+        assert self._replies
+        return self._replies
 
     async def _wipe_spans(self, session_ids: Collection[str], mask: Callable[[str], str] | None) -> None:
         if self.home.spans.exists():
@@ -186,11 +195,16 @@ class Daemon:
     async def _follow(self) -> None:
         """Follows the agents' files and processes. This code is imported only now, to keep a start short."""
         from board.receivers.processes import Processes
+        from board.terminal.panes import Panes
+        from board.terminal.replying import Replies
 
         agents = await asyncio.to_thread(list, AGENTS) if self.options.follow else []
         self.receivers = self._file_receivers(agents)
         processes = Processes(agents, self.registry, self.ingest, lambda: self.has_read_all)
+        self._replies = Replies(self.engine, Panes(self.engine, processes.process_of))
+        self._has_replies.set()
         jobs = [(processes.check_all, 0.5), *((job, 1.0) for one in self.receivers for job in one.jobs())]
+        jobs.append((self._replies.panes.keep_up, 1.0))
         await asyncio.gather(*(self._repeat(job, pause) for job, pause in jobs), return_exceptions=True)
 
     def _file_receivers(self, agents: list[AgentSpec]) -> list[FileReceiver]:

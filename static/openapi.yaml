@@ -353,6 +353,55 @@ paths:
         required: true
         content: {application/json: {schema: {type: object, required: [decision], properties: {decision: {enum: [allow, deny]}, reason: *text}}}}
       responses: {"200": {description: Logged and given}, <<: *error}
+  /api/jump:
+    post:
+      summary: Select the tmux pane of the longest wait
+      security: [{token: [admin]}]
+      responses:
+        "200": &jumped
+          description: Selected. If no tmux client is attached, `attach` is the command that attaches one
+          content:
+            application/json:
+              schema: {type: object, properties: {ok: {const: true}, session: {type: string}, tmux: {$ref: "#/components/schemas/TmuxPane"}, attach: *text}}
+        <<: *error
+  /api/sessions/{id}/jump:
+    post:
+      summary: Select the session's tmux pane. 409 if it has none
+      security: [{token: [admin]}]
+      parameters: [*id]
+      responses: {"200": *jumped, <<: *error}
+  /api/sessions/{id}/screen:
+    get:
+      summary: The masked screen of the session's tmux pane. 403 unless terminal.reply is on
+      security: [{token: [admin]}]
+      parameters: [*id]
+      responses:
+        "200":
+          description: The screen, and the mark with which to answer it
+          content: {application/json: {schema: {type: object, properties: {text: {type: string}, mark: {type: string}}}}}
+        <<: *error
+  /api/sessions/{id}/keys:
+    post:
+      summary: Type a text, or press one key, in that pane. 409 if the session, the screen or the program in front has changed
+      security: [{token: [admin]}]
+      parameters: [*id]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mark]
+              properties:
+                mark: {type: string}
+                text: {type: string, maxLength: 4000}
+                enter: {type: boolean}
+                key: {enum: [Enter, Escape, Up, Down, Left, Right, Tab, Space, Backspace, "1", "2", "3", "4", "5", "6", "7", "8", "9"]}
+      responses:
+        "200":
+          description: Typed and logged. A `note` says why no Enter followed
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, note: {type: string}}}}}
+        <<: *error
   /api/doctor:
     get:
       summary: What the daemon knows of its own health
@@ -593,6 +642,7 @@ components:
         parent: *text
         source: *text
         host: *text
+        tmux: {oneOf: [{$ref: "#/components/schemas/TmuxPane"}, {type: "null"}]}
         cwd: *text
         project: *text
         branch: *text
@@ -604,6 +654,9 @@ components:
         context: {type: [object, "null"], properties: {used: {type: integer}, window: {type: [integer, "null"]}}}
         withSubagents: {$ref: "#/components/schemas/Spending"}
         warnings: {type: array, items: {type: object, properties: {kind: {type: string}, text: {type: string}}}}
+    TmuxPane:
+      type: object
+      properties: {socket: {type: string}, session: {type: string}, window: {type: string}, windowIndex: {type: integer}, pane: {type: string}}
     Driven:
       type: object
       properties:

@@ -7,6 +7,7 @@ import { runClocks, setClock, formatTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
 import { guardActions } from "./misclicks.js";
 import { listen } from "./stream.js";
+import { jump, setUpTerminal } from "./terminal.js";
 import { showToastFromLastPage, toast, withCode } from "./toast.js";
 
 const MIN_PAUSE_MS = 150;
@@ -85,7 +86,8 @@ export function keepLive({ address, apply, isAffectedBy }) {
   addEventListener("click", copy);
   byId("help").onclick = () => byId("keys").showModal();
   runClocks();
-  watchKeys({ r: goToRequest });
+  setUpTerminal(live);
+  watchKeys({ g: jump, r: goToRequest });
   setUpNotifications();
   showToastFromLastPage();
   return refresh;

@@ -91,6 +91,8 @@ class AgentSpec(NamedTuple):
     """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
     running_processes: Callable[[], list[AgentProcess]] = list
     shared_server: SharedServer | None = None
+    terminals: Callable[[str, str], set[int]] | None = None
+    """Like `SharedServer.terminals`, for a session that names no process. Their screens then tell its tmux pane."""
     call_variable: str | None = None
     """The environment variable in which it gives a command the id of its tool call."""
     hook_settings: HookSettings | HookFiles | None = None

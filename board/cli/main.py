@@ -21,6 +21,7 @@ COMMANDS = {
     "ls": "read",
     "show": "read",
     "tail": "read",
+    "jump": "jump",
     "token": "access",
     "search": "search",
     "usage": "usage",

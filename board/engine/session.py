@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from board.model.identity import Identity, label
 from board.model.masking import Masker
+from board.model.pane import TmuxPane
 from board.model.permission import Question
 from board.model.state import SessionState
 from board.model.status import Presence, StatusInfo
@@ -32,6 +33,8 @@ class Session:
         self.announced: Identity | None = None
         """The identity from `running` events. It is used only until the session's first event is stored."""
         self.presence: Presence | None = None
+        self.pane: TmuxPane | None = None
+        """The tmux pane in which its process runs. A subagent has none of its own."""
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
         self.folder = folder

@@ -16,7 +16,9 @@ from board.model.event import Event, LimitReading, Outcome, PlanStep, ProcessFac
 T = TypeVar("T")
 
 TURN_EDGES = frozenset({"prompt", "session", "idle", "report", "error", "end"})
-BOOKKEEPING = frozenset({"usage", "session", "idle", "end"})
+PASSIVE = frozenset({"usage", "keys"})
+"""The kinds that change no status. Only the agent can show what the owner's keys led to."""
+BOOKKEEPING = PASSIVE | {"session", "idle", "end"}
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
 _SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan", "window", "limits"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
@@ -128,7 +130,7 @@ class SessionState(msgspec.Struct, array_like=True):
     doing = _EntryOf[Line]()
     """The last event that was work, and not the start or end of a turn or session."""
     activity = _EntryOf[str]()
-    """The kind of the last event that can change the status, which is any but `usage`."""
+    """The kind of the last event that can change the status, which is any that is not `PASSIVE`."""
     turn = _EntryOf[TurnEdge]()
     """The last event that began or ended a turn."""
     wait = _EntryOf[Wait]()
@@ -214,7 +216,7 @@ def _values_of(event: Event) -> dict[str, object]:
     facts = event.get("facts")
     line: Line = {"kind": kind, "summary": summary}
     values: dict[str, object] = {"first": None, "last": line}
-    if kind != "usage":
+    if kind not in PASSIVE:
         values["activity"] = kind
     if kind not in BOOKKEEPING:
         values["doing"] = line

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from board.model.event_codes import KINDS, code_filter
-from board.model.state import TURN_EDGES
+from board.model.state import PASSIVE, TURN_EDGES
 from board.model.status import QUIET_AFTER, StatusInfo
 from board.store.timeline import Timeline
 
 _EDGES = code_filter(TURN_EDGES)
-_WORK = code_filter(set(KINDS) - TURN_EDGES - {"usage", "other"} | {"prompt"})
+_WORK = code_filter(set(KINDS) - TURN_EDGES - PASSIVE - {"other"} | {"prompt"})
 _WAITS = code_filter(["wait"])
+_KEYS = code_filter(["keys"])
 
 
 class Span(NamedTuple):
@@ -41,6 +42,7 @@ def spans_of(timeline: Timeline, state: StatusInfo, now: float, positions: range
     """With `positions`, only the turns that reach into that part of the timeline, and perhaps the one before them."""
     order, times, lengths = timeline.order, timeline.times, timeline.event_index.lengths
     is_wait = timeline.event_index.codes.translate(_WAITS)
+    is_keys = timeline.event_index.codes.translate(_KEYS)
     turns: list[Span] = []
     waits: list[Span] = []
     for first, last, edge in _turns(timeline.event_index.codes, range(len(order)) if positions is None else positions):
@@ -54,7 +56,8 @@ def spans_of(timeline: Timeline, state: StatusInfo, now: float, positions: range
         at = is_wait.find(1, first, last + 1)
         while at >= 0:
             asked = times[order[at]]
-            answered = asked + lengths[at] if lengths[at] else times[order[at + 1]] if at < last else end
+            after = is_keys.find(0, at + 1, last + 1)
+            answered = asked + lengths[at] if lengths[at] else times[order[after]] if after >= 0 else end
             if state.status == "waiting" and asked == state.since:
                 answered = now
             asked = max(asked, waits[-1].end) if waits else asked

@@ -14,7 +14,7 @@ from board.model.commands.steps import joined
 from board.model.commands.writes import is_scratch
 from board.model.commits import GitResult
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
-from board.model.state import TURN_EDGES
+from board.model.state import PASSIVE, TURN_EDGES
 from board.model.status import StatusInfo
 from board.model.suites import Moment, TimedRun, runs_that_matter
 from board.store.active_periods import active_periods
@@ -29,8 +29,8 @@ _CALLS_LOOKED_AT = 100
 _EDITS = code_filter(["edit"], TOOK_EFFECT)
 _WAITS = code_filter(["wait"])
 _PROMPTS = code_filter(["prompt"])
-_WORK = code_filter(set(KINDS) - {"session", "end", "usage"})
-_IN_TURN = code_filter(set(KINDS) - {"session", "end", "usage", "idle", "other"})
+_WORK = code_filter(set(KINDS) - PASSIVE - {"session", "end"})
+_IN_TURN = code_filter(set(KINDS) - PASSIVE - {"session", "end", "idle", "other"})
 _EDGES = code_filter(TURN_EDGES)
 
 

@@ -92,6 +92,10 @@ class Driven(_Section, frozen=True):
     idle_minutes: Annotated[float, msgspec.Meta(gt=0)] = 60
 
 
+class Terminal(_Section, frozen=True):
+    reply: bool = False
+
+
 class Config(_Section, frozen=True):
     server: Server = Server()
     masking: Masking = Masking()
@@ -100,6 +104,7 @@ class Config(_Section, frozen=True):
     prices: dict[str, Price] = {}
     budget: Budget = Budget()
     driven: Driven = Driven()
+    terminal: Terminal = Terminal()
     agents: dict[str, Agent] = {}
 
 

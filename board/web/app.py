@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from board.daemon import Daemon
 from board.queries.interface import NoSuchSession, NotFound, Unreadable
 from board.system.assets import asset_folder
-from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, stream, upkeep
+from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, stream, terminal, upkeep
 from board.web.guards import Guards
 from board.web.pages import browse, overview, session
 from board.web.pages.render import error_page
@@ -45,6 +45,11 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("read", Route("/api/sessions/{id}", reading.get_session)),
         requires("read", Route("/api/sessions/{id}/events", reading.get_events)),
         requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
+        requires("admin", Route("/api/jump", terminal.jump_to_longest_wait, methods=["POST"])),
+        requires("admin", Route("/api/sessions/{id}/jump", terminal.jump, methods=["POST"])),
+        requires("admin", Route("/api/sessions/{id}/screen", terminal.get_screen)),
+        requires("admin", Route("/api/sessions/{id}/keys", terminal.post_keys, methods=["POST"])),
+        requires("admin", Route("/ui/s/{id}/screen", terminal.get_coloured_screen)),
         requires("post", Route("/api/import", posting.post_import, methods=["POST"])),
         requires("admin", Route("/api/sessions/{id}", upkeep.delete_session, methods=["DELETE"])),
         requires("admin", Route("/api/restore", upkeep.post_restore, methods=["POST"])),

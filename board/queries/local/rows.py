@@ -61,6 +61,7 @@ class Rows:
             "parent": session.parent,
             "source": state.source,
             "host": state.host,
+            "tmux": None if status.status == "ended" else registry.root_of(session).pane,
             "cwd": state.cwd,
             "project": session.project,
             "branch": state.branch,

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from board.model.context import Context
 from board.model.outcome import TurnOutcome
+from board.model.pane import TmuxPane
 from board.model.status import Status
 
 ListCursor = tuple[float, str]
@@ -56,6 +57,7 @@ class Row(Spending):
     parent: str | None
     source: str | None
     host: str | None
+    tmux: TmuxPane | None
     cwd: str | None
     project: str | None
     branch: str | None
