@@ -77,7 +77,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def _sentences(text: str, *, keeps_headings: bool) -> Iterator[str]:
-    """The sentences of the prose. An item of a list that has no stop of its own ends in a semicolon."""
+    """The sentences of the prose. A line with no stop of its own gets a semicolon, and `…` stands for code."""
     is_code = False
     for raw_line in text.splitlines():
         line = _LEADING_MARKS.sub("", " ".join(raw_line.split()))
@@ -101,7 +101,7 @@ def _joined(sentences: Iterable[str], limit: int) -> str:
     line = ""
     for sentence in itertools.dropwhile(lambda one: one == "…", sentences):
         if sentence == "…":
-            line = line.rstrip(":;.…") + "…"
+            line = line[:-1] + "…" if line.endswith((":", ";")) else line
         elif len(line) + len(sentence) < limit:
             line = f"{line} {sentence}".lstrip()
         elif len(line) < limit // 3 or line.endswith((":", ",")):

@@ -86,7 +86,7 @@ def test_every_page_fits_a_small_phone_and_a_finger(board, visit):
     expect(page.locator(".arguments dt")).to_have_count(2)
     assert len({name.bounding_box()["height"] for name in page.locator(".arguments dt").all()}) == 1
     assert not faults(page)
-    for path in ("/", NELL, "/history?status=working", "/usage", "/search?q=test"):
+    for path in ("/", NELL, "/history?status=working", "/usage", "/report?since=7d", "/search?q=test"):
         page.goto(path)
         expect(page.locator("#blocked-count")).to_be_in_viewport(ratio=1)
         page.evaluate(OPEN_ALL)
