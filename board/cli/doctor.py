@@ -1,5 +1,6 @@
 """`board doctor`."""
 
+import contextlib
 from collections.abc import Iterator
 
 import click
@@ -15,7 +16,7 @@ from board.install.connect.health import connections
 from board.model.finding import Finding
 from board.model.price_list import parse_list
 from board.receivers.driven.config import load_checked_config
-from board.system.config import ConfigError
+from board.system.config import ConfigError, load_config
 from board.system.home import Home
 from board.system.lock import running_url
 
@@ -62,6 +63,7 @@ def _daemon(home: Home) -> Iterator[Finding]:
         elsewhere = running_url(home)
         mend = f"This home's board is at {elsewhere}: set BOARD_URL to that." if elsewhere else "Start it with `board`."
         yield Finding("problem", f"No board answers at {api.url}.", mend)
+        yield from _notification_targets(home)
         for source in AGENTS:
             for folder in source.files.folders():
                 yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
@@ -72,6 +74,17 @@ def _daemon(home: Home) -> Iterator[Finding]:
         if version != __version__:
             yield Finding("note", f"It is version {version}, and this command is {__version__}.", "Restart the board.")
         yield from findings
+
+
+def _notification_targets(home: Home) -> Iterator[Finding]:
+    """For a daemon that is down. One that runs reports on its targets itself."""
+    with contextlib.suppress(ConfigError):
+        if settings := load_config(home.config).notify:
+            from board.cli.notify import try_targets
+
+            for target, failure in try_targets(settings, None):
+                if failure:
+                    yield Finding("problem", f"{target.name} cannot be used: {failure}.", f"Mend it in {home.config}.")
 
 
 def _hooks(home: Home) -> Iterator[Finding]:

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from board.store.state_table import StateTable
 from tests.inprocess import RESTARTS
 
 
@@ -85,3 +86,29 @@ def test_a_reader_waits_for_the_next_change(engine):
         return await asyncio.wait_for(waiting, 30)
 
     assert [entry.session_id for entry in asyncio.run(run())] == ["s"]
+
+
+def test_a_status_that_changes_with_no_new_line_gives_an_entry_also_across_a_restart(engine):
+    engine.post("parent", kind="idle")
+    reader = engine.parts.feed_reader("r")
+    drain(reader)
+    engine.post("child", summary="x", parent="parent")
+    assert sorted(drain(reader)) == [("child", ["x"]), ("parent", [])]
+    engine.now += 6 * 60  # the child is warned of as silent
+    engine.registry.tick()
+    assert drain(reader) == [("child", [])]
+    engine.now += 15 * 60
+    assert sorted(drain(engine.restart().parts.feed_reader("r"))) == [("child", []), ("parent", [])]
+    assert drain(engine.restart().parts.feed_reader("r")) == []
+
+
+def test_a_reader_with_a_max_age_neither_opens_nor_remembers_older_sessions(engine):
+    engine.post("old", ts=engine.now - 7200)
+    engine.post("waits", kind="wait", summary="a", ts=engine.now - 7200)
+    engine.post("new", summary="b")
+    reader = engine.restart().parts.feed_reader("r", max_age=3600)
+    assert drain(reader) == [("new", ["b"]), ("waits", ["a"])]
+    assert not engine.registry.get("old").log.is_loaded
+    engine.now += 7200
+    reader.drop_old_positions()
+    assert list(StateTable(engine.home.state, "feed-r")) == ["waits"]

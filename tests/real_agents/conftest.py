@@ -9,6 +9,7 @@ from tests.real_agents.anthropic_model import MessagesHandler  # noqa: E402
 from tests.real_agents.claude import Claude  # noqa: E402
 from tests.real_agents.hermes import Hermes  # noqa: E402
 from tests.real_agents.model import ScriptedModel  # noqa: E402
+from tests.real_agents.ntfy import Ntfy  # noqa: E402
 
 
 @pytest.fixture
@@ -37,6 +38,13 @@ def claude(user_home, project, model):
     """The real CLI, not yet connected, in a small project."""
     with closing(Claude(user_home, project, model.url)) as claude:
         yield claude
+
+
+@pytest.fixture
+def ntfy(tmp_path):
+    """A real ntfy server on loopback. Put `ntfy.settings()` into the board's config.toml before the board starts."""
+    with closing(Ntfy(tmp_path / "ntfy")) as ntfy:
+        yield ntfy.start()
 
 
 @pytest.fixture

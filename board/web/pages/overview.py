@@ -40,6 +40,7 @@ async def _render(request: Request, template: str) -> Response:
         min(asked["done"] or _DONE_STEP, _MAX_IN_GROUP),
         min(asked["earlier"] or _EARLIER_STEP, _MAX_IN_GROUP),
     )
+    notifier = daemon_of(request).notifier
     overview = await queries.overview(filters, done, earlier)
 
     def more_link(group: str, shown: int, wanted: int) -> str:
@@ -60,6 +61,7 @@ async def _render(request: Request, template: str) -> Response:
         default_agent=default_agent(),
         address=str(request.base_url).rstrip("/"),
         progress=daemon_of(request).progress,
+        failing_targets=notifier.problems() if notifier else (),
     )
 
 
