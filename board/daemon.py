@@ -29,6 +29,7 @@ from board.system.home import Home
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
+    from board.notify.notifier import Notifier
     from board.receivers.otlp.receiver import OtlpReceiver
     from board.terminal.replying import Replies
 
@@ -71,6 +72,11 @@ class Daemon:
         self._has_replies = asyncio.Event()
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
+        self.notifier: Notifier | None = None
+        if config.notify:
+            from board.notify import notifier
+
+            self.notifier = notifier.Notifier(engine, self.queries, lambda: self.has_read_all)
 
     def otlp(self) -> "OtlpReceiver":
         """Built at the first OpenTelemetry request, because importing protobuf would slow every start."""
@@ -134,6 +140,11 @@ class Daemon:
             (self._follow, 1.0),
             (self._retain, _RETENTION_SECONDS),
         ]
+        if self.notifier:
+            jobs += [(job, 1.0) for job in self.notifier.start()]
+        else:
+            with contextlib.suppress(OSError):  # a target that comes back later then counts as new
+                (self.home.state / "notifications.jsonl").unlink()
         tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
         try:
             yield
@@ -167,6 +178,8 @@ class Daemon:
         yield from self.spool.findings()
         if self._otlp:
             yield from self._otlp.findings()
+        if self.notifier:
+            yield from self.notifier.findings()
         for job, failure in self.job_failures.items():
             yield Finding("problem", f"The background job {job} fails: {failure}.", "The board's terminal shows more.")
         if index_failure := self.index.failure:

@@ -105,6 +105,8 @@ def settings(section, prefix=""):
         name, kind = prefix + field.encode_name, field.type
         if typing.get_origin(kind) is dict:
             name, kind = f"{name}.NAME", typing.get_args(kind)[1]
+        elif typing.get_origin(kind) is tuple:
+            kind = typing.get_args(kind)[0]
         yield from settings(kind, f"{name}.") if isinstance(kind, type) and issubclass(kind, msgspec.Struct) else [name]
 
 

@@ -31,6 +31,7 @@ COMMANDS = {
     "forget": "upkeep",
     "prune": "upkeep",
     "scrub": "upkeep",
+    "notify": "notify",
     "service": "service",
     "doctor": "doctor",
 }

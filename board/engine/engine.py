@@ -1,6 +1,7 @@
 """Builds the engine's parts for one home. Receivers write through them, and queries read from them."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -62,9 +63,10 @@ class Engine:
             ledger.prices = prices_of(self.home, self.config)
             self.registry.cache.outdate(self._cache_key(ledger.prices))
 
-    def feed_reader(self, name: str) -> FeedReader:
-        """A reader that is new to this home starts with every session."""
-        return FeedReader(name, self.home.state, self.registry, self.loader)
+    def feed_reader(self, name: str, max_age: float = math.inf) -> FeedReader:
+        """A reader that is new to this home starts with every session that is live or active in the last `max_age`
+        seconds. No log of an older session is opened."""
+        return FeedReader(name, self.home.state, self.registry, self.loader, max_age)
 
     def close(self) -> None:
         self.workers.close()

@@ -7,6 +7,7 @@ goes on after a restart, and however far behind it is, ingest does no more for i
 import asyncio
 import contextlib
 import itertools
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from zlib import crc32
 import msgspec
 
 from board.engine.loader import Loader
-from board.engine.registry import Registry
+from board.engine.registry import LIVE, Registry
 from board.engine.session import Session
 from board.model.event import Event
 from board.model.jsontext import encode
@@ -33,10 +34,12 @@ class FeedPosition(msgspec.Struct, array_like=True):
     """Where those lines end, with checksums that show whether the log has been replaced."""
     labels: int = 0
     """A checksum of the identity and the owner's title, which can change with no new line."""
+    status: int = 0
+    """A checksum of the status and the warnings, which the clock, a process or another session can change."""
 
 
 class FeedEntry(NamedTuple):
-    """What has changed in one session. If `lines` is empty, its identity or title changed, or it was deleted."""
+    """What has changed in one session. If `lines` is empty, its labels or status changed, or it was deleted."""
 
     session_id: str
     lines: range
@@ -50,12 +53,14 @@ class FeedEntry(NamedTuple):
 class FeedReader:
     """One named reader's view of the feed. An entry comes again until it is acknowledged."""
 
-    def __init__(self, name: str, state_folder: Path, registry: Registry, loader: Loader) -> None:
+    def __init__(self, name: str, state_folder: Path, registry: Registry, loader: Loader, max_age: float) -> None:
         self._registry = registry
         self._loader = loader
         self._positions = StateTable(state_folder, f"feed-{name}")
-        self._changed = registry.track_changes()
-        self._to_check = dict.fromkeys([*(session.id for session in registry.newest_first()), *self._positions])
+        self._max_age = max_age
+        self._changed = registry.subscribe_forever()
+        recent = itertools.takewhile(self._is_recent, registry.newest_first())
+        self._to_check = dict.fromkeys([*(session.id for session in (*recent, *registry.live())), *self._positions])
         """A queue of session ids. An acknowledged session goes to the back, so that a busy one starves no other."""
 
     async def next_entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
@@ -70,9 +75,7 @@ class FeedReader:
 
     async def entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
         """Empty if the reader is up to date."""
-        latest_first = sorted(self._changed, key=lambda session: session.last_active, reverse=True)
-        self._to_check |= dict.fromkeys(session.id for session in latest_first)
-        self._changed.clear()
+        self._to_check |= dict.fromkeys(sorted(self._changed.take(), key=self._last_active, reverse=True))
         entries: list[FeedEntry] = []
         for session_id, count in zip(list(self._to_check), itertools.count(1), strict=False):
             if len(entries) == most:
@@ -112,6 +115,24 @@ class FeedReader:
         for session_id in positions:
             self._to_check[session_id] = self._to_check.pop(session_id, None)
 
+    def drop_old_positions(self) -> None:
+        """Keeps the table small. A session that is dropped and later resumes comes from its first line again.
+
+        Raises OSError.
+        """
+        sessions = filter(None, map(self._registry.get, self._positions))
+        self._positions.update({session.id: None for session in sessions if not self._is_followed(session)}, sync=False)
+
+    def _last_active(self, session_id: str) -> float:
+        session = self._registry.get(session_id)
+        return session.last_active if session else -math.inf
+
+    def _is_recent(self, session: Session) -> bool:
+        return session.last_active >= self._registry.clock() - self._max_age
+
+    def _is_followed(self, session: Session) -> bool:
+        return self._is_recent(session) or self._registry.status_of(session).status in LIVE
+
     def _position(self, session_id: str) -> FeedPosition:
         with contextlib.suppress(ValueError):
             return msgspec.convert(self._positions.get(session_id), FeedPosition)
@@ -119,11 +140,12 @@ class FeedReader:
 
     def _may_have_changed(self, session_id: str) -> bool:
         """Compares positions in memory and reads no file, so that a restart with a long history stays cheap."""
-        session, acknowledged = self._registry.get(session_id), self._position(session_id)
-        return session is None or (acknowledged.log, acknowledged.labels) != (
-            session.log.summary.position,
-            self._labels(session),
-        )
+        session = self._registry.get(session_id)
+        if session is None or not self._is_followed(session):
+            return session is None
+        acknowledged = self._position(session_id)
+        current = session.log.summary.position, self._labels(session), self._status(session)
+        return current != (acknowledged.log, acknowledged.labels, acknowledged.status)
 
     def _entry(self, session_id: str, most_lines: int) -> FeedEntry | None:
         session, acknowledged = self._registry.opened(session_id), self._position(session_id)
@@ -137,13 +159,21 @@ class FeedReader:
             start, log.offset = timeline.span(last)
             with reading(session.log.path) as (file, _):
                 log.last_line = log.offset - start, crc32(read_line(file, start, log.offset - start))
-        position = FeedPosition(last, log, self._labels(session))
-        has_changed = last > after or is_replaced or position.labels != acknowledged.labels
+        position = FeedPosition(last, log, self._labels(session), self._status(session))
+        is_shown_as_before = (position.labels, position.status) == (acknowledged.labels, acknowledged.status)
+        has_changed = last > after or is_replaced or not is_shown_as_before
         return FeedEntry(session_id, range(after + 1, last + 1), is_replaced, position) if has_changed else None
 
     def _labels(self, session: Session) -> int:
         marks = self._registry.marks
         return crc32(encode((session.identity, marks.titles.get(session.id), *marks.tags_of(session.id))))
+
+    def _status(self, session: Session) -> int:
+        """One wait may follow another with no line between them, so the start of a wait counts too."""
+        registry = self._registry
+        status = registry.status_of(session)
+        warnings = registry.warnings_of(session, status, registry.clock()) if status.status in LIVE else ()
+        return crc32(encode((status.status, status.status == "waiting" and status.since, warnings)))
 
 
 def _still_fits(position: FilePosition, session: Session) -> bool:

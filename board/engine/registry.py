@@ -49,6 +49,10 @@ class Subscription:
 
     async def changes(self) -> set[str]:
         await self._wake.wait()
+        return self.take()
+
+    def take(self) -> set[str]:
+        """Like `changes`, but it does not wait."""
         self._wake.clear()
         changed, self._changed = self._changed, set()
         return changed
@@ -181,12 +185,15 @@ class Registry:
 
     @contextlib.contextmanager
     def subscribe(self, only: str | None = None) -> Iterator[Subscription]:
-        subscription = Subscription(only)
-        self._subscriptions.append(subscription)
+        subscription = self.subscribe_forever(only)
         try:
             yield subscription
         finally:
             self._subscriptions.remove(subscription)
+
+    def subscribe_forever(self, only: str | None = None) -> Subscription:
+        self._subscriptions.append(subscription := Subscription(only))
+        return subscription
 
     def track_changes(self) -> set[Session]:
         """Returns a set of all sessions, to which each is added again when it changes.

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from board.model.masking import Masker
+from board.system.notify_settings import Notify
 from board.system.public_url import public_origin
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
@@ -106,6 +107,7 @@ class Config(_Section, frozen=True):
     driven: Driven = Driven()
     terminal: Terminal = Terminal()
     agents: dict[str, Agent] = {}
+    notify: tuple[Notify, ...] = ()
 
 
 def load_config(path: Path) -> Config:
@@ -117,5 +119,6 @@ def load_config(path: Path) -> Config:
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
-        raise ConfigError(f"{path}: {str(error).replace('`$.', '`')}") from None
+        hint = ". Write [[notify]], in double brackets, above each target" if str(error).endswith("`$.notify`") else ""
+        raise ConfigError(f"{path}: {str(error).replace('`$.', '`')}{hint}") from None
     return config

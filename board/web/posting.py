@@ -46,6 +46,8 @@ class PostEvents:
             if b"merge=true" in scope["query_string"].split(b"&"):
                 forgotten = daemon.ingest.count_forgotten(events)
                 receipt = daemon.ingest.merge(events)
+                if daemon.notifier:
+                    daemon.notifier.note_import({event["session"] for event in events})
             else:
                 receipt = daemon.ingest.post(events)
             if daemon.options.fsync_always:
@@ -147,6 +149,8 @@ async def post_import(request: Request) -> JSON:
             new_events = _new_events(registry, exported)
             forgotten += daemon.ingest.count_forgotten(new_events)
             accepted += daemon.ingest.restore(exported.session_id, exported.identity, new_events).accepted
+            if daemon.notifier:
+                daemon.notifier.note_import([exported.session_id])
             session = registry.get(exported.session_id)
             if session and not registry.marks.forgotten.blocks(session.id):
                 has_new_title = exported.title and session.id not in registry.marks.titles
