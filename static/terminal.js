@@ -67,10 +67,14 @@ async function type(body) {
   if (isSending || !body.mark) return false;
   isSending = true;
   latestFetch++;
-  refusal = await send("POST", `${pathOf(session)}/keys`, body).then(() => "", explain);
+  showState("");
+  const target = session;
+  const failure = await send("POST", `${pathOf(target)}/keys`, body).then(() => "", explain);
+  if (failure && (target !== session || !byId("terminal").open)) toast(failure);
+  else refusal = failure;
   [marks, markOfText, isSending] = [[], undefined, false];
   await poll();
-  return !refusal;
+  return !failure;
 }
 
 async function poll() {
@@ -97,7 +101,11 @@ function showState(problem) {
   if (note.dataset.text !== text) note.replaceChildren(withCode((note.dataset.text = text)));
   note.classList.toggle("error", Boolean(problem || refusal));
   byId("terminal-screen").classList.toggle("stale", !marks.length);
-  for (const button of byId("terminal").querySelectorAll("[data-act]")) button.disabled = Boolean(problem) || !marks.length;
+  for (const button of byId("terminal").querySelectorAll("[data-act]")) {
+    // A disabled button would lose the focus, so one that only waits for the last key is merely marked.
+    button.disabled = Boolean(problem);
+    button.ariaDisabled = isSending || !marks.length;
+  }
 }
 
 function draw(runs) {

@@ -105,23 +105,16 @@ class Replies:
         try:
             await asyncio.sleep(_BEFORE_ENTER_SECONDS)
             server, pane = await self.panes.pane_of(mark.place)
-            after = await _read(server, pane)
-            if before.may_have_a_selection and after.text == before.text:
-                after = await _redrawn(server, pane, before, _ECHO_SECONDS)
-            is_echoed, has_new_words = after.echoes(before, text), after.has_new_words(before, text)
+            after, deadline = await _read(server, pane), time.monotonic() + _ECHO_SECONDS
+            while before.may_have_a_selection and after.has_same_words(before) and time.monotonic() < deadline:
+                await asyncio.sleep(_SAMPLE_SECONDS)
+                after = await _read(server, pane)
             has_moved_on = self._progress(mark.session) != mark.progress
-            if was_waiting and len(text) == 1 and (has_moved_on or has_new_words):
+            if was_waiting and len(text) == 1 and (has_moved_on or after.has_new_words(before, text)):
                 await self._check_agent(mark.session, mark.place, pane)
                 return None
             await self._check(mark)
-            if not was_waiting:
-                # An agent shows a long paste as a note in brackets.
-                is_taken = is_echoed or not has_new_words or after.text.count("[") > before.text.count("[")
-            elif has_new_words:
-                is_taken = is_echoed and len(text) >= _SHORTEST_SURE_ECHO
-            else:
-                is_taken = is_echoed or not before.may_have_a_selection
-            if not is_taken:
+            if not _would_submit(before, after, text, was_waiting):
                 raise TerminalRefusal("the screen does not show the text, so Enter might choose something else")
         except TerminalRefusal as refusal:
             raise TerminalRefusal(f"the text was sent, but Enter was not pressed: {refusal}") from None
@@ -190,6 +183,17 @@ class Replies:
         event |= {"summary": f"Replied from the board: {what}", "detail": f"Sent by {by}."}
         self._engine.ingest.merge([clean(event, self._registry.masker)])
         return event_id
+
+
+def _would_submit(before: Screen, after: Screen, text: str, was_waiting: bool) -> bool:
+    """Whether Enter would submit the text, and not choose a menu's option or answer a dialog that has just opened."""
+    # A clock or a spinner can happen to show a short text.
+    is_echoed = after.echoes(before, text) and (len(text) >= _SHORTEST_SURE_ECHO or not after.has_same_words(before))
+    if not after.has_new_words(before, text):
+        return is_echoed or not before.may_have_a_selection
+    if was_waiting:
+        return is_echoed and len(text) >= _SHORTEST_SURE_ECHO
+    return is_echoed or after.text.count("[") > before.text.count("[")  # a long paste shows as a note in brackets
 
 
 async def _read(server: Server, pane: Pane) -> Screen:

@@ -78,6 +78,10 @@ class Screen:
             return None
         return {index for index, (one, two) in enumerate(pairs) if one != two}
 
+    def has_same_words(self, other: "Screen") -> bool:
+        """Numbers count only by how many there are, because a clock changes its own."""
+        return _outline(self.text) == _outline(other.text)
+
     def has_new_words(self, before: "Screen", typed: str) -> bool:
         gained = Counter(_WORD.findall(self.text)) - Counter(_WORD.findall(before.text))
         return any(word not in typed and word.removesuffix(typed) not in before.text for word in gained)
@@ -91,6 +95,10 @@ class Screen:
     def may_have_a_selection(self) -> bool:
         """A menu marks its chosen line with a colour or an arrow. A prompt for a password has neither."""
         return any(style != Style() for style in self._styles) or bool(_SELECTED_LINE.search(self.text))
+
+
+def _outline(text: str) -> list[str]:
+    return [found["word"] or "0" for found in _TOKEN.finditer(text) if found["word"] or found["number"]]
 
 
 def _squeezed(text: str) -> str:

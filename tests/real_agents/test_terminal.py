@@ -86,7 +86,18 @@ def check_prompt_and_instruction(board, model, project, terminal, call, dialog, 
         owner.answer(dialog, **key)
     eventually((project / "made").exists)
     owner.instruct(model, "Made it.")
+    check_that_a_sentence_approves_nothing(owner, model, project, call, dialog)
     return owner
+
+
+def check_that_a_sentence_approves_nothing(owner, model, project, call, dialog):
+    (project / "made").unlink()
+    model.script["Once more"] = [Reply(calls=call)]
+    owner.answer("As you wish.", text="Once more", enter=True)
+    expect_row(owner.board, owner.session, status="waiting")
+    owner.send(dialog, text="nay, stay away from 1 file", enter=True)
+    time.sleep(2)
+    assert not (project / "made").exists()
 
 
 def presses(*keys):
@@ -119,7 +130,7 @@ def test_gemini(user_home, project, model, board, package):
         check_prompt_and_instruction(board, model, project, gemini.terminal(), call, "Allow once", *keys)
 
 
-def test_a_claude_subagents_prompt_takes_a_digit_but_no_sentence(claude, model, board, project):
+def test_a_claude_subagents_prompt_takes_a_digit(claude, model, board, project):
     claude.connect(board.url, board.home)
     errand = {"description": "Touch", "prompt": "Touch it", "subagent_type": "general-purpose"}
     model.script["Delegate it"] = [Reply(calls=[("Agent", errand | {"run_in_background": False})]), Reply("Sent.")]
@@ -127,11 +138,10 @@ def test_a_claude_subagents_prompt_takes_a_digit_but_no_sentence(claude, model, 
     owner = asked(board, claude.terminal(), "Delegate it")
     eventually(lambda: [row["parent"] for row in board.rows(status="waiting").values()], [owner.session])
     subagent = Owner(board, *board.rows(status="waiting"), owner.terminal)
-    assert "Enter was not pressed" in subagent.send("Do you want to", text="no, not 1 file", enter=True).text
-    assert not (project / "made").exists()
     subagent.answer("Do you want to", key="1")
     eventually((project / "made").exists)
     owner.instruct(model, "Sent.", "\n".join(f"Step {number} of the plan" for number in range(30)))
+    check_that_a_sentence_approves_nothing(owner, model, project, [("Bash", TOUCH)], "Do you want to")
 
 
 def test_claudes_questions_are_answered_with_no_hooks(claude, model, board):

@@ -96,6 +96,10 @@ def test_enter_never_follows_text_that_a_menu_ignored_or_took_as_its_answer(boar
     assert "Enter was not pressed" in agent.keys(text="1", enter=True).json()["note"]
     assert agent.typed == "\x1b[200~no, leave it\x1b[201~1"
 
+    unreported = Agent(board, tmux, DIALOG, kind="edit")
+    assert "Enter was not pressed" in refusal(unreported.keys(text="2", enter=True))
+    assert unreported.typed == "2"
+
 
 def test_nothing_is_typed_in_copy_mode_or_into_synchronised_panes(board, tmux):
     agent = Agent(board, tmux)
