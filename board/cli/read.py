@@ -97,7 +97,7 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
 
 def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     hold_up = next((warning["text"] for warning in row["warnings"] if warning["kind"] == "heldUp"), None)
-    now = plain_request(row["waitingFor"]) or hold_up or row["running"]
+    now = plain_request(row["waitingFor"]) or hold_up or row["running"] or terminal.asks(row)
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
@@ -135,6 +135,7 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
     click.echo(terminal.row_line(row))
     facts = {"id": row["id"], "title": row["title"], "task": row["task"], "cwd": row["cwd"], "branch": row["branch"]}
     facts |= {"parent": row["parent"], "tests": row.get("tests"), "cost": terminal.cost_of(row)}
+    facts |= {"question": row.get("question")}
     for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:
         if value:
             click.echo(f"{name:8} {plain_line(value)}")

@@ -51,8 +51,13 @@ def cost_of(spending: "Spending | UsageTotals") -> str:
     return ", plus ".join(filter(None, (dollars, f"{unpriced:,} unpriced tokens" if unpriced else "")))
 
 
+def asks(row: "Row") -> str:
+    question = row.get("question")  # a daemon of an earlier release sends none
+    return f"Asks you: {question}" if question else ""
+
+
 def _current_activity(row: "Row") -> str:
-    return plain_line(plain_request(row["waitingFor"]) or row["running"] or row["lastSummary"])
+    return plain_line(plain_request(row["waitingFor"]) or row["running"] or asks(row) or row["lastSummary"])
 
 
 def row_line(row: "Row") -> str:

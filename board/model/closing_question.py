@@ -8,33 +8,38 @@ from board.model.text import SUMMARY_CHARS, without_terminal_codes
 _ENDING_CHARS = 3000
 _MOST_OPTIONS = 8
 _MOST_OPTION_LINES = 24
-_LONGEST_REMARK = 240
+_LONGEST_REMARK = 300
 
 _MARKS = "?？؟"
 _FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)(.*)")
 _ITEM = re.compile(r"(?:[-*+•] |\**+(?:\(?(?:\d{1,2}|[A-Za-z])[.)]\**+ |\d{1,2}[、．]|Option \w{1,2}\b))")
+_CHOICE = re.compile(r"(?:[-*+•] )?\**+(?:\(?[Aa][.)]|Option )")
+_OPENS_CHOICE = re.compile(r"\b(?:me to|I|we|prefer|rather|like|want)\**+:\**+$")
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) ++")
 _RULE = re.compile(r"[-*_─=]{3,}+")
 _NOT_PROSE = re.compile(r"#{1,6} |[>|]|```")
 _LINK = re.compile(r"\[([^\[\]\n]{1,300}+)\]\([^()\s]{1,1000}+\)")
 # Code, a URL or a quotation. A question mark inside one of these asks the reader nothing.
 _QUOTED = re.compile(
-    r"""``.{1,300}?``|`[^`]*+`|\bhttps?://\S++|"[^"]*+"|“[^“”]*+”|「[^「」]*+」|«[^«»]*+»|(?<!\w)['‘][^'‘’]*+['’](?!\w)"""
+    r"""``.{1,300}?``|`[^`]*+`|\bhttps?://\S*[^\s.]|"[^"]*+"|“[^“”]*+”|「[^「」]*+」|«[^«»]*+»|(?<!\w)['‘][^'‘’]*+['’](?!\w)"""
 )
 _SENTENCE_END = re.compile(
     r"""(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)[.!?؟][)*_]*+(?:\s++|$)|[。！？][)）*_]*+\s*+)"""
 )
 _ASKS = re.compile(rf"(?:[\w)）\]*_%/>'’… ][{_MARKS}])[{_MARKS}!！]*+[)）*_~\s]*+$")
-# What may follow a question without answering it: an aside, an offer, or a request to reply.
-_REMARK = re.compile(
-    r"[(（].*[)）]\.?$|[^\w]*+$|(?:If (?:so|yes|not|you)|Otherwise|Or\b|For (?:example|instance)|(?:Just |Please )?"
-    r"(?:[Ll]et me know|[Tt]ell me|[Ss]ay|[Rr]eply|[Cc]onfirm)|Once you|I can|I could|I['’]d|I would|I recommend"
-    r"|I['’]ll wait|Happy to|My (?:recommendation|preference|suggestion))"
-)
 _TO_THE_READER = re.compile(
-    r"\b(?:you|your|(?:shall|should|can|may|do) (?:I|we)|want|prefer|which|ready|ok(?:ay)?)\b|[^\x00-\x7f]", re.I
+    r"\b(?:you|your|should|shall|(?:can|may|do) (?:I|we)|want|prefer|which|ready|proceed|ok(?:ay)?)\b|[？؟]", re.I
 )
-_OFFER = re.compile(r"\W*+(?:Would you|Do you|Want me|Shall|Should (?:I|we)|(?:Can|Could) you)\b")
+_OFFER = re.compile(r"\W*+(?:Would you|Do you want|Want me|Shall I|(?:Can|Could) you|Which\b.{0,80}\byou)\b")
+# An aside, an emoji or a request to reply may follow any question without answering it.
+_ASIDE = re.compile(
+    r"[(（].*[)）]\.?$|\W*+$|(?:Just |Please )?(?:[Ll]et me know|[Tt]ell me|[Ss]ay|[Rr]eply|[Cc]onfirm)\b"
+)
+# These may follow a question that is plainly meant for the reader.
+_REMARK = re.compile(
+    r"(?:If (?:so|yes|not|you)|Otherwise|Or|For (?:example|instance)|Once you|I (?:can|could|would|recommend|lean)"
+    r"|I['’](?:d|ll wait)|Happy to|My (?:recommendation|preference|suggestion))\b"
+)
 
 
 def closing_question(message: str) -> str | None:
@@ -42,23 +47,39 @@ def closing_question(message: str) -> str | None:
     if not any(mark in message[-_ENDING_CHARS:] for mark in _MARKS):
         return None
     lines = _last_lines(without_terminal_codes(message))
-    if lines and (len(lines[-1]) <= _LONGEST_REMARK and _REMARK.match(lines[-1]) and not _question_in(lines[-1])):
-        lines.pop()
-    if not lines:
-        return None
+    if question := _at_the_end_of(lines):
+        return question
+    question = _at_the_end_of(lines[:-1])
+    return question if question and _leaves_open(question, lines[-1]) else None
+
+
+def _at_the_end_of(lines: list[str]) -> str | None:
     start = _start_of_list(lines)
     if start is None:
-        return _question_in(lines[-1])
+        return _question_in(lines[-1]) if lines else None
     lead = lines[start - 1] if start else ""
-    items = [line for line in lines[start:] if _ITEM.match(line)]
+    indent = len(lines[start]) - len(lines[start].lstrip())
+    items = [line[indent:] for line in lines[start:] if _ITEM.match(line, indent)]
     question = _question_in(lead.removesuffix(":") if lead.endswith("?:") else lead)
-    if question and len(items) <= _MOST_OPTIONS and (_TO_THE_READER.search(question) or _are_choices(items)):
+    if question and len(items) <= _MOST_OPTIONS and _offers_choice(question, items):
         return question
-    if _OFFER.match(offer := _sentences(lead)[-1][0]) and lead.rstrip("*").endswith(":") and "?" in "".join(items):
+    if not any(mark in "".join(items) for mark in _MARKS):
+        return None
+    if _TO_THE_READER.search(offer := _sentences(lead)[-1][0]) and _OPENS_CHOICE.search(offer):
         return _shown(" ".join([offer, *items]))
     asked = [found for item in items if (found := _question_in(_BULLET.sub("", item, count=1)))]
     is_for_reader = "question" in lead.lower() or any(map(_TO_THE_READER.search, asked))
     return _shown(" ".join(asked)) if is_for_reader and _question_in(items[-1]) else None
+
+
+def _offers_choice(question: str, items: list[str]) -> bool:
+    """The list after a question such as "What changed?" is its answer."""
+    return bool(_TO_THE_READER.search(question) or " or " in question or _CHOICE.match(items[0]))
+
+
+def _leaves_open(question: str, rest: str) -> bool:
+    is_remark = _REMARK.match(rest) and _TO_THE_READER.search(question)
+    return len(rest) <= _LONGEST_REMARK and bool(_ASIDE.match(rest) or is_remark)
 
 
 def _last_lines(message: str) -> list[str]:
@@ -85,14 +106,7 @@ def _start_of_list(lines: list[str]) -> int | None:
             start = at
         elif not lines[at][0].isspace():
             break
-    if start is not None and lines[start][0].isspace():
-        lines[start:] = [line.removeprefix(lines[start][: -len(lines[start].lstrip())]) for line in lines[start:]]
     return start
-
-
-def _are_choices(items: list[str]) -> bool:
-    """A list after "What changed?" answers it. Short items after another question are what there is to choose from."""
-    return len(items) > 1 and all(len(item) <= 60 and not re.match(r"\S+ \w+ed\b", item) for item in items)
 
 
 def _question_in(line: str) -> str | None:
@@ -100,15 +114,15 @@ def _question_in(line: str) -> str | None:
     if _NOT_PROSE.match(line.lstrip()) or line.startswith(("    ", "\t")):
         return None
     sentences = _sentences(line)
-    asking = [at for at, (_, masked) in enumerate(sentences) if _ASKS.search(masked)]
+    asking = {at for at, (_, masked) in enumerate(sentences) if _ASKS.search(masked)}
     if not asking:
         return None
-    first = last = asking[-1]
+    first = last = max(asking)
     while first - 1 in asking:
         first -= 1
     question = " ".join(text for text, _ in sentences[first : last + 1])
     rest = " ".join(text for text, _ in sentences[last + 1 :])
-    is_left_open = not rest or (len(rest) <= _LONGEST_REMARK and (_REMARK.match(rest) or _OFFER.match(question)))
+    is_left_open = _leaves_open(question, rest) or (_OFFER.match(question) and len(rest) <= _LONGEST_REMARK)
     return _shown(question) if is_left_open else None
 
 

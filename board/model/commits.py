@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 from board.model.suites import Moment
 
-GitKind = Literal["commit", "amend", "derived", "pull request", "link", "unknown"]
+GitKind = Literal["commit", "amend", "derived", "pull request", "link", "existing", "unknown"]
 """A `derived` commit is a cherry-pick, a revert or a merge, and so holds none of the session's edits. A `link` is a
-pull request that only the agent's own note names. `unknown` is a call that may have committed or discarded edits."""
+pull request that only the agent's own note names, and `existing` is one that a call merely used. `unknown` is a call
+that may have committed or discarded edits."""
 
 COMMIT_KINDS: tuple[GitKind, ...] = ("commit", "amend", "derived")
 SHORTEST_HASH = 7
@@ -20,7 +21,7 @@ class GitResult(NamedTuple):
 
     kind: GitKind
     ref: str = ""
-    """A commit's hash, as long as it was printed, or a pull request's URL."""
+    """A commit's hash, as long as it was printed, or a pull request's URL. An `existing` one may be just `/12`."""
     subject: str = ""
     branch: str = ""
     folder: str = ""

@@ -56,7 +56,7 @@ def head_and_tail(text: str, lines_to_keep: Callable[[str], list[str]] = lambda 
     kept = ""
     if lines_to_keep(text):
         keep -= _KEPT_BYTES // 2
-        start, end = max(0, data.rfind(b"\n", 0, keep + 1)), data.find(b"\n", len(data) - keep)
+        start, end = max(0, data.rfind(b"\n", 0, keep)), data.find(b"\n", len(data) - keep)
         lines = lines_to_keep(data[start : end if end >= 0 else None].decode())
         while len((kept := "".join(f"{line}\n[…]\n" for line in lines)).encode()) > _KEPT_BYTES:
             del lines[0]

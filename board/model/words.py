@@ -117,6 +117,8 @@ def texts_of(event: Event) -> list[str]:
     if facts := event.get("facts"):
         if "input" in facts:
             texts.append(without_escapes(facts["input"]))
+        if "commit" in facts:
+            texts.append(facts["commit"]["sha"])
         for change in facts.get("files", ()):
             texts += [change["path"], change.get("diff", "")]
         texts += [step["text"] for step in facts.get("plan", ())]

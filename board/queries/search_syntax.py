@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from board.model.event_codes import KINDS
+from board.model.fields import COMMIT_HASH
 from board.model.text import without_terminal_codes
 from board.model.words import (
     SPELLS_OPERATOR,
@@ -47,6 +48,12 @@ class SearchTerms(NamedTuple):
     """What a snippet highlights for `file:`."""
     has_operator: bool
 
+    @property
+    def commit_hash(self) -> str | None:
+        """The one word of a search that could be a commit's hash."""
+        words = self.texts[0][0].words if len(self.texts) == 1 and not self.has_operator else ()
+        return words[0] if len(words) == 1 and COMMIT_HASH.fullmatch(words[0]) else None
+
 
 class _Term(NamedTuple):
     operator: str
@@ -71,6 +78,12 @@ def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
             paths += _spellings(term.text, term.is_prefix)
     expression = " AND ".join(dict.fromkeys(f"({' OR '.join(choices)})" for choices in (*required, kinds) if choices))
     return SearchTerms(expression, texts, paths, any(term.operator for term in terms))
+
+
+def hash_terms(sha: str) -> SearchTerms:
+    """Finds a commit's hash, and every longer form of it."""
+    phrase = Phrase((sha,), is_prefix=True)
+    return SearchTerms(phrase.expression, [[phrase]], [], has_operator=False)
 
 
 def _split(typed: str, is_unfinished: bool) -> list[_Term]:

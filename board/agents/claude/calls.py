@@ -42,6 +42,7 @@ class ToolCalls(msgspec.Struct):
     background: commands.BackgroundCommands = msgspec.field(default_factory=commands.BackgroundCommands)
     shell_folder: str = ""
     """Where the shell was after the last prompt or result."""
+    last_finished: str = ""
 
     def requested(self, block: JSONObject, line: JSONObject, ts: float, cwd: str) -> Iterator[RawEvent]:
         call_id = block["id"]
@@ -82,12 +83,15 @@ class ToolCalls(msgspec.Struct):
         call = self.open.pop(call_id, None)
         if call is None:
             return
+        self.last_finished = call_id
         ok, text = not block.get("is_error"), tools.text_of(block.get("content"))
         event = tools.describe_result(call.name, result if ok else None, text if "content" in block else None)
         if saved := side_files.saved_output(self.transcript, call_id, result, text):
             event["detail"] = saved
         facts: RawFacts = {"outcome": "done" if ok else messages.outcome_of_failure(line, text)}
         facts |= commands.ending(call.name, result, text, ok=ok)
+        if is_copied and call.name in commands.SHELL_TOOLS:
+            facts["copied"] = True
         if facts.get("detached"):
             self.background.calls[commands.background_id(result, text)] = call_id
         elif ok and call.name in _TASK_TOOLS:

@@ -8,6 +8,7 @@ import msgspec
 from board.agents.claude.messages import tagged
 from board.agents.shared.json_values import as_object, as_text
 from board.model.event import JSONObject, RawEvent, RawFacts
+from board.model.fields import COMMIT_HASH
 from board.model.revision import Rank
 
 SHELL_TOOLS = ("Bash", "PowerShell")
@@ -44,8 +45,19 @@ def ending(name: str, structured: object, output: str, *, ok: bool) -> RawFacts:
     result = as_object(structured)
     if result.get("interrupted"):
         return {"outcome": "interrupted"}
+    facts = _git_facts(as_object(result.get("gitOperation")))
     # Claude Code reports some statuses, such as grep's 1, as a success with an interpretation.
-    return {} if result.get("returnCodeInterpretation") else {"exitCode": 0}
+    return facts if result.get("returnCodeInterpretation") else facts | {"exitCode": 0}
+
+
+def _git_facts(operation: JSONObject) -> RawFacts:
+    commit, pull_request = as_object(operation.get("commit")), as_object(operation.get("pr"))
+    facts: RawFacts = {}
+    if COMMIT_HASH.fullmatch(sha := as_text(commit.get("sha"))):
+        facts["commit"] = {"sha": sha, "amends": True} if commit.get("kind") == "amended" else {"sha": sha}
+    if pull_request.get("action") == "created":
+        facts["pullRequest"] = as_text(pull_request.get("url")) or None
+    return facts
 
 
 class BackgroundCommands(msgspec.Struct):

@@ -16,7 +16,7 @@ from board.agents.shared import conversation
 from board.agents.shared.conversation import JUST_AFTER
 from board.agents.shared.json_values import as_object, as_text
 from board.agents.shared.transcripts import EventBuilder
-from board.model.event import JSONObject, RawEvent, only
+from board.model.event import JSONObject, PullRequestLink, RawEvent, only
 from board.model.event_ids import transcript_id
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
@@ -63,6 +63,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
     is_in_turn: bool = False
     expects_local_command: bool = False
     """Whether the previous line announced a command that the terminal runs without the model."""
+    links: dict[str, tuple[str, float]] = {}
+    """For each linked pull request's URL, the id of the event that carries the link, and the link's time."""
 
     def describe_subagent(self, call: JSONObject) -> None:
         name, title = as_text(call.get("subagent_type")), as_text(call.get("description"))
@@ -92,6 +94,19 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         elif as_object(line.get("data")).get("hookEvent") == "Stop":
             events = list(self._stopped(ts))
         return self.complete(events, ts if events else self.last_ts)
+
+    def read_link(self, url: str, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+        """Adds a `pr-link` line to the previous event, since an event of its own would change the status.
+
+        Claude Code repeats these lines, and starts a fork's file with those of the original.
+        """
+        if not url or url in self.links:
+            return
+        self.links[url] = "" if is_copied else self.last_id, ts
+        if self.last_id and not is_copied:
+            rank = int(Rank.TRANSCRIPT_RESULT) if self.last_id == self.calls.last_finished else self.last_rank
+            links = [PullRequestLink(url=one, ts=at) for one, (on, at) in self.links.items() if on == self.last_id]
+            yield {"session": self.session, "id": self.last_id, "facts": {"linkedPullRequests": links, "rank": rank}}
 
     def _from_queue(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
         prompt = prompts.from_blocks(messages.blocks(line.get("content")), line)

@@ -17,7 +17,7 @@ from board.model.event import JSONObject, RawEvent
 _CONVERSATION_TYPES = ("user", "assistant", "system", "attachment", "call-started")
 _TITLE_FIELDS = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _IGNORED_TYPES = frozenset(
-    "agent-name agent-setting agent-color last-prompt declined-call tools-used mode permission-mode pr-link tag "
+    "agent-name agent-setting agent-color last-prompt declined-call tools-used mode permission-mode tag "
     "worktree-state attribution-snapshot content-replacement bridge-session fork-context-ref task-summary "
     "speculation-accept relocated frame-link atis-latch isolation-latch".split()
 )
@@ -65,6 +65,10 @@ class ClaudeParser(LineParser):
             ]
         if kind in ("queue-operation", "api-request"):
             return self._builder_for(line).read_note(line, ts) if ts else []
+        if kind == "pr-link":
+            builder = self._builder_for(line)
+            ts = ts or builder.last_ts
+            return builder.read_link(as_text(line.get("prUrl")), ts, self._is_copied(line, ts))
         if kind in _TITLE_FIELDS:
             title = as_text(line.get(_TITLE_FIELDS[kind]))
             return self._builder_for(line).set_title(title, by_person=kind == "custom-title")

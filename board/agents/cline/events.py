@@ -131,6 +131,8 @@ class Conversation:
     def _read_call(self, block: JSONObject, ts: float) -> None:
         call_id, name, given = as_text(block.get("id")), as_text(block.get("name")) or "tool", block.get("input")
         events = tools.describe_call(self._unique(call_id), name, given, self._cwd)
+        if ts < self._started_at:
+            events = list(map(conversation.as_copy, events))
         answer = as_text(as_object(given).get("summary")).strip() if name == tools.FINAL_ANSWER else ""
         call = self._open[call_id] = _Call(events if answer else [self.add(event, ts) for event in events], answer)
         if events[0]["kind"] == "subagent":

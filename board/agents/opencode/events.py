@@ -64,7 +64,8 @@ class Conversation:
             yield conversation.model_request() | usage | place
         for part, ts in () if message.is_summary else _timed_parts(message):
             if part.get("type") == "tool":
-                yield from self._call(part, ts, is_over)
+                events = self._call(part, ts, is_over)
+                yield from map(conversation.as_copy, events) if self.is_copy(message) else events
             elif part.get("type") in ("text", "reasoning") and (event := _words(part, is_over)):
                 yield event | {"ts": ts}
 

@@ -146,7 +146,7 @@ class PiParser(LineParser):
         ts = fields.timestamp(line["timestamp"]) if "timestamp" in line else self.builder.last_ts
         found = self.builder.complete(self._events(self.builder, line, ts), ts)
         if ts < self.forked_at:
-            return [with_facts(event, {"copied": True}) if "usage" in event else event for event in found]
+            return map(conversation.as_copy, found)
         return found
 
     def _events(self, builder: _Conversation, line: JSONObject, ts: float) -> Iterator[RawEvent]:

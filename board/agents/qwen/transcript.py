@@ -63,7 +63,7 @@ class QwenParser(LineParser):
             case _:
                 events = self._from_system(own, subagents, subtype, line)
         if "forkedFrom" in record:
-            events = (event for event in events if event.get("session", own.session) == own.session)
+            events = (conversation.as_copy(one) for one in events if one.get("session", own.session) == own.session)
         return own.complete(events, ts)
 
     def _start(self, record: JSONObject) -> tuple[Conversation, Subagents]:

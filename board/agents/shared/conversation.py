@@ -72,5 +72,10 @@ def ranked(rank: Rank, facts: RawFacts | None = None) -> RawEvent:
     return {"facts": {**facts, "rank": int(rank)} if facts else {"rank": int(rank)}}
 
 
+def as_copy(event: RawEvent) -> RawEvent:
+    """Marks what a fork copied, so that its requests and commits count only for the original."""
+    return with_facts(event, {"copied": True}) if "usage" in event or "cmd" in event else event
+
+
 def with_facts(event: RawEvent, facts: RawFacts) -> RawEvent:
     return event | {"facts": {**event.get("facts", {}), **facts}}

@@ -1,17 +1,18 @@
-"""The lines with which git and gh announce a new commit or pull request. Each pattern starts at a line break."""
+"""The lines with which git and gh announce a new commit or pull request. A line's pattern starts at a line break."""
 
 import re
 
+_URL = r"https?://[\w.:-]{1,200}+/[\w./-]{1,300}/(?:pull|merge_requests)/\d{1,9}+"
 _LABEL = r"(?:Output: |Stdout: )?"  # some agents put this before a command's first line
 
 COMMIT_LINE = re.compile(
     rf"\n{_LABEL}\[(?P<branch>[^\[\]\n]{{1,300}}) (?P<sha>[0-9a-f]{{7,64}})\](?P<subject>(?: .*+)?)$", re.MULTILINE
 )
 PULL_REQUEST_LINE = re.compile(
-    rf"\n{_LABEL}(?!remote:)(?P<label>.{{0,80}} )?"
-    r"(?P<url>https?://[\w.:-]{1,200}+/[\w./-]{1,300}/(?:pull|merge_requests)/\d{1,9}+)[ \t\r]*+$",
+    rf"\n{_LABEL}(?!remote:)(?P<label>.{{0,80}} )?(?P<url>{_URL})[ \t\r]*+$",
     re.MULTILINE | re.ASCII,
 )
+PULL_REQUEST_URL = re.compile(_URL, re.ASCII)
 
 _WEB_ADDRESS = re.compile(r"https?://[\w.:-]{1,200}+/[\w./%~+-]{1,400}+", re.ASCII)
 _MOST_LINES_KEPT = 20

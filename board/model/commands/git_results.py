@@ -10,7 +10,7 @@ from zlib import crc32
 
 from board.model.commands import git_steps
 from board.model.commands.effects import ending_of, folder_of
-from board.model.commands.git_lines import COMMIT_LINE, PULL_REQUEST_LINE, is_web_address
+from board.model.commands.git_lines import COMMIT_LINE, PULL_REQUEST_LINE, PULL_REQUEST_URL, is_web_address
 from board.model.commands.git_steps import Attempt
 from board.model.commands.results import WAS_CUT, Ending
 from board.model.commands.scripts import script_of
@@ -22,14 +22,16 @@ from board.model.text import one_line, without_terminal_codes
 
 _UNKNOWN = GitResult("unknown")
 _MOST_LINES = 200
+_MOST_USED = 4
 _UNREAD_KINDS = ("git", "command", "tool", "session", "other")
 _MENTION = re.compile(r"git|gh|glab|commit|\b(?:jj|hg|sl|svn|gt|but|cz)\b")
 _HALF_LINE = re.compile(r"^.*+(?=\n\[… [^\n]{1,20} cut …\])", re.MULTILINE)
 _COMMIT_DETAILS = re.compile(r"\n (?:\d++ files? changed|Date: |Author: |Committer: )")
-_REFUSED = re.compile(r"\n(?:nothing (?:added )?to commit|no changes added to commit|Aborting commit|fatal: |error: )")
+_REFUSED = re.compile(r"\n(?:nothing (?:added )?to commit|no changes added to commit|Aborting commit)")
+_GIT_ERROR = re.compile(r"\n(?:fatal|error): ")
 _MERGED = "\nMerge made by "
 _LISTED_COMMIT = re.compile(r"\n([0-9a-f]{7,64})(?: \(HEAD[^)\n]*+\))?(?: (.++))?$", re.MULTILINE)
-_EXISTING = re.compile(r"already exists:?\s++(\S++)")
+_EXISTING = re.compile(r"already exists:?\s++(\S{1,600}+)")
 _LAST_LINE_ONLY = re.compile(r"tail (?:-n ?|-)1$|e?grep |rg ")
 
 Found = list[tuple[int, GitResult]]
@@ -43,8 +45,9 @@ def git_results(event: Event, seq: int) -> list[tuple[Moment, GitResult]]:
     if not found and "linkedPullRequests" not in facts:
         return []
     if facts.get("copied"):
-        # The original session made these. They still show that the edits which were copied with them are committed.
-        return [(Moment(ts, seq, at), _UNKNOWN) for at, result in found if result.kind != "pull request"]
+        # The original session made these. The edits that were copied with a commit must not pass for uncommitted.
+        is_pull = ("pull request", "existing")
+        found = [(at, GitResult("existing", one.ref) if one.kind in is_pull else _UNKNOWN) for at, one in found]
     call, folder = crc32(event.get("id", "").encode()), folder_of(event)
     results = [
         (Moment(ts, seq, at), one if one is _UNKNOWN else one._replace(folder=joined(folder, one.folder), call=call))
@@ -68,7 +71,7 @@ def _of_call(event: Event) -> Found:
         is_running = facts.get("pending") and "ok" not in event and "outcome" not in facts
         return [(attempt.at, _UNKNOWN) for attempt in attempts if is_running]
     reader = _OutputReader(command, steps, output, ending)
-    found = [*reader.commits(attempts), *reader.pull_requests()]
+    found = [*reader.commits(attempts), *reader.pull_requests(), *reader.used_pull_requests()]
     found += [(at, _UNKNOWN) for at, step in enumerate(steps) if git_steps.may_move_edits(step)][-1:]
     if not attempts and not any(map(git_steps.opens_pull_request, steps)) and git_steps.only_reads(steps):
         return found  # an agent's own note rests on a pattern, which `grep "git commit" old.log` also matches
@@ -85,13 +88,14 @@ def _with_stated(event: Event, attempts: list[Attempt], found: Found, reader: "_
     # The agent takes the first line that looks like a commit, so the board's reading of the output goes first.
     if commit and not any(is_same_hash(result.ref, commit["sha"]) for _, result in hashed):
         lines = [line for line in (reader.lines if reader else ()) if is_same_hash(line["sha"], commit["sha"])]
-        if not (hashed and lines):
+        is_old = lines and reader and (hashed or reader.shows_refusal)
+        if not is_old and commit["sha"] + "]" not in event.get("cmd", ""):
             attempt = attempts[0] if attempts else Attempt(0, "commit", "", "", "", True, False)
             result = _commit(attempt, lines[0] if lines else None)._replace(ref=commit["sha"])
             found = [(at, other) for at, other in found if at != attempt.at or other.ref]
             found.append((attempt.at, result._replace(kind="amend") if commit.get("amends") else result))
     is_new = is_web_address(url) and not (reader and url in reader.existing)
-    if is_new and all(result.ref != url for _, result in found):
+    if is_new and all((one.kind, one.ref) != ("pull request", url) for _, one in found):
         found.append((0, GitResult("pull request", url)))
     return found
 
@@ -115,6 +119,7 @@ class _OutputReader:
         self.lines = [line for line in lines if line["sha"] + "]" not in command]
         self.existing = set(_EXISTING.findall(self._text))
         """The pull requests that gh refused to open again."""
+        self.shows_refusal = bool(_REFUSED.search(self._text))
 
     def commits(self, attempts: list[Attempt]) -> Iterator[tuple[int, GitResult]]:
         attempts = [one for one in attempts if one.subcommand != "commit" or not self._has_failed(one.at)]
@@ -140,12 +145,19 @@ class _OutputReader:
         lines = [line for line in lines if not line["label"]] or lines
         urls = list(dict.fromkeys(line["url"] for line in lines[-_MOST_LINES:]))
         urls = [url for url in urls if not re.search(re.escape(url) + r"(?!\d)", self._command)]
-        if self._has_other_printers and not (len(urls) == len(openers) and all(map(self._has_succeeded, openers))):
+        if self._has_other_printers and not (len(urls) == len(openers) and all(map(self._owns_url, openers))):
             return
         if not any(steps[at].is_repeated for at in openers):
             urls = urls[-len(openers) :]
         for number, url in enumerate(urls):
             yield openers[min(number, len(openers) - 1)], GitResult("pull request", url)
+
+    def used_pull_requests(self) -> Iterator[tuple[int, GitResult]]:
+        """An agent also links these to its session, although the session did not open them."""
+        named = [name for step in self._steps if (name := git_steps.used_pull_request(step)) is not None]
+        refs = [*sorted(self.existing), *(f"/{name}" for name in named if name.isdecimal())]
+        refs += PULL_REQUEST_URL.findall(" ".join([*named, self._text])) if named else []
+        return ((0, GitResult("existing", ref)) for ref in list(dict.fromkeys(refs))[:_MOST_USED])
 
     def _shared_out(self, attempts: list[Attempt]) -> dict[int, list[re.Match[str]]]:
         """A line goes to the step that gave its subject. Other lines count only where nothing else explains them."""
@@ -197,12 +209,23 @@ class _OutputReader:
             is_next = listers[0][0] is steps[0]
             return first[1] if has_succeeded and is_head and is_next else ""
         # A new subject at the top of the log shows that the commit was made, unless git's refusal could be hidden.
-        is_shown = attempt.kind == "commit" and not self._steps[attempt.at].outputs and not _REFUSED.search(self._text)
+        is_shown = attempt.kind == "commit" and not self._steps[attempt.at].outputs and not self.shows_refusal
+        is_shown = is_shown and not _GIT_ERROR.search(self._text)
         return first[1] if attempt.subject and first[2] == attempt.subject and (has_succeeded or is_shown) else ""
 
     def _seems_refused(self, attempt: Attempt) -> bool:
         has_details = any(_COMMIT_DETAILS.match(self._text, line.end()) for line in self.lines)
-        return not self._has_succeeded(attempt.at) and not has_details and bool(_REFUSED.search(self._text))
+        return not self._has_succeeded(attempt.at) and not has_details and self.shows_refusal
+
+    def _owns_url(self, at: int) -> bool:
+        """Whether the one URL in the output is this step's, although other steps could have printed one."""
+        step, later = self._steps[at], self._steps[at + 1 :]
+        printers = [one for one in self._steps if git_steps.may_print_anything(one)]
+        is_needed = not step.readers and all(one.needs_previous for one in later)
+        # With its output in plain view, gh would have shown a refusal before another step showed the pull request.
+        is_in_view = not (step.outputs or step.readers or "create failed" in self._text)
+        is_in_view = is_in_view and all(git_steps.used_pull_request(one) is not None for one in printers)
+        return self._has_succeeded(at) or ((is_needed or is_in_view) and all(one in later for one in printers))
 
     def _may_hide_refusal(self, step: Step) -> bool:
         """When a pull request already exists, gh prints its URL too, on the line after the refusal."""

@@ -16,9 +16,7 @@ _COMMITS_NOTHING = frozenset(
 _OPENS_NOTHING = frozenset("--dry-run --web -w --help -h".split())
 _OPENERS = (("gh", "pr", "create"), ("gh", "pr", "new"), ("glab", "mr", "create"))
 _READERS = frozenset("cat tail head grep egrep rg sed awk less more bat ls find wc sort jq tee test [".split())
-_SILENT_PROGRAMS = frozenset(
-    {"", "rm", "mv", "cp", "touch", "chmod", "ls", "exit", "test", "[", "for", *SETUP_PROGRAMS}
-)
+_SILENT_PROGRAMS = frozenset({"", "rm", "mv", "cp", "touch", "chmod", "ls", "exit", "test", "[", *SETUP_PROGRAMS})
 _GIT_PRINTERS = frozenset("show grep cat-file notes rebase am submodule bisect".split())
 _GIT_MOVERS = frozenset("rebase am stash restore commit-tree update-ref".split())
 _OTHER_COMMITTERS = frozenset("jj hg sl svn gt but cz git-cz".split())
@@ -91,9 +89,17 @@ def opens_pull_request(step: Step) -> bool:
     return (step.program, subcommand, *arguments[:1]) in _OPENERS and _OPENS_NOTHING.isdisjoint(arguments)
 
 
+def used_pull_request(step: Step) -> str | None:
+    """For a step such as `gh pr edit 12`, the number or URL that it gives, or else an empty text."""
+    subcommand, arguments, _ = git_call(step)
+    if (step.program, subcommand) != ("gh", "pr") or arguments[:1] in (("create",), ("new",), ("list",)):
+        return None
+    return "".join(arguments[1:2]).removeprefix("#")
+
+
 def may_print_anything(step: Step) -> bool:
     """Whether the step's output could hold a line that only looks like a new commit or pull request."""
-    if step.outputs or step.program in _SILENT_PROGRAMS or step.words == ("cat",):
+    if step.outputs or step.program in _SILENT_PROGRAMS or step.words == ("cat",) or _is_loop_head(step):
         return False
     subcommand, arguments, _ = git_call(step)
     if step.program == "git":
@@ -118,6 +124,10 @@ def may_move_edits(step: Step) -> bool:
     if step.program in _READERS or step.program in _SILENT_PROGRAMS or step.program in ("gh", "pre-commit"):
         return False
     return step.program in _OTHER_COMMITTERS or any("commit" in word for word in step.words)
+
+
+def _is_loop_head(step: Step) -> bool:
+    return step.is_repeated and step.words[1:2] == ("in",)
 
 
 def _options(arguments: Words) -> dict[str, str]:

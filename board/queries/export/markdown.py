@@ -8,6 +8,7 @@ from board.model.event import Event
 from board.model.event_codes import Result, result_of
 from board.model.jsontext import encode
 from board.model.text import escape_controls, plain, plain_request
+from board.queries.results.commits import GitWork
 from board.queries.results.rows import Row, Spending
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#!$]")
@@ -24,6 +25,7 @@ def heading(row: Row) -> str:
         "Model": row["agentModel"],
         "Outcome": row["outcome"],
         "Status": None if row["outcome"] else "went quiet" if row["status"] == "quiet" else row["status"],
+        "Asks you": row["question"],
         "Task": row["task"],
         "Folder": row["cwd"],
         "Branch": row["branch"],
@@ -47,6 +49,17 @@ def heading(row: Row) -> str:
         facts["Without its subagents"] = "; ".join(filter(None, (_tokens(row), _cost(row)))) or "nothing"
     listed = "".join(f"- **{name}:** {_inline(value)}\n" for name, value in facts.items() if value)
     return f"# {_inline(row['title'] or row['label'])}\n\n{listed}\n"
+
+
+def git_sections(git: GitWork) -> str:
+    commits = [
+        " ".join(filter(None, (f"`{one.sha}`" if one.sha else "(hash not shown)", _inline(one.subject or ""))))
+        for one in git.commits
+    ]
+    lists = {"Commits": commits, "Pull requests": [f"<{one.url}>" for one in git.pull_requests]}
+    return "".join(
+        f"## {name}\n\n" + "".join(f"- {item}\n" for item in items) + "\n" for name, items in lists.items() if items
+    )
 
 
 def section(event: Event) -> str:

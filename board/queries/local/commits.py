@@ -33,7 +33,7 @@ class Commits:
             TimedResult(at, result._replace(folder=joined(session.state.cwd or "", result.folder)), session.id)
             for session in sessions
             for at, result in stats[session].git
-            if self._is_own(session, at, result)
+            if result.kind not in ("existing", "unknown") and self._is_own(session, at, result)
         )
         commits = [
             Commit(result.ref or None, result.subject or None, at.ts, session_id, at.seq)
@@ -57,16 +57,23 @@ class Commits:
 
     def _is_own(self, session: Session, at: Moment, result: GitResult) -> bool:
         """Some forks do not mark what they copied. The original is then taken to be the session that ended first."""
-        for other in self._holders.get(_key(at, result), ()):
-            for other_at, theirs in other.log.stats.git if other is not session else ():
-                if result.kind == "link" and theirs.ref == result.ref:
-                    is_theirs = theirs.kind != "link" or (other_at.ts, _age(other)) < (at.ts, _age(session))
-                else:
-                    is_copy = result.call and (other_at.ts, theirs.call, theirs.ref) == (at.ts, result.call, result.ref)
-                    is_theirs = bool(is_copy) and _age(other) < _age(session)
-                if is_theirs:
-                    return False
-        return True
+        if result.kind == "link":
+            return self._is_first_sign(session, at, result.ref)
+        return not result.call or not any(
+            (other_at.ts, theirs.call, theirs.ref) == (at.ts, result.call, result.ref)
+            for other in self._holders.get(_key(at, result), ())
+            if _age(other) < _age(session)
+            for other_at, theirs in other.log.stats.git
+        )
+
+    def _is_first_sign(self, session: Session, at: Moment, url: str) -> bool:
+        """A link shows who opened a pull request only if no session had opened, used or linked it before."""
+        return not any(
+            (other_at.ts, theirs.kind == "link", _age(other)) < (at.ts, True, _age(session))
+            for other in self._holders.get(url, ())
+            for other_at, theirs in other.log.stats.git
+            if theirs.ref == url or (other is session and theirs.kind == "existing" and url.endswith(theirs.ref))
+        )
 
     def _refresh(self) -> None:
         while self._changed:

@@ -15,9 +15,11 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.masking import Masker
 from board.queries.interface import Search, Unreadable
+from board.queries.local.commits import Commits
 from board.queries.local.rows import matches, name_of
 from board.queries.results.rows import SessionName
 from board.queries.results.search import TITLE_KIND, Hit, SearchCursor, SearchResults
+from board.queries.search_syntax import hash_terms
 from board.queries.snippets import Snippet, SnippetMaker
 from board.store import search_shard as shards
 from board.store.jsonl import FilePosition, reading
@@ -46,11 +48,38 @@ class _Scope(NamedTuple):
     shown_from: Match | None = None
 
 
-async def find(index: SearchIndex, registry: Registry, search: Search) -> SearchResults:
+async def find(index: SearchIndex, registry: Registry, commits: Commits, search: Search) -> SearchResults:
     try:
+        if (sha := search.terms.commit_hash) and (makers := commits.makers(sha)):
+            terms = hash_terms(min([sha, *makers.values()], key=len))
+            return await _find_makers_first(index, registry, search._replace(terms=terms), frozenset(makers))
         return await _find(index, registry, search)
     except OSError as error:
         raise Unreadable(f"the search index cannot be used just now: {error.strerror}") from None
+
+
+async def _find_makers_first(
+    index: SearchIndex, registry: Registry, search: Search, makers: frozenset[str]
+) -> SearchResults:
+    """The sessions that made a commit come before those that only name it. A cursor's session says which it is in."""
+
+    async def find_in(session_ids: frozenset[str], limit: int, cursor: SearchCursor | None) -> SearchResults:
+        if not (chosen := session_ids & (search.filters.session or session_ids)):
+            return SearchResults([], None, index.sessions_behind)
+        filters = dataclasses.replace(search.filters, session=chosen)
+        return await _find(index, registry, search._replace(filters=filters, limit=limit, cursor=cursor))
+
+    others = frozenset(session.id for session in registry.newest_first()) - makers
+    if search.cursor and search.cursor[2] not in makers:
+        return await find_in(others, search.limit, search.cursor)
+    first = await find_in(makers, search.limit, search.cursor)
+    if first.next:
+        return first
+    room = search.limit - len({hit.session.id for hit in first.hits} if search.hits_per_session else first.hits)
+    rest = await find_in(others, max(1, room), None)
+    if room:
+        return rest._replace(hits=first.hits + rest.hits)
+    return first._replace(next=(0, 0, min(makers), 0) if rest.hits else None)
 
 
 async def _find(index: SearchIndex, registry: Registry, search: Search) -> SearchResults:
