@@ -113,7 +113,7 @@ class LocalQueries(Queries):
         return await self._timelines.stored_after(session_id, cursor, limit)
 
     async def search(self, request: Search) -> SearchResults:
-        return await search.find(self._index, self._registry, request)
+        return await search.find(self._index, self._registry, self._commits, request)
 
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
         return usage.report(self._registry, by, filters)
@@ -137,4 +137,4 @@ class LocalQueries(Queries):
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
         root = await self._timelines.open_family(session_id)
-        return export.chunks(self._registry, self._rows, self._timelines, root, form)
+        return export.chunks(self._registry, self._rows, self._timelines, self._commits, root, form)
