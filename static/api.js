@@ -1,8 +1,9 @@
 // Every request that the page makes, except the stream.
 
-import { authorization, forget } from "./credential.js";
+import { currentKey, forget } from "./credential.js";
 
 const TIMEOUT_MS = 20_000;
+const PROXY_FAILURES = [502, 503, 504];
 
 /** The board answered with an error. Any other exception means that the board did not answer. */
 export class Refusal extends Error {}
@@ -10,17 +11,18 @@ export class Refusal extends Error {}
 export class SignedOut extends Refusal {}
 
 async function request(path, options) {
-  const credential = authorization();
-  const headers = { ...options?.headers, ...credential };
+  const key = currentKey();
+  const headers = { ...options?.headers, ...(key && { authorization: `Bearer ${key}` }) };
   const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (reply.ok) return reply;
-  if (credential.authorization && reply.headers.get("www-authenticate")?.includes("invalid_token")) {
+  if (key && reply.headers.get("www-authenticate")?.includes("invalid_token")) {
     // The sign-in has ended. Try again without it, since many routes need none.
-    forget();
+    forget(key);
     return request(path, options);
   }
   if (reply.status === 401) throw new SignedOut("this tab is signed out. To sign in, run `board open` in a terminal");
   const { detail } = await reply.json().catch(() => ({}));
+  if (!detail && PROXY_FAILURES.includes(reply.status)) throw new Error("the proxy cannot reach the board");
   throw new Refusal(detail ?? `the board answered with status ${reply.status}`);
 }
 

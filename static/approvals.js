@@ -2,6 +2,7 @@
 
 import { isNobodyWaiting } from "./alerts.js";
 import { explain, fetchJson, send } from "./api.js";
+import { isKeyItem, returnHereAfterSignIn } from "./credential.js";
 import { pauseKeysUntil } from "./keys.js";
 import { handFocusTo } from "./misclicks.js";
 import { toast } from "./toast.js";
@@ -41,7 +42,7 @@ export function setUpApprovals(live, refresh) {
     event.preventDefault();
     answer(event.target, { decision: "deny", reason: event.target.elements.reason.value });
   });
-  addEventListener("storage", checkSignIn);
+  addEventListener("storage", ({ key }) => isKeyItem(key) && checkSignIn());
   setUpUnsentReason();
   const isSignInKnown = live.querySelector(".approval") && checkSignIn();
   if (location.hash === REPLY_HASH) {
@@ -54,7 +55,7 @@ export function setUpApprovals(live, refresh) {
     const form = focused.closest(".approval");
     const before = [...live.querySelectorAll(".approval")];
     draw();
-    // A restart ends both the sign-in's right to act and every open request, so checking at each new request is enough.
+    // A restart may end the sign-in's right to act. It also gives each open request a new id, so this check follows.
     if ([...live.querySelectorAll(".approval")].some((one) => !before.includes(one))) checkSignIn();
     if (!form || form.isConnected) return;
     if (focused.name === "reason" && !answered.has(form)) return keepTyping(focused);
@@ -116,6 +117,7 @@ export async function checkSignIn() {
     const { mayAct } = await fetchJson("/ui/sign-in");
     const focused = document.activeElement;
     document.documentElement.dataset.mayAct = mayAct;
+    if (!mayAct && location.pathname.startsWith("/s/") && visible(".approval").length) returnHereAfterSignIn();
     if (!mayAct && focused.name === "reason") keepTyping(focused);
   } catch (error) {
     console.warn(error);

@@ -1,15 +1,17 @@
 // Trades the one-time code in the link for a sign-in.
 
-import { keep } from "./credential.js";
+import { currentKey, keep, takePageAfterSignIn } from "./credential.js";
 import { withCode } from "./toast.js";
 
 async function signIn(code) {
-  if (!code) throw new Error("run `board open` in a terminal to get a sign-in link");
-  const reply = await fetch("/ui/sign-in", { method: "POST", body: JSON.stringify({ code }) });
-  const { key, detail } = await reply.json();
-  if (!reply.ok) throw new Error(detail);
+  if (!code) throw new Error("run `board open` in a terminal to get a sign-in link, or `board open --qr` for a phone");
+  const body = JSON.stringify({ code, oldKey: currentKey() });
+  const { key, detail } = await fetch("/ui/sign-in", { method: "POST", body })
+    .then((reply) => reply.json())
+    .catch(() => ({ detail: "the board does not answer" }));
+  if (!key) throw new Error(detail);
   keep(key);
-  location.replace("/");
+  location.replace(takePageAfterSignIn());
 }
 
 function start() {

@@ -1,9 +1,12 @@
 // One stream for all of the board's tabs, since a browser allows a site only six connections. The tab that holds
 // the lock listens, hidden or not, and passes each update on. When that tab closes, the next takes over.
+// A phone freezes its hidden tabs, so a visible tab that hears nothing takes the lock by force.
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 35_000;
 const PROBE_MS = 2000;
+const HELLO_MS = 2000;
+const RELAY_SILENCE_MS = 15_000; // the board sends an update at least every ten seconds
 
 /** `onUpdate` gets each update, or `{down: true, signedOut}`. Its second argument is true in exactly one tab. */
 export function listen(onUpdate) {
@@ -12,19 +15,50 @@ export function listen(onUpdate) {
   if (!navigator.locks) return listenWhileVisible(onUpdate);
   const channel = new BroadcastChannel("board");
   let latest = null;
-  channel.onmessage = ({ data }) => {
-    if (data !== "hello") onUpdate(data, false);
-    else if (latest) channel.postMessage({ ...latest, changed: null, now: undefined });
-  };
-  channel.postMessage("hello");
-  navigator.locks.request("board stream", () => {
-    connect((update) => {
-      latest = update;
-      channel.postMessage(update);
-      onUpdate(update, true);
+  let close = null;
+  let queued, timer;
+
+  function requestLock(steal) {
+    queued?.abort();
+    queued = new AbortController();
+    const hold = () => {
+      close = connect((update) => {
+        latest = update;
+        channel.postMessage(update);
+        onUpdate(update, true);
+      });
+      return new Promise(() => {});
+    };
+    const { signal } = queued;
+    navigator.locks.request("board stream", steal ? { steal } : { signal }, hold).catch(() => {
+      if (signal.aborted) return;
+      // Another tab has taken the lock.
+      close?.();
+      close = latest = null;
+      requestLock(false);
+      expectUpdateIn(RELAY_SILENCE_MS);
     });
-    return new Promise(() => {});
-  });
+  }
+
+  function expectUpdateIn(delay) {
+    clearTimeout(timer);
+    timer = setTimeout(() => close || document.hidden || requestLock(true), delay);
+  }
+
+  function sayHello() {
+    if (close) return;
+    channel.postMessage("hello");
+    expectUpdateIn(HELLO_MS);
+  }
+
+  channel.onmessage = ({ data }) => {
+    if (data === "hello") return latest && channel.postMessage({ ...latest, changed: null, now: undefined });
+    expectUpdateIn(RELAY_SILENCE_MS);
+    onUpdate(data, false);
+  };
+  document.addEventListener("visibilitychange", () => document.hidden || sayHello());
+  sayHello();
+  requestLock(false);
 }
 
 /** Over plain HTTP beyond localhost, browsers offer neither locks nor notifications, so a hidden tab need not listen. */

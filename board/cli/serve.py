@@ -19,7 +19,7 @@ from board.system.lock import note_url
 from board.web import server
 from board.web.app import create_app
 from board.web.guards import is_loopback
-from board.web.sign_in import new_link_path
+from board.web.sign_in import link_path
 
 no_open_option = click.option("--no-open", is_flag=True, help="Do not open the page in a browser.")
 
@@ -104,8 +104,10 @@ def run_board(
             click.echo(f"The board is at {url} and keeps its files in {home.root}. Ctrl-C stops it.")
             if is_exposed:
                 click.echo(f"It listens on {host} without encryption. Every request needs a token: see `board token`.")
+            elif config.server.public_url and not options.require_token:
+                click.echo("server.public_url is set. Pass --require-token, or a proxy or forward may let anyone read.")
             if opens_page and has_screen():
-                link = url + new_link_path(daemon.access)
+                link = url + link_path(daemon.access.new_link_code())
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             if on_ready:
                 on_ready(url, daemon)

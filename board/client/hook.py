@@ -36,9 +36,11 @@ class Agent:
         describe_launch: str = "",
         drop_inherited: str = "",
         dialog_entrypoint: str = "",
+        is_dialog_open: str = "",
     ) -> None:
         self.marker_variable, self.dialog_entrypoint = marker_variable, dialog_entrypoint
         self.describe_launch, self.drop_inherited = describe_launch, drop_inherited
+        self.is_dialog_open = is_dialog_open
 
 
 def main(url: str, home: str, agents: dict[str, Agent]) -> None:
@@ -67,7 +69,10 @@ def _run(url: str, home: str, agents: dict[str, Agent]) -> None:
     if "ask" in sys.argv[2:] and has_dialog and not context.get("nested"):
         from board.client.asking import ask
 
-        os.write(1, ask(*_credentials(url, home), cli, query, payload))
+        def is_dialog_open(opened_by: float) -> bool:
+            return bool(_call(agent.is_dialog_open, context, opened_by))
+
+        os.write(1, ask(url, home, cli, query, payload, is_dialog_open))
 
 
 def _send(url: str, home: str, microseconds: int, cli: str, context: Context, payload: bytes) -> str:

@@ -1,6 +1,6 @@
 """Holds the permission requests that wait for the owner, and gives each at most one answer.
 
-The requests are kept in memory only, so a restart neither allows nor denies any.
+The requests are kept in memory only, so a restart neither allows nor denies any. A hook that still waits asks again.
 """
 
 import asyncio

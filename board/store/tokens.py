@@ -32,9 +32,37 @@ class Token(msgspec.Struct, frozen=True, omit_defaults=True):
     scopes: tuple[str, ...]
     created: float
     expires: float | None = None
+    sign_in: str | None = None
+    """The name of a browser's sign-in, which its key and its cookie share."""
+    device: str | None = None
+    through: str | None = None
+    """The name of the token or sign-in that made this sign-in's link, or `owner`."""
+
+    @property
+    def own_name(self) -> str:
+        """The name that revokes this token or sign-in alone."""
+        if self.name != BROWSER:
+            return self.name
+        # An earlier release stored no name. There, only the time links a key to its cookie.
+        return self.sign_in or sign_in_name(hash_of(str(self.created)))
+
+    @property
+    def is_browser_key(self) -> bool:
+        """Each sign-in has one key. It may also have a cookie, which can only read."""
+        return self.name == BROWSER and self.scopes != ("read",)
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether this is the key of a browser that may act across restarts."""
+        return self.name == BROWSER and "admin" in self.scopes
 
     def has_expired(self) -> bool:
         return self.expires is not None and self.expires <= time.time()
+
+
+def sign_in_name(digits: str) -> str:
+    """No token can have this name, because of the colon."""
+    return f"{BROWSER}:{digits[:6]}"
 
 
 def new_secret() -> str:
@@ -73,18 +101,33 @@ class Tokens:
             table.update({hash_of(secret): msgspec.to_builtins(token)})
         return secret
 
-    def add(self, by_hash: Mapping[str, Token]) -> None:
-        """Stores browsers' sign-ins, and drops the tokens that have expired."""
-        with self._table() as table:
-            expired = [key for key, token in self._current().items() if token.has_expired()]
-            table.update(dict.fromkeys(expired) | msgspec.to_builtins(by_hash))
+    def add_sign_in(self, by_hash: Mapping[str, Token], maker_hash: str | None) -> bool:
+        """Stores a sign-in in place of any with its name, and drops the tokens that have expired.
 
-    def revoke(self, name: str) -> None:
+        Returns False if the token that made the link is gone. That is checked under the lock, so that a sign-in cannot
+        slip past the token's revocation.
+        """
+        names = {token.own_name for token in by_hash.values()}
         with self._table() as table:
-            named = [key for key, token in self._current().items() if token.name == name]
+            if maker_hash and self.find(maker_hash) is None:
+                return False
+            old = [key for key, token in self._current().items() if token.has_expired() or token.own_name in names]
+            table.update(dict.fromkeys(old) | msgspec.to_builtins(by_hash))
+        return True
+
+    def revoke(self, name: str) -> set[str]:
+        """Also ends the sign-ins that were made through it, directly or not, and returns their names."""
+        with self._table() as table:
+            tokens = self._current()
+            named = {token.own_name for token in tokens.values() if name in (token.name, token.own_name)}
             if not named:
                 raise TokenError(f"no token is named {name!r}: `board token list` names them")
-            table.update(dict.fromkeys(named))
+            ended = set(named)
+            while more := {token.own_name for token in tokens.values() if token.through in ended} - ended:
+                ended |= more
+            # The newest go first, so that a write which is cut short leaves no sign-in without its token.
+            table.update({key: None for key, token in reversed(tokens.items()) if token.own_name in ended})
+        return ended - named
 
     def _current(self) -> dict[str, Token]:
         """The tokens by hash. Every call checks the file with one `stat`, so that a revocation takes effect at once."""

@@ -1,13 +1,14 @@
 """The routes by which a hook asks for permission, and the owner answers."""
 
 import asyncio
+from urllib.parse import parse_qs
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from board.agents.catalog import agent_named
-from board.client.asking import seal
+from board.client.asking import AGAIN, seal
 from board.engine.approvals import Answer, NoLongerOpen, NotShownWhole
 from board.model.jsontext import encode
 from board.store.tokens import OWNER
@@ -59,7 +60,10 @@ async def ask_owner(request: Request) -> Response:
     payload = await read_body(request.scope, request.receive)
     if caller_of(request).name != OWNER:
         return Response(status_code=204)
-    delivery, events = await daemon.hooks.deliver(agent, payload, request.headers.get("board-hook", ""))
+    context = request.headers.get("board-hook", "")
+    if is_repeat := AGAIN in parse_qs(context):
+        await daemon.spool.drain()  # it may hold the call's end
+    delivery, events = await daemon.hooks.deliver(agent, payload, context, was_spooled=is_repeat)
     wait = next((event for event in events if event.get("kind") == "wait"), None)
     if wait is None or (dialog := handler(delivery, wait)) is None:
         return Response(status_code=204)

@@ -1,7 +1,10 @@
 """Permission prompts of the real Claude Code, answered on the page in Chromium, or in its terminal first."""
 
+import contextlib
 import json
+import signal
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -77,17 +80,55 @@ def test_the_terminal_answers_first(claude, model, board, page):
     assert logged_answers(board, terminal.session) == []
 
 
-def test_a_restart_leaves_the_dialog_to_the_terminal(claude, model, board):
+def open_requests(board):
+    return [question["command"] for question in board.get("/api/approvals")["approvals"]]
+
+
+def waiting_hooks(terminal):
+    found = []
+    for child in psutil.Process(terminal.pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found += [child] * (child.cmdline()[-1:] == ["ask"])
+    return found
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_request_gets_its_buttons_back_after_a_restart(claude, model, board, page, how):
     model.script["Make a file"] = [bash("touch made"), Reply("Made it.")]
+    page.goto(board.cli("open", "--remember").stdout.strip())
     terminal = claude.terminal()
     terminal.submit("Make a file")
-    eventually(lambda: len(board.get("/api/approvals")["approvals"]), 1)
-    board.restart(kill=True)
+    allow = page.get_by_role("button", name="Allow")
+    expect(allow).to_be_visible(timeout=30_000)
+    before = page.locator(".approval").get_attribute("id")
+    board.stop(how)
+    expect(allow).to_have_count(0)
     assert DIALOG in terminal.screen() and not (claude.project / "made").exists()
-    assert board.get("/api/approvals")["approvals"] == []
-    terminal.press("Enter")
+    board.start()
+    page.locator(f".approval:not(#{before})").get_by_role("button", name="Allow").click()
     terminal.wait_for("Made it.")
     assert (claude.project / "made").exists()
+    assert [event["kind"] for event in board.events(terminal.session)].count("wait") == 1
+    assert logged_answers(board, terminal.session) == ["allow"]
+
+
+def test_the_terminal_answers_while_the_daemon_is_down(claude, model, board, page):
+    model.script["Make two files"] = [bash("touch first"), bash("touch second"), Reply("Made them.")]
+    terminal = claude.terminal()
+    terminal.submit("Make two files")
+    eventually(lambda: open_requests(board), ["touch first"])
+    board.stop(signal.SIGKILL)
+    terminal.wait_for(DIALOG)
+    terminal.press("Enter")
+    terminal.wait_for("touch second")
+    eventually(lambda: waiting_hooks(terminal), [])
+
+    board.start()
+    expect(page.locator(".wait-details")).to_contain_text("touch second", timeout=30_000)
+    expect(page.locator(".wait-details")).to_contain_text("answer in its terminal")
+    assert open_requests(board) == []
+    terminal.press("Enter")
+    terminal.wait_for("Made them.")
 
 
 def test_a_subagent_asks_in_the_terminal_alone(claude, model, board):

@@ -1,4 +1,7 @@
-"""Tells the hook how a Claude Code process was started. This module is part of the installed hook."""
+"""Tells the hook how a Claude Code process was started, and whether its dialog is open.
+
+This module is part of the installed hook.
+"""
 
 import os
 
@@ -27,3 +30,17 @@ def _is_claude_code(pid: str) -> bool:
         # CLAUDE_PID is only used as a check, because a release that does not set it inherits an outer session's.
         return os.environ["CLAUDE_PID"] == pid
     return not os.environ.get("CLAUDE_CODE_SHELL_PREFIX")
+
+
+def is_dialog_open(context: Context, opened_by: float) -> bool:
+    """Whether Claude Code's status file shows a dialog that has been open since that time, or longer."""
+    import json  # too slow to import for every hook
+
+    folder = os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+    try:
+        os.kill(int(context["pid"]), 0)  # a killed process leaves its file behind
+        with open(f"{folder}/sessions/{context['pid']}.json", "rb") as file:
+            record = json.load(file)
+        return bool(record["status"] == "waiting" and record["statusUpdatedAt"] / 1000 <= opened_by)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False

@@ -3,6 +3,7 @@
 from board.agents.claude.tools import QUESTION_TOOLS
 from board.agents.shared.hook_payloads import Delivery, PermissionDialog
 from board.agents.shared.json_values import as_text
+from board.client.asking import AGAIN
 from board.engine.approvals import Answer
 from board.engine.session import Session
 from board.model.event import Event, JSONObject
@@ -73,5 +74,6 @@ class _Dialog:
         reported = session.presence.reported if session.presence else None
         is_overdue = now > self._delivery.at + DIALOG_SHOWS_WITHIN_SECONDS
         if reported is None:
-            return is_overdue and "tty" not in self._delivery.context
+            # A daemon that has just started knows no process yet, but a hook that asks again has seen the dialog.
+            return is_overdue and self._delivery.context.keys().isdisjoint(("tty", AGAIN))
         return reported.status != "waiting" and (is_overdue or reported.since > self._delivery.at)

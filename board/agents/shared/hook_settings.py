@@ -35,6 +35,8 @@ class ApprovalHook(NamedTuple):
     """The dialog stays open while this event's hook runs, and takes the hook's output as the answer."""
     entrypoint: str
     """The context's `entrypoint` in a run that shows dialogs. In any other run, a waiting hook would hang the agent."""
+    is_dialog_open: Callable[[Context, float], bool]
+    """Whether a dialog that opened by the given time is still open. The hook calls this while the daemon is down."""
 
 
 class HookSettings(NamedTuple):

@@ -144,7 +144,12 @@ def _silently(invocation: str) -> str:
 
 
 def _agent_functions(cli: AgentCli) -> dict[str, Callable[..., object]]:
-    functions = {"describe_launch": cli.hooks.describe_launch, "drop_inherited": cli.hooks.drop_inherited}
+    approval = cli.hooks.approval if isinstance(cli, SettingsCli) else None
+    functions: dict[str, Callable[..., object] | None] = {
+        "describe_launch": cli.hooks.describe_launch,
+        "drop_inherited": cli.hooks.drop_inherited,
+        "is_dialog_open": approval.is_dialog_open if approval else None,
+    }
     return {name: function for name, function in functions.items() if function}
 
 

@@ -14,11 +14,12 @@ CALL = {"tool_name": "Bash", "tool_input": {"command": "touch made", "descriptio
 class Agent:
     """Stands in for a terminal session: it runs the hooks, and keeps the status file that Claude Code keeps."""
 
-    def __init__(self, board, session, url=None):
+    def __init__(self, board, session, url=None, *, names_its_process=False):
+        self.claude_pid = str(os.getpid()) if names_its_process else "0"
         self.board, self.session, self.hooks = board, session, []
         self.copy = HookCopy(Home(board.home))
         self.copy.install(url or board.url)
-        self.status_file = board.user_home / ".claude/sessions/1.json"
+        self.status_file = board.user_home / f".claude/sessions/{os.getpid()}.json"
         self.status_file.parent.mkdir(parents=True, exist_ok=True)
 
     def says(self, status):
@@ -28,7 +29,8 @@ class Agent:
         self.status_file.with_suffix(".new").replace(self.status_file)
 
     def start_hook(self, command, event, payload, entrypoint="cli"):
-        environment = {"PATH": os.environ["PATH"], "CLAUDE_CODE_ENTRYPOINT": entrypoint, "CLAUDE_PID": "0"}
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.board.user_home)}
+        environment |= {"CLAUDE_CODE_ENTRYPOINT": entrypoint, "CLAUDE_PID": self.claude_pid}
         reading, writing = os.pipe()
         os.write(writing, json.dumps({"session_id": self.session, "hook_event_name": event} | payload).encode())
         os.close(writing)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from unittest import mock
 
 import pytest
 
@@ -69,6 +70,26 @@ def test_every_doubt_ends_in_no_decision(board):
     hook = agent.asks({"tool_name": "Bash", "tool_input": {"command": "pwd"}})
     question_on(board)
     board.stop()
+    assert printed(hook) is None
+
+
+def test_the_hook_asks_the_next_daemon_only_while_its_own_dialog_is_open(board):
+    agent = Agent(board, "s", names_its_process=True)
+    hook, first = agent.asks(), question_on(board)
+    for kill in (True, False):
+        board.restart(kill)
+        again = question_on(board)
+        assert again | {"id": first["id"]} == first
+    assert answer(board, first, decision="allow").status_code == 404
+    assert answer(board, again, decision="allow").status_code == 200
+    assert printed(hook) == {"behavior": "allow"}
+    assert [event["kind"] for event in board.events("s")] == ["command", "wait", "other"]
+
+    hook = agent.asks({"tool_name": "Bash", "tool_input": {"command": "pwd"}})
+    question_on(board)
+    board.stop(signal.SIGKILL)
+    with mock.patch("time.time", return_value=time.time() + 60):
+        agent.says("waiting")  # in a later dialog
     assert printed(hook) is None
 
 
