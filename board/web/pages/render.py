@@ -39,7 +39,8 @@ async def render(template: str, status: int = 200, **context: object) -> HTMLRes
 
 async def error_page(error: HTTPException) -> HTMLResponse:
     heading = HTTPStatus(error.status_code).phrase.capitalize()
-    response = await render("error.html", error.status_code, heading=heading, detail=error.detail)
+    template = "signed-out.html" if error.status_code == HTTPStatus.UNAUTHORIZED else "error.html"
+    response = await render(template, error.status_code, heading=heading, detail=error.detail)
     response.headers.update(error.headers or {})
     return response
 
