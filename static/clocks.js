@@ -4,11 +4,12 @@ const format = (options) => new Intl.DateTimeFormat(undefined, { hourCycle: "h23
 const minute = format({ hour: "2-digit", minute: "2-digit" });
 const second = format({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
 const day = format({ month: "short", day: "numeric" });
+const weekday = format({ weekday: "short" });
 const dayOfYear = format({ year: "numeric", month: "short", day: "numeric" });
 const full = format({ dateStyle: "medium", timeStyle: "long" });
 
-// `day` and `date` change at midnight, because they leave out today's date.
-const RUNNING = "[data-as=clock], [data-as=ago], [data-as=day], [data-as=date]";
+// `day`, `date` and `soon` change at midnight, because they leave out today's date.
+const RUNNING = "[data-as=clock], [data-as=ago], [data-as=day], [data-as=date], [data-as=soon]";
 
 let skew = 0;
 
@@ -40,12 +41,19 @@ function ago(date, age) {
   return age < 86_400 ? `${Math.floor(age / 3600)}h ago` : dayUnlessToday(date) || minute(date);
 }
 
+/** A time that is to come. Its weekday is enough while that cannot be taken for today's. */
+function soon(date, age) {
+  const otherDay = dayUnlessToday(date);
+  return [otherDay && (-age < 6 * 86_400 ? weekday(date) : otherDay), minute(date)].filter(Boolean).join(" ");
+}
+
 const STYLES = {
   clock: (_, age) => span(age),
   ago,
   time: second,
   day: dayUnlessToday,
   date: (date) => [dayUnlessToday(date), minute(date)].filter(Boolean).join(", "),
+  soon,
   full,
 };
 

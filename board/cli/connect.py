@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import click
 
 from board.agents.shared.hook_settings import Version
+from board.cli import connect_status_line
 from board.cli.locating import LOCAL_HOSTS, board_url
 from board.cli.options import home_option
 from board.install.connect.agent_cli import CLIS, SCOPES, AgentCli, FilesCli, Scope, SettingsCli
@@ -40,9 +41,12 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change a
     help=f"Let the board's owner answer {_APPROVAL_TITLES}'s permission prompts there too."
     "  [default: as it is, else off]",
 )
+@connect_status_line.option
 @dry_run_option
 @home_option
-def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: bool, home: Home) -> None:
+def connect(
+    name: str | None, scope: Scope, approvals: bool | None, status_line: bool | None, dry_run: bool, home: Home
+) -> None:
     """Add the board's hooks to the agent CLI NAME, or to each that is installed."""
     chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
     if not chosen:
@@ -50,6 +54,8 @@ def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: boo
     if approvals and not any(cli in _WITH_APPROVALS for cli in chosen):
         example = f"board connect {_WITH_APPROVALS[0].name} --approvals"
         raise click.ClickException(f"--approvals is for {_APPROVAL_TITLES} alone: run `{example}`.")
+    if status_line:
+        connect_status_line.check_choice(chosen, scope)
     url = board_url(home)
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
@@ -59,6 +65,7 @@ def connect(name: str | None, scope: Scope, approvals: bool | None, dry_run: boo
     def connect_one(cli: AgentCli) -> None:
         if isinstance(cli, SettingsCli):
             _connect(cli, versions[cli.name].result(), scope, HookCopy(home), url, approvals, dry_run)
+            connect_status_line.connect(cli, scope, status_line, home, dry_run, _apply_or_show)
         elif scope == "user" or cli.hooks.project_folder:
             _connect_files(cli, scope, HookCopy(home), url, dry_run)
         elif name:
@@ -93,6 +100,7 @@ def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home)
     def disconnect_one(cli: AgentCli) -> None:
         for each in [scope] if scope else cli.scopes():
             if isinstance(cli, SettingsCli):
+                connect_status_line.disconnect(cli, each, home, dry_run, _apply_or_show)
                 _disconnect(cli, each, home, dry_run)
             elif each == "user" or cli.hooks.project_folder:
                 _disconnect_files(cli, each, dry_run)

@@ -26,6 +26,7 @@ LIVE_SECONDS = 150
 """The last seconds of the sample play in real time. Everything earlier is posted at once."""
 
 _PRETENDED_UPTIME_SECONDS = 45 * 60
+_CONFIG = "[budget]\nday = 25\nmonth = 400\nsession = 5\n"
 
 Script = list[tuple[float, Event]]
 """Events, each with the time at which to post it."""
@@ -42,6 +43,7 @@ def demo(port: int, no_open: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="board-demo-") as folder:
         home = Home(Path(folder))
         home.create()
+        home.config.write_text(_CONFIG)
         OwnerMarks(home.state).first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
         tasks: list[asyncio.Task[None]] = []  # the event loop keeps only a weak reference to a task
 
@@ -62,6 +64,9 @@ def script_ending_at(end: float) -> Script:
         event["ts"] += shift
         if "started" in event.get("facts", ()):
             event["facts"]["started"] += shift
+        for reading in event.get("facts", {}).get("limits", ()):
+            reading["at"] += shift
+            reading["resetsAt"] += shift
     return [(due + shift, event) for due, event in script]
 
 

@@ -1,5 +1,6 @@
 """How full a session's context is, and when to warn that it will be compacted. docs/headroom.md gives the rules."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypedDict
 
 from board.model.event import Event
@@ -31,6 +32,8 @@ class ContextRules(NamedTuple):
     """The share of the window from which a compaction is near."""
     sets_own_window: bool = False
     """Whether the agent works in less than the model's listed window, so that only its own word counts."""
+    known_windows: Mapping[str, int] = {}
+    """The windows that the agent itself gives to models for which the price list has none."""
     usual_window: int | None = None
     """The window that it gives a model whose larger window depends on the plan or on a setting."""
     may_compact_by: int | None = None

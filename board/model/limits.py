@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 from board.model.event import LimitReading
 
+NEARLY_USED_PERCENT = 90
+
 _HOUR, _DAY = 60, 24 * 60
 
 
 def limit_key(reading: LimitReading) -> tuple[str, str, int]:
-    """Tells one limit from the others. The minutes are rounded, because Codex has given five hours as 299 and 300."""
+    """Tells one limit from the others. The minutes are rounded, because five hours may be given as 299 or 300."""
     return reading["source"], reading.get("name", ""), round(reading["windowMinutes"] / 5)
 
 

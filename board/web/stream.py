@@ -41,7 +41,7 @@ async def get_stream(request: Request) -> Response:
 
 
 async def get_ui_stream(request: Request) -> Response:
-    """Sends the ids that changed, and the current alerts. All of a browser's tabs share one such stream.
+    """Sends the ids that changed, and the current alerts and limits. All of a browser's tabs share one such stream.
 
     The stream carries no rows. Each visible tab fetches its own fragment when told, so a hidden or slow tab costs
     nothing, and a tab that has missed frames is up to date again after a single fetch.
@@ -114,7 +114,8 @@ async def _ui_frames(queries: Queries, is_caught_up: Callable[[], bool]) -> Asyn
         while True:
             started = time.monotonic()
             ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS else None
-            data = _frame("update", {"now": queries.now(), "changed": ids, "alerts": await queries.alerts()})
+            shown = {"alerts": await queries.alerts(), "limits": await queries.limits()}
+            data = _frame("update", {"now": queries.now(), "changed": ids, **shown})
             work = time.monotonic() - started
             heartbeat = _UI_HEARTBEAT_SECONDS if is_caught_up() else _UI_HEARTBEAT_DURING_IMPORT_SECONDS
             yield data

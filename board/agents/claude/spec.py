@@ -1,10 +1,11 @@
 """Describes Claude Code to the rest of the board."""
 
-from board.agents.claude import hooks, installation, permission, transcript
+from board.agents.claude import hooks, installation, permission, status_line, transcript
 from board.agents.claude.hook_settings import HOOK_SETTINGS
 from board.agents.claude.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
+from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -26,4 +27,6 @@ SPEC = AgentSpec(
     running_processes=installation.running_processes,
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
+    context_rules=ContextRules(warn_from=0.7, usual_window=200_000, may_compact_by=400_000),
+    read_status_line=status_line.read,
 )

@@ -41,7 +41,7 @@ def _from_log(name: str, record: Record, is_subagent: bool) -> Iterator[Report]:
         case "user_prompt":
             yield Report(telemetry.prompt(record, turn, _shown(record.text("prompt"))))
         case "api_request":
-            yield Report(_request(record))
+            yield Report(_request(record, is_subagent))
         case "assistant_response" if _is_conversation(record) and (text := _shown(record.text("response"))):
             yield Report(telemetry.reply(record, text))
         case "api_error" if _is_conversation(record):
@@ -68,7 +68,7 @@ def _from_span(name: str, record: Record, is_subagent: bool) -> Iterator[Report]
                 yield telemetry.turn_failed(record.span, record.end, record.error)
             yield telemetry.turn_stopped(record.span, record.end)
         case "llm_request" if record.error is None:
-            yield Report(_request(record))
+            yield Report(_request(record, is_subagent))
             if record.text("stop_reason") == "end_turn" and is_subagent:
                 end = _subagent_end(record)
                 yield Report({"id": end["id"]}, end)
@@ -92,7 +92,7 @@ def _shown(text: str) -> str:
     return "" if text == _HIDDEN else text
 
 
-def _request(record: Record) -> RawEvent:
+def _request(record: Record, is_subagent: bool) -> RawEvent:
     """These counts do not overlap, unlike the `gen_ai.usage` ones on the same span."""
     usage: RawUsage = {
         "input": record.count("input_tokens"),
@@ -102,7 +102,10 @@ def _request(record: Record) -> RawEvent:
         "cacheWrite1h": record.count("cache_creation_1h_tokens") or None,
         "model": record.text("model"),
     }
-    event = telemetry.request(record, usage) | {"model": usage["model"] if _is_conversation(record) else None}
+    # Some releases do not say which subagent made a request, which then counts on the session.
+    is_stray = not is_subagent and record.text("query_source", "query_source_safe").startswith("agent")
+    event = telemetry.request(record, usage, is_conversation=_is_conversation(record) and not is_stray)
+    event["model"] = usage["model"] if _is_conversation(record) else None
     tier = "fast" if record.text("speed") == "fast" else None
     return conversation.with_facts(event, {"tier": tier, "agentCost": as_number(record.attributes.get("cost_usd"))})
 

@@ -12,7 +12,8 @@ from board.agents.shared.json_values import as_count, as_number, as_object, as_o
 from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.transcripts import EventBuilder
 from board.model import fields
-from board.model.event import AgentTotal, JSONObject, RawEvent, RawFacts, RawUsage
+from board.model.context import LONG_WINDOW, LONG_WINDOW_MARK
+from board.model.event import AgentTotal, JSONObject, RawEvent, RawFacts, RawUsage, WindowFact
 from board.model.event_ids import millisecond_of
 from board.model.revision import Rank, merge, token_count
 
@@ -81,6 +82,16 @@ class UsageReader(msgspec.Struct):
     subagent_requests: dict[str, _Request] = {}
     """The latest request that `progress` lines have told of, for each subagent."""
 
+    has_long_window: bool = False
+    unsent_window: WindowFact | None = None
+
+    def note_model(self, model_id: str) -> None:
+        """Takes the model's name as the owner chose it. A reply's name for it never has the mark of the long window."""
+        is_long = model_id.endswith(LONG_WINDOW_MARK)
+        if is_long or self.has_long_window:
+            self.unsent_window = {"tokens": LONG_WINDOW} if is_long else {}
+        self.has_long_window = is_long
+
     def note_user_line(self, *, is_prompt: bool) -> None:
         if self.request:
             self.request.is_followed_by_prompt |= is_prompt
@@ -96,6 +107,9 @@ class UsageReader(msgspec.Struct):
             return events
         marks: RawEvent = {"facts": {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}}
         own, *advice = (merge(event, marks) for event in paid)
+        if self.unsent_window is not None:
+            window = self.unsent_window | {"model": own["usage"].get("model") or ""}
+            own, self.unsent_window = conversation.with_facts(own, {"window": window}), None
         if request.event_id:
             events.append(own | {"id": request.event_id})
         else:
@@ -141,6 +155,10 @@ class UsageReader(msgspec.Struct):
             yield merge(event, owner) | address | conversation.model_request()
 
 
+def without_size_mark(model: str) -> str:
+    return _CONTEXT_SIZE_MARK.sub("", model)
+
+
 def _totalled_in(builder: EventBuilder, line: JSONObject) -> str | None:
     return (as_text(line.get("sessionId")) or builder.parent) if builder.agent_id else None
 
@@ -172,10 +190,12 @@ def _read_reply(
     request.size, request.input = size, all_input
     key = request.key(agent_id)
     facts: RawFacts = {"tier": _tier(reported), "searches": searches or None}
+    if len(as_objects(reported.get("iterations"))) - len(advice) > 1:
+        facts["usageOf"] = "sum"
     paid: list[RawEvent] = [{"usage": usage | {"model": model, "request": key}, "facts": facts}]
     for number, part in enumerate(advice, 1):
         names: RawUsage = {"model": as_text(part.get("model")) or "advisor", "request": f"{key}-advisor-{number}"}
-        paid.append({"usage": _tokens(part) | names})
+        paid.append(conversation.on_the_side({"usage": _tokens(part) | names}))
     return request, paid
 
 
@@ -203,7 +223,7 @@ def _agent_totals(line: JSONObject) -> list[AgentTotal]:
         return []  # it has guessed the price of a model, and does not say of which
     return [
         {
-            "model": _CONTEXT_SIZE_MARK.sub("", model),
+            "model": without_size_mark(model),
             "cost": cost,
             "input": as_count(used.get("inputTokens")),
             "output": as_count(used.get("outputTokens")),

@@ -5,19 +5,22 @@ from collections.abc import Iterable, Iterator
 
 from board.agents.codex import tools
 from board.agents.codex.installation import SOURCE_NAME
+from board.agents.codex.limits import readings_in
 from board.agents.codex.prompts import is_heartbeat
 from board.agents.codex.prompts import prompt as prompt
 from board.agents.codex.turns import TurnBuilder
 from board.agents.shared import conversation
 from board.agents.shared.conversation import ranked
-from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.identity import HEADLESS
+from board.model.limits import limit_key
 from board.model.revision import Rank
 
 OPENING_ID = "opened"
 
+_MOST_LIMITS = 16
 _OPENED_BY_PERSON = re.compile(r"codex-tui|codex_vscode|Codex Desktop|codex_(?:\w+_)?desktop|codex_chatgpt_\w+_remote")
 _OPENED_BY_PROGRAM = ("codex_exec", "codex_sdk", "codex_python_sdk", "codex_github_action")
 _UNATTENDED = ("automation", "memory_consolidation", "guardian_review")
@@ -125,7 +128,7 @@ class CodexEventBuilder(TurnBuilder):
             case "item_completed":
                 return self._completed_item(payload, ts)
             case "token_count":
-                return self._usage(self.tokens.from_running_total(as_object(payload.get("info")), ts), ts)
+                return self._token_count(payload, ts)
             case "user_message":
                 images = [*(payload.get("images") or ()), *(f"[image: {p}]" for p in payload.get("local_images") or ())]
                 return self.read_prompt(as_text(payload.get("message")), ts, map(as_text, images))
@@ -136,6 +139,7 @@ class CodexEventBuilder(TurnBuilder):
             case "task_started" | "turn_started":
                 self.mode = as_text(payload.get("collaboration_mode_kind"))
                 self.turn_has_calls = self.has_failed = False
+                self.window = as_count(payload.get("model_context_window")) or self.window
             case "thread_goal_updated":
                 return self.read_goal(payload, ts)
             case "task_complete" | "turn_complete" | "turn_aborted":
@@ -225,6 +229,21 @@ class CodexEventBuilder(TurnBuilder):
         event: RawEvent = {"kind": "other" if self.is_in_turn else "session", "summary": summary}
         return [self.with_id("mail", ts, event | {"detail": tools.unless_encrypted(text) or None})]
 
+    def _token_count(self, payload: JSONObject, ts: float) -> Iterator[RawEvent]:
+        info, window_before = as_object(payload.get("info")), self.window
+        self.window = as_count(info.get("model_context_window")) or self.window
+        events = list(self._usage(self.tokens.from_running_total(info, ts), ts))
+        if not events and self.last_usage_id and self.window != window_before:
+            events = [conversation.with_window({"id": self.last_usage_id}, self.context.get("model"), self.window)]
+        # A fork's copy of a line has the time of the copying, and would pass an old reading off as new.
+        if not self.is_copy and (readings := list(readings_in(as_object(payload.get("rate_limits")), ts))):
+            self.limits = list({limit_key(one): one for one in (*self.limits, *readings)}.values())[-_MOST_LIMITS:]
+            carrier: RawEvent = {"id": self.last_usage_id or self.last_id}
+            if not carrier["id"]:
+                carrier = {"id": "limits", "kind": "usage", "summary": "The plan's limits"}
+            events = [conversation.with_facts(events[0] if events else carrier, {"limits": self.limits})]
+        yield from events
+
     def _usage(self, usage: RawUsage, ts: float) -> Iterator[RawEvent]:
         if usage:
             usage["model"] = usage.get("model") or self.context.get("model")
@@ -235,5 +254,6 @@ class CodexEventBuilder(TurnBuilder):
                 # The last number is dropped, so that the stem matches the ids in logs from release 0.1.0.
                 stem = f"request-{self.tokens.total_key.rpartition('-')[0]}"
                 event = self.with_id(stem, ts, conversation.model_request())
-            yield event | {"usage": usage, "facts": self.tokens.take_facts() | {"copied": self.is_copy or None}}
-            self.usage_target = ""
+            event |= {"usage": usage, "facts": self.tokens.take_facts() | {"copied": self.is_copy or None}}
+            yield conversation.with_window(event, usage["model"], self.window)
+            self.usage_target, self.last_usage_id = "", event["id"]

@@ -12,7 +12,7 @@ from board.agents.shared import conversation
 from board.agents.shared.conversation import JUST_AFTER
 from board.agents.shared.envelopes import inside
 from board.agents.shared.json_values import as_object, as_text
-from board.model.event import JSONObject, Outcome, RawEvent, without
+from board.model.event import JSONObject, LimitReading, Outcome, RawEvent, without
 from board.model.identity import HEADLESS
 from board.model.revision import Rank
 
@@ -41,6 +41,11 @@ class TurnBuilder(CallBuilder):
     """The id of the prompt that was made from the goal, until the turn's own prompt or its end."""
     prompt_key: str = ""
     """Identifies the latest prompt's text, so that a goal with the same words is not shown again."""
+    window: int = 0
+    """The context window that the rollout last named."""
+    limits: list[LimitReading] = []
+    """The latest reading of each of the plan's limits."""
+    last_usage_id: str = ""
     usage_target: str = ""
     """The id of the model's latest event, which will carry the next usage that is reported."""
 

@@ -4,6 +4,7 @@ from board.agents.copilot import hooks, installation, tools, transcript
 from board.agents.copilot.hook_settings import HOOK_FILES, SESSION_VARIABLE
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
+from board.model.context import ContextRules
 
 _ACP_MODES = "https://agentclientprotocol.com/protocol/session-modes"
 
@@ -23,4 +24,5 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=(SESSION_VARIABLE,),
     hook_settings=HOOK_FILES,
+    context_rules=ContextRules(warn_from=0.7, sets_own_window=True),
 )

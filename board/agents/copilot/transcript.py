@@ -247,7 +247,7 @@ class CopilotParser(LineParser):
             case "assistant.message":
                 events = self.usage.from_reply(key, line.data, line.text("model") or model)
             case "session.compaction_complete":
-                events = self.usage.from_compaction(key, as_object(line.data.get("compactionTokensUsed")), model)
+                events = self.usage.from_compaction(key, line.data, model)
             case "session.shutdown":
                 events = self.usage.from_totals(key, line.data)
         return (with_facts(event, {"copied": True}) if self.is_copying else event for event in events)

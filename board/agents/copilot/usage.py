@@ -14,6 +14,7 @@ from board.agents.shared.json_values import as_count, as_number, as_object, as_t
 from board.model.event import JSONObject, RawEvent, RawFacts, RawUsage
 
 _NANO_CREDITS_A_DOLLAR = 10**11
+_CONVERSATION_PURPOSES = ("", "conversation-agent", "conversation-subagent", "conversation-user")
 
 
 class Counts(NamedTuple):
@@ -40,20 +41,32 @@ class UsageReader(msgspec.Struct):
     output_counted: dict[str, int] = {}
     """The part of those whose model was known, and which have events therefore."""
     last_totals: dict[str, Counts] = {}
+    window: tuple[str, int] = ("", 0)
+    """A model, and the limit for its prompts that the latest compaction named."""
 
     def from_record(self, key: str, record: JSONObject, model: str) -> Iterator[RawEvent]:
         self.has_records, self.last_request = True, _counts(record)
-        for event in _event(key, self.last_request, as_text(record.get("model")) or model, _billed(record)):
+        used_model, purpose = as_text(record.get("model")) or model, as_text(record.get("interactionType"))
+        tokens = as_count(record.get("maxPromptTokens")) or (self.window[1] if self.window[0] == used_model else 0)
+        for event in _event(key, self.last_request, used_model, _billed(record)):
+            if purpose in _CONVERSATION_PURPOSES:
+                event = conversation.with_window(event, used_model, tokens)
+            else:
+                event = conversation.on_the_side(event)
             # A driven session takes only these events from the file, and ACP does not always name its model.
             yield event | {"model": model} if model and model == event["usage"]["model"] else event
 
-    def from_compaction(self, key: str, used: JSONObject, model: str) -> Iterator[RawEvent]:
+    def from_compaction(self, key: str, compaction: JSONObject, model: str) -> Iterator[RawEvent]:
         """Neither the records nor the totals include a compaction's request."""
+        used, self.window = (
+            as_object(compaction.get("compactionTokensUsed")),
+            (model, as_count(compaction.get("tokenLimit"))),
+        )
         counts = _counts(used)
         if not any(counts):
             counts = Counts(*(as_count(used.get(name)) for name in ("input", "output", "cachedInput")))
         if counts != self.last_request:
-            yield from _event(key, counts, as_text(used.get("model")) or model, _billed(used))
+            yield from _event(key, counts, as_text(used.get("model")) or model, _billed(used) | {"usageOf": "side"})
 
     def from_reply(self, key: str, message: JSONObject, model: str) -> Iterator[RawEvent]:
         """The output is counted at once, because a run that is still open or was killed has no totals."""
@@ -80,7 +93,7 @@ class UsageReader(msgspec.Struct):
         for model, counts in spent.items():
             output = max(0, counts.output - self.output_counted.get(model, 0))
             output, misplaced = max(0, output - misplaced), max(0, misplaced - output)
-            facts: RawFacts = {"requests": counts.requests or None}
+            facts: RawFacts = {"requests": counts.requests or None, "usageOf": "sum"}
             yield from _event(f"{key}-{model}", counts._replace(output=output), model, facts)
         self.last_totals = totals
         self.start_run()

@@ -5,6 +5,9 @@ from board.agents.gemini.hook_settings import HOOK_SETTINGS
 from board.agents.gemini.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
+from board.model.context import ContextRules
+
+_UNLISTED_MODELS = ("gemini-2.5-pro", "gemini-3-pro-preview", "gemini-3.1-pro-preview")
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -21,4 +24,5 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
+    context_rules=ContextRules(warn_from=0.4, known_windows=dict.fromkeys(_UNLISTED_MODELS, 1_048_576)),
 )

@@ -45,7 +45,7 @@ def _reports(record: Record, following: Sequence[Record], *, is_subagent: bool) 
             yield Report(conversation.with_outcome(end, _OUTCOMES.get(record.text("terminate_reason"), "failed")))
         case "api_response":
             model = record.text("model") if is_conversation else None
-            yield Report(telemetry.request(record, _usage(record)) | {"model": model})
+            yield Report(telemetry.request(record, _usage(record), is_conversation=is_conversation) | {"model": model})
             if is_conversation:
                 yield from _reply(record, is_subagent)
         case "api_error" if is_conversation:

@@ -58,7 +58,11 @@ def usage_event(part: ModelUsage) -> RawEvent:
         "kind": "usage",
         "summary": f"{token_count(part.counts):,} tokens" + (f" of {part.model}" if part.model else ""),
         "usage": usage | {"model": part.model or None, "cost": part.cost if part.is_billed else None},
-        "facts": {"requests": max(1, part.counts["requests"]), "agentCost": None if part.is_billed else part.cost},
+        "facts": {
+            "usageOf": "sum",
+            "requests": max(1, part.counts["requests"]),
+            "agentCost": None if part.is_billed else part.cost,
+        },
     }
 
 

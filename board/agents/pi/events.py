@@ -60,6 +60,10 @@ def with_usage(event: RawEvent, holder: JSONObject, at: int, model: str) -> RawE
 
 def side_request(holder: JSONObject, at: int, model: str) -> list[RawEvent]:
     """The usage of a request that was no part of the conversation, such as one that a tool made."""
+    return [conversation.on_the_side(event) for event in _bare_request(holder, at, model)]
+
+
+def _bare_request(holder: JSONObject, at: int, model: str) -> list[RawEvent]:
     event = with_usage(conversation.model_request() | {"id": f"request:{_key_of(holder, at)}"}, holder, at, model)
     return [event] if "usage" in event else []
 
@@ -82,7 +86,7 @@ def reply(message: JSONObject, at: int, cwd: str) -> list[RawEvent]:
     if events:
         events[0] = with_usage(events[0], message, at, model_of(message))
     else:
-        events = side_request(message, at, model_of(message))
+        events = _bare_request(message, at, model_of(message))
     for part in tool_calls(message):
         call = tools.describe_call(as_text(part.get("name")) or "Tool", as_object(part.get("arguments")), cwd)
         events.append(with_facts(call, {"pending": True}) | {"id": call_id(as_text(part.get("id")), at)})

@@ -8,7 +8,7 @@ from board.agents.shared import conversation
 from board.agents.shared.call_hooks import CallHooks
 from board.agents.shared.conversation import JUST_AFTER, ranked, with_facts
 from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery, SessionLookup
-from board.agents.shared.json_values import as_object, as_objects
+from board.agents.shared.json_values import as_count, as_object, as_objects
 from board.agents.shared.parts import text_of
 from board.agents.shared.session_hooks import make_hook_handler
 from board.model.event import JSONObject, RawEvent
@@ -120,6 +120,8 @@ class _Hook(CallHooks):
             yield self.with_id(prompts.ANSWER_STEM, {"kind": "message", "detail": text}, not_before=self.recently)
         running = sum(task.get("status") == "running" for task in as_objects(self.payload.get("background_tasks")))
         finished = with_facts(conversation.turn_finished(), {"background": running or None})
+        model = self.session.model if self.session else None
+        finished = conversation.with_window(finished, model, as_count(self.payload.get("context_limit")))
         yield self.with_id("idle", finished, not_before=self.recently)
 
     def on_failure(self) -> Iterator[RawEvent]:

@@ -5,6 +5,7 @@ from board.agents.qwen.hook_settings import HOOK_SETTINGS
 from board.agents.qwen.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
+from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -23,4 +24,5 @@ SPEC = AgentSpec(
     session_variables=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
+    context_rules=ContextRules(warn_from=0.6),
 )

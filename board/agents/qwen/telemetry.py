@@ -29,7 +29,7 @@ def _reports(record: Record) -> Iterator[Report]:
         case "user_prompt":
             yield Report(telemetry.prompt(record, record.key, prompts.typed_text([{"text": record.text("prompt")}])))
         case "api_response":
-            request = telemetry.request(record, tokens_of(record.attributes))
+            request = telemetry.request(record, tokens_of(record.attributes), is_conversation=is_own_turn)
             yield Report(request | {"model": record.text("model") if is_own_turn else None})
             if is_own_turn and (text := record.text("response_text")).strip():
                 yield Report(telemetry.reply(record, text))

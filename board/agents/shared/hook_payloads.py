@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from board.engine.approvals import Answer
 from board.engine.session import Session
-from board.model.event import Event, JSONObject, RawEvent
+from board.model.event import Event, JSONObject, LimitReading, RawEvent, WindowFact
 from board.model.permission import Proposal
 
 LONGEST_DELAY_SECONDS = 5
@@ -30,6 +30,14 @@ class Delivery(NamedTuple):
     def key(self) -> str:
         """Identifies the payload, even if it arrives twice: once live and once from the spool."""
         return f"{self.at:.6f}"
+
+
+class StatusLine(NamedTuple):
+    """What the input of an agent's status line says, and no hook or transcript does."""
+
+    session_id: str
+    window: WindowFact | None
+    limits: list[LimitReading]
 
 
 class SessionLookup(Protocol):

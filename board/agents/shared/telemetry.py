@@ -121,9 +121,10 @@ def reply(record: Record, text: str) -> RawEvent:
     return {"id": event_id("reply", record.key), "ts": record.end, "kind": "message", "detail": text}
 
 
-def request(record: Record, usage: RawUsage) -> RawEvent:
+def request(record: Record, usage: RawUsage, *, is_conversation: bool = True) -> RawEvent:
     own_id = SPAN_USAGE_PREFIX + record.key if record.is_span else event_id("usage", record.key)
-    return conversation.model_request() | {"id": own_id, "ts": record.end, "usage": usage}
+    event = conversation.model_request() | {"id": own_id, "ts": record.end, "usage": usage}
+    return event if is_conversation else conversation.on_the_side(event)
 
 
 def failed_request(record: Record, reason: str) -> RawEvent:

@@ -100,13 +100,17 @@ def _backups(home: Home, path: Path) -> Path:
     return home.root / "backups" / hashlib.sha256(bytes(path)).hexdigest()[:12]
 
 
-def _original(home: Home, path: Path) -> str | None:
-    """The text of the latest backup that has none of the board's hooks."""
+def backed_up_texts(home: Home, path: Path) -> Iterator[str]:
+    """The latest first. A damaged backup is passed over, since it must not stand in the way of disconnecting."""
     for backup in sorted(_backups(home, path).glob(f"[0-9]*-{path.name}"), reverse=True):
         try:
             text = backup.read_bytes().decode()
-            if not settings.board_handlers(text):
-                return text
+            settings.parse(text)
         except (ValueError, OSError):
-            continue  # a damaged backup must not stand in the way of disconnecting
-    return None
+            continue
+        yield text
+
+
+def _original(home: Home, path: Path) -> str | None:
+    """The text of the latest backup that has none of the board's hooks."""
+    return next((text for text in backed_up_texts(home, path) if not settings.board_handlers(text)), None)

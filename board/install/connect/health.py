@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from board.client.destination import Destination
-from board.install.connect import settings
+from board.install.connect import settings, status_line
 from board.install.connect.agent_cli import CLIS, AgentCli, FilesCli, Scope, SettingsCli
 from board.install.connect.changes import SettingsError, read
 from board.install.connect.hook_copy import HookCopy
@@ -74,6 +74,7 @@ def _inspect(home: Home, cli: AgentCli, scope: Scope) -> Connection:
         settings.parse(text, comments=cli.hooks.allows_comments)
         if connected := bool(settings.board_handlers(text)):
             findings = [*_reasons_to_reconnect(HookCopy(home), cli, text, mend), *obstacles(cli, path)]
+        findings += status_line.findings(HookCopy(home), cli, text)
     except (ValueError, OSError) as error:
         findings = [Finding("problem", f"{path} cannot be used: {error}.", "Correct the file.")]
     return Connection(cli.name, cli.title, cli.is_installed(), scope, path, connected, tuple(findings))

@@ -73,6 +73,22 @@ def remove(text: str, path: Sequence[Step]) -> str:
     return text[: members[index - 1].end] + text[members[index].end :]
 
 
+def value_at(text: str, path: Sequence[Step]) -> str:
+    """The value at `path`, as the text spells it."""
+    member = _member(text, path)
+    return text[member.value_start : member.end]
+
+
+def replace(text: str, path: Sequence[Step], value_text: str) -> str:
+    member = _member(text, path)
+    return text[: member.value_start] + value_text + text[member.end :]
+
+
+def _member(text: str, path: Sequence[Step]) -> Member:
+    container = _find(text, path[:-1])
+    return container.members[container.index(path[-1])]
+
+
 def _find(text: str, path: Sequence[Step]) -> Container:
     text = without_comments(text)
     container = _read(text, _skip(text, 0))

@@ -20,7 +20,7 @@ _SPACE = " \t\r\n\ufeff"
 def parse(text: str, *, comments: bool = True) -> dict[str, Any]:
     """Raises a ValueError that says what is wrong with the settings."""
     try:
-        settings = json.loads(_or_empty(json_text.without_comments(text) if comments else text).removeprefix("\ufeff"))
+        settings = json.loads(or_empty(json_text.without_comments(text) if comments else text).removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
     except RecursionError:
@@ -65,7 +65,7 @@ def _add(text: str, event: str, handler: Handler) -> str:
     group = {"hooks": [handler]}
     hooks = parse(text).get("hooks")
     if hooks is None:
-        return json_text.append(_or_empty(text), (), {event: [group]}, key="hooks")
+        return json_text.append(or_empty(text), (), {event: [group]}, key="hooks")
     if event not in hooks:
         return json_text.append(text, ("hooks",), [group], key=event)
     if not isinstance(hooks[event], list):
@@ -84,7 +84,7 @@ def _remove(text: str, position: HandlerPosition) -> str:
     return json_text.remove(text, ("hooks", event) if len(hooks) > 1 else ("hooks",))
 
 
-def _or_empty(text: str) -> str:
+def or_empty(text: str) -> str:
     if not text.strip(_SPACE):
         return EMPTY
     return text if json_text.without_comments(text).strip(_SPACE) else f"{text}\n{EMPTY}"

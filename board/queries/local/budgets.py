@@ -6,15 +6,13 @@ from typing import NamedTuple
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.dates import day_of, period_bound
-from board.queries.results.headroom import BudgetPeriod, BudgetUse, Crossing
+from board.queries.results.headroom import BUDGET_TITLES, BudgetPeriod, BudgetUse, Crossing
 from board.queries.results.rows import RowWarning
 from board.store.ledger import Tally, total
 from board.system.config import Budget
 
 RECENT_SECONDS = 24 * 60 * 60
 """A session's own budget counts for this long after the last request of its family, so that history stays quiet."""
-
-_SPENDERS: dict[BudgetPeriod, str] = {"day": "Today", "month": "This month", "session": "This session"}
 
 
 class _Spent(NamedTuple):
@@ -41,6 +39,8 @@ class Budgets:
         self._changed = registry.track_changes() if self._is_set else set()
         self._repriced = registry.ledger.track_changes() if self._is_set else set()
         self._recent: dict[Session, _Spent] = {}
+        self._roots: dict[Session, Session] = {}
+        """Each subagent's root, which a forgotten subagent can no longer name."""
         self._over: set[Session] = set()
         self._last_request = 0.0
 
@@ -59,7 +59,7 @@ class Budgets:
         for name, budget, start, tally in self._periods(now):
             if _is_passed(budget, tally):
                 at = min(max(start, self._last_request), now)
-                text = _sentence(_SPENDERS[name], name, budget, tally)
+                text = _sentence(BUDGET_TITLES[name], name, budget, tally)
                 yield Crossing(f"budget:{name}:{day_of(start, None)}:{budget!r}", "budget", text, at, None)
         self._over = {root for root in self._over if self._spent(root, now)}
         for root in sorted(self._over, key=lambda one: one.id):
@@ -74,11 +74,11 @@ class Budgets:
         now = self._update()
         spent = self._spent(session, now)
         if spent and session in self._over:
-            text = _sentence(_SPENDERS["session"], "session", self._budget.session or 0, spent.tally)
+            text = _sentence("This session", "session", self._budget.session or 0, spent.tally)
             yield RowWarning(kind="budget", text=text)
         for name, budget, start, tally in self._periods(now) if is_live else ():
             if spent and spent.last_request >= start and _is_passed(budget, tally):
-                yield RowWarning(kind="budget", text=_sentence(_SPENDERS[name], name, budget, tally))
+                yield RowWarning(kind="budget", text=_sentence(BUDGET_TITLES[name], name, budget, tally))
 
     def _spent(self, root: Session, now: float) -> _Spent | None:
         spent = self._recent.get(root)
@@ -100,17 +100,19 @@ class Budgets:
         registry.ledger.settle()
         self._changed.update(filter(None, map(registry.get, self._repriced)))
         self._repriced.clear()
-        for session in self._changed:
+        affected = {one for session in self._changed for one in (self._roots.pop(session, session), session)}
+        self._changed.clear()
+        for session in affected:
             self._recent.pop(session, None)  # it may have been forgotten, or have become a subagent
             self._over.discard(session)
-        roots = set(map(self._root_of, self._changed))
-        self._changed.clear()
-        for root in roots:
+        for root in set(map(self._root_of, affected)):
             family = [root, *registry.descendants(root)]
+            self._roots.update(dict.fromkeys(family[1:], root))
             last_request = max(one.state.usage_at or 0 for one in family)
             self._last_request = max(self._last_request, last_request)
-            self._recent.pop(root, None)
-            self._over.discard(root)
+            for member in family:  # a subagent stands for a root until its parent has been read
+                self._recent.pop(member, None)
+                self._over.discard(member)
             if root.exists and now - last_request < RECENT_SECONDS:
                 tally = total(each for one in family for each in registry.ledger.by_model(one.id).values())
                 self._recent[root] = _Spent(tally, last_request)

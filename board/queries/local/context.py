@@ -23,7 +23,10 @@ def context_of(session: Session, ledger: Ledger) -> Context | None:
         window: int | None = stated["tokens"]
     elif model and model.endswith(LONG_WINDOW_MARK):
         window = LONG_WINDOW
+    elif model:
+        rules = rules_of(session.state.source)
+        window = rules.known_windows.get(model) or assumed_window(ledger.listed_window(model), used, rules)
     else:
-        window = assumed_window(ledger.listed_window(model) if model else None, used, rules_of(session.state.source))
+        window = None
     # A request that is larger than the window shows that the window is not the true one.
     return {"used": used, "window": window if window and used <= window else None}

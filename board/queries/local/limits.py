@@ -6,11 +6,9 @@ from board.agents.catalog import source_title
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import LimitReading
-from board.model.limits import expiry_of, limit_key, standing, window_name
+from board.model.limits import NEARLY_USED_PERCENT, expiry_of, limit_key, standing, window_name
 from board.queries.results.headroom import Crossing, Limit
 from board.store.limit_table import LimitTable
-
-NEARLY_USED_PERCENT = 90
 
 _RESET_STEP_SECONDS = 600  # a reset time moves by a second or two from one reading to the next
 

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple, TypedDict
 
 BudgetPeriod = Literal["day", "month", "session"]
 
+BUDGET_TITLES: dict[BudgetPeriod, str] = {"day": "Today", "month": "This month", "session": "Costliest recent session"}
+
 
 class Limit(TypedDict):
     """One window of a plan, as the agent last reported it."""

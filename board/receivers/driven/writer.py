@@ -65,7 +65,7 @@ class SessionWriter:
 
     def usage_events(self, usage: RawUsage) -> list[RawEvent]:
         event_id = next_reported_usage_id(self._registry.open(self.id).log)
-        return [{"id": event_id, "kind": "usage", "usage": usage}] if event_id else []
+        return [{"id": event_id, "kind": "usage", "usage": usage, "facts": {"usageOf": "sum"}}] if event_id else []
 
     def note(self, summary: str) -> None:
         """Adds a line to the timeline that leaves the session's status as it is."""

@@ -109,6 +109,9 @@ class Trace:
             elif part == "failure":
                 # An agent may try again, and its own span says if it gave up. With no agent, nothing else would.
                 event["kind"] = "error" if place.entry and not place.agent and not place.tool else "other"
+            if part == "usage" and (node.role != "model" or place.tool):
+                is_total = node.role == "agent" and not place.tool
+                event["facts"] = {**event.get("facts", {}), "usageOf": "sum" if is_total else "side"}
             events[part] = event | {"removed": not self._is_shown(node, place, part)}
         return events
 

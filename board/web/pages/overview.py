@@ -33,6 +33,11 @@ async def fragment(request: Request) -> Response:
     return await render("board/menu.html", name=name, links=links, chosen=given.get(name, ()))
 
 
+async def limits(request: Request) -> Response:
+    """The part of every page's header that shows the plans' limits."""
+    return await render("limits.html", limits=await queries_of(request).limits())
+
+
 async def _render(request: Request, template: str) -> Response:
     queries, filters, given = queries_of(request), params.page_filters(request), params.filter_parameters(request)
     asked = {name: params.whole_number(request, name, least=1) for name in ("done", "earlier")}
@@ -51,6 +56,7 @@ async def _render(request: Request, template: str) -> Response:
         template,
         now=queries.now(),
         overview=overview,
+        limits=await queries.limits(),
         more_done_link=more_link("done", done, _MAX_IN_GROUP),
         more_earlier_link=more_link("earlier", earlier, earlier + 3 * _EARLIER_STEP),
         filters=filters,

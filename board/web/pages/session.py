@@ -50,6 +50,7 @@ async def _render(request: Request, template: str, is_linked: bool) -> Response:
     return await render(
         template,
         now=queries.now(),
+        limits=await queries.limits(),
         review=review,
         family=review.family,
         window=window,

@@ -58,6 +58,7 @@ async def context(request: Request) -> dict[str, object]:
         # The API reads dates in its own way, so the CSV's link gives it the exact moments.
         "csv_period": {"since": filters.since, "until": filters.until, "tz": filters.zone},
         "usage": usage,
+        "budgets": await queries.budgets(),
         "price_gaps": price_gaps(usage.unpriced_models, usage.approximate_models),
         **charts,
     }
