@@ -24,6 +24,7 @@ from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.sessions import DrivenSessions
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
+from board.receivers.status_lines import StatusLines
 from board.system.config import Config, Retention
 from board.system.home import Home
 from board.system.watch import sleep_until_tick
@@ -63,6 +64,7 @@ class Daemon:
         self.queries: Queries = LocalQueries(engine)
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
+        self.status_lines = StatusLines(engine)
         self.receivers: list[FileReceiver] = []
         """Empty until `_follow` has built them."""
         self.driven = DrivenSessions(engine, self.access.tokens)

@@ -5,6 +5,7 @@ import { explain, fetchFragment, Refusal, SignedOut } from "./api.js";
 import { goToRequest, setUpApprovals } from "./approvals.js";
 import { runClocks, setClock, formatTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
+import { showLimits } from "./limits.js";
 import { guardActions } from "./misclicks.js";
 import { listen } from "./stream.js";
 import { jump, setUpTerminal } from "./terminal.js";
@@ -73,6 +74,7 @@ export function keepLive({ address, apply, isAffectedBy }) {
     if (update.down) return;
     if (update.now) setClock(update.now);
     showCounts(update.alerts);
+    showLimits(update.limits, redraw);
     if (ownsStream) notify(update.alerts);
     const alertKeys = update.alerts.map((alert) => alert.key).join();
     // However busy the board is, a new alert does not wait out the pause.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from board.agents.shared.hook_files import HookFiles
-from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup
+from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup, StatusLine
 from board.agents.shared.hook_settings import HookSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
@@ -87,6 +87,8 @@ class AgentSpec(NamedTuple):
     telemetry: Telemetry | None = None
     """Reads the OpenTelemetry that it sends, where that does not follow the GenAI conventions."""
     context_rules: ContextRules = ContextRules()
+    read_status_line: Callable[[JSONObject, float], StatusLine] | None = None
+    """Reads its status line's input, given the time. `board connect --status-line` then offers to send that input."""
     session_variables: tuple[str, ...] = ()
     """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
     running_processes: Callable[[], list[AgentProcess]] = list

@@ -1,5 +1,6 @@
 """`board usage`."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -7,10 +8,13 @@ import click
 from board.cli import terminal
 from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
+from board.model.limits import window_name
 from board.model.prices import how_to_set_a_price, price_gaps
+from board.queries.results.headroom import BUDGET_TITLES, BudgetUse, Limit
 from board.system.home import Home
 
 if TYPE_CHECKING:
+    from board.cli.api import Api
     from board.cli.replies import UsageReply
     from board.queries.results.usage import UsageRow
 
@@ -30,7 +34,7 @@ _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
 @json_option
 @home_option
 def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -> None:
-    """Sum up tokens, cost, and how long agents waited on you."""
+    """Sum up tokens, cost, and how long agents waited on you. Show budgets and plan limits."""
     if as_csv and as_json:
         raise click.ClickException("give --csv or --json, not both")
     with board_or_files(home) as api:
@@ -39,6 +43,7 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
         report: UsageReply = api.get("/api/usage", by=by, **filters)
         lacks_prices = report["total"]["unpriced"] or report["total"].get("approximate")
         models = api.get("/api/usage", by="model", **filters) if lacks_prices and by != "model" else report
+        headroom = [] if as_json else _headroom_lines(api)
     if as_json:
         return terminal.echo_json(report)
     if report["rows"]:
@@ -47,9 +52,34 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
         _print_price_gaps(models["rows"])
     else:
         click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
+    if headroom:
+        click.echo("\n" + "\n".join(headroom))
     if not report["caughtUp"]:
         click.echo("The board is still importing, so these figures will grow.", err=True)
     return None
+
+
+def _headroom_lines(api: "Api") -> list[str]:
+    try:
+        budgets, limits = api.get("/api/budgets")["budgets"], api.get("/api/limits")["limits"]
+    except click.ClickException:
+        return []  # an older daemon has neither route
+    return [*map(_budget_line, budgets), *map(_limit_line, limits)]
+
+
+def _budget_line(use: BudgetUse) -> str:
+    title = BUDGET_TITLES[use["period"]] + (f" ({use['session'][:_SHORT_ID_LENGTH]})" if use["session"] else "")
+    cost = f"{'≈' if use['approximate'] else ''}${use['cost'] or 0:,.2f}"
+    line = f"{title}: {cost} of a budget of ${use['budget']:,.2f}{', passed' if use['passed'] else ''}."
+    line += f" Another {use['unpriced']:,} tokens have no price." if use["unpriced"] else ""
+    return click.style(terminal.plain_line(line), fg="yellow" if use["passed"] else None)
+
+
+def _limit_line(limit: Limit) -> str:
+    plan = " ".join(filter(None, (limit["source"], limit["name"])))
+    resets = f", resets {datetime.fromtimestamp(limit['resetsAt']):%a %b %d %H:%M}" if limit["resetsAt"] else ""
+    used = f"{int(limit['usedPercent'])}% of the {window_name(limit['windowMinutes'])} limit used"
+    return terminal.plain_line(f"{plan}: {used}{resets}.")
 
 
 def _print_price_gaps(models: "list[UsageRow]") -> None:

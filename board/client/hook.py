@@ -1,4 +1,4 @@
-"""The hook that an agent CLI runs for each event: `python -S -E hook.py <cli> [ask]`, with the payload on stdin.
+"""The hook that an agent CLI runs: `python -S -E hook.py <cli> [ask|status-line]`, with the payload on stdin.
 
 A plugin inside an agent runs `hook.py <cli> relay` instead, and writes many payloads to it: see `relay.py`.
 
@@ -56,6 +56,10 @@ def main(url: str, home: str, agents: dict[str, Agent]) -> None:
 def _run(url: str, home: str, agents: dict[str, Agent]) -> None:
     microseconds = time.time_ns() // 1000
     cli = sys.argv[1]
+    if "status-line" in sys.argv[2:]:
+        # The next call says it all again, so nothing is spooled.
+        _post(*_credentials(url, home)[:2], f"{cli}/status-line", "", sys.stdin.buffer.read())
+        return
     agent = agents.get(cli) or Agent()
     context = _context(agent, list(agents.values()))
     if "relay" in sys.argv[2:]:

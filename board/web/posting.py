@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from board.agents.catalog import agent_named
 from board.daemon import Daemon
 from board.engine.registry import Registry
 from board.model import fields
@@ -86,6 +87,17 @@ async def post_hook(request: Request) -> Response:
     await daemon.hooks.deliver(cli, body, request.headers.get("board-hook", ""), is_remote=is_remote)
     if daemon.options.fsync_always:
         await daemon.sync()
+    return Response(status_code=204)
+
+
+async def post_status_line(request: Request) -> Response:
+    daemon, spec = daemon_of(request), agent_named(request.path_params["cli"])
+    if not (spec and spec.read_status_line):
+        raise HTTPException(404, "the board reads no status line of this agent")
+    payload = await read_json(request)
+    if type(payload) is not dict:
+        raise BadEvent("a status line's input must be a JSON object")
+    await daemon.status_lines.receive(spec.read_status_line(payload, daemon.registry.clock()))
     return Response(status_code=204)
 
 

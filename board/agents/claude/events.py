@@ -76,6 +76,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         uuid = as_text(line.get("uuid"))
         if uuid in self.prompts_before:
             return
+        if (attachment := as_object(line.get("attachment"))).get("type") == "model":
+            self.usage.note_model(as_text(as_object(attachment.get("identity")).get("modelId")))
         if line["type"] != "attachment" or messages.queued_prompt(line):
             self._read_context(line)
             yield from self.complete(self._events(line, ts, is_copied), ts)

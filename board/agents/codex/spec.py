@@ -5,6 +5,7 @@ from board.agents.codex.hook_settings import HOOK_SETTINGS
 from board.agents.codex.telemetry import TELEMETRY
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec, SharedServer
+from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -31,4 +32,5 @@ SPEC = AgentSpec(
     telemetry=TELEMETRY,
     adjust_command=running.without_shared_server,
     sessions_of_command=running.sessions_of_command,
+    context_rules=ContextRules(sets_own_window=True),
 )

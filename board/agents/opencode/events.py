@@ -59,6 +59,7 @@ class Conversation:
         """The events of an assistant message, apart from a turn's end. `is_over` says that it will never go on."""
         if usage := usage_of(message, as_text(self.info.get("version"))):
             usage["facts"]["copied"] = self.is_copy(message) or None
+            usage["facts"]["usageOf"] = "side" if message.is_summary else None
             model = None if message.is_summary else message.model or None
             place: RawEvent = {"id": event_id("usage", message.id), "ts": message.created, "model": model}
             yield conversation.model_request() | usage | place

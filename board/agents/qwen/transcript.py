@@ -8,7 +8,7 @@ from board.agents.qwen.subagents import Subagents, new_subagent
 from board.agents.shared import conversation
 from board.agents.shared.conversation import with_facts
 from board.agents.shared.envelopes import inside
-from board.agents.shared.json_values import as_number, as_object, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_text
 from board.agents.shared.parts import attachments_of, plain_text
 from board.agents.shared.project import branch_at
 from board.agents.shared.transcripts import LineParser, NotUnderstood
@@ -57,7 +57,8 @@ class QwenParser(LineParser):
             case "user":
                 events = self._from_user(own, subagents, subtype, line)
             case "assistant":
-                events = own.on_reply(line)
+                tokens, model = as_count(record.get("contextWindowSize")), as_text(record.get("model"))
+                events = (conversation.with_window(event, model, tokens) for event in own.on_reply(line))
             case "tool_result":
                 events = self._from_results(own, subagents, line)
             case _:
@@ -182,6 +183,7 @@ class QwenParser(LineParser):
                 return
         if kind == "api_response":
             own.update_context({"model": as_text(report.get("model")) if is_own_turn else ""})
-            yield usage_event(line, report)
+            request = usage_event(line, report)
+            yield request if is_own_turn else conversation.on_the_side(request)
         elif kind == "api_error" and is_own_turn:
             yield from own.on_failed_request(line, report)

@@ -2,6 +2,7 @@
 
 import hashlib
 
+from board.model.context import COMPACTED, REWOUND
 from board.model.event import Outcome, RawEvent, RawFacts
 from board.model.masking import Masker
 from board.model.revision import Rank
@@ -36,16 +37,26 @@ def interrupted() -> RawEvent:
 
 def compacted(trigger: str) -> RawEvent:
     """A manual compaction leaves the session idle. An automatic compaction happens in the middle of a turn."""
-    return {"kind": "session" if trigger == "manual" else "other", "summary": "Compacted the conversation"}
+    return {"kind": "session" if trigger == "manual" else "other", "summary": COMPACTED}
 
 
 def rewound() -> RawEvent:
-    return {"kind": "session", "summary": "Went back to an earlier point"}
+    return {"kind": "session", "summary": REWOUND}
 
 
 def model_request() -> RawEvent:
     """Carries the usage of a request that produced no other event."""
     return {"kind": "usage", "summary": "Model request"}
+
+
+def on_the_side(event: RawEvent) -> RawEvent:
+    """Marks a request that was no part of the conversation, such as one for a title. It says nothing of the context."""
+    return with_facts(event, {"usageOf": "side"})
+
+
+def with_window(event: RawEvent, model: str | None, tokens: int) -> RawEvent:
+    """Adds the context window that the agent gives the model, if both are known."""
+    return with_facts(event, {"window": {"model": model, "tokens": tokens}}) if model and tokens else event
 
 
 def wait_id(call_id: str) -> str:

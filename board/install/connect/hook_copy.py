@@ -76,6 +76,10 @@ class HookCopy:
         """The command for a permission request. It prints the owner's answer, and does not ignore TERM."""
         return f"exec 2>/dev/null; {self._invocation(cli)}{APPROVAL_SUFFIX}"
 
+    def status_command(self, cli: str) -> str:
+        """Sends a status line's input, which it reads from stdin."""
+        return shlex.join([*self._arguments(cli), "status-line"])
+
     def _invocation(self, cli: str) -> str:
         return "BOARD_HOOK_PARENT=$PPID " + shlex.join(self._arguments(cli))
 

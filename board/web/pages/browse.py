@@ -41,6 +41,7 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "name": name,
             "max_query_chars": MAX_QUERY_CHARS,
             "now": daemon.queries.now(),
+            "limits": await daemon.queries.limits(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
             "active_filters": {key: one for key, one in params.filter_parameters(request).items() if key != "q"},

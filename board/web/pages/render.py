@@ -11,11 +11,14 @@ from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse
 
 from board.agents.catalog import source_title
+from board.model.context import percent_full
 from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
 from board.model.jsontext import encode
+from board.model.limits import NEARLY_USED_PERCENT, window_name
 from board.model.pane import pane_name
 from board.model.text import byte_size, counted, escape_controls, plain, plain_request, terminal_text
+from board.queries.results.headroom import BUDGET_TITLES
 from board.system.assets import asset_folder
 from board.web.pages import formatting
 
@@ -73,6 +76,7 @@ def _environment() -> "Environment":
         *(markup.code, markup.file_code, markup.diff_lines, markup.code_spans),
         *(approval.reveal_hidden, approval.changed_lines, approval.screen_lines),
         *(counted, lines_changed, byte_size, chip, pane_name, source_title),
+        *(percent_full, window_name),
     ]
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters.update(
@@ -81,4 +85,5 @@ def _environment() -> "Environment":
         json_text=lambda value: encode(value).decode(),
     )
     environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS)
+    environment.globals.update(BUDGET_TITLES=BUDGET_TITLES, NEARLY_USED_PERCENT=NEARLY_USED_PERCENT)
     return environment
