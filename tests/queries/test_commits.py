@@ -126,6 +126,14 @@ def test_what_claude_code_states_counts_once_and_only_if_the_call_allows(engine,
     assert engine.found("aaaaaaa0123")[0][0] == "s"
 
 
+def test_a_copy_under_the_original_id_takes_nothing_from_the_original(engine, tmp_path):
+    lines = [one | {"sessionId": "first-run"} for one in HISTORY]
+    for name, head in [("first-run", []), ("resumed", [link(URL, 500)])]:
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(one) + "\n" for one in head + lines))
+        read_transcript(engine, tmp_path / f"{name}.jsonl")
+    assert made(engine, "first-run") == ["aaaaaaa", URL]
+
+
 def test_hooks_alone(engine):
     call = {"tool_name": "Bash", "tool_use_id": "t", "tool_input": {"command": "git commit -m Fix && git push"}}
     send_hooks(engine, hook("PostToolUseFailure", **call, error="Exit code 128\n[main aaaaaaa] Fix\nfatal: no remote"))

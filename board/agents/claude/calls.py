@@ -90,7 +90,8 @@ class ToolCalls(msgspec.Struct):
             event["detail"] = saved
         facts: RawFacts = {"outcome": "done" if ok else messages.outcome_of_failure(line, text)}
         facts |= commands.ending(call.name, result, text, ok=ok)
-        if is_copied and call.name in commands.SHELL_TOOLS:
+        # A copied line that keeps its original session's id is merged into that session's own call.
+        if is_copied and call.name in commands.SHELL_TOOLS and self.session in self.transcript:
             facts["copied"] = True
         if facts.get("detached"):
             self.background.calls[commands.background_id(result, text)] = call_id
