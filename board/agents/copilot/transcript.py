@@ -90,7 +90,8 @@ class CopilotParser(LineParser):
             return main.complete(self._tokens(kind, line, ""), ts)
         if agent:
             return self._from_subagent(main, agent, kind, line)
-        return main.complete(self._from_main(main, kind, line), ts)
+        events = self._from_main(main, kind, line)
+        return main.complete(map(conversation.as_copy, events) if self.is_copying else events, ts)
 
     def _start(self, line: Line) -> Iterator[RawEvent]:
         main = self.main = _new_conversation(line.text("sessionId") or installation.session_of(self.path))
