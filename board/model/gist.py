@@ -57,20 +57,21 @@ def gist_of_answer(text: str, limit: int) -> str:
     Empty for a remark that announces the next step, such as `Now let me commit:`, since that is no answer.
     """
     sentences = list(_sentences(plain(text[:_MOST_CHARS_READ]), keeps_headings=False))
-    if sentences and _NEXT_STEP.match(sentences[-1]):
+    if sentences and (_NEXT_STEP.match(sentences[-1]) or all(one.startswith("I'll ") for one in sentences)):
         return ""
     sentences = [one for one in sentences if not _LEAD_IN.match(one)]
     return _joined([one for one in sentences if not _CHEER.fullmatch(one)], limit) or _joined(sentences, limit)
 
 
 def shortened(text: str, limit: int) -> str:
-    """One line of at most `limit` characters. It is cut between clauses or words, unless one word fills half."""
+    """One line of at most `limit` characters. It is cut between clauses or words where that is possible."""
     text = " ".join(plain(text).split())
     if len(text) <= limit:
         return text
     clause_end = max(text.rfind(mark, 2 * limit // 3, limit) for mark in (", ", "; ", ". ", " — ", " - ", " ("))
-    end = clause_end if clause_end > 0 else text.rfind(" ", limit // 2, limit)
-    kept = text[: end if end > 0 else limit - 1]
+    end = clause_end if clause_end > 0 else text.rfind(" ", 0, limit)
+    # A long run of ASCII is a URL or a path, of which a part is no use. Other runs are a script that has no spaces.
+    kept = text[: end if end >= limit // 2 or (end > 0 and text[end:limit].isascii()) else limit - 1]
     if kept.count("`") % 2 and kept.rfind("`") > 0:
         kept = kept.rpartition("`")[0]
     return kept.rstrip(" ,;:.-–—(") + "…"

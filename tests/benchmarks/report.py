@@ -35,7 +35,7 @@ def write_session(folder, session, days_ago, number, turns):
 
 def measure(sessions):
     with scratch_board() as board:
-        (folder := board.home / "sessions").mkdir(parents=True)
+        (folder := board.home / "sessions").mkdir(parents=True, exist_ok=True)
         other_days = [days_ago for days_ago in range(1, 400) if days_ago not in DAYS.values()]
         for number in range(sessions):
             write_session(folder, f"other-{number}", other_days[number % len(other_days)], number, turns=4)

@@ -26,6 +26,7 @@ def test_prompts(prompt, gist):
         ("Done.", "Done."),
         ("Perfect! Here's a summary:\n\n## Changes\n\n| a | b |\n|---|---|\n\nTax is added.", "Tax is added."),
         ("Tests pass. Now let me commit:", ""),
+        ("I'll look at the cart first.", ""),
         ("It is fixed. Let me know if it recurs.", "It is fixed."),
         ("The total is now rounded once. " + "That took a good deal of work in the end. " * 3, None),
     ],
@@ -38,4 +39,5 @@ def test_answers(answer, gist):
 def test_a_cut_falls_between_words_and_outside_code():
     assert shortened("Rename the function everywhere", 24) == "Rename the function…"
     assert shortened("Run the command `make test lint` again", 28) == "Run the command…"
+    assert shortened("See https://example.test/a/long/address", 24) == "See…"
     assert shortened("x" * 50, 10) == "xxxxxxxxx…"

@@ -68,6 +68,7 @@ def test_a_session_over_two_days_is_split_between_them(engine, how):
     expected = {
         "ticket": ("SHOP-1", "SHOP-2"),
         "headline": ("Fix the cart total", "Add the tax too"),
+        "continued": (False, True),
         "prompts": (1, 2),
         "answer": ("Rounding is off. Should I round up?", "Tax is added."),
         "question": ("Should I round up?", None),
@@ -117,8 +118,9 @@ def test_costs_add_up_to_the_usage_of_the_same_period(engine):
     assert report_of(engine, since, since + 60)["cost"] == 10
 
 
-def test_a_wait_is_cut_at_midnight_and_an_open_one_needs_follow_up(engine):
-    tell(engine, "s", TODAY - 360, asks("Deploy the shop"), {"kind": "wait", "summary": "Run deploy.sh?"})
+@pytest.mark.parametrize("answered", [{}, {"duration": 1500, "facts": {"call": "deploy"}}])
+def test_a_wait_is_cut_at_midnight_and_an_open_one_needs_follow_up(engine, answered):
+    tell(engine, "s", TODAY - 360, asks("Deploy the shop"), {"kind": "wait", "summary": "Run deploy.sh?"} | answered)
     tell(engine, "s", TODAY + 1200, {"kind": "command", "cmd": "./deploy.sh"}, IDLE)
     before, after = entries(report_of(engine, YESTERDAY, TODAY))["s"], entries(report_of(engine))["s"]
     assert (before["waited"], before["followUp"], before["question"]) == (300, ["waiting"], "Run deploy.sh?")

@@ -1,8 +1,9 @@
 """What one session did in a period, and how it stood at the period's end. Its subagents are not included."""
 
+import asyncio
 import itertools
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from board.model.event_codes import KINDS, code_filter
 from board.model.gist import gist_of_answer, gist_of_prompt
 from board.model.state import BOOKKEEPING, SessionState
 from board.queries.local.timelines import Timelines, TimeSlice, event_at, loaded_timeline
-from board.queries.results.report import Stretch
+from board.queries.results.report import Activity, Stretch
 from board.store.spans import spans_of
 from board.store.stats import TestEvidence, evidence_before
 from board.store.timeline import Timeline
@@ -25,6 +26,7 @@ ANSWER_CHARS = 200
 _PROMPTS_TRIED = 12
 _CLOSING_EVENTS_READ = 50
 _EVENTS_A_SLICE = 4000
+_CHART_STEPS = 400
 _PROMPTS = code_filter(["prompt"])
 _ANSWERS = code_filter(["message", "report"])
 _WORK = code_filter(set(KINDS) - BOOKKEEPING)
@@ -54,6 +56,8 @@ class Share:
     times: tuple[float, ...] = ()
     """Of the first and the last event in the period."""
     has_work: bool = False
+    is_continued: bool = False
+    """Whether it had also worked before the period."""
     prompts: int = 0
     asked: list[str] = field(default_factory=list)
     asked_earlier: str | None = None
@@ -78,7 +82,7 @@ class Shares:
         await self._time_slice.pause_if_used_up()
         state, stats = session.state, session.log.stats
         if (state.last_at or 0) < self._period.since:
-            return Share(state, stats.tests, state.branch)
+            return Share(state, stats.tests, state.branch, is_continued=True)
         await self._timelines.find(session.id)
         share = self._read(session, with_words)
         share.turns, share.waits = await self._stretches(session)
@@ -96,6 +100,7 @@ class Shares:
             share = Share(self._closing_state(session, timeline, end), tests, self._branch(session, timeline))
         share.times = tuple(timeline.times[seq] for seq in seqs[:1] + seqs[-1:])
         share.has_work = 1 in codes.translate(_AGENT_WORK if agent_named(state.source) else _WORK)
+        share.is_continued = timeline.last(_AGENT_WORK, before=start) is not None
         for path, file in timeline.event_index.files.items():
             first, last = (bisect_left(file.seqs, ts, key=timeline.times.__getitem__) for ts in self._period)
             if first < last:
@@ -158,15 +163,31 @@ class Shares:
         return [(max(start, since), min(end, until)) for start, end in stretches if start < until and end >= since]
 
 
-def merged(stretches: Iterable[Stretch], gap: float = 0) -> list[Stretch]:
+async def activity_of(shares: Collection[Share]) -> Activity:
+    """Members that work at the same time count once. Their waits all count, as they do in usage."""
+    work = await _merged(turn for share in shares for turn in share.turns)
+    own_waits = [wait for share in shares for wait in await _merged(share.waits)]
+    waits = await _merged(own_waits)
+    gap = (work[-1][1] - work[0][0]) / _CHART_STEPS if work else 0
+    worked = round(max(0, _seconds(work) - _seconds(waits)), 3)
+    return Activity(worked, round(_seconds(own_waits), 3), await _merged(work, gap), await _merged(waits, gap))
+
+
+async def _merged(stretches: Iterable[Stretch], gap: float = 0) -> list[Stretch]:
     """Joins the stretches that overlap, or are at most `gap` seconds apart."""
     joined: list[Stretch] = []
-    for start, end in sorted(stretches):
+    for count, (start, end) in enumerate(sorted(stretches), 1):
         if joined and start - joined[-1][1] <= gap:
             joined[-1] = joined[-1][0], max(end, joined[-1][1])
         else:
             joined.append((start, end))
+        if count % _EVENTS_A_SLICE == 0:
+            await asyncio.sleep(0)
     return joined
+
+
+def _seconds(stretches: list[Stretch]) -> float:
+    return sum(end - start for start, end in stretches)
 
 
 def _prompts_before(timeline: Timeline, end: int) -> Iterator[int]:

@@ -18,7 +18,7 @@ from board.model.tickets import ticket_in
 from board.queries.interface import Filters
 from board.queries.local.active_days import ActiveDays
 from board.queries.local.commits import Commits
-from board.queries.local.period import ANSWER_CHARS, ASKED_CHARS, Period, Share, Shares, merged
+from board.queries.local.period import ANSWER_CHARS, ASKED_CHARS, Period, Share, Shares, activity_of
 from board.queries.local.rows import matches
 from board.queries.local.timelines import Timelines, TimeSlice
 from board.queries.local.verdicts import verdict_from
@@ -31,14 +31,12 @@ from board.queries.results.report import (
     ReportGroup,
     ReportGrouping,
     ReportSession,
-    Stretch,
 )
 from board.store.ledger import Tally, total
 
 MAX_SESSIONS = 1000
 
 _MAX_PATHS = 10
-_CHART_STEPS = 400
 
 
 class _Key(NamedTuple):
@@ -83,10 +81,11 @@ class Reports:
                 begun = [one for one in members if one is root or (one.state.started_at or 0) < period.until]
                 with _freed_afterwards(begun):
                     family = {one: await shares.of(one, with_words=one is root) for one in begun}
-                    entry = self._entry(root, family, tally, period)
+                    times = await activity_of(family.values())
+                    entry = self._entry(root, family, times, tally, period)
                 if entry is None or not _matches_at_end(entry, filters):
                     continue
-                activity[root.id] = _activity(list(family.values()))
+                activity[root.id] = times
             overall, more = overall.plus(tally), more + (entry is None)
             for key in self._keys(by, root, entry["branch"] if entry else root.state.branch, spellings):
                 group = groups[key]
@@ -123,7 +122,9 @@ class Reports:
             return [_Key(by, ticket)]
         return [_Key("project", root.project)]
 
-    def _entry(self, root: Session, family: dict[Session, Share], tally: Tally, period: Period) -> ReportSession | None:
+    def _entry(
+        self, root: Session, family: dict[Session, Share], activity: Activity, tally: Tally, period: Period
+    ) -> ReportSession | None:
         """None if nothing happened in the period, as when a session was only opened or closed."""
         registry, own, shares = self._registry, family[root], list(family.values())
         statuses = self._statuses(root, family, period)
@@ -140,7 +141,6 @@ class Reports:
         for share in shares:
             edits.update(share.edits)
         wait = next((one for one in statuses.values() if one.status == "waiting"), None)
-        waits = merged(wait for share in shares for wait in share.waits)
         git, question = self._commits.of(family, period.until), open_question(own.state, status)
         reasons: dict[FollowUp, object] = {
             "failed": outcome == "failed",
@@ -161,6 +161,7 @@ class Reports:
             "branch": own.branch,
             "ticket": _ticket(root, own.branch),
             "tags": registry.marks.tags_of(root.id),
+            "continued": own.is_continued,
             "started": min(times, default=period.since),
             "last": max(times, default=period.since),
             "status": status,
@@ -175,8 +176,8 @@ class Reports:
             "paths": heapq.nsmallest(_MAX_PATHS, edits, key=lambda path: (-edits[path], path)),
             "commits": [{"sha": one.sha, "subject": one.subject} for one in git.commits if period.holds(one.ts)],
             "pullRequests": [one.url for one in git.pull_requests if period.holds(one.ts)],
-            "worked": max(0, _seconds(merged(turn for share in shares for turn in share.turns)) - _seconds(waits)),
-            "waited": sum(_seconds(merged(share.waits)) for share in shares),
+            "worked": activity.worked,
+            "waited": activity.waited,
             "followUp": [reason for reason, holds in reasons.items() if holds],
             **_cost(tally),
         }
@@ -188,6 +189,14 @@ class Reports:
             return {member: self._registry.status_of(member) for member in family}
         at = min(now, period.until)
         statuses = {member: own_status(share.state, None, None, at) for member, share in family.items()}
+        for member, share in family.items():
+            # The log shows a wait for a call as answered, even if the answer came after the period.
+            if (
+                (wait := share.state.wait)
+                and any(end >= at for _, end in share.waits)
+                and statuses[member].status == "working"
+            ):
+                statuses[member] = StatusInfo("waiting", wait.ts, wait.value["summary"])
         is_busy = any(status.status in ("working", "waiting") for status in statuses.values())
         if is_busy and statuses[root].status in ("idle", "quiet"):
             statuses[root] = StatusInfo("working", statuses[root].since)
@@ -227,16 +236,6 @@ def _error(share: Share) -> str | None:
     lines = (entry.value for entry in (share.state.doing, share.state.last) if entry)
     summary = next((line["summary"] for line in lines if line["kind"] in ("error", "end")), "")
     return shortened(summary, ANSWER_CHARS) or None
-
-
-def _seconds(stretches: list[Stretch]) -> float:
-    return round(sum(end - start for start, end in stretches), 3)
-
-
-def _activity(shares: list[Share]) -> Activity:
-    work = merged(turn for share in shares for turn in share.turns)
-    gap = (work[-1][1] - work[0][0]) / _CHART_STEPS if work else 0
-    return Activity(merged(work, gap), merged((wait for share in shares for wait in share.waits), gap))
 
 
 def _cost(tally: Tally) -> Cost:

@@ -40,6 +40,7 @@ class ReportSession(Cost):
     branch: str | None
     ticket: str | None
     tags: list[str]
+    continued: bool
     started: float
     last: float
     status: Status
@@ -81,8 +82,10 @@ class Report(Cost):
 
 
 class Activity(NamedTuple):
-    """When a family worked and when it waited, with the pauses that are too short to draw left out."""
+    """For how many seconds a family worked and waited, and when. Pauses that are too short to draw are left out."""
 
+    worked: float
+    waited: float
     work: list[Stretch]
     waits: list[Stretch]
 

@@ -1,5 +1,6 @@
 """The Report page: its presets, and the chart with a lane for each session."""
 
+import asyncio
 import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
@@ -9,7 +10,7 @@ from starlette.requests import Request
 
 from board.model.dates import day_of, day_start
 from board.queries.interface import REPORT_GROUPINGS
-from board.queries.results.report import Activity, ReportSession, Stretch
+from board.queries.results.report import Activity, Report, ReportSession, Stretch
 from board.web import params
 from board.web.pages import report_words
 from board.web.pages.report_markdown import report_markdown
@@ -20,7 +21,6 @@ _PERIODS = {
     "yesterday": "Yesterday",
     "this-week": "This week",
     "last-week": "Last week",
-    "this-month": "This month",
 }
 _MAX_LANES = 60
 _MAX_TICKS = 8
@@ -49,6 +49,7 @@ class Chart(NamedTuple):
 
 async def context(request: Request) -> dict[str, object]:
     by, filters = params.one_of(request, "by", REPORT_GROUPINGS), params.report_filters(request, is_page=True)
+    is_complete = daemon_of(request).has_all_history
     report, activity = await queries_of(request).report(by, filters)
     since, until = (request.query_params.get(name) for name in ("since", "until"))
     period = next((name for name in _PERIODS if since == until and name == (since or "today")), None)
@@ -63,8 +64,13 @@ async def context(request: Request) -> dict[str, object]:
         "periods": _PERIODS,
         "period": period,
         "chart": chart_of(report_words.listed_sessions(report), activity, filters.zone),
-        "markdown": report_markdown(report, filters.zone, is_complete=daemon_of(request).has_all_history),
+        "markdown": await markdown_of(report, filters.zone, is_complete=is_complete),
     }
+
+
+async def markdown_of(report: Report, zone: tzinfo | None, *, is_complete: bool) -> str:
+    """A thread writes it, since a report of a thousand sessions would hold up the event loop."""
+    return await asyncio.to_thread(report_markdown, report, zone, is_complete=is_complete)
 
 
 def chart_of(entries: list[ReportSession], activity: dict[str, Activity], zone: tzinfo | None) -> Chart | None:

@@ -25,8 +25,10 @@ _CODE_SPAN = re.compile(r"([(\"']?)`([^`]+)`([.,;:!?)\"'…]*|'s)")
 _PUNCTUATED = re.compile(r"([(\"']?)(.+?)([.,;:!?\"'…]*)")
 _COULD_BE_MARKUP = re.compile(
     r"""
-      [`*\\@] | (?<![^\W_])_ | _(?![^\W_]) | [^(]~ | \(~(?![0-9]) | <. | &\#?\w+; | \][(\[:] | \[\^ | :// | www\. | ^\#+$
-    | \$(?![0-9]) | (?:mailto|xmpp):
+      [`*\\] | (?<![^\W_])_ | _(?![^\W_])  # code, emphasis and escapes. An underscore within a word is none
+    | [^(]~ | \(~(?![0-9])  # a tilde that could end a strike-through
+    | <. | &\#?\w+; | ^\#+$ | \$(?![0-9])  # HTML, entities, the end of a heading, and mathematics
+    | \][(\[:] | \[\^ | :// | www\. | (?:mailto|xmpp): | @  # links, footnotes and mentions
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -54,8 +56,9 @@ def _follow_up(entry: ReportSession) -> str:
     place = entry["ticket"] or entry["project"]
     line = f"- **{words.reasons(entry)}:** {inline(entry['headline'], _NAME_CHARS)}"
     line += f" ({inline(place, _NAME_CHARS)})" if place else ""
-    quoted = {"Error": entry["error"], "Asks": entry["question"]}
-    return line + "".join(f"\n  - {name}: {inline(text)}" for name, text in quoted.items() if text)
+    has_verb = (entry["question"] or "").startswith(("asks ", "wants "))  # as the summary of a wait usually has
+    quoted = {"Error:": entry["error"], "The agent" if has_verb else "Asks:": entry["question"]}
+    return line + "".join(f"\n  - {name} {inline(text)}" for name, text in quoted.items() if text)
 
 
 def _group(group: ReportGroup, *, is_brief: bool) -> list[str]:

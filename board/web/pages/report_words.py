@@ -95,7 +95,19 @@ def facts(entry: ReportSession) -> list[str]:
     if "uncommitted" in entry["followUp"]:
         files = f"{files}, {'edited after its last commit' if entry['commits'] else 'no commit seen'}"
     ending = entry["outcome"] or _STATUS_WORDS.get(entry["status"])
-    return list(filter(None, (ending, tests, files, cost_phrase(entry), _waited(entry["waited"]))))
+    return list(
+        filter(
+            None,
+            (
+                "continued" if entry["continued"] else None,
+                ending,
+                tests,
+                files,
+                cost_phrase(entry),
+                _waited(entry["waited"]),
+            ),
+        )
+    )
 
 
 def reasons(entry: ReportSession) -> str:
