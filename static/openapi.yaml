@@ -559,6 +559,7 @@ components:
         label: {type: string}
         title: *text
         headline: {type: string}
+        continued: {type: boolean}
         source: *text
         project: *text
         branch: *text

@@ -7,7 +7,7 @@ from starlette.responses import Response, StreamingResponse
 from board.queries.export.usage_csv import usage_csv
 from board.queries.interface import GROUPINGS, REPORT_GROUPINGS, ExportFormat
 from board.web import params
-from board.web.pages.report_markdown import report_markdown
+from board.web.pages.report import markdown_of
 from board.web.replies import JSON, daemon_of, download_headers, queries_of
 
 MAX_EVENTS = 5000
@@ -74,10 +74,11 @@ async def get_budgets(request: Request) -> JSON:
 
 async def get_report(request: Request) -> Response:
     by, form = params.one_of(request, "by", REPORT_GROUPINGS), params.one_of(request, "format", ("json", "md"))
-    filters, is_complete = params.report_filters(request), daemon_of(request).has_all_history
+    filters = params.report_filters(request)
+    is_complete = daemon_of(request).has_all_history  # taken first, since the import may end while the report is built
     report = (await queries_of(request).report(by, filters)).report
     if form == "md":
-        return Response(report_markdown(report, filters.zone, is_complete=is_complete), media_type=_MEDIA_TYPES["md"])
+        return Response(await markdown_of(report, filters.zone, is_complete=is_complete), media_type=_MEDIA_TYPES["md"])
     return JSON({**report, "caughtUp": is_complete})
 
 
