@@ -44,7 +44,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev,team]'
 	touch $@ .venv/.run
 
 # Later releases of Playwright send a WebDriver BiDi command that Firefox ESR 153 does not know.
