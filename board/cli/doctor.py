@@ -13,6 +13,7 @@ from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
 from board.client.destination import other_boards
 from board.install.connect.health import connections
+from board.install.connect.mcp_server import mcp_findings
 from board.model.finding import Finding
 from board.model.price_list import parse_list
 from board.receivers.driven.config import load_checked_config
@@ -28,7 +29,8 @@ _COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
 @home_option
 def doctor(home: Home, as_json: bool) -> None:
     """Say what is followed and connected, what was skipped and why, and how to mend it. Exits 1 on a problem."""
-    findings = [*_configuration(home), *_price_list(home), *_daemon(home), *_hooks(home), *_spool(home)]
+    findings = [*_configuration(home), *_price_list(home), *_daemon(home), *_hooks(home), *mcp_findings(home)]
+    findings += _spool(home)
     if as_json:
         echo_json({"findings": [finding._asdict() for finding in findings]})
     for finding in [] if as_json else findings:

@@ -69,9 +69,8 @@ def board_url(home: Home) -> str:
     raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number")
 
 
-@contextlib.contextmanager
-def board_or_files(home: Home, timeout: float | None = 60) -> Iterator[Api]:
-    """Uses the daemon if it answers. If a local daemon is down, answers the same routes from the home's files."""
+def answering_board(home: Home) -> Api | None:
+    """None if the board is a local one that is down. Raises Unreachable if any other board does not answer."""
     api = Api(board_url(home), home)
     is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
     # If this home's daemon is down, the default port is not tried: another home's daemon may be listening there.
@@ -82,9 +81,17 @@ def board_or_files(home: Home, timeout: float | None = 60) -> Iterator[Api]:
             if running_url(home) or urlsplit(api.url).hostname not in LOCAL_HOSTS:
                 raise
         else:
-            api.timeout = timeout
-            yield api
-            return
+            return api
+    return None
+
+
+@contextlib.contextmanager
+def board_or_files(home: Home, timeout: float | None = 60) -> Iterator[Api]:
+    """Uses the daemon if it answers. If a local daemon is down, answers the same routes from the home's files."""
+    if api := answering_board(home):
+        api.timeout = timeout
+        yield api
+        return
     from board.cli.offline import offline_board  # imports the whole daemon
 
     with offline_board(home) as api:

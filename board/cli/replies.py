@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from board.model.event import Event
+from board.queries.results.files import FileEditor
 from board.queries.results.rows import Row
 from board.queries.results.usage import UsageReport
 
@@ -29,6 +30,7 @@ class EventList(TypedDict):
 
     events: list[Event]
     offset: int
+    count: int
     cursor: str
 
 
@@ -40,7 +42,9 @@ class SearchHit(TypedDict):
     project: str | None
     title: str | None
     ts: float
+    seq: int
     kind: str
+    tool: str | None
     snippet: str
     marks: list[tuple[int, int]]
 
@@ -50,6 +54,14 @@ class SearchReply(TypedDict):
 
     hits: list[SearchHit]
     next: str | None
+    caughtUp: bool
+
+
+class FileActivityReply(TypedDict):
+    """One page of `GET /api/file-activity`."""
+
+    editors: list[FileEditor]
+    next: int | None
     caughtUp: bool
 
 

@@ -14,8 +14,8 @@ from board.model.text import escape_controls, plain, plain_request
 
 if TYPE_CHECKING:
     from board.model.event import Event
-    from board.queries.results.rows import Row, Spending
-    from board.queries.results.usage import UsageTotals
+    from board.queries.results.report import Cost
+    from board.queries.results.rows import Row
 
 STATUS_COLOURS = {"waiting": "yellow", "working": "green", "idle": "blue", "failed": "red", "died": "red"}
 """By status, outcome or test verdict."""
@@ -43,7 +43,7 @@ def ago(ts: float | None) -> str:
     return "" if ts is None else "now"
 
 
-def cost_of(spending: "Spending | UsageTotals") -> str:
+def cost_of(spending: "Cost") -> str:
     cost, unpriced = spending["cost"], spending["unpriced"]
     dollars = "" if cost is None else "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
     if spending.get("approximate"):  # an older daemon does not send it

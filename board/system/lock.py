@@ -1,6 +1,7 @@
 """The lock that allows one daemon for each home, and the files that give commands and the hook its address and keys."""
 
 import contextlib
+import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -43,6 +44,24 @@ def own_home(home: Home) -> Iterator[None]:
     finally:
         _forget_url(home)
         lock.release()
+
+
+@contextlib.contextmanager
+def daemon_starting(home: Home) -> Iterator[None]:
+    """Shows that a daemon is waiting for the home's lock, so that `board mcp` gives the lock up at once."""
+    with open(os.open(home.root / "starting.lock", os.O_RDWR | os.O_CREAT, 0o600)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def is_daemon_starting(home: Home) -> bool:
+    """The lock that this tries is a shared one, so two processes that ask at once do not see each other."""
+    with contextlib.suppress(OSError), open(home.root / "starting.lock") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def _forget_url(home: Home) -> None:

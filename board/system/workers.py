@@ -28,7 +28,8 @@ class WorkerDied(Exception):
 class Workers:
     """Runs jobs in processes, on every core."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_low_priority: bool = True) -> None:
+        self._is_low_priority = is_low_priority
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # A worker idles while it waits for the disk or hands over a result. One more keeps every core busy meanwhile.
         self.count = cores + 1
@@ -65,7 +66,7 @@ class Workers:
             timer.cancel()
             return worker
         try:
-            self._all.add(worker := _Worker())
+            self._all.add(worker := _Worker(self._is_low_priority))
         except (OSError, NotImplementedError) as error:
             raise WorkerDied(f"no worker process could be started: {error}") from None
         return worker
@@ -87,7 +88,7 @@ class _Worker:
     a pool of its own, and the daemon closes its copies of the worker's pipe ends, which the pool keeps private.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_low_priority: bool) -> None:
         # Imported here because a restart with nothing new to read never needs a worker.
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
@@ -96,7 +97,7 @@ class _Worker:
             # A fork would copy the locks of the daemon's threads, its listening socket and its lock on the home.
             self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             with _ctrl_c_blocked():
-                self.executor.submit(_set_up_worker)
+                self.executor.submit(_set_up_worker, is_low_priority)
         [self.process] = self.executor._processes.values()
         self.executor._result_queue._writer.close()  # type: ignore[attr-defined]
         self.executor._call_queue._reader.close()  # type: ignore[attr-defined]
@@ -132,10 +133,10 @@ def _ctrl_c_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, former)
 
 
-def _set_up_worker() -> None:
+def _set_up_worker(is_low_priority: bool) -> None:
     threading.Thread(target=_exit_with_daemon, daemon=True).start()
     gc.set_threshold(50_000)  # what a worker builds holds no cycles
-    if os.name == "posix":
+    if is_low_priority and os.name == "posix":
         os.nice(_NICENESS)
         os.setsid()
         threading.Thread(target=_lower_group_priority, daemon=True).start()

@@ -20,6 +20,12 @@ def config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
+def state_files() -> list[Path]:
+    """Where the CLI keeps its state, with the user's MCP servers. It prefers the first, which old releases made."""
+    folder = config_folder() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()
+    return [config_folder() / ".config.json", folder / ".claude.json"]
+
+
 def transcript_folders() -> list[Path]:
     """The CLI's folder, and the folder of each other kind of installation that this machine has."""
     home = Path.home()

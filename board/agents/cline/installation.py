@@ -27,6 +27,10 @@ def _data_folder() -> Path:
     return _folder("CLINE_DATA_DIR", config_folder() / "data")
 
 
+def mcp_settings_file() -> Path:
+    return _folder("CLINE_MCP_SETTINGS_PATH", _data_folder() / "settings/cline_mcp_settings.json")
+
+
 def sessions_folder() -> Path:
     return _folder("CLINE_SESSION_DATA_DIR", _data_folder() / "sessions")
 

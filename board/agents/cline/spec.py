@@ -3,6 +3,7 @@
 from board.agents.cline import hooks, installation, session, tools
 from board.agents.cline.events import SOURCE_NAME
 from board.agents.cline.hook_settings import HOOK_FILES
+from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 
@@ -19,4 +20,9 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=("CLINE_CONNECTOR_CLI_LAUNCH",),
     hook_settings=HOOK_FILES,
+    mcp=McpSettings(
+        lambda: [installation.mcp_settings_file()],
+        # With no timeout of its own, a server gets only ten seconds to start.
+        entry=lambda words: {"transport": {"type": "stdio"} | command_and_args(words), "timeout": 60},
+    ),
 )

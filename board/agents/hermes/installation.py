@@ -32,6 +32,18 @@ def root_folder() -> Path:
     return root_of(Path(os.environ.get("HERMES_HOME") or usual).expanduser().absolute())
 
 
+def active_home() -> Path:
+    """The home of the profile that a bare `hermes` runs."""
+    root, chosen = root_folder(), Path(os.environ.get("HERMES_HOME", "")).expanduser().absolute()
+    if os.environ.get("HERMES_HOME") and chosen != root:
+        return chosen
+    try:
+        name = (root / "active_profile").read_text().strip()
+    except (OSError, UnicodeError):
+        return root
+    return next((Path(folder) for profile, folder in profiles_in(root) if profile == name), root)
+
+
 def root_of(home: Path) -> Path:
     return home.parent.parent if home.parent.name == "profiles" else home
 

@@ -3,6 +3,7 @@
 from board.agents.opencode import approvals, hooks, installation, session, tools
 from board.agents.opencode.hook_settings import HOOK_FILES
 from board.agents.opencode.records import SOURCE_NAME
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 
@@ -21,4 +22,11 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=("OPENCODE", "OPENCODE_PID"),
     hook_settings=HOOK_FILES,
+    mcp=McpSettings(
+        lambda: [installation.config_folder() / name for name in ("opencode.jsonc", "opencode.json")],
+        [".opencode/opencode.jsonc", ".opencode/opencode.json"],
+        key="mcp",
+        entry=lambda words: {"type": "local", "command": list(words)},
+        allows_comments=True,
+    ),
 )

@@ -2,6 +2,7 @@
 
 from board.agents.pi import hooks, installation, launch, transcript
 from board.agents.pi.hook_settings import HOOK_FILES
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 
@@ -14,4 +15,5 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=("PI_CODING_AGENT", "PI_SESSION_ID", "PI_SESSION_FILE", launch.SESSION_VARIABLE),
     hook_settings=HOOK_FILES,
+    mcp=McpSettings(lambda: [installation.config_folder() / "mcp.json"], [".pi/mcp.json"]),
 )

@@ -20,6 +20,7 @@ _COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
 
 
 class _Checkout(NamedTuple):
+    root: Path
     main: Path
     """The main checkout's folder, which all of a repository's worktrees share. For a bare repository, its own."""
     git_folder: Path
@@ -39,6 +40,12 @@ def project_facts(cwd: str) -> RawFacts:
     if checkout := _checkout_of(cwd):
         return {"project": checkout.main.name.removesuffix(".git"), "repository": str(checkout.main)}
     return {}
+
+
+def checkout_folders(folder: str) -> tuple[str, str] | None:
+    """The top of the checkout that holds a folder, and the folder of its repository, which worktrees share."""
+    checkout = _checkout_of(folder)
+    return (str(checkout.root), str(checkout.main)) if checkout else None
 
 
 def branch_at(cwd: str, ts: float) -> str:
@@ -81,7 +88,7 @@ def _checkout_of(cwd: str) -> _Checkout | None:
         # The home folder is skipped, or a dotfiles repository there would own every folder.
         for root in (root for root in (folder, *folder.parents) if root != Path.home()):
             if (root / ".git").is_dir():
-                return _Checkout(root.resolve(), root / ".git")
+                return _Checkout(root, root.resolve(), root / ".git")
             if (root / ".git").is_file():
                 return _linked_checkout(root)
     except (OSError, ValueError, RuntimeError):
@@ -93,9 +100,9 @@ def _linked_checkout(root: Path) -> _Checkout:
     """A worktree or a submodule, whose `.git` is a file that names the real git folder."""
     git_folder = (root / _start_of(root / ".git").removeprefix("gitdir: ").replace("\\", "/")).resolve()
     if git_folder.parent.name != "worktrees":
-        return _Checkout(root.resolve(), git_folder)
+        return _Checkout(root, root.resolve(), git_folder)
     shared = git_folder.parent.parent
-    return _Checkout(shared.parent if shared.name.startswith(".") else shared, git_folder)
+    return _Checkout(root, shared.parent if shared.name.startswith(".") else shared, git_folder)
 
 
 def _start_of(path: Path) -> str:
