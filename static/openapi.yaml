@@ -166,7 +166,7 @@ paths:
   /api/search:
     get:
       summary: Find events, newest first
-      parameters: [{name: q, in: query, schema: {type: string}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
+      parameters: [{name: q, in: query, schema: {type: string}}, {name: perSession, in: query, description: "At most this many hits of each session, up to 20. `limit` then counts sessions", schema: {type: integer, minimum: 1}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of hits
@@ -189,6 +189,7 @@ paths:
                         label: {type: string}
                         title: *text
                         project: *text
+                        tool: *text
                         snippet: {type: string}
                         marks: {type: array, items: {type: array, items: {type: integer}}}
         <<: *error
@@ -224,6 +225,37 @@ paths:
                     items:
                       type: object
                       properties: {period: {enum: [day, month, session]}, budget: {type: number}, cost: {type: [number, "null"]}, unpriced: {type: integer}, approximate: {type: integer}, passed: {type: boolean}, session: {type: [string, "null"]}}
+  /api/file-activity:
+    get:
+      summary: List the sessions that changed a file or are about to, live ones first
+      parameters: [{name: path, in: query, required: true, description: An absolute path, schema: {type: string}}, *limit, {name: offset, in: query, description: The `next` of an earlier reply, schema: {type: integer, minimum: 0}}]
+      responses:
+        "200":
+          description: A page of editors
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  next: {type: [integer, "null"]}
+                  caughtUp: {type: boolean}
+                  editors:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        session: {$ref: "#/components/schemas/Row"}
+                        path: {type: string}
+                        place: {enum: [same, worktree, host]}
+                        live: {type: boolean}
+                        open: {type: [object, "null"], properties: {state: {enum: [waiting, pending]}, ts: {type: number}, seq: {type: integer}}}
+                        edits: {type: integer}
+                        commands: {type: integer}
+                        added: {type: integer}
+                        removed: {type: integer}
+                        last: *number
+                        seqs: {type: array, items: {type: integer}}
+        <<: *error
   /api/usage:
     get:
       summary: Tokens, cost and waiting, grouped

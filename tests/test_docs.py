@@ -68,6 +68,8 @@ def test_real_replies_fit_the_description(board):
         *(("get", route, "", None) for route in ("/api/usage", "/api/approvals", "/api/doctor", "/healthz")),
         ("get", "/api/report", "", None),
         ("get", "/api/search", "?q=cart", None),
+        ("post", "/api/events", "", {"session": "s", "kind": "edit", "summary": "Edit", "file": "/cart.py"}),
+        ("get", "/api/file-activity", "?path=/cart.py", None),
         ("patch", "/api/sessions/{id}", "", {"title": "T"}),
         ("post", "/api/prune", "", {"maxAgeDays": 1, "dryRun": True}),
         ("post", "/api/scrub", "", None),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from board.agents.shared.hook_files import HookFiles
 from board.agents.shared.hook_payloads import HookHandler, PermissionHandler, SessionLookup, StatusLine
 from board.agents.shared.hook_settings import HookSettings
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
@@ -99,6 +100,8 @@ class AgentSpec(NamedTuple):
     """The environment variable in which it gives a command the id of its tool call."""
     hook_settings: HookSettings | HookFiles | None = None
     """How `board connect` adds the board's hook: to the agent's settings, or as files of the board's own."""
+    mcp: McpSettings | None = None
+    """How `board connect --mcp` registers the board's MCP server. None if it takes no MCP servers."""
     adjust_command: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
     """Changes the command line of `board run -- <name> ...`, so that the run's labels reach the agent's hooks.
 

@@ -6,27 +6,31 @@ import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import click
 
 from board.agents.shared.hook_settings import Version
-from board.cli import connect_status_line
+from board.cli import connect_mcp, connect_status_line
 from board.cli.locating import LOCAL_HOSTS, board_url
 from board.cli.options import home_option
 from board.install.connect.agent_cli import CLIS, SCOPES, AgentCli, FilesCli, Scope, SettingsCli
 from board.install.connect.changes import Change, SettingsError, adding, has_approvals, is_connected, removing
 from board.install.connect.health import obstacles
 from board.install.connect.hook_copy import HookCopy
+from board.install.connect.mcp_server import MCP_CLIS, McpCli
 from board.install.connect.own_files import OwnFiles
 from board.model.finding import Finding
 from board.system.home import Home
 from board.system.lock import running_url
 
+Cli = TypeVar("Cli")
+
 _WITH_APPROVALS = [cli for cli in CLIS.values() if isinstance(cli, SettingsCli) and cli.hooks.approval]
 _APPROVAL_TITLES = " and ".join(cli.title for cli in _WITH_APPROVALS)
 
-name_argument = click.argument("name", required=False, type=click.Choice(list(CLIS)), metavar="[NAME]")
+name_argument = click.argument("name", required=False, type=click.Choice([*CLIS | MCP_CLIS]), metavar="[NAME]")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change and make none.")
 
 
@@ -42,14 +46,22 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change a
     "  [default: as it is, else off]",
 )
 @connect_status_line.option
+@connect_mcp.option
 @dry_run_option
 @home_option
 def connect(
-    name: str | None, scope: Scope, approvals: bool | None, status_line: bool | None, dry_run: bool, home: Home
+    name: str | None,
+    scope: Scope,
+    approvals: bool | None,
+    status_line: bool | None,
+    mcp: bool | None,
+    dry_run: bool,
+    home: Home,
 ) -> None:
     """Add the board's hooks to the agent CLI NAME, or to each that is installed."""
-    chosen = [CLIS[name]] if name else [cli for cli in CLIS.values() if cli.is_installed()]
-    if not chosen:
+    chosen = [cli for cli in CLIS.values() if (cli.name == name if name else cli.is_installed())]
+    with_servers = connect_mcp.choose(name, mcp)
+    if not (chosen or with_servers):
         raise click.ClickException(f"No agent CLI was found. To connect one anyway, name it: {', '.join(CLIS)}.")
     if approvals and not any(cli in _WITH_APPROVALS for cli in chosen):
         example = f"board connect {_WITH_APPROVALS[0].name} --approvals"
@@ -59,11 +71,16 @@ def connect(
     url = board_url(home)
     if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", url, re.ASCII | re.IGNORECASE):
         raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number.")
-    with ThreadPoolExecutor(len(chosen)) as pool:  # a CLI may take a second to give its version
+    with ThreadPoolExecutor(len(CLIS)) as pool:  # a CLI may take a second to give its version
         versions = {cli.name: pool.submit(cli.version) for cli in chosen if isinstance(cli, SettingsCli)}
 
-    def connect_one(cli: AgentCli) -> None:
-        if isinstance(cli, SettingsCli):
+    def connect_one(cli: AgentCli | McpCli) -> None:
+        if isinstance(cli, McpCli):
+            if not mcp:
+                connect_mcp.disconnect(cli, scope, home, dry_run, _apply_or_show)
+            elif path := connect_mcp.connect(cli, scope, home, dry_run, _apply_or_show, is_named=bool(name)):
+                _warn_if_git_would_add(scope, path)
+        elif isinstance(cli, SettingsCli):
             _connect(cli, versions[cli.name].result(), scope, HookCopy(home), url, approvals, dry_run)
             connect_status_line.connect(cli, scope, status_line, home, dry_run, _apply_or_show)
         elif scope == "user" or cli.hooks.project_folder:
@@ -73,8 +90,8 @@ def connect(
         else:
             click.echo(f"{cli.title}: skipped, since it loads no hooks from a project")
 
-    _for_each(chosen, connect_one)
-    for advice in _next_steps(home, url):
+    _for_each([*chosen, *with_servers], connect_one)
+    for advice in _next_steps(home, url) if chosen else ():
         click.echo(advice)
 
 
@@ -94,10 +111,15 @@ def _next_steps(home: Home, url: str) -> Iterator[str]:
 @dry_run_option
 @home_option
 def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home) -> None:
-    """Take the board's hooks out of the agent CLI NAME, or out of all."""
-    chosen = [CLIS[name]] if name else CLIS.values()
+    """Take the board's hooks and MCP server out of the agent CLI NAME, or out of all."""
+    # The server was added last, so it goes first. A file that holds both then comes back exactly as it was.
+    known: list[AgentCli | McpCli] = [*MCP_CLIS.values(), *CLIS.values()]
+    chosen = [cli for cli in known if name in (None, cli.name)]
 
-    def disconnect_one(cli: AgentCli) -> None:
+    def disconnect_one(cli: AgentCli | McpCli) -> None:
+        if isinstance(cli, McpCli):
+            connect_mcp.disconnect(cli, scope, home, dry_run, _apply_or_show)
+            return
         for each in [scope] if scope else cli.scopes():
             if isinstance(cli, SettingsCli):
                 connect_status_line.disconnect(cli, each, home, dry_run, _apply_or_show)
@@ -108,7 +130,7 @@ def disconnect(name: str | None, scope: Scope | None, dry_run: bool, home: Home)
     _for_each(chosen, disconnect_one)
 
 
-def _for_each(clis: Iterable[AgentCli], action: Callable[[AgentCli], None]) -> None:
+def _for_each(clis: Iterable[Cli], action: Callable[[Cli], None]) -> None:
     """Reports failures at the end, so that one CLI's bad file does not hold up the others."""
     failures = []
     for cli in clis:
@@ -202,8 +224,7 @@ def _connect_files(cli: FilesCli, scope: Scope, copy: HookCopy, url: str, dry_ru
 def _advise(
     cli: AgentCli, scope: Scope, path: Path, problems: list[Finding], *, has_changed: bool, dry_run: bool
 ) -> None:
-    if scope == "project" and _git_would_add(path):
-        click.echo(f"  Git does not ignore {path.name}, which names paths of this machine. Do not commit it.")
+    _warn_if_git_would_add(scope, path)
     for problem in problems:
         click.echo(f"  {problem.text} {problem.mend}")
     if cli.hooks.advice_after_change and has_changed and not problems:
@@ -252,6 +273,11 @@ def _apply_or_show(change: Change, home: Home, dry_run: bool, headline: str) -> 
 def _show_diff(change: Change) -> None:
     before, after = ((text or "").splitlines() for text in (change.before, change.after))
     click.echo("\n".join(difflib.unified_diff(before, after, str(change.path), str(change.path), n=1, lineterm="")))
+
+
+def _warn_if_git_would_add(scope: Scope, path: Path) -> None:
+    if scope == "project" and _git_would_add(path):
+        click.echo(f"  Git does not ignore {path.name}, which names paths of this machine. Do not commit it.")
 
 
 def _git_would_add(path: Path) -> bool:

@@ -26,6 +26,7 @@ COMMANDS = {
     "search": "search",
     "usage": "usage",
     "report": "report",
+    "mcp": "mcp.command",
     "prices": "prices",
     "export": "read",
     "forget": "upkeep",

@@ -87,7 +87,7 @@ def run_board(
     # uvicorn raises the signal again once it has stopped. Turning that into an exception lets the clean-up run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
-        config = held.enter_context(locked_home(home))
+        config = held.enter_context(locked_home(home, is_daemon=True))
         try:
             listener = held.enter_context(server.listen(host, port))
         except server.CannotListen as error:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
 from board.queries.results.families import Alert, Overview
+from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
 from board.queries.results.review import FileEdits, Review
@@ -152,6 +153,12 @@ class Queries(Protocol):
 
     async def file_edits(self, session_id: str, path: str) -> FileEdits:
         """The family's latest edits of one file."""
+
+    async def file_activity(self, path: str, limit: int, offset: int = 0) -> FileActivity:
+        """The sessions that changed the file at an absolute path, or are about to. Live sessions come first."""
+
+    async def session_of_process(self, pid: int) -> str | None:
+        """The id of the one live session that this process of the board's machine runs, if hooks have shown that."""
 
     async def event(self, session_id: str, seq: int) -> Event | None:
         """None if the session has no such event, or its log cannot be read."""

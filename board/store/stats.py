@@ -69,6 +69,8 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     waits: tuple[tuple[int, float], ...] = ()
     """For each of the ledger's slots, the total seconds of the answered waits that began in it."""
     active_periods: bytes = b""
+    name_hashes: tuple[int, ...] = ()
+    """Hashes of the names of the files that edits and commands changed, for finding the sessions that touched one."""
 
     @property
     def tests(self) -> TestEvidence:
@@ -109,6 +111,7 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
         events_per_minute=bytes(min(255, end - start) for start, end in pairwise(minutes)),
         waits=_waits(timeline),
         active_periods=active_periods(timeline),
+        name_hashes=tuple(sorted(set(map(name_hash, (*files, *event_index.shell_writes))))),
     )
 
 
@@ -124,6 +127,10 @@ def _runs(timeline: Timeline, folder: str, until: float = math.inf) -> tuple[Tim
         for run, moments in timeline.event_index.runs.items()
         if (earlier := bisect_left(moments, Moment(until, 0)))
     )
+
+
+def name_hash(path: str) -> int:
+    return crc32(path.rpartition("/")[2].encode(errors="replace"))
 
 
 def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:

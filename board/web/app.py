@@ -58,6 +58,8 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
         requires("read", Route("/api/stream", stream.get_stream)),
         requires("read", Route("/api/search", reading.get_hits)),
+        requires("read", Route("/api/file-activity", reading.get_file_activity)),
+        requires("read", Route("/ui/process", reading.get_process)),
         requires("read", Route("/api/usage", reading.get_usage)),
         requires("read", Route("/api/limits", reading.get_limits)),
         requires("read", Route("/api/budgets", reading.get_budgets)),

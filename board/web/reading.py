@@ -12,6 +12,9 @@ from board.web.replies import JSON, daemon_of, download_headers, queries_of
 
 MAX_EVENTS = 5000
 MAX_ROWS = 5000
+MAX_EDITORS = 200
+MAX_PATH_CHARS = 4096
+MAX_HITS_PER_SESSION = 20
 
 _MEDIA_TYPES: dict[ExportFormat, str] = {"md": "text/markdown", "jsonl": "application/x-ndjson"}
 
@@ -36,7 +39,9 @@ async def get_events(request: Request) -> JSON:
 
 
 async def get_hits(request: Request) -> JSON:
-    results = await queries_of(request).search(params.search(request))
+    per_session = params.whole_number(request, "perSession", least=1)
+    search = params.search(request, hits_per_session=per_session and min(per_session, MAX_HITS_PER_SESSION))
+    results = await queries_of(request).search(search)
     hits = [
         {
             "session": session.id,
@@ -45,6 +50,7 @@ async def get_hits(request: Request) -> JSON:
             "marks": snippet.marks,
             "ts": event["ts"],
             "kind": event["kind"],
+            "tool": event.get("tool"),
             "label": session.label,
             "title": session.title,
             "project": session.project,
@@ -53,6 +59,20 @@ async def get_hits(request: Request) -> JSON:
     ]
     next_cursor = params.encode_cursor(results.next)
     return JSON({"hits": hits, "next": next_cursor, "caughtUp": daemon_of(request).is_all_searchable})
+
+
+async def get_file_activity(request: Request) -> JSON:
+    path, queries = request.query_params.get("path", ""), queries_of(request)
+    if not path.startswith("/") or "\0" in path or len(path) > MAX_PATH_CHARS:
+        raise HTTPException(422, f"'path' must be a file's absolute path, of at most {MAX_PATH_CHARS} characters")
+    limit, offset = params.limit(request, 20, MAX_EDITORS), params.whole_number(request, "offset") or 0
+    editors, has_more = await queries.file_activity(path, limit, offset)
+    following = offset + limit if has_more else None
+    return JSON({"editors": editors, "next": following, "caughtUp": daemon_of(request).has_all_history})
+
+
+async def get_process(request: Request) -> JSON:
+    return JSON({"session": await queries_of(request).session_of_process(params.whole_number(request, "pid") or 0)})
 
 
 async def get_usage(request: Request) -> Response:

@@ -3,6 +3,7 @@
 from board.agents.claude import hooks, installation, permission, status_line, transcript
 from board.agents.claude.hook_settings import HOOK_SETTINGS
 from board.agents.claude.telemetry import TELEMETRY
+from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 from board.model.context import ContextRules
@@ -29,4 +30,7 @@ SPEC = AgentSpec(
     telemetry=TELEMETRY,
     context_rules=ContextRules(warn_from=0.7, usual_window=200_000, may_compact_by=400_000),
     read_status_line=status_line.read,
+    mcp=McpSettings(
+        installation.state_files, [".mcp.json"], entry=lambda words: {"type": "stdio"} | command_and_args(words)
+    ),
 )

@@ -3,6 +3,7 @@
 from board.agents.codex import hooks, installation, running, shared_server, transcript
 from board.agents.codex.hook_settings import HOOK_SETTINGS
 from board.agents.codex.telemetry import TELEMETRY
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec, SharedServer
 from board.model.context import ContextRules
@@ -33,4 +34,10 @@ SPEC = AgentSpec(
     adjust_command=running.without_shared_server,
     sessions_of_command=running.sessions_of_command,
     context_rules=ContextRules(sets_own_window=True),
+    mcp=McpSettings(
+        lambda: [installation.config_folder() / "config.toml"],
+        [".codex/config.toml"],
+        key="mcp_servers",
+        session_key="threadId",
+    ),
 )

@@ -2,6 +2,7 @@
 
 from board.agents.copilot import hooks, installation, tools, transcript
 from board.agents.copilot.hook_settings import HOOK_FILES, SESSION_VARIABLE
+from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 from board.model.context import ContextRules
@@ -25,4 +26,9 @@ SPEC = AgentSpec(
     session_variables=(SESSION_VARIABLE,),
     hook_settings=HOOK_FILES,
     context_rules=ContextRules(warn_from=0.7, sets_own_window=True),
+    mcp=McpSettings(
+        lambda: [installation.config_folder() / "mcp-config.json"],
+        [".github/mcp.json"],
+        entry=lambda words: {"type": "local", "tools": ["*"]} | command_and_args(words),
+    ),
 )

@@ -3,6 +3,7 @@
 from board.agents.gemini import hooks, installation, transcript
 from board.agents.gemini.hook_settings import HOOK_SETTINGS
 from board.agents.gemini.telemetry import TELEMETRY
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 from board.model.context import ContextRules
@@ -25,4 +26,10 @@ SPEC = AgentSpec(
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
     context_rules=ContextRules(warn_from=0.4, known_windows=dict.fromkeys(_UNLISTED_MODELS, 1_048_576)),
+    mcp=McpSettings(
+        lambda: [installation.config_folder() / "settings.json"],
+        [".gemini/settings.json"],
+        allows_comments=True,
+        advice="Gemini CLI starts MCP servers only in a folder that you have trusted.",
+    ),
 )

@@ -1,6 +1,7 @@
 """What the rest of the board knows of Hermes."""
 
 from board.agents.hermes import approvals, installation, session, terminals
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 
@@ -16,4 +17,9 @@ SPEC = AgentSpec(
     acp_name="hermes-agent",
     acp_asking_modes=("default",),
     acp_self_approval=approvals.self_approval,
+    mcp=McpSettings(
+        lambda: [installation.active_home() / "config.yaml"],
+        key="mcp_servers",
+        advice="Hermes uses MCP servers only if it was installed with its extra `mcp`.",
+    ),
 )

@@ -3,6 +3,7 @@
 from board.agents.qwen import hooks, installation, tools, transcript
 from board.agents.qwen.hook_settings import HOOK_SETTINGS
 from board.agents.qwen.telemetry import TELEMETRY
+from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
 from board.model.context import ContextRules
@@ -25,4 +26,7 @@ SPEC = AgentSpec(
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
     context_rules=ContextRules(warn_from=0.6),
+    mcp=McpSettings(
+        lambda: [installation.config_folder() / "settings.json"], [".qwen/settings.json"], allows_comments=True
+    ),
 )

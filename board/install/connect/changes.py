@@ -1,7 +1,7 @@
 """Works out what connecting or disconnecting does to a settings file, and applies that with a backup."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -54,7 +54,7 @@ class Change:
             backup = None
             if self.before is not None:
                 home.create()
-                backup = _backups(home, self.path) / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{self.path.name}"
+                backup = backups_of(home, self.path) / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{self.path.name}"
                 write_whole(backup, self.before.encode())
             if read(self.path) != self.before:
                 raise ValueError("another program changed it just now. Try again")
@@ -96,16 +96,16 @@ def removing(path: Path, home: Home) -> Change:
         return Change(path, before, None if after == settings.EMPTY and not path.is_symlink() else after)
 
 
-def _backups(home: Home, path: Path) -> Path:
+def backups_of(home: Home, path: Path) -> Path:
     return home.root / "backups" / hashlib.sha256(bytes(path)).hexdigest()[:12]
 
 
-def backed_up_texts(home: Home, path: Path) -> Iterator[str]:
+def backed_up_texts(home: Home, path: Path, parse: Callable[[str], object] = settings.parse) -> Iterator[str]:
     """The latest first. A damaged backup is passed over, since it must not stand in the way of disconnecting."""
-    for backup in sorted(_backups(home, path).glob(f"[0-9]*-{path.name}"), reverse=True):
+    for backup in sorted(backups_of(home, path).glob(f"[0-9]*-{path.name}"), reverse=True):
         try:
             text = backup.read_bytes().decode()
-            settings.parse(text)
+            parse(text)
         except (ValueError, OSError):
             continue
         yield text

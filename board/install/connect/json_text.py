@@ -8,6 +8,7 @@ from dataclasses import dataclass
 Step = str | int
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+")|,(?=\s*+[]}])')
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
 
 
+def as_plain_json(text: str) -> str:
+    """Also replaces each comma that follows a container's last member."""
+    return _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", without_comments(text))
+
+
+def is_blank(text: str, path: Sequence[Step]) -> bool:
+    """Whether the container at `path` holds neither a member nor a comment."""
+    container = _find(text, path)
+    return not text[container.opening + 1 : container.closing].strip()
+
+
 def append(text: str, path: Sequence[Step], value: object, key: str | None = None) -> str:
     """Adds a last member to the container at `path`, laid out like the rest of the text."""
     container = _find(text, path)
@@ -63,14 +75,25 @@ def append(text: str, path: Sequence[Step], value: object, key: str | None = Non
 
 
 def remove(text: str, path: Sequence[Step]) -> str:
-    """Removes the member at `path`, with its comma and the space before it."""
+    """Removes the member at `path`, with its comma and the space before it. Comments beside it stay."""
     container = _find(text, path[:-1])
     members, index = container.members, container.index(path[-1])
+    member = members[index]
     if len(members) == 1:
-        return text[: container.opening + 1] + text[container.closing :]
-    if index == 0:
-        return text[: members[0].start] + text[members[1].start :]
-    return text[: members[index - 1].end] + text[members[index].end :]
+        start, end = container.opening + 1, container.closing
+    elif index == 0:
+        start, end = member.start, members[1].start
+    else:
+        start, end = members[index - 1].end, member.end
+    before, after = (_comments_in(gap) for gap in (text[start : member.start], text[member.end : end]))
+    return text[:start] + before + after + text[end:]
+
+
+def _comments_in(gap: str) -> str:
+    """The text between two members without its comma, or nothing if it holds no comment."""
+    comma = without_comments(gap).find(",")
+    rest = gap if comma < 0 else gap[:comma] + gap[comma + 1 :]
+    return rest if rest.strip() else ""
 
 
 def value_at(text: str, path: Sequence[Step]) -> str:
@@ -90,7 +113,7 @@ def _member(text: str, path: Sequence[Step]) -> Member:
 
 
 def _find(text: str, path: Sequence[Step]) -> Container:
-    text = without_comments(text)
+    text = as_plain_json(text)
     container = _read(text, _skip(text, 0))
     for step in path:
         container = _read(text, container.members[container.index(step)].value_start)

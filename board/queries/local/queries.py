@@ -19,12 +19,14 @@ from board.queries.local.attention import Attention
 from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
 from board.queries.local.families import Families
+from board.queries.local.file_activity import FileEditors, session_of_process
 from board.queries.local.limits import Limits
 from board.queries.local.report import Reports
 from board.queries.local.rows import Rows
 from board.queries.local.timelines import Timelines, event_at
 from board.queries.local.warnings import Warnings
 from board.queries.results.families import Alert, Overview
+from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
 from board.queries.results.review import FileEdits, Review
@@ -52,6 +54,7 @@ class LocalQueries(Queries):
         self._commits = Commits(registry)
         self._timelines = Timelines(registry, engine.loader)
         self._reports = Reports(registry, self._timelines, self._commits)
+        self._file_editors = FileEditors(registry, engine.loader, self._rows)
 
     def now(self) -> float:
         return self._registry.clock()
@@ -94,6 +97,12 @@ class LocalQueries(Queries):
 
     async def file_edits(self, session_id: str, path: str) -> FileEdits:
         return review.file_edits(self._registry, await self._timelines.open_family(session_id), path)
+
+    async def file_activity(self, path: str, limit: int, offset: int = 0) -> FileActivity:
+        return await self._file_editors.activity(path, limit, offset)
+
+    async def session_of_process(self, pid: int) -> str | None:
+        return session_of_process(self._registry, pid)
 
     async def event(self, session_id: str, seq: int) -> Event | None:
         return event_at(self._registry, await self._timelines.open(session_id), seq)
