@@ -61,6 +61,24 @@ def test_claude_code_learns_who_else_edits_a_file(claude, model, board, project,
     assert "agent-board" not in claude.run("claude", "mcp", "list").stdout
 
 
+def test_an_edit_in_a_permission_dialog_waits_and_is_no_edit_once_denied(claude, model, board, project):
+    claude.connect(board.url, board.home)
+    path = str(project / "tax.py")
+    claude.settings.write_text(claude.settings.read_text().replace('"Edit"', '"Glob"'))
+    model.script["Add tax"] = [Reply(calls=[("Write", {"file_path": path, "content": "rate = 1\n"})])]
+
+    def editors():
+        found = board.http.get("/api/file-activity", params={"path": path}).json()["editors"]
+        return [(one["open"] and one["open"]["state"], one["edits"]) for one in found]
+
+    terminal = claude.terminal()
+    terminal.submit("Add tax")
+    terminal.wait_for("Do you want to")
+    eventually(editors, [("waiting", 0)])
+    terminal.press("Escape")
+    eventually(editors, [])
+
+
 @pytest.mark.parametrize("api", [ResponsesHandler])
 def test_codex_learns_who_else_edits_a_file(user_home, project, model, board, rival):
     with closing(Codex("codex", "gpt-5.5", user_home, project, model.url)) as codex:
