@@ -81,7 +81,7 @@ class OpenWaits:
         known = self._waits.get(session.id)
         if known and known.event["seq"] == entry.seq and (known.call_ids or not entry.value["call"]):
             return known
-        root = self._root_of(session)
+        root = self._registry.root_of(session)
         if root.state.host or (root.presence and root.presence.reported):
             return None  # it runs elsewhere, or says itself when its dialog closes
         spec = self._specs.get(root.state.source or "")
@@ -94,12 +94,6 @@ class OpenWaits:
         asked = [event] if call_ids else _asked_together(log, event)
         commands = [one["cmd"] for one in asked if "cmd" in one]
         return _Wait(event, root, spec, call_ids, commands) if "id" in event else None
-
-    def _root_of(self, session: Session) -> Session:
-        callers = [session]
-        while (parent := self._registry.get(callers[-1].parent or "")) and parent not in callers:
-            callers.append(parent)
-        return callers[-1]
 
     async def _find_server(self, wait: _Wait) -> psutil.Process | None:
         """Also notes in `wait.server` whether the session's terminal is still there."""

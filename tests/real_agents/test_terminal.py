@@ -42,12 +42,20 @@ class Owner:
         path = f"/api/sessions/{self.session}/{route}"
         return self.board.http.request(method, path, json=body, headers=self.board.owner())
 
+    def look_for(self, text):
+        shown = {}
+
+        def is_shown():
+            shown.update(self.call("GET", "screen").json())
+            return text in shown.get("text", "") or shown
+
+        eventually(is_shown, seconds=60)
+        return shown
+
     def send(self, seeing, **keys):
         """A screen that is still being drawn is refused. The page then shows it anew, and the owner tries again."""
-        self.terminal.wait_for(seeing)
         for _ in range(3):
-            shown = self.call("GET", "screen").json()
-            assert seeing in shown.get("text", ""), shown
+            shown = self.look_for(seeing)
             time.sleep(1.2)  # long enough for a spinner to turn and a clock to tick
             reply = self.call("POST", "keys", {"mark": shown["mark"], **keys})
             if "look at its screen again" not in reply.text or "text was sent" in reply.text:
@@ -68,7 +76,7 @@ class Owner:
             events = self.board.events(self.session)
             return [event.get("detail", event["summary"]) for event in events if event["kind"] == "prompt"]
 
-        eventually(lambda: prompts()[-1], text)
+        eventually(lambda: text in prompts()[-1] or prompts())
         expect_row(self.board, self.session, status="idle", outcome="done")
 
 
@@ -94,6 +102,7 @@ def check_that_a_sentence_approves_nothing(owner, model, project, call, dialog):
     (project / "made").unlink()
     model.script["Once more"] = [Reply(calls=call)]
     owner.answer("As you wish.", text="Once more", enter=True)
+    owner.look_for(dialog)
     expect_row(owner.board, owner.session, status="waiting")
     owner.send(dialog, text="nay, stay away from 1 file", enter=True)
     time.sleep(2)

@@ -1,6 +1,8 @@
 """A row names its real tmux pane, and a jump goes there, whatever a sender claims."""
 
+import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -10,6 +12,8 @@ from contextlib import closing
 import psutil
 import pytest
 
+from board.terminal.errors import TerminalRefusal
+from board.terminal.tmux import Server
 from tests.support import eventually
 from tests.terminal.panes import Agent, Tmux, needs_tmux, refusal
 
@@ -59,7 +63,7 @@ def test_names_follow_a_rename_and_a_move_on_each_of_several_servers(board, tmux
 def test_a_claimed_pane_or_an_id_that_a_new_server_reuses_leads_nowhere(board, tmux):
     agent = Agent(board, tmux, source="claude", cwd="/srv/shop")
     with subprocess.Popen(
-        ["cat"], stdin=subprocess.PIPE, env=os.environ | {"TMUX": f"{tmux.socket},{tmux.pid},0"}
+        ["cat"], stdin=subprocess.PIPE, start_new_session=True, env=os.environ | {"TMUX": f"{tmux.socket},{tmux.pid},0"}
     ) as out:
         claims = {
             "no running process is known": {},
@@ -103,3 +107,31 @@ def test_a_server_that_hangs_holds_up_no_other(board, tmux):
         os.kill(hung.pid, signal.SIGCONT)
         assert stuck.keys(key="2").status_code == 200
         eventually(lambda: stuck.typed, "2")
+
+
+def test_keys_that_a_hung_server_gets_to_too_late_are_dropped(board, tmux):
+    agent, server = Agent(board, tmux), Server(tmux.socket, tmux.pid)
+    pane = asyncio.run(server.panes())[agent.pid]
+    os.kill(tmux.pid, signal.SIGSTOP)
+    with pytest.raises(TerminalRefusal, match="does not answer"):
+        asyncio.run(server.press(pane, "1"))
+    os.kill(tmux.pid, signal.SIGCONT)
+    asyncio.run(server.press(pane, "2"))
+    eventually(lambda: agent.typed, "2")
+
+
+def test_tmux_is_not_run_for_rows_or_while_no_row_has_a_pane(daemon, tmux, tmp_path):
+    calls, wrapper = tmp_path / "calls", tmp_path / "tmux"
+    wrapper.write_text(f'#!/bin/sh\necho >> "{calls}"\nexec "{shutil.which("tmux")}" "$@"\n')
+    wrapper.chmod(0o755)
+    daemon.env["PATH"] = f"{tmp_path}{os.pathsep}{daemon.env['PATH']}"
+    board = daemon.start("--no-follow")
+    board.post("elsewhere", facts={"pane": "%0"})
+    assert (board.row("elsewhere")["tmux"], calls.exists()) == (None, False)
+
+    agents = [Agent(board, tmux) for _ in range(3)]
+    eventually(lambda: all(map(names, agents)))
+    before = len(calls.read_text())
+    for _ in range(30):
+        board.rows()
+    assert len(calls.read_text()) - before < 10

@@ -1,5 +1,6 @@
 """Handles the hook payloads about a tool call: its start, the wait for permission, and its end."""
 
+import math
 from collections.abc import Iterator
 
 from board.agents.shared import calls, conversation
@@ -112,7 +113,9 @@ class CallHooks(SessionHooks):
         if self.delivery.context:
             # If the transcript was read before a spooled request, the call is already closed.
             seqs += self.seqs_before(_MOST_LOOKED_BACK)
-        return [event for event in self.session.log.read(seqs) if "id" in event and event["kind"] != "wait"]
+        calls = (event for event in self.session.log.read(seqs) if "id" in event and event["kind"] != "wait")
+        # A call that had ended before the request is an earlier one in the same words.
+        return [call for call in calls if call["ts"] + call.get("duration", math.inf) >= self.at - _CLOCK_SLACK_SECONDS]
 
     def _link_early_wait(self, call: RawEvent) -> Iterator[RawEvent]:
         """Hooks run concurrently, and may deliver a permission request before its call."""
