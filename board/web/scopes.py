@@ -7,8 +7,9 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from board.engine.access import NOBODY, Access, Caller, Need
+from board.engine.access import NOBODY, Caller, Need
 from board.store.tokens import BROWSER
+from board.web.backend import Backend
 
 CALLER = "board.caller"
 """The key in the ASGI scope under which the guards leave the caller."""
@@ -48,13 +49,14 @@ class _ScopeCheck:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         caller: Caller = scope.get(CALLER, NOBODY)
+        backend: Backend = scope["app"].state.backend
         if not caller.may(self.need):
-            raise _refusal(caller, self.need)
+            raise (_team_refusal if backend.is_team else _refusal)(caller, self.need)
         if caller.token_hash is None:
             return await self._app(scope, receive, send)
-        return await self._until_revoked(scope["app"].state.daemon.access, scope, receive, send)
+        return await self._until_revoked(backend, scope, receive, send)
 
-    async def _until_revoked(self, access: Access, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _until_revoked(self, backend: Backend, scope: Scope, receive: Receive, send: Send) -> None:
         """Cuts off a streaming reply when its token is revoked. Nothing is sent after the revocation."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle | None = None
@@ -62,7 +64,7 @@ class _ScopeCheck:
 
         def check_token() -> None:
             nonlocal timer
-            if access.is_revoked(scope[CALLER]):
+            if backend.is_revoked(scope[CALLER]):
                 cut.reschedule(loop.time())
             else:
                 timer = loop.call_later(_REVOCATION_POLL_SECONDS, check_token)
@@ -72,7 +74,7 @@ class _ScopeCheck:
             if message["type"] == "http.response.start":
                 is_event_stream = dict(message["headers"]).get(b"content-type", b"").startswith(b"text/event-stream")
                 timer = loop.call_later(_REVOCATION_POLL_SECONDS, check_token)
-            elif message.get("more_body") and access.is_revoked(scope[CALLER]):
+            elif message.get("more_body") and backend.is_revoked(scope[CALLER]):
                 await loop.create_future()  # waits until `check_token` cuts the reply off
             await send(message)
 
@@ -97,3 +99,10 @@ def _refusal(caller: Caller, need: Need) -> HTTPException:
         advice = f"send {token}" if need in ("post", "run") else f"sign in with `board open`, or send {token}"
         return HTTPException(401, f"you are not signed in for this: {advice}", CHALLENGE)
     return HTTPException(403, f"the token {caller.name} does not have the scope {scope}: send {token}")
+
+
+def _team_refusal(caller: Caller, need: Need) -> HTTPException:
+    token = f"a token from `board team token NAME --scope {need}` as `Authorization: Bearer`"
+    if caller.name in (None, BROWSER):
+        return HTTPException(401, f"you are not signed in for this: send {token}", CHALLENGE)
+    return HTTPException(403, f"the token {caller.name} does not have the scope {need}: send {token}")

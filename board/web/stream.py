@@ -12,7 +12,7 @@ from starlette.responses import Response
 from board.model import fields
 from board.model.jsontext import encode
 from board.queries.interface import START_CURSOR, Queries, Unreadable
-from board.web.replies import daemon_of, queries_of
+from board.web.backend import backend_of, queries_of
 
 _STALLED_AFTER_SECONDS = 60
 _COALESCE_SECONDS = 0.03
@@ -46,8 +46,8 @@ async def get_ui_stream(request: Request) -> Response:
     The stream carries no rows. Each visible tab fetches its own fragment when told, so a hidden or slow tab costs
     nothing, and a tab that has missed frames is up to date again after a single fetch.
     """
-    daemon = daemon_of(request)
-    return _event_source(_ui_frames(daemon.queries, lambda: daemon.caught_up))
+    backend = backend_of(request)
+    return _event_source(_ui_frames(backend.queries, lambda: backend.caught_up))
 
 
 def _event_source(frames: AsyncIterator[bytes]) -> Response:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -28,6 +29,13 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     turn_count: int = 0
     last_turn_at: int | None = None
     closed_at: int | None = None
+
+
+class Driver(NamedTuple):
+    """What a session's page says of the program that drives it."""
+
+    app: str
+    is_in_turn: bool
 
 
 class Records:

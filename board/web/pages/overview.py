@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from board.agents.catalog import default_agent
 from board.web import params
+from board.web.backend import backend_of, queries_of
 from board.web.pages.formatting import link
 from board.web.pages.render import render
-from board.web.replies import daemon_of, queries_of
 
 _EARLIER_STEP = 15
 _DONE_STEP = 50
@@ -30,12 +30,12 @@ async def fragment(request: Request) -> Response:
     name, given = params.one_of(request, "menu", ("project", "model")), params.filter_parameters(request)
     values = (await queries_of(request).filter_values(_MAX_IN_MENU))[name]
     links = {value: _toggle_link(given, name, value) for value in values}
-    return await render("board/menu.html", name=name, links=links, chosen=given.get(name, ()))
+    return await render(request, "board/menu.html", name=name, links=links, chosen=given.get(name, ()))
 
 
 async def limits(request: Request) -> Response:
     """The part of every page's header that shows the plans' limits."""
-    return await render("limits.html", limits=await queries_of(request).limits())
+    return await render(request, "limits.html", limits=await queries_of(request).limits())
 
 
 async def _render(request: Request, template: str) -> Response:
@@ -45,7 +45,6 @@ async def _render(request: Request, template: str) -> Response:
         min(asked["done"] or _DONE_STEP, _MAX_IN_GROUP),
         min(asked["earlier"] or _EARLIER_STEP, _MAX_IN_GROUP),
     )
-    notifier = daemon_of(request).notifier
     overview = await queries.overview(filters, done, earlier)
 
     def more_link(group: str, shown: int, wanted: int) -> str:
@@ -53,6 +52,7 @@ async def _render(request: Request, template: str) -> Response:
         return link("/", **given | asked | {group: wanted}) if shown < _MAX_IN_GROUP else link("/history", **given)
 
     return await render(
+        request,
         template,
         now=queries.now(),
         overview=overview,
@@ -66,8 +66,8 @@ async def _render(request: Request, template: str) -> Response:
         is_empty=await queries.count_sessions() == 0,
         default_agent=default_agent(),
         address=str(request.base_url).rstrip("/"),
-        progress=daemon_of(request).progress,
-        failing_targets=notifier.problems() if notifier else (),
+        progress=backend_of(request).progress,
+        failing_targets=backend_of(request).problems(),
     )
 
 

@@ -12,9 +12,9 @@ from board.model.dates import day_of, day_start
 from board.queries.interface import REPORT_GROUPINGS
 from board.queries.results.report import Activity, Report, ReportSession, Stretch
 from board.web import params
+from board.web.backend import backend_of, queries_of
 from board.web.pages import report_words
 from board.web.pages.report_markdown import report_markdown
-from board.web.replies import daemon_of, queries_of
 
 _PERIODS = {
     "today": "Today",
@@ -49,7 +49,7 @@ class Chart(NamedTuple):
 
 async def context(request: Request) -> dict[str, object]:
     by, filters = params.one_of(request, "by", REPORT_GROUPINGS), params.report_filters(request, is_page=True)
-    is_complete = daemon_of(request).has_all_history
+    is_complete = backend_of(request).has_all_history
     report, activity = await queries_of(request).report(by, filters)
     since, until = (request.query_params.get(name) for name in ("since", "until"))
     period = next((name for name in _PERIODS if since == until and name == (since or "today")), None)

@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from board.queries.interface import EVENT_FILTERS, WindowRequest
 from board.web import params
+from board.web.backend import backend_of, queries_of
 from board.web.pages.render import render
-from board.web.replies import daemon_of, queries_of
 
 
 async def page(request: Request) -> Response:
@@ -26,13 +26,13 @@ async def event_body(request: Request) -> Response:
     event = await queries.event(session_id, params.whole_number(request, "seq") or 0)
     if event is None:
         raise HTTPException(404, "this event is no longer in the log")
-    return await render("session/body.html", event=event, cwd=row["cwd"])
+    return await render(request, "session/body.html", event=event, cwd=row["cwd"])
 
 
 async def diffs(request: Request) -> Response:
     session_id = request.path_params["id"]
     edits, older = await queries_of(request).file_edits(session_id, request.query_params.get("file", ""))
-    return await render("session/diffs.html", session_id=session_id, edits=edits, older=older)
+    return await render(request, "session/diffs.html", session_id=session_id, edits=edits, older=older)
 
 
 async def _render(request: Request, template: str, is_linked: bool) -> Response:
@@ -46,8 +46,8 @@ async def _render(request: Request, template: str, is_linked: bool) -> Response:
         is_linked=is_linked,
     )
     window = await queries.window(session_id, wanted)
-    driven = daemon_of(request).driven.open_session(session_id)
     return await render(
+        request,
         template,
         now=queries.now(),
         limits=await queries.limits(),
@@ -55,6 +55,6 @@ async def _render(request: Request, template: str, is_linked: bool) -> Response:
         family=review.family,
         window=window,
         show=window.show,
-        driven=driven and {"app": driven.record.app_name, "is_in_turn": driven.turn is not None},
+        driven=backend_of(request).driver_of(session_id),
         forget_command=shlex.join(["board", "forget", *["--"] * session_id.startswith("-"), session_id]),
     )

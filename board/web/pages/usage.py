@@ -13,7 +13,7 @@ from board.model.prices import price_gaps
 from board.queries.interface import GROUPINGS, Filters
 from board.queries.results.usage import Measure
 from board.web import params
-from board.web.replies import queries_of
+from board.web.backend import queries_of
 
 _PERIODS = {
     "today": "Today",
