@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
-from board.engine.access import Access
+from board.engine.access import Access, Caller
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
@@ -21,6 +21,7 @@ from board.model.text import counted
 from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
+from board.receivers.driven.records import Driver
 from board.receivers.driven.sessions import DrivenSessions
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
@@ -53,6 +54,8 @@ class Options:
 
 
 class Daemon:
+    is_team = False
+
     def __init__(self, home: Home, config: Config, options: Options) -> None:
         self.home = home
         self.config = config
@@ -124,6 +127,17 @@ class Daemon:
         """The combined progress of the running imports, or None if there are none."""
         running = [astuple(progress) for receiver in self.receivers if (progress := receiver.backlog.progress)]
         return Progress(*map(sum, zip(*running, strict=True))) if running else None
+
+    def problems(self) -> list[Finding]:
+        """The faults that the board page shows."""
+        return self.notifier.problems() if self.notifier else []
+
+    def driver_of(self, session_id: str) -> Driver | None:
+        session = self.driven.open_session(session_id)
+        return Driver(session.record.app_name, session.turn is not None) if session else None
+
+    def is_revoked(self, caller: Caller) -> bool:
+        return self.access.is_revoked(caller)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -1,35 +1,13 @@
-"""The application: every route, behind the guards."""
+"""An ordinary board's application: every route, behind the guards."""
 
-import os
-
-from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import PathLike, StaticFiles
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.queries.interface import NoSuchSession, NotFound, Unreadable
-from board.system.assets import asset_folder
-from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, stream, terminal, upkeep
+from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, terminal, upkeep
 from board.web.guards import Guards
-from board.web.pages import browse, overview, session
-from board.web.pages.render import error_page
-from board.web.replies import REFUSALS, refusal
-from board.web.scopes import CALLER, all_declared, requires
-
-
-class _StaticFiles(StaticFiles):
-    """Static files that a browser revalidates on each use, so that it never runs old scripts after an upgrade."""
-
-    def file_response(
-        self, full_path: PathLike, stat_result: os.stat_result, scope: Scope, status_code: int = 200
-    ) -> Response:
-        response = super().file_response(full_path, stat_result, scope, status_code)
-        response.headers["cache-control"] = "no-cache"
-        return response
+from board.web.scopes import CALLER, requires
+from board.web.shared_routes import application, reading_routes
 
 
 def routes(daemon: Daemon) -> list[BaseRoute]:
@@ -40,12 +18,9 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         *(requires("post", route) for route in otlp.routes()),
         requires("post", Route("/hooks/{cli}/permission", approving.ask_owner, methods=["POST"])),
         requires("post", Route("/hooks/{cli}/status-line", posting.post_status_line, methods=["POST"])),
+        *reading_routes(),
         requires("read", Route("/api/approvals", approving.list_questions)),
         requires("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),
-        requires("read", Route("/api/sessions", reading.list_sessions)),
-        requires("read", Route("/api/sessions/{id}", reading.get_session)),
-        requires("read", Route("/api/sessions/{id}/events", reading.get_events)),
-        requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
         requires("admin", Route("/api/jump", terminal.jump_to_longest_wait, methods=["POST"])),
         requires("admin", Route("/api/sessions/{id}/jump", terminal.jump, methods=["POST"])),
         requires("admin", Route("/api/sessions/{id}/screen", terminal.get_screen)),
@@ -56,14 +31,10 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("admin", Route("/api/restore", upkeep.post_restore, methods=["POST"])),
         requires("admin", Route("/api/prune", upkeep.post_prune, methods=["POST"])),
         requires("admin", Route("/api/scrub", upkeep.post_scrub, methods=["POST"])),
-        requires("read", Route("/api/stream", stream.get_stream)),
-        requires("read", Route("/api/search", reading.get_hits)),
         requires("read", Route("/api/file-activity", reading.get_file_activity)),
         requires("read", Route("/ui/process", reading.get_process)),
-        requires("read", Route("/api/usage", reading.get_usage)),
         requires("read", Route("/api/limits", reading.get_limits)),
         requires("read", Route("/api/budgets", reading.get_budgets)),
-        requires("read", Route("/api/report", reading.get_report)),
         requires("read", Route("/api/doctor", diagnostics.get_findings)),
         requires("run", Route("/sessions", driving.post_session, methods=["POST"])),
         requires("run", Route("/sessions", driving.list_sessions)),
@@ -84,17 +55,6 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("mark", Route("/ui/seen", marks.mark_seen, methods=["POST"])),
         requires("mark", Route("/ui/dismiss", marks.dismiss, methods=["POST"])),
         requires("mark", Route("/ui/restore", marks.restore, methods=["POST"])),
-        requires("read", Route("/", overview.page)),
-        requires("read", Route("/ui/board", overview.fragment)),
-        requires("read", Route("/ui/limits", overview.limits)),
-        requires("read", Route("/s/{id}", session.page)),
-        requires("read", Route("/ui/s/{id}", session.fragment)),
-        requires("read", Route("/ui/s/{id}/event", session.event_body)),
-        requires("read", Route("/ui/s/{id}/diffs", session.diffs)),
-        requires("read", Route("/ui/stream", stream.get_ui_stream)),
-        *(requires("read", route) for route in browse.routes()),
-        # The sign-in page loads these files before anyone has signed in.
-        requires("nothing", Mount("/static", _StaticFiles(directory=asset_folder("static")))),
     ]
 
 
@@ -105,12 +65,7 @@ def create_app(daemon: Daemon, exposed_as: str | None = None) -> ASGIApp:
 
 def create_unguarded_app(daemon: Daemon) -> ASGIApp:
     """For commands that answer requests in their own process. It has no guards, so it must never listen on a socket."""
-    app = Starlette(
-        routes=all_declared(routes(daemon)),
-        exception_handlers={**dict.fromkeys((*REFUSALS, NotFound, Unreadable), _refuse), Exception: _internal_error},
-        lifespan=lambda _: daemon.running(),
-    )
-    app.state.daemon = daemon
+    app = application(daemon, routes(daemon), daemon.running)
     post_events = posting.PostEvents(daemon)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
@@ -119,23 +74,3 @@ def create_unguarded_app(daemon: Daemon) -> ASGIApp:
         await (post_events if is_post else app)(scope, receive, send)
 
     return dispatch
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
-        allowed = (error.headers or {}).get("Allow")
-        error.detail = f"this route takes {allowed}, not {request.method}" if allowed else "there is no such route"
-    is_api = request.scope["path"].startswith(("/api/", "/hooks/", "/v1/"))
-    if isinstance(error, NotFound):
-        hint = "; GET /api/sessions lists them" if is_api and isinstance(error, NoSuchSession) else ""
-        error = HTTPException(404, f"{error}{hint}")
-    elif isinstance(error, Unreadable):
-        error = HTTPException(503, str(error))
-    if isinstance(error, HTTPException) and not is_api and "text/html" in request.headers.get("accept", ""):
-        return await error_page(error)
-    return refusal(error)
-
-
-async def _internal_error(request: Request, error: Exception) -> Response:
-    fault = HTTPException(500, f"the board has a fault ({type(error).__name__}); its terminal shows where")
-    return await _refuse(request, fault)

@@ -15,7 +15,8 @@ from board.model.tags import BadTags, checked_tags, joined_tags
 from board.model.text import one_line
 from board.store.state_table import StateTable
 from board.web import params
-from board.web.replies import JSON, daemon_of, queries_of, read_json
+from board.web.backend import queries_of
+from board.web.replies import JSON, daemon_of, read_json
 
 _PATCH_HELP = (
     'send {"title": "…"}, or {"title": null} to go back to the session\'s own; '

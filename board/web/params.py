@@ -22,7 +22,7 @@ from board.queries.interface import Filters, Search
 from board.queries.results.rows import ListCursor
 from board.queries.results.search import SearchCursor
 from board.queries.search_syntax import parse_query
-from board.web.replies import queries_of
+from board.web.backend import queries_of
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=str)

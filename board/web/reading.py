@@ -7,8 +7,9 @@ from starlette.responses import Response, StreamingResponse
 from board.queries.export.usage_csv import usage_csv
 from board.queries.interface import GROUPINGS, REPORT_GROUPINGS, ExportFormat
 from board.web import params
+from board.web.backend import backend_of, queries_of
 from board.web.pages.report import markdown_of
-from board.web.replies import JSON, daemon_of, download_headers, queries_of
+from board.web.replies import JSON, download_headers
 
 MAX_EVENTS = 5000
 MAX_ROWS = 5000
@@ -58,7 +59,7 @@ async def get_hits(request: Request) -> JSON:
         for session, seq, event, snippet in results.hits
     ]
     next_cursor = params.encode_cursor(results.next)
-    return JSON({"hits": hits, "next": next_cursor, "caughtUp": daemon_of(request).is_all_searchable})
+    return JSON({"hits": hits, "next": next_cursor, "caughtUp": backend_of(request).is_all_searchable})
 
 
 async def get_file_activity(request: Request) -> JSON:
@@ -68,7 +69,7 @@ async def get_file_activity(request: Request) -> JSON:
     limit, offset = params.limit(request, 20, MAX_EDITORS), params.whole_number(request, "offset") or 0
     editors, has_more = await queries.file_activity(path, limit, offset)
     following = offset + limit if has_more else None
-    return JSON({"editors": editors, "next": following, "caughtUp": daemon_of(request).has_all_history})
+    return JSON({"editors": editors, "next": following, "caughtUp": backend_of(request).has_all_history})
 
 
 async def get_process(request: Request) -> JSON:
@@ -81,7 +82,7 @@ async def get_usage(request: Request) -> Response:
     if form == "csv":
         headers = download_headers(f"usage-by-{by}.csv")
         return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=headers)
-    return JSON({**report, "caughtUp": daemon_of(request).has_all_history})
+    return JSON({**report, "caughtUp": backend_of(request).has_all_history})
 
 
 async def get_limits(request: Request) -> JSON:
@@ -95,7 +96,7 @@ async def get_budgets(request: Request) -> JSON:
 async def get_report(request: Request) -> Response:
     by, form = params.one_of(request, "by", REPORT_GROUPINGS), params.one_of(request, "format", ("json", "md"))
     filters = params.report_filters(request)
-    is_complete = daemon_of(request).has_all_history  # taken first, since the import may end while the report is built
+    is_complete = backend_of(request).has_all_history  # taken first, since the import may end while the report is built
     report = (await queries_of(request).report(by, filters)).report
     if form == "md":
         return Response(await markdown_of(report, filters.zone, is_complete=is_complete), media_type=_MEDIA_TYPES["md"])

@@ -19,7 +19,6 @@ from board.daemon import Daemon
 from board.engine.ingest import NotStored
 from board.model.cleaning import BadEvent, TooLarge
 from board.model.jsontext import NotJSON, decode, encode
-from board.queries.interface import Queries
 from board.receivers.driven.errors import Refused
 from board.terminal.errors import TerminalRefusal
 
@@ -40,12 +39,9 @@ class JSON(Response):
 
 
 def daemon_of(request: Request) -> Daemon:
-    daemon: Daemon = request.app.state.daemon
+    """For the routes that only an ordinary board has. The others use `backend_of`."""
+    daemon: Daemon = request.app.state.backend
     return daemon
-
-
-def queries_of(request: Request) -> Queries:
-    return daemon_of(request).queries
 
 
 def download_headers(name: str) -> dict[str, str]:

@@ -10,7 +10,8 @@ from board.engine.session import Session
 from board.queries.interface import NoSuchSession
 from board.store.tokens import OWNER
 from board.terminal.errors import TerminalRefusal
-from board.web.replies import JSON, daemon_of, queries_of, read_json
+from board.web.backend import queries_of
+from board.web.replies import JSON, daemon_of, read_json
 from board.web.scopes import caller_of
 
 MAX_TEXT_CHARS = 4000

@@ -11,10 +11,10 @@ from board.model.status import STATUSES
 from board.queries.results.search import Hit
 from board.queries.search_syntax import MAX_QUERY_CHARS, SearchTerms
 from board.web import params
+from board.web.backend import backend_of, queries_of
 from board.web.pages import report, usage
 from board.web.pages.formatting import link, session_link
 from board.web.pages.render import render
-from board.web.replies import daemon_of, queries_of
 
 _ROWS_PER_PAGE = 50
 _SESSIONS_PER_SEARCH_PAGE = 20
@@ -35,18 +35,18 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
     """The whole page, and the fragment with only its results."""
 
     async def context(request: Request) -> dict[str, object]:
-        daemon, query = daemon_of(request), request.query_params
+        backend, query = backend_of(request), request.query_params
         given = {key: query.getlist(key) for key in query if key != "cursor" and query[key]}
         return {
             "name": name,
             "max_query_chars": MAX_QUERY_CHARS,
-            "now": daemon.queries.now(),
-            "limits": await daemon.queries.limits(),
+            "now": backend.queries.now(),
+            "limits": await backend.queries.limits(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
             "active_filters": {key: one for key, one in params.filter_parameters(request).items() if key != "q"},
-            "is_incomplete": not (daemon.is_all_searchable if name == "search" else daemon.has_all_history),
-            "progress": daemon.progress,
+            "is_incomplete": not (backend.is_all_searchable if name == "search" else backend.has_all_history),
+            "progress": backend.progress,
             **await results_context(request),
         }
 
@@ -59,10 +59,12 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
         days = {
             key: day for key in ("since", "until") if params.DATE.fullmatch(day := request.query_params.get(key, ""))
         }
-        return await render("browse.html", 200, **await context(request), filter_options=options, filter_days=days)
+        return await render(
+            request, "browse.html", 200, **await context(request), filter_options=options, filter_days=days
+        )
 
     async def fragment(request: Request) -> Response:
-        return await render("browse/results.html", 200, **await context(request))
+        return await render(request, "browse/results.html", 200, **await context(request))
 
     return [Route(f"/{name}", page), Route(f"/ui/{name}", fragment)]
 

@@ -8,6 +8,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from board.agents.catalog import source_title
@@ -20,6 +21,7 @@ from board.model.pane import pane_name
 from board.model.text import byte_size, counted, escape_controls, plain, plain_request, terminal_text
 from board.queries.results.headroom import BUDGET_TITLES
 from board.system.assets import asset_folder
+from board.web.backend import backend_of
 from board.web.pages import formatting
 
 if TYPE_CHECKING:
@@ -28,11 +30,11 @@ if TYPE_CHECKING:
 _SLICE_SECONDS = 0.003
 
 
-async def render(template: str, status: int = 200, **context: object) -> HTMLResponse:
+async def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
     """Lets other requests run every few milliseconds, so that no agent's post waits for a page."""
     pieces = []
     pause_at = time.monotonic() + _SLICE_SECONDS
-    for piece in _environment().get_template(template).generate(context):
+    for piece in _environment(backend_of(request).is_team).get_template(template).generate(context):
         pieces.append(piece)
         if time.monotonic() > pause_at:
             await asyncio.sleep(0)
@@ -40,10 +42,10 @@ async def render(template: str, status: int = 200, **context: object) -> HTMLRes
     return HTMLResponse("".join(pieces), status, {"cache-control": "no-store"})
 
 
-async def error_page(error: HTTPException) -> HTMLResponse:
+async def error_page(request: Request, error: HTTPException) -> HTMLResponse:
     heading = HTTPStatus(error.status_code).phrase.capitalize()
     template = "signed-out.html" if error.status_code == HTTPStatus.UNAUTHORIZED else "error.html"
-    response = await render(template, error.status_code, heading=heading, detail=error.detail)
+    response = await render(request, template, error.status_code, heading=heading, detail=error.detail)
     response.headers.update(error.headers or {})
     return response
 
@@ -54,7 +56,7 @@ def _readable(value: object) -> object:
 
 
 @functools.cache
-def _environment() -> "Environment":
+def _environment(is_team: bool) -> "Environment":
     # Imported at the first page, because jinja2 and pygments would add a tenth to the time of a restart.
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -84,6 +86,6 @@ def _environment() -> "Environment":
         result=lambda event: result_of(event).name.lower(),
         json_text=lambda value: encode(value).decode(),
     )
-    environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS)
+    environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS, is_team=is_team)
     environment.globals.update(BUDGET_TITLES=BUDGET_TITLES, NEARLY_USED_PERCENT=NEARLY_USED_PERCENT)
     return environment
