@@ -14,8 +14,9 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
 from board.model.jsontext import decode, without_surrogates
+from board.store.fold import LogSummary
 from board.store.jsonl import reading, whole_lines
-from board.store.log import LogSnapshot, LogSummary, decode_summary
+from board.store.log import LogSnapshot, decode_summary
 from board.store.session_files import LOG_SUFFIX, hashed_stem, id_in_stem, stem_of
 from board.system.files import FileStamp, stamp_of
 from board.system.watch import Watch

@@ -38,13 +38,16 @@ def parse_line(data: bytes | None, session_id: str, masker: Masker) -> tuple[Eve
     return None if event.get("running") else event, problem
 
 
-def read_versions(
-    file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker, versions: Versions | None = None
-) -> Versions:
-    """Reads one event's lines, and adds them to `versions`. Raises LogChanged if the lines are no longer there."""
+def read_versions(file: IO[bytes], spans: Iterable[Span], session_id: str, masker: Masker) -> Versions:
+    """Reads one event's lines. Raises LogChanged if the lines are no longer there."""
+    return versions_in((read_line(file, start, end - start) for start, end in spans), session_id, masker)
+
+
+def versions_in(lines: Iterable[bytes], session_id: str, masker: Masker, versions: Versions | None = None) -> Versions:
+    """Parses one event's lines, and adds them to `versions`. Raises LogChanged for a line that holds no event."""
     versions = Versions() if versions is None else versions
-    for start, end in spans:
-        event, _ = parse_line(read_line(file, start, end - start), session_id, masker)
+    for line in lines:
+        event, _ = parse_line(line, session_id, masker)
         if event is None:
             raise LogChanged
         # A line that another program wrote may lack the fields that the board always writes.

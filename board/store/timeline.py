@@ -158,6 +158,15 @@ class Timeline:
                 return start + found
         return None
 
+    def page(self, limit: int, before: int | None, around: int | None) -> slice:
+        """The last `limit` positions before `before`, or those around the seq `around`. KeyError for an unknown seq."""
+        if around is not None:
+            if not self.has(around):
+                raise KeyError(around)
+            before = max(0, self.position(around) - limit // 2) + limit
+        end = len(self.order) if before is None else min(before, len(self.order))
+        return slice(max(0, end - limit), end)
+
     def position_at(self, ts: float) -> int:
         """How many events are earlier."""
         return bisect_left(self.order, ts, key=self.times.__getitem__)

@@ -3,8 +3,8 @@
 import pytest
 
 from board.queries.export import markdown
+from board.queries.family.timelines import WINDOW_SIZE
 from board.queries.interface import WindowRequest
-from board.queries.local.timelines import WINDOW_SIZE
 
 
 def facts(row):

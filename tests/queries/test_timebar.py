@@ -1,6 +1,6 @@
 import pytest
 
-from board.queries.local.timebar import WIDTH, Axis
+from board.queries.family.timebar import WIDTH, Axis
 from board.store.spans import Span, spans_of
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.queries.local.timelines import TimeSlice
+from board.queries.time_slice import TimeSlice
 from board.store.active_periods import was_active
 
 _DAY = 86400

@@ -12,10 +12,11 @@ from board.model.event import Event
 from board.model.status import StatusInfo
 from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
+from board.queries.local.reader import event_at
 from board.queries.local.rows import Rows, matches
-from board.queries.local.timelines import TimeSlice, event_at
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.results.families import Activity, DetailedStatus, Family, Member, Overview, Terminal
+from board.queries.time_slice import TimeSlice
 from board.store.stats import SPARKLINE_MINUTES
 
 _FINISHED_SUBAGENTS_LISTED = 8

@@ -4,20 +4,18 @@ import heapq
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 
 from board.agents.catalog import agent_named
-from board.engine.registry import Registry
-from board.engine.session import Session
 from board.model.event import Event, without
 from board.model.event_codes import file_changes
-from board.queries.local.attention import FamilyStatus
-from board.queries.local.rows import name_of
-from board.queries.local.timebar import timebar_of
-from board.queries.local.timelines import event_at, loaded_timeline
-from board.queries.local.usage import request_totals
-from board.queries.results.commits import GitWork
+from board.queries.family.commits import git_work
+from board.queries.family.reader import SessionReader, event_at
+from board.queries.family.timebar import timebar_of
 from board.queries.results.families import Family
 from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
+from board.queries.results.rows import SessionName
+from board.queries.totals import request_totals
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import Tally
 from board.store.spans import Spans, spans_of
@@ -29,52 +27,49 @@ _MAX_SUITES = 8
 _SHELL_SAFE_ID = re.compile(r"\w[\w.:-]*")
 
 
-def review(registry: Registry, status: FamilyStatus, family: Family, git: GitWork) -> Review:
-    root, now = status.root, registry.clock()
-    timelines = {member: loaded_timeline(registry, member) for member in status.statuses}
-    spans = {member: spans_of(timelines[member], status.statuses[member], now) for member in timelines}
-    first_prompt, last_prompt, answer = (
-        event_at(registry, root, entry.seq if entry else None)
-        for entry in (root.state.first_prompt, root.state.last_prompt, root.state.answer)
-    )
-    suites = family.tests.suites[:_MAX_SUITES] if family.tests else ()
-    members = {member.id: member for member in timelines}
-    parent = registry.get(root.parent) if root.parent else None
+async def review(members: Sequence[SessionReader], family: Family, parent: SessionName | None, now: float) -> Review:
+    """`family` describes the same members, as the overview does."""
+    root, by_id = members[0], {member.id: member for member in members}
+    entries = (root.state.first_prompt, root.state.last_prompt, root.state.answer)
+    seqs = [entry.seq if entry else 0 for entry in entries]
+    first_prompt, last_prompt, answer = map((await root.read_available(seqs)).get, seqs)
+    suites = [
+        (suite, await event_at(by_id[suite.session_id], suite.seq) if suite.session_id in by_id else None)
+        for suite in (family.tests.suites[:_MAX_SUITES] if family.tests else ())
+    ]
+    timelines = {member: member.timeline() for member in members}
+    spans = {member: spans_of(timelines[member], member.status(), now) for member in members}
     files = _file_totals(timelines)
     most_changed = heapq.nlargest(_MAX_FILES, files, key=lambda file: file.added + file.removed)
     return Review(
         family=family,
-        parent=name_of(registry, parent) if parent else None,
+        parent=parent,
         first_seq=first_prompt["seq"] if first_prompt else next(iter(timelines[root].order), None),
         first_prompt=first_prompt,
         last_prompt=last_prompt,
         answer=answer,
-        suites=[(suite, event_at(registry, members[suite.session_id], suite.seq)) for suite in suites],
+        suites=suites,
         resume_command=_resume_command(root),
         files=sorted(most_changed, key=lambda file: file.path),
         more_files=len(files) - len(most_changed),
-        git=git,
+        git=git_work(members),
         worked=spans[root].worked,
         waited=sum(member_spans.waited for member_spans in spans.values()),
-        models=_model_totals(registry, spans),
-        timebar=timebar_of(registry, root, timelines, spans),
+        models=_model_totals(spans),
+        timebar=timebar_of(root, timelines, spans),
     )
 
 
-def file_edits(registry: Registry, root: Session, path: str) -> FileEdits:
-    candidates: list[tuple[float, int, Session]] = []
+async def file_edits(members: Sequence[SessionReader], path: str) -> FileEdits:
+    candidates: list[tuple[float, int, SessionReader]] = []
     count = 0
-    for member in (root, *registry.descendants(root)):
-        timeline = loaded_timeline(registry, member)
+    for member in members:
+        timeline = member.timeline()
         if file := timeline.event_index.files.get(path):
             count += len(set(file.seqs))
             candidates += [(timeline.times[seq], seq, member) for seq in set(file.seqs[-_MAX_EDITS:])]
     latest = sorted(candidates, key=lambda candidate: candidate[:2])[-_MAX_EDITS:]
-    edits = [
-        (name_of(registry, one), _edit_of(path, event))
-        for _, seq, one in latest
-        if (event := event_at(registry, one, seq))
-    ]
+    edits = [(one.info.name, _edit_of(path, event)) for _, seq, one in latest if (event := await event_at(one, seq))]
     return FileEdits(edits, count - len(edits))
 
 
@@ -85,17 +80,18 @@ def _edit_of(path: str, event: Event) -> Event:
     return edit | {"diff": "\n".join(diffs)} if diffs else edit
 
 
-def _resume_command(session: Session) -> str | None:
+def _resume_command(session: SessionReader) -> str | None:
+    """A session that has an owner ran on another machine, where it has another id."""
     spec = agent_named(session.state.source)
     command, folder = spec and spec.resume_command, session.state.cwd
-    if command is None or session.parent or not _SHELL_SAFE_ID.fullmatch(session.id):
+    if command is None or session.state.parent or session.info.owner or not _SHELL_SAFE_ID.fullmatch(session.id):
         return None
     if folder and folder.isprintable() and not folder.startswith("-"):
         return f"cd {shlex.quote(folder)} && {command} {session.id}"
     return f"{command} {session.id}"
 
 
-def _file_totals(timelines: dict[Session, Timeline]) -> list[FileTotal]:
+def _file_totals(timelines: dict[SessionReader, Timeline]) -> list[FileTotal]:
     totals: dict[str, FileTotal] = {}
     for timeline in timelines.values():
         for path, file in timeline.event_index.files.items():
@@ -105,16 +101,16 @@ def _file_totals(timelines: dict[Session, Timeline]) -> list[FileTotal]:
     return list(totals.values())
 
 
-def _model_totals(registry: Registry, spans: dict[Session, Spans]) -> dict[str, ModelTotal]:
+def _model_totals(spans: dict[SessionReader, Spans]) -> dict[str, ModelTotal]:
     """A member's working time all goes to the model that answered most of its requests."""
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     seconds: defaultdict[str, float] = defaultdict(float)
     for member, member_spans in spans.items():
-        used = registry.ledger.by_model(member.id)
+        used, named = member.usage(), member.info.model
         for model, tally in used.items():
             tallies[model] = tallies[model].plus(tally)
-        if member.model or used:
-            main_model = max(used, key=lambda model: used[model].requests, default=member.model) or UNKNOWN_MODEL
+        if named or used:
+            main_model = max(used, key=lambda model: used[model].requests, default=named) or UNKNOWN_MODEL
             tallies.setdefault(main_model, Tally())
             seconds[main_model] += member_spans.worked
     return {model: ModelTotal(request_totals(tally), seconds[model]) for model, tally in tallies.items()}

@@ -4,12 +4,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from board.engine.registry import Registry
-from board.engine.session import Session
 from board.model.event_codes import Result, code_filter
-from board.queries.local.rows import name_of
-from board.queries.local.usage import request_totals
+from board.queries.family.reader import SessionReader
 from board.queries.results.review import Lane, Timebar, TimebarMark
+from board.queries.totals import request_totals
 from board.store.ledger import total
 from board.store.spans import Span, Spans
 from board.store.timeline import Timeline
@@ -71,7 +69,7 @@ class Axis:
 
 
 def timebar_of(
-    registry: Registry, root: Session, timelines: dict[Session, Timeline], spans: dict[Session, Spans]
+    root: SessionReader, timelines: dict[SessionReader, Timeline], spans: dict[SessionReader, Spans]
 ) -> Timebar | None:
     """The root's lane comes first, then those of the latest subagents. None if no member has had a turn."""
     active = sorted((member for member in spans if spans[member].turns), key=lambda member: spans[member].turns[0])
@@ -80,19 +78,19 @@ def timebar_of(
     subagents = [member for member in active if member is not root]
     drawn = [member for member in active if member is root] + subagents[-_MAX_SUBAGENT_LANES:]
     axis = Axis(turn for member in drawn for turn in spans[member].turns)
-    lanes = [_lane(registry, member, timelines[member], spans[member], axis) for member in drawn]
+    lanes = [_lane(member, timelines[member], spans[member], axis) for member in drawn]
     ticks = [axis.time(WIDTH * quarter / 4) for quarter in range(5)]
     return Timebar(axis.start, axis.end, ticks, axis.breaks, lanes, len(active) - len(drawn))
 
 
-def _lane(registry: Registry, session: Session, timeline: Timeline, spans: Spans, axis: Axis) -> Lane:
+def _lane(session: SessionReader, timeline: Timeline, spans: Spans, axis: Axis) -> Lane:
     marks = list(_span_marks("turn", spans.turns, axis))
     buckets = _ranges([timeline.position_at(ts) for ts in axis.bucket_starts], len(timeline.order))
     for kind, table in _MARK_FILTERS.items():
         marks += _event_marks(kind, timeline.event_index.codes.translate(table), buckets, timeline, axis)
     marks += _span_marks("wait", spans.waits, axis)
-    usage = request_totals(total(registry.ledger.by_model(session.id).values()))
-    return Lane(name_of(registry, session), spans.turns[0].seq, spans.worked, spans.waited, usage, marks)
+    usage = request_totals(total(session.usage().values()))
+    return Lane(session.info.name, spans.turns[0].seq, spans.worked, spans.waited, usage, marks)
 
 
 def _ranges(starts: list[int], end: int) -> list[tuple[int, int]]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from board.agents.catalog import agent_named
-from board.engine.registry import Registry
-from board.engine.session import Session
 from board.model.event import Event
 from board.model.event_codes import KINDS, code_filter
 from board.model.gist import gist_of_answer, gist_of_prompt
 from board.model.state import BOOKKEEPING, SessionState
-from board.queries.local.timelines import Timelines, TimeSlice, event_at, loaded_timeline
+from board.queries.family.reader import SessionReader, event_at
+from board.queries.interface import Filters
 from board.queries.results.report import Activity, Stretch
+from board.queries.time_slice import TimeSlice
 from board.store.spans import spans_of
 from board.store.stats import TestEvidence, evidence_before
 from board.store.timeline import Timeline
@@ -43,6 +43,11 @@ class Period(NamedTuple):
 
     def holds(self, ts: float) -> bool:
         return self.since <= ts < self.until
+
+    @classmethod
+    def of(cls, filters: Filters) -> "Period":
+        assert filters.since is not None and filters.until is not None
+        return cls(filters.since, filters.until)
 
 
 @dataclass
@@ -72,32 +77,33 @@ class Share:
 class Shares:
     """Reads a bounded number of events from each log, and takes the rest from the timeline's index."""
 
-    def __init__(self, registry: Registry, timelines: Timelines, period: Period) -> None:
-        self._registry = registry
-        self._timelines = timelines
+    def __init__(self, period: Period, now: float) -> None:
         self._period = period
+        self._now = now
         self._time_slice = TimeSlice()
 
-    async def of(self, session: Session, *, with_words: bool) -> Share:
+    async def of(self, session: SessionReader, *, with_words: bool) -> Share:
         await self._time_slice.pause_if_used_up()
-        state, stats = session.state, session.log.stats
-        if (state.last_at or 0) < self._period.since:
-            return Share(state, stats.tests, state.branch, is_continued=True)
-        await self._timelines.find(session.id)
-        share = self._read(session, with_words)
+        is_earlier = (session.info.last or 0) < self._period.since
+        await session.load(with_timeline=not is_earlier)
+        if is_earlier:
+            return Share(session.state, session.stats.tests, session.state.branch, is_continued=True)
+        share = await self._read(session, with_words)
         share.turns, share.waits = await self._stretches(session)
         return share
 
-    def _read(self, session: Session, with_words: bool) -> Share:
-        timeline, until = loaded_timeline(self._registry, session), self._period.until
+    async def _read(self, session: SessionReader, with_words: bool) -> Share:
+        timeline, until = session.timeline(), self._period.until
         start, end = map(timeline.position_at, self._period)
         codes, seqs = timeline.event_index.codes[start:end], timeline.order[start:end]
         state = session.state
         if end == len(timeline.order):
-            share = Share(state, session.log.stats.tests, state.branch)
+            share = Share(state, session.stats.tests, state.branch)
         else:
             tests = evidence_before(timeline, state.cwd or "", until)
-            share = Share(self._closing_state(session, timeline, end), tests, self._branch(session, timeline))
+            share = Share(
+                await self._closing_state(session, timeline, end), tests, await self._branch(session, timeline)
+            )
         share.times = tuple(timeline.times[seq] for seq in seqs[:1] + seqs[-1:])
         share.has_work = 1 in codes.translate(_AGENT_WORK if agent_named(state.source) else _WORK)
         share.is_continued = timeline.last(_AGENT_WORK, before=start) is not None
@@ -108,20 +114,22 @@ class Shares:
         if with_words:
             prompts = list(itertools.compress(seqs, codes.translate(_PROMPTS)))
             share.prompts = len(prompts)
-            ends = (self._first_request(session, prompts), self._first_request(session, reversed(prompts)))
+            ends = (await self._first_request(session, prompts), await self._first_request(session, reversed(prompts)))
             share.asked = list(dict.fromkeys(filter(None, ends)))
             share.has_work = share.has_work or bool(share.asked)
             if not share.asked:
-                share.asked_earlier = self._first_request(session, _prompts_before(timeline, start))
+                share.asked_earlier = await self._first_request(session, _prompts_before(timeline, start))
             if (at := codes.translate(_ANSWERS).rfind(1)) >= 0:
-                share.answer = gist_of_answer(_text(event_at(self._registry, session, seqs[at])), ANSWER_CHARS) or None
+                share.answer = gist_of_answer(_text(await event_at(session, seqs[at])), ANSWER_CHARS) or None
         return share
 
-    def _first_request(self, session: Session, seqs: Iterable[int]) -> str | None:
-        events = (event_at(self._registry, session, seq) for seq in itertools.islice(seqs, _PROMPTS_TRIED))
-        return next(filter(None, (gist_of_prompt(_text(event), ASKED_CHARS) for event in events)), None)
+    async def _first_request(self, session: SessionReader, seqs: Iterable[int]) -> str | None:
+        for seq in list(itertools.islice(seqs, _PROMPTS_TRIED)):
+            if gist := gist_of_prompt(_text(await event_at(session, seq)), ASKED_CHARS):
+                return gist
+        return None
 
-    def _closing_state(self, session: Session, timeline: Timeline, end: int) -> SessionState:
+    async def _closing_state(self, session: SessionReader, timeline: Timeline, end: int) -> SessionState:
         """Folds the last work and what followed it, since nothing earlier decides how a turn ended."""
         work = timeline.last(_WORK, before=end) or 0
         closing = timeline.event_index.codes[work:end].translate(_ALL_BUT_USAGE)
@@ -129,28 +137,27 @@ class Shares:
         if len(seqs) > _CLOSING_EVENTS_READ:
             seqs = seqs[: _CLOSING_EVENTS_READ // 2] + seqs[-_CLOSING_EVENTS_READ // 2 :]
         state = SessionState()
-        for seq in seqs:
-            if event := event_at(self._registry, session, seq):
-                state.add(seq, event)
+        for seq, event in (await session.read_available(seqs)).items():
+            state.add(seq, event)
         return state
 
-    def _branch(self, session: Session, timeline: Timeline) -> str | None:
+    async def _branch(self, session: SessionReader, timeline: Timeline) -> str | None:
         seqs = timeline.event_index.branch_seqs
         named = bisect_left(seqs, self._period.until, key=timeline.times.__getitem__)
-        event = event_at(self._registry, session, seqs[named - 1]) if named else None
+        event = await event_at(session, seqs[named - 1]) if named else None
         return event.get("branch") if event else None
 
-    async def _stretches(self, session: Session) -> tuple[list[Stretch], list[Stretch]]:
+    async def _stretches(self, session: SessionReader) -> tuple[list[Stretch], list[Stretch]]:
         """The turns and the waits, cut to the period. A turn that two slices share is listed twice."""
         turns: list[Stretch] = []
         waits: list[Stretch] = []
-        timeline = loaded_timeline(self._registry, session)
-        status = self._registry.status_of(session)
+        timeline = session.timeline()
+        status = session.status()
         start = timeline.position_at(self._period.since)
         while True:
             end = timeline.position_at(self._period.until)
             stop = min(end, start + _EVENTS_A_SLICE)
-            spans = spans_of(timeline, status, self._registry.clock(), range(start, stop))
+            spans = spans_of(timeline, status, self._now, range(start, stop))
             turns += self._within(span[:2] for span in spans.turns)
             waits += self._within(span[:2] for span in spans.waits)
             start = max(stop, timeline.position_at(spans.turns[-1].end)) if spans.turns else stop

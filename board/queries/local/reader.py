@@ -1,0 +1,160 @@
+"""Reads this machine's sessions for the code in `queries/family/`."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.engine.session import Session
+from board.model.commits import GitResult
+from board.model.event import Event
+from board.model.state import SessionState
+from board.model.status import StatusInfo
+from board.model.suites import Moment
+from board.queries.family.reader import SessionInfo, SessionReader
+from board.queries.interface import NoSuchSession, Unreadable
+from board.queries.local.commits import Commits
+from board.queries.results.timelines import StoredLine
+from board.queries.time_slice import TimeSlice
+from board.store.jsonl import LogChanged
+from board.store.ledger import Tally
+from board.store.stats import SessionStats
+from board.store.timeline import Timeline
+
+
+class LocalReaders:
+    """Opens sessions. It waits for the loader first, so that no long log is read on the event loop."""
+
+    def __init__(self, registry: Registry, loader: Loader, commits: Commits) -> None:
+        self._registry = registry
+        self._loader = loader
+        self._commits = commits
+
+    def of(self, session: Session) -> "LocalReader":
+        """A reader that is not loaded yet."""
+        return LocalReader(session, self._registry, self._loader, self._commits)
+
+    async def find(self, session_id: str) -> "LocalReader | None":
+        await self._loader.load([session_id])
+        session = self._registry.opened(session_id)
+        return self.of(session) if session else None
+
+    async def open(self, session_id: str) -> "LocalReader":
+        if (reader := await self.find(session_id)) is None:
+            raise NoSuchSession(session_id)
+        return reader
+
+    async def open_family(self, session_id: str) -> list["LocalReader"]:
+        subagents = self._registry.descendants((await self.open(session_id)).session)
+        await self._loader.load([subagent.id for subagent in subagents])
+        root = await self.open(session_id)
+        return [root, *map(self.of, self._registry.descendants(root.session))]
+
+
+class LocalReader(SessionReader):
+    """A session of the registry."""
+
+    def __init__(self, session: Session, registry: Registry, loader: Loader, commits: Commits) -> None:
+        self.session = session
+        self._registry = registry
+        self._loader = loader
+        self._commits = commits
+        self._loaded_summary = session.log.summary
+
+    @property
+    def id(self) -> str:
+        return self.session.id
+
+    @property
+    def info(self) -> SessionInfo:
+        session = self.session
+        state, identity = session.state, session.identity
+        return SessionInfo(
+            id=session.id,
+            label=session.label,
+            title=self._registry.title(session),
+            project=session.project,
+            owner=None,
+            identity=identity,
+            source=state.source,
+            model=session.model,
+            task=identity.task if identity else state.task,
+            branch=state.branch,
+            tags=self._registry.marks.tags_of(session.id),
+            started=state.started_at,
+            last=state.last_at,
+            events=state.count,
+        )
+
+    def status(self) -> StatusInfo:
+        return self._registry.status_of(self.session)
+
+    def usage(self) -> Mapping[str, Tally]:
+        return self._registry.ledger.by_model(self.id)
+
+    def has_made(self, at: Moment, result: GitResult) -> bool:
+        return self._commits.is_own(self.session, at, result)
+
+    async def load(self, *, with_timeline: bool = True) -> None:
+        if with_timeline:
+            await self._loader.load([self.id])
+            self._registry.opened(self.id)
+            self._loaded_summary = self.session.log.summary
+
+    def given_title(self) -> str | None:
+        return self._registry.marks.titles.get(self.id)
+
+    @property
+    def state(self) -> SessionState:
+        return self.session.state
+
+    @property
+    def stats(self) -> SessionStats:
+        return self.session.log.stats
+
+    def timeline(self) -> Timeline:
+        return loaded_timeline(self._registry, self.session)
+
+    def cursor(self) -> str:
+        return self.session.log.cursor()
+
+    async def read(self, seqs: Sequence[int]) -> list[Event]:
+        with _as_unreadable():
+            if self.session.log.summary is not self._loaded_summary:
+                raise LogChanged
+            return self.session.log.read(seqs)
+
+    async def read_available(self, seqs: Sequence[int]) -> dict[int, Event]:
+        events, time_slice = {}, TimeSlice()
+        for seq in seqs:
+            if await time_slice.pause_if_used_up():
+                await self._loader.load([self.id])
+            if event := event_at(self._registry, self.session, seq):
+                events[seq] = event
+        return events
+
+    async def stored_after(self, cursor: str, limit: int) -> list[StoredLine] | None:
+        with _as_unreadable():
+            lines = self.session.log.stored_after(cursor, limit)
+        return None if lines is None else [StoredLine(*line) for line in lines]
+
+
+@contextlib.contextmanager
+def _as_unreadable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unreadable(f"the log cannot be read just now: {error.strerror}") from None
+
+
+def event_at(registry: Registry, session: Session, seq: int | None) -> Event | None:
+    """For a session that is loaded. None also if the log has just been replaced or cannot be read."""
+    with contextlib.suppress(OSError):
+        if seq and registry.opened(session.id) is session and session.log.timeline().has(seq):
+            return session.log.read([seq])[0]
+    return None
+
+
+def loaded_timeline(registry: Registry, session: Session) -> Timeline:
+    """For a session that is loaded. Empty if it has just been forgotten."""
+    return session.log.timeline() if registry.opened(session.id) else Timeline()
