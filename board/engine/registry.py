@@ -20,8 +20,9 @@ from board.model.status import (
     own_status,
 )
 from board.store.cache import Cache
+from board.store.fold import LogSummary
 from board.store.ledger import Ledger
-from board.store.log import LogContext, LogSummary, SessionLog
+from board.store.log import LogContext, SessionLog
 from board.store.owner_marks import OwnerMarks
 from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 

@@ -4,7 +4,7 @@ The result depends only on which events the timeline holds, never on the order i
 late events, revisions, removals and a restart cannot make two readers disagree.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import msgspec
@@ -24,9 +24,6 @@ _SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "pro
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
 _CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
 """How the board's own sources word the `end` of an agent that was shut down, whatever it was doing."""
-
-Walk = Callable[[bool], Iterable[tuple[int, Event]]]
-"""Gives a timeline's (seq, event) pairs, newest first if its argument is true."""
 
 
 class Entry(msgspec.Struct, Generic[T], array_like=True, gc=False):
@@ -173,12 +170,8 @@ class SessionState(msgspec.Struct, array_like=True):
         if facts and facts.get("pending") and "id" in event and "ok" not in event and "outcome" not in facts:
             self.open_calls[event["id"]] = OpenCall(ts, seq, event["summary"], facts.get("started"))
 
-    def replace(self, seq: int, old: Event, new: Event | None, walk: Walk) -> None:
-        """Takes `old` out and puts `new` in. `walk` must already show the change.
-
-        A value that only `old` gave is recomputed by scanning the timeline. In a long session that can read the
-        whole log.
-        """
+    def replace(self, seq: int, old: Event, new: Event | None) -> set[str]:
+        """Takes `old` out and puts `new` in. Returns the names of the values that the caller must `recompute`."""
         self.count -= 1
         self._count_models(old, -1)
         self.open_calls.pop(old["id"], None)
@@ -189,8 +182,7 @@ class SessionState(msgspec.Struct, array_like=True):
             self.add(seq, new)
             if new["ts"] == old["ts"]:
                 lost -= self.entries.keys()
-        self._recompute(lost & _EARLIEST_WINS, walk(False))
-        self._recompute(lost - _EARLIEST_WINS, walk(True))
+        return lost
 
     def _count_models(self, event: Event, step: int) -> None:
         for model in (event.get("model"), event["usage"].get("model") if "usage" in event else None):
@@ -199,16 +191,23 @@ class SessionState(msgspec.Struct, array_like=True):
                 if not self.models[model]:
                     del self.models[model]
 
-    def _recompute(self, names: set[str], events: Iterable[tuple[int, Event]]) -> None:
-        if not names:
-            return
+    def recompute(self, names: set[str], events: Iterable[tuple[int, Event]]) -> set[str]:
+        """Takes each named value from the first (seq, event) pair that gives it. Returns the names that none gives."""
         for seq, event in events:
             values = _values_of(event)
             for name in names & values.keys():
                 self.entries[name] = Entry(event["ts"], seq, values[name])
             names = names - values.keys()
             if not names:
-                return
+                break
+        return names
+
+
+def scans_for(names: set[str], order: Sequence[int]) -> Iterator[tuple[set[str], Iterator[int]]]:
+    """Splits the names by the end of the timeline from which `recompute` must scan, and gives each part its seqs."""
+    for sought, seqs in ((names & _EARLIEST_WINS, iter(order)), (names - _EARLIEST_WINS, reversed(order))):
+        if sought:
+            yield sought, seqs
 
 
 def _values_of(event: Event) -> dict[str, object]:

@@ -15,9 +15,9 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import Event
 from board.model.event_codes import TOOK_EFFECT, file_changes, result_in
+from board.queries.local.reader import event_at, loaded_timeline
 from board.queries.local.rows import Rows
 from board.queries.local.same_file import SameFile, SessionPath
-from board.queries.local.timelines import event_at, loaded_timeline
 from board.queries.results.files import FileActivity, FileEditor, OpenEdit, Place
 from board.store.stats import name_hash
 

@@ -5,25 +5,29 @@ from contextlib import AbstractContextManager
 
 from board.engine.engine import Engine
 from board.model.event import Event
+from board.queries.family import export, report, review, timelines
+from board.queries.family.reader import event_at
 from board.queries.interface import (
+    START_CURSOR,
     ExportFormat,
     Filters,
     Grouping,
     Queries,
     Search,
     Subscription,
+    Unreadable,
     WindowRequest,
 )
-from board.queries.local import export, review, search, usage
+from board.queries.local import search, usage
 from board.queries.local.attention import Attention
 from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
 from board.queries.local.families import Families
 from board.queries.local.file_activity import FileEditors, session_of_process
 from board.queries.local.limits import Limits
-from board.queries.local.report import Reports
-from board.queries.local.rows import Rows
-from board.queries.local.timelines import Timelines, event_at
+from board.queries.local.reader import LocalReaders
+from board.queries.local.report import ActiveFamilies
+from board.queries.local.rows import Rows, name_of
 from board.queries.local.warnings import Warnings
 from board.queries.results.families import Alert, Overview
 from board.queries.results.files import FileActivity
@@ -52,8 +56,8 @@ class LocalQueries(Queries):
         self._attention = Attention(registry)
         self._families = Families(registry, engine.loader, self._rows, self._attention)
         self._commits = Commits(registry)
-        self._timelines = Timelines(registry, engine.loader)
-        self._reports = Reports(registry, self._timelines, self._commits)
+        self._readers = LocalReaders(registry, engine.loader, self._commits)
+        self._active_families = ActiveFamilies(registry, self._readers)
         self._file_editors = FileEditors(registry, engine.loader, self._rows)
 
     def now(self) -> float:
@@ -64,7 +68,7 @@ class LocalQueries(Queries):
 
     async def row(self, session_id: str) -> Row:
         # Just after a start, a session may have a log of which nothing has been read yet.
-        return self._rows.row(self._registry.get(session_id) or await self._timelines.open(session_id))
+        return self._rows.row(self._registry.get(session_id) or (await self._readers.open(session_id)).session)
 
     async def rows(self, session_ids: Iterable[str]) -> dict[str, Row]:
         return {session.id: self._rows.row(session) for session in filter(None, map(self._registry.get, session_ids))}
@@ -92,11 +96,14 @@ class LocalQueries(Queries):
         return self._attention.alerts()
 
     async def review(self, session_id: str) -> Review:
-        family = self._attention.status_of_family(await self._timelines.open_family(session_id))
-        return review.review(self._registry, family, self._families.describe(family), self._commits.of(family.statuses))
+        members = await self._readers.open_family(session_id)
+        root = members[0].session
+        family = self._families.describe(self._attention.status_of_family(root))
+        parent = self._registry.get(root.parent) if root.parent else None
+        return await review.review(members, family, name_of(self._registry, parent) if parent else None, self.now())
 
     async def file_edits(self, session_id: str, path: str) -> FileEdits:
-        return review.file_edits(self._registry, await self._timelines.open_family(session_id), path)
+        return await review.file_edits(await self._readers.open_family(session_id), path)
 
     async def file_activity(self, path: str, limit: int, offset: int = 0) -> FileActivity:
         return await self._file_editors.activity(path, limit, offset)
@@ -105,21 +112,23 @@ class LocalQueries(Queries):
         return session_of_process(self._registry, pid)
 
     async def event(self, session_id: str, seq: int) -> Event | None:
-        return event_at(self._registry, await self._timelines.open(session_id), seq)
+        return await event_at(await self._readers.open(session_id), seq)
 
     async def events(
         self, session_id: str, limit: int, before: int | None = None, around: int | None = None
     ) -> EventPage:
-        return await self._timelines.page(session_id, limit, before, around)
+        return await timelines.page(await self._readers.open(session_id), limit, before, around)
 
     async def window(self, session_id: str, request: WindowRequest) -> Window:
-        return await self._timelines.window(session_id, request)
+        return await timelines.window(await self._readers.open_family(session_id), request)
 
     async def end_cursor(self, session_id: str) -> str:
-        return await self._timelines.end_cursor(session_id)
+        session = await self._readers.find(session_id)
+        return session.cursor() if session else START_CURSOR
 
     async def stored_after(self, session_id: str, cursor: str, limit: int) -> list[StoredLine] | None:
-        return await self._timelines.stored_after(session_id, cursor, limit)
+        session = await self._readers.find(session_id)
+        return await session.stored_after(cursor, limit) if session else None
 
     async def search(self, request: Search) -> SearchResults:
         return await search.find(self._index, self._registry, self._commits, request)
@@ -142,8 +151,11 @@ class LocalQueries(Queries):
         return [*self._budgets.crossings(), *self._limits.crossings()]
 
     async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
-        return await self._reports.report(by, filters)
+        return await report.report(self._active_families.matching(filters), by, filters, self.now())
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
-        root = await self._timelines.open_family(session_id)
-        return export.chunks(self._registry, self._rows, self._timelines, self._commits, root, form)
+        family = await self._readers.open_family(session_id)
+        if unreadable := next((one.session for one in family if one.session.log.read_error), None):
+            raise Unreadable(f"the log of {unreadable.id} cannot be read: {unreadable.log.read_error}")
+        sessions = {one.id: one.session for one in family}
+        return export.chunks(family, lambda member_id: self._rows.row(sessions[member_id]), form)

@@ -12,7 +12,8 @@ from board.queries.interface import LOCAL_HOST, Filters
 from board.queries.local.context import context_of
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
-from board.queries.results.rows import ListCursor, Listing, Row, SessionName, TokenCounts
+from board.queries.results.rows import ListCursor, Listing, Row, SessionName
+from board.queries.totals import token_counts
 from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
 
@@ -133,15 +134,6 @@ def tags_with_root(registry: Registry, session: Session) -> list[str]:
     own = registry.marks.tags_of(session.id)
     inherited = registry.marks.tags_of(registry.root_of(session).id) if session.parent else []
     return split_tags(inherited + own) if inherited and own else inherited or own
-
-
-def token_counts(tally: Tally) -> TokenCounts:
-    return {
-        "input": tally.input,
-        "output": tally.output,
-        "cacheRead": tally.cache_read,
-        "cacheWrite": tally.cache_write,
-    }
 
 
 def matches(registry: Registry, filters: Filters, session: Session) -> bool:

@@ -13,10 +13,9 @@ from board.engine.session import Session
 from board.model.dates import day_of
 from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
-from board.queries.local.rows import matches, name_of, tags_with_root, ticket_of, token_counts
+from board.queries.local.rows import matches, name_of, tags_with_root, ticket_of
 from board.queries.results.usage import (
     Measure,
-    RequestTotals,
     SessionNames,
     UsageBreakdown,
     UsageReport,
@@ -24,6 +23,7 @@ from board.queries.results.usage import (
     UsageShare,
     UsageTotals,
 )
+from board.queries.totals import request_totals
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import SLOT_SECONDS, Tally, total
 
@@ -58,16 +58,6 @@ class _Sum(NamedTuple):
         if measure == "cost":
             return tally.cost or 0
         return tally.input + tally.output + tally.cache_read + tally.cache_write
-
-
-def request_totals(tally: Tally) -> RequestTotals:
-    return {
-        **token_counts(tally),
-        "cost": tally.cost,
-        "unpriced": tally.unpriced,
-        "approximate": tally.approximate,
-        "requests": tally.requests,
-    }
 
 
 def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
