@@ -36,6 +36,15 @@ class Home:
         return self.root / "state"
 
     @property
+    def forwarding(self) -> Path:
+        """Written by `board forward`. It holds the other board's token."""
+        return self.state / "forward.json"
+
+    @property
+    def forwarding_key(self) -> Path:
+        return self.state / "forward.key"
+
+    @property
     def spool(self) -> Path:
         return self.root / "spool"
 
