@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import math
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,8 @@ class FeedPosition(msgspec.Struct, array_like=True):
     """A checksum of the identity and the owner's title, which can change with no new line."""
     status: int = 0
     """A checksum of the status and the warnings, which the clock, a process or another session can change."""
+    generation: int = 0
+    """Set by `end_of`: a random number that stays the same until the log is replaced."""
 
 
 class FeedEntry(NamedTuple):
@@ -115,6 +118,20 @@ class FeedReader:
         for session_id in positions:
             self._to_check[session_id] = self._to_check.pop(session_id, None)
 
+    async def changed_ids(self) -> set[str]:
+        """For a reader that chooses its own order, with `end_of` in place of `entries`. Waits for at least one."""
+        return await self._changed.changes()
+
+    def end_of(self, session: Session, since: FeedPosition) -> FeedPosition:
+        """The position after the last line of a loaded log. No file is opened if that is `since`. Raises OSError."""
+        if not session.is_stored:
+            return FeedPosition()
+        if since.generation and since.log == session.log.summary.position:
+            return since
+        is_same_log = since.generation and _still_fits(since.log, session)
+        lines, log = session.log.timeline().lines, msgspec.structs.replace(session.log.summary.position)
+        return FeedPosition(lines, log, generation=since.generation if is_same_log else secrets.randbits(52) + 1)
+
     def drop_old_positions(self) -> None:
         """Keeps the table small. A session that is dropped and later resumes comes from its first line again.
 
@@ -133,7 +150,8 @@ class FeedReader:
     def _is_followed(self, session: Session) -> bool:
         return self._is_recent(session) or self._registry.status_of(session).status in LIVE
 
-    def _position(self, session_id: str) -> FeedPosition:
+    def position(self, session_id: str) -> FeedPosition:
+        """The position that was last acknowledged."""
         with contextlib.suppress(ValueError):
             return msgspec.convert(self._positions.get(session_id), FeedPosition)
         return FeedPosition()
@@ -143,12 +161,12 @@ class FeedReader:
         session = self._registry.get(session_id)
         if session is None or not self._is_followed(session):
             return session is None
-        acknowledged = self._position(session_id)
+        acknowledged = self.position(session_id)
         current = session.log.summary.position, self._labels(session), self._status(session)
         return current != (acknowledged.log, acknowledged.labels, acknowledged.status)
 
     def _entry(self, session_id: str, most_lines: int) -> FeedEntry | None:
-        session, acknowledged = self._registry.opened(session_id), self._position(session_id)
+        session, acknowledged = self._registry.opened(session_id), self.position(session_id)
         if session is None or not session.is_stored:
             return FeedEntry(session_id, range(0), False, None) if session_id in self._positions else None
         is_replaced = not _still_fits(acknowledged.log, session)

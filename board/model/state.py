@@ -22,7 +22,7 @@ BOOKKEEPING = PASSIVE | {"session", "idle", "end"}
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
 _SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan", "window", "limits"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
-_CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
+CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
 """How the board's own sources word the `end` of an agent that was shut down, whatever it was doing."""
 
 
@@ -266,6 +266,6 @@ def _ending_values(event: Event) -> dict[str, object]:
     elif kind == "end" and event_id.startswith("gone-"):
         values["gone"] = None
     elif kind == "end":
-        is_closed = event_id.startswith("end") and event["summary"].startswith(_CLOSING_SUMMARIES)
+        is_closed = event_id.startswith("end") and event["summary"].startswith(CLOSING_SUMMARIES)
         values["end"] = "closed" if is_closed else "finished"
     return values

@@ -33,6 +33,10 @@ _AGENT_FIGURES = """
 SELECT agent_figures FROM claims INDEXED BY claims_with_figures WHERE session = ? AND agent_figures IS NOT NULL
 ORDER BY ts, seq
 """
+_COUNTED = """
+SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate FROM claims
+WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
+"""
 _SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
 _SIZE = "(input + output + cache_read + cache_write)"
@@ -80,8 +84,12 @@ def total(tallies: Iterable[Iterable[int]]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
 
 
-_Changes = defaultdict[tuple[str, str, int], list[Iterable[int]]]
-"""What to add to the tally of a session, a model and a slot."""
+class _Changes(defaultdict[tuple[str, str, int], list[Iterable[int]]]):
+    """What to add to the tally of a session, a model and a slot."""
+
+    def __init__(self, first_seqs: dict[str, int] | None) -> None:
+        super().__init__(list)
+        self.first_seqs = first_seqs
 
 
 class _Slice(NamedTuple):
@@ -144,6 +152,7 @@ class Ledger:
         self.adopting: dict[str, set[int]] = {}
         """The sessions whose claims `adopt` is still writing, each with the seqs that were noted anew meanwhile."""
         self._change_sets: list[set[str]] = []
+        self._first_changed: dict[str, int] | None = None
         self.reload()
 
     def reload(self) -> None:
@@ -236,6 +245,16 @@ class Ledger:
         self._change_sets.append(changed := set[str]())
         return changed
 
+    def track_claims(self) -> dict[str, int]:
+        """For one caller. Returns a table of each session's lowest seq whose claim has changed, which it empties."""
+        self._first_changed = {}
+        return self._first_changed
+
+    def counted_after(self, session: str, seq: int, limit: int) -> list[tuple[Any, ...]] | None:
+        """Rows of seq, model, time, the four token counts, cost and `approximate`. None if the cache fails."""
+        arguments = session, seq, limit
+        return self._cache.attempt(lambda db: db.execute(_COUNTED, arguments).fetchall()) if self.settle() else None
+
     def settle(self) -> bool:
         """Writes the pending claims. If the cache refuses them, they stay pending and this returns False."""
         if not (self._pending or self._forgotten):
@@ -259,7 +278,7 @@ class Ledger:
         return True
 
     def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
-        changes: _Changes = defaultdict(list)
+        changes = _Changes(self._first_changed)
         old, new = self._write_claims(db, changes)
         self._apply_agent_figures(db, old, new, changes)
         requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
@@ -334,6 +353,8 @@ def _tally_of(claim: Claim) -> Tally:
 def _change(changes: _Changes, claim: Claim, *, counted: bool) -> None:
     key = (claim.session, claim.model, slot_of(claim.ts))
     changes[key].append(_tally_of(claim) if counted else map(neg, _tally_of(claim)))
+    if changes.first_seqs is not None:
+        changes.first_seqs[claim.session] = min(claim.seq, changes.first_seqs.get(claim.session, claim.seq))
 
 
 def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:

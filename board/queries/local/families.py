@@ -92,7 +92,7 @@ class Families:
         busy = [one for one in subagents if statuses[one].status in _BUSY]
         finished = [one for one in subagents if statuses[one].status not in _BUSY]
         listed = finished[-_FINISHED_SUBAGENTS_LISTED:]
-        members = {one: self._member(one, statuses[one]) for one in (root, *busy, *listed)}
+        members = {one: self.member(one, statuses[one]) for one in (root, *busy, *listed)}
         return Family(
             root=members[root],
             group=family.group,
@@ -108,7 +108,7 @@ class Families:
             events_per_minute=_events_per_minute(statuses, self._registry.clock()),
         )
 
-    def _member(self, session: Session, status: StatusInfo) -> Member:
+    def member(self, session: Session, status: StatusInfo) -> Member:
         row = self._rows.row(session)
         detailed_status = row["outcome"] or status.status
         return Member(

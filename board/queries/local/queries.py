@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from board.engine.engine import Engine
 from board.model.event import Event
@@ -40,6 +41,9 @@ from board.queries.results.timelines import EventPage, StoredLine, Window
 from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
 from board.queries.results.verdicts import Changes
 
+if TYPE_CHECKING:
+    from board.queries.local.summaries import Summaries
+
 
 class LocalQueries(Queries):
     """Answers from one engine. Only a question about one session's timeline waits for that log to be loaded."""
@@ -59,6 +63,12 @@ class LocalQueries(Queries):
         self._readers = LocalReaders(registry, engine.loader, self._commits)
         self._active_families = ActiveFamilies(registry, self._readers)
         self._file_editors = FileEditors(registry, engine.loader, self._rows)
+
+    def summaries(self) -> "Summaries":
+        """For forwarding, which most homes never import."""
+        from board.queries.local.summaries import Summaries
+
+        return Summaries(self._registry, self._families, self._attention, self._commits)
 
     def now(self) -> float:
         return self._registry.clock()
