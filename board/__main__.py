@@ -1,4 +1,18 @@
-from board.cli.main import main
+"""The `board` command's entry. It answers `board status` without importing click, which would take most of its time."""
+
+import sys
+
+
+def main() -> None:
+    options = [arg for arg in sys.argv[2:] if arg != "--json"]
+    if sys.argv[1:2] == ["status"] and (not options or (len(options) == 2 and options[0] == "--home")):
+        from board.cli.status_bar import print_status
+
+        sys.exit(print_status(options[1] if options else None, "--json" in sys.argv))
+    from board.cli.main import main as run_command
+
+    run_command(prog_name="board")
+
 
 if __name__ == "__main__":
-    main(prog_name="board")
+    main()

@@ -5,6 +5,7 @@ import { explain, send } from "./api.js";
 import { setUpDrivenControls } from "./driven.js";
 import { setUpForgetting } from "./forget.js";
 import { countHiddenLanes, markAt, setUpLanes } from "./lanes.js";
+import { setUpTags } from "./tags.js";
 import { Timeline } from "./timeline.js";
 import { isPlainClick, keepLive, live } from "./page.js";
 import { withCode } from "./toast.js";
@@ -27,6 +28,7 @@ const timeline = new Timeline(live, refresh);
 setUpDrivenControls(live, pageOf(id), refresh);
 setUpForgetting(live);
 setUpLanes(live);
+setUpTags(live, refresh);
 
 /** Only a focused page counts: one that was left open on a second screen may not have been looked at. */
 function markSeen() {

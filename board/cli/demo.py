@@ -27,6 +27,7 @@ LIVE_SECONDS = 150
 
 _PRETENDED_UPTIME_SECONDS = 45 * 60
 _CONFIG = "[budget]\nday = 25\nmonth = 400\nsession = 5\n"
+_TAGS = {"41-search-1": ["release"], "review-49-1": ["release", "payments"], "nightly-deps-0412": ["upkeep"]}
 
 Script = list[tuple[float, Event]]
 """Events, each with the time at which to post it."""
@@ -44,7 +45,9 @@ def demo(port: int, no_open: bool) -> None:
         home = Home(Path(folder))
         home.create()
         home.config.write_text(_CONFIG)
-        OwnerMarks(home.state).first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
+        marks = OwnerMarks(home.state)
+        marks.first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
+        marks.tags.update(_TAGS)
         tasks: list[asyncio.Task[None]] = []  # the event loop keeps only a weak reference to a task
 
         def start(url: str, daemon: Daemon) -> None:

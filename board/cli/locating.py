@@ -69,12 +69,15 @@ def board_url(home: Home) -> str:
     raise click.ClickException("BOARD_URL must be like http://host:port, and BOARD_PORT a number")
 
 
+def is_address_chosen() -> bool:
+    return "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
+
+
 def answering_board(home: Home) -> Api | None:
     """None if the board is a local one that is down. Raises Unreachable if any other board does not answer."""
     api = Api(board_url(home), home)
-    is_chosen = "BOARD_URL" in os.environ or "BOARD_PORT" in os.environ
     # If this home's daemon is down, the default port is not tried: another home's daemon may be listening there.
-    if is_chosen or running_url(home):
+    if is_address_chosen() or running_url(home):
         try:
             _probe(api, home)
         except Unreachable:

@@ -1,4 +1,4 @@
-"""`board ls`, `board show`, `board tail` and `board export`."""
+"""`board ls`, `board status`, `board show`, `board tail` and `board export`."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ from board.cli import terminal
 from board.cli.api import MAX_PAGE, Api, Query, Unreachable, find_session, session_path
 from board.cli.locating import board_api, board_or_files
 from board.cli.options import filter_options, home_option, json_option
+from board.cli.status_bar import print_status
 from board.cli.terminal import plain_line
 from board.model.text import plain_request
 from board.system.home import Home
@@ -31,10 +32,18 @@ _LEAST_WHAT_WIDTH = 10
 @click.command()
 @filter_options
 @click.option("-n", "--limit", type=click.IntRange(1), default=30, show_default=True, help="At most this many.")
+@click.option("-w", "--watch", is_flag=True, help="Show the live board: who needs you, who works, what is done.")
 @json_option
 @home_option
-def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
+def ls(home: Home, limit: int, watch: bool, as_json: bool, **filters: object) -> None:
     """List sessions, latest activity first."""
+    if watch and as_json:
+        raise click.UsageError("give --watch or --json, not both; `board tail --json` follows the rows as JSON")
+    if watch:
+        from board.cli.watch import watch_board  # imports rich
+
+        watch_board(home, limit, filters)
+        return
     with board_or_files(home) as api:
         listing: SessionList = api.get("/api/sessions", limit=min(limit, MAX_PAGE), **filters)
         while listing["next"] and (wanted := limit - len(listing["sessions"])):
@@ -50,6 +59,14 @@ def ls(home: Home, limit: int, as_json: bool, **filters: object) -> None:
         if listing["next"]:
             click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
     _warn_if_stale(api, listing["sessions"], unread)
+
+
+@click.command()
+@json_option
+@home_option
+def status(home: Home, as_json: bool) -> None:
+    """Print one line for a status bar: who waits, works or is unseen, and today's cost."""
+    sys.exit(print_status(str(home.root), as_json))  # `board/__main__.py` takes a shorter way where it can
 
 
 def _unread_deliveries(api: Api, home: Home) -> int:
@@ -78,10 +95,10 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
         row["STATUS"] += "?"
     # All but the last column keep their width, and the last gets the rest of the terminal's width.
     widths = {heading: max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1]}
-    for heading in ("OUTCOME", "TESTS"):
+    for heading in ("TICKET", "TAGS", "OUTCOME", "TESTS"):
         if not any(row[heading] for row in cells):
             del widths[heading]
-    for heading in ("MODEL", "TESTS"):
+    for heading in ("MODEL", "TESTS", "TAGS", "TICKET"):
         if sum(widths.values()) + _LEAST_WHAT_WIDTH > console.width:
             widths.pop(heading, None)
     for heading in widths:
@@ -98,12 +115,15 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
 def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
     hold_up = next((warning["text"] for warning in row["warnings"] if warning["kind"] == "heldUp"), None)
     now = plain_request(row["waitingFor"]) or hold_up or row["running"] or terminal.asks(row)
+    tags = plain_line(",".join(row.get("tags", ())))
     return {
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
         "WHO": plain_line(row["label"])[:24],
         "MODEL": plain_line(row["chip"])[:20],
         "PROJECT": plain_line(row["project"])[:32],
+        "TICKET": plain_line(row.get("ticket")),
+        "TAGS": tags if len(tags) <= 32 else f"{tags[:31]}…",
         "LAST": terminal.ago(row["last"]),
         "OUTCOME": row.get("outcome") or "",  # a daemon of an earlier release sends neither
         "TESTS": row.get("tests") or "",
@@ -134,6 +154,7 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
         return
     click.echo(terminal.row_line(row))
     facts = {"id": row["id"], "title": row["title"], "task": row["task"], "cwd": row["cwd"], "branch": row["branch"]}
+    facts |= {"ticket": row.get("ticket"), "tags": ", ".join(row.get("tags", ()))}
     facts |= {"parent": row["parent"], "tests": row.get("tests"), "cost": terminal.cost_of(row)}
     facts |= {"question": row.get("question")}
     for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:

@@ -25,6 +25,33 @@ class SessionList(TypedDict):
     next: str | None
 
 
+class BriefWait(TypedDict):
+    """One open wait. `subagent` is the label of the subagent that waits, if one does."""
+
+    subagent: str | None
+    text: str | None
+
+
+class BriefFamily(TypedDict):
+    """A family as `board ls --watch` shows it."""
+
+    row: Row
+    status: str
+    since: float
+    activity: str
+    waits: list[BriefWait]
+
+
+class Groups(TypedDict):
+    """The reply of `GET /ui/groups`."""
+
+    now: float
+    groups: dict[str, list[BriefFamily]]
+    doneCount: int
+    blockedElsewhere: int
+    caughtUp: bool
+
+
 class EventList(TypedDict):
     """One page of a session's timeline."""
 

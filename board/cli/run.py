@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from importlib.util import find_spec
 
 import click
@@ -20,10 +21,17 @@ from board.system.home import Home
 @click.option("--task", help="Such as 45-fix-cart.md, which shows as #45.  [default: $BOARD_TASK]")
 @click.option("--agent", help="The agent's id.  [default: a new one for this run]")
 @click.option("--model", help="For a command that does not say.  [default: $BOARD_MODEL]")
+@click.option("--tag", "tags", multiple=True, help="Tag its sessions. Can be repeated.")
 @home_option
 @click.argument("command", nargs=-1, required=True)
 def run(
-    home: Home, name: str | None, task: str | None, agent: str | None, model: str | None, command: tuple[str, ...]
+    home: Home,
+    name: str | None,
+    task: str | None,
+    agent: str | None,
+    model: str | None,
+    tags: tuple[str, ...],
+    command: tuple[str, ...],
 ) -> None:
     """Run a command, and label whatever it starts. A command that reports nothing gets a row of its own.
 
@@ -31,13 +39,22 @@ def run(
       board run --name Nell --task 45-fix-cart.md -- my-agent
     """
     given = labels(agent, name, model, task)
+    own_agent = None
     if "agent" not in given or (name and not agent):
-        given["agent"] = f"run-{os.urandom(4).hex()}"
+        given["agent"] = own_agent = f"run-{os.urandom(4).hex()}"
     environment = {key: value for key, value in os.environ.items() if key not in LABEL_VARIABLES.values()}
     environment |= {LABEL_VARIABLES[label]: text for label, text in given.items()}
     if home != Home.locate():
         environment["BOARD_HOME"] = str(home.root)
-    reporter = RunReporter(Sender(locate(None, None, home.root)), command, given)
+    board, row_id, started = locate(None, None, home.root), f"run-{os.urandom(6).hex()}", time.time()
+    reporter = RunReporter(Sender(board), command, given, row_id, started)
+    agents = [given[label] for label in ("agent", "name") if label in given]
+    tagged_run = {"id": row_id, "tags": tags, "agents": agents, "ownAgent": own_agent, "since": started, "until": None}
+    if tags:
+        from board.cli import tagging  # it imports the HTTP client, which a run with no tags need not wait for
+
+        tagging.check_tags(tags)
+        is_tagged = tagging.send_tagged_run(home, board, tagged_run)
     try:
         child = Child(_adjusted(command), environment)
     except (OSError, ValueError) as error:
@@ -49,6 +66,8 @@ def run(
     else:
         reporter.watch(child.pid)
         reporter.finish(code := child.wait())
+    if tags and is_tagged:
+        tagging.send_tagged_run(home, board, tagged_run | {"until": time.time()})
     exit_as(code)
 
 

@@ -47,6 +47,11 @@ def spool_events(to: Destination, microseconds: int, lines: list[bytes]) -> bool
     return _write_spool_file(to, microseconds, ".events", b"\n".join([b"1 events", *masked]))
 
 
+def spool_tagged_run(to: Destination, microseconds: int, run: bytes) -> bool:
+    """Only the home's own daemon reads such a file. A courier leaves it alone, since its token may only post."""
+    return _write_spool_file(to, microseconds, ".run", b"1 run\n" + _encoded(Masker().value(_parsed(run))))
+
+
 def _write_spool_file(to: Destination, microseconds: int, suffix: str, content: bytes) -> bool:
     """Writes one delivery. Returns False if the spool is full."""
     for needed in ("spool", "cache"):

@@ -12,6 +12,7 @@ from board.engine.building import BuildSettings, BuiltSession
 from board.engine.change import MERGED, POSTED, RESTATED, RESTORED, Change, WriteMode, write_session
 from board.engine.placeholder_rows import PlaceholderRows
 from board.engine.registry import Registry
+from board.engine.run_tags import RunTags
 from board.engine.second_sender import removals_of_copies
 from board.engine.session import Session
 from board.engine.telemetry_copies import revisions_for_telemetry
@@ -49,6 +50,7 @@ class Ingest:
         self._launches: dict[str, Identity] = {}
         self._host = socket.gethostname()
         self.placeholder_rows = PlaceholderRows(registry, self.post)
+        self.run_tags = RunTags(registry)
         self.unsynced: set[str] = set()
         """The files and folders written since they were last synced."""
 
@@ -101,6 +103,7 @@ class Ingest:
         log.restore(built.folded.snapshot)
         log.summary.position.stamp = appended.stamp
         self.placeholder_rows.withdraw_for(session)
+        self.run_tags.apply_to(session)
         registry.changed(session)
         await registry.ledger.adopt(session.id, built.folded.claims)
         self._hide_copies(session, None)
@@ -244,6 +247,7 @@ class Ingest:
         for change in changes:
             change.show()
             self.placeholder_rows.withdraw_for(change.session)
+            self.run_tags.apply_to(change.session)
             self._registry.changed(change.session)
 
     def _abandon(self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]]) -> NotStored:

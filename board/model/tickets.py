@@ -18,7 +18,8 @@ _UPPER_KEY = re.compile(rf"(?<![^\W_])(?P<key>[A-Z][A-Z0-9]{{1,9}})-{_NUMBER}")
 _LOWER_KEY = re.compile(
     rf"{_PART_START}(?:(?:{_KINDS_OF_WORK}|chore|worktree|review)[-_])?(?P<key>[a-z]{{2,10}})-{_NUMBER}", re.I | re.A
 )
-_NAMED_NUMBER = re.compile(rf"(?<![^\W_])(?:#|(?:issues?|ticket|gh)[-_/ ]?#?){_NUMBER}", re.I)
+# Six digits after a `#` are a colour.
+_NAMED_NUMBER = re.compile(rf"(?<![^\W_])(?:#(?![0-9]{{6}})|(?:issues?|ticket|gh)[-_/ ]?#?){_NUMBER}", re.I)
 _BARE_NUMBER = re.compile(rf"{_PART_START}(?:(?:{_KINDS_OF_WORK})[-_])?{_NUMBER}(?=[-_/]|\.[a-z]|$)", re.I)
 
 _MADE_BY_A_TOOL = re.compile(r"(?:dependabot|renovate|depfu|gh-readonly-queue|vk)/|(?:snyk|release-please)-")

@@ -1,4 +1,4 @@
-"""Delivers the hook payloads and event batches that were kept on disk while this home's daemon was down or slow."""
+"""Delivers the hook payloads, events and tagged runs that were kept while this home's daemon was down or slow."""
 
 import asyncio
 import contextlib
@@ -65,7 +65,7 @@ class Spool:
             try:
                 if name.startswith("."):
                     self._drop_if_abandoned(self.folder / name)
-                elif name.endswith((".hook", ".events")) and name not in self._faults:
+                elif name.endswith((".hook", ".events", ".run")) and name not in self._faults:
                     self.caught_up = False
                     await self._deliver(self.folder / name)
                     await asyncio.sleep(0)
@@ -98,10 +98,12 @@ class Spool:
             header, _, body = path.read_bytes().partition(b"\n")
             version, _, rest = header.decode(errors="replace").partition(" ")
             cli, _, context = rest.partition(" ")
-            if version != SPOOL_VERSION or cli not in (*self._hooks.handlers, "events"):
+            if version != SPOOL_VERSION or cli not in (*self._hooks.handlers, "events", "run"):
                 raise ValueError("its first line is not one that this version writes")
             if cli == "events":
                 await self._post(path, body)
+            elif cli == "run":
+                self._engine.ingest.run_tags.add(decode(body))
             else:
                 await self._hooks.deliver(cli, body, context, was_spooled=True)
         except (ValueError, IsADirectoryError, PermissionError) as error:

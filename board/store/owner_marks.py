@@ -17,6 +17,8 @@ class OwnerMarks:
     def __init__(self, folder: Path) -> None:
         self.titles = StateTable(folder, "titles")
         self.tags = StateTable(folder, "tags")
+        self.runs = StateTable(folder, "runs")
+        """Each recent `board run --tag`, by the id of its placeholder row. See `engine/run_tags.py`."""
         self.seen = StateTable(folder, "seen")
         """When the owner marked each finished session as seen."""
         self.dismissed = StateTable(folder, "dismissed")
@@ -26,20 +28,21 @@ class OwnerMarks:
         self._board = StateTable(folder, "board")
 
     def tags_of(self, session_id: str) -> list[str]:
+        """A placeholder row has its run's tags. It is often withdrawn, and then leaves nothing in `tags`."""
         tags = self.tags.get(session_id)
+        if tags is None and self.runs:
+            tags = self.runs.record(session_id).get("tags")
         return [tag for tag in tags if type(tag) is str] if type(tags) is list else []
 
-    def add_tags(self, session_id: str, added: list[str]) -> bool:
-        """Adds as many as fit, and returns whether any was new."""
-        had = self.tags_of(session_id)
-        tags = split_tags(had + added)[:MAX_TAGS]
-        if tags != had:
-            self.tags.update({session_id: tags})
-        return tags != had
+    def tags_with(self, session_id: str, added: list[str]) -> list[str]:
+        """The session's tags, and as many of the added ones as fit."""
+        return split_tags(self.tags_of(session_id) + added)[:MAX_TAGS]
 
     def erase(self, session_ids: Collection[str]) -> None:
         for table in (self.titles, self.tags, self.seen, self.dismissed):
             table.erase(session_ids)
+        gone = set(session_ids)
+        self.runs.erase([run for run in self.runs if gone & {run, *self.runs.record(run).get("tagged", ())}])
 
     def forget_joined(self, rows: Collection[str]) -> None:
         """Also forgets the ids joined to these rows, so that a driven agent's transcript cannot restore the rows."""

@@ -8,7 +8,7 @@ import pytest
 from tests.real_agents.model import Reply
 from tests.support import BOARD, eventually
 
-NELL = (*BOARD, "run", "--name", "Nell", "--task", "45-fix-cart.md", "--")
+NELL = (*BOARD, "run", "--name", "Nell", "--task", "45-fix-cart.md", "--tag", "billing", "--")
 
 pytestmark = pytest.mark.parametrize("has_hooks", [True, False], ids=["hooks", "transcripts only"])
 
@@ -35,6 +35,7 @@ def test_headless(claude, board, daemon_is_down):
     if daemon_is_down:
         board.start()
     eventually(lambda: shown(board), {session: ("Nell · #45", "opus-4-8", "ended")})
+    eventually(lambda: board.row(session)["tags"], ["billing"])
 
 
 def test_in_a_terminal_that_suspends_it(claude, board):

@@ -112,8 +112,14 @@ class Scrubber:
         marks = self._registry.marks
         masked = {key: scrubbed_tags(marks.tags_of(key), self._masker) for key in marks.tags}
         marks.tags.update({key: tags for key, tags in masked.items() if tags != marks.tags[key]})
-        if marks.tags.path.exists():
-            marks.tags.compact()
+        runs = {key: run for key in marks.runs if (run := marks.runs.record(key))}
+        for key, run in runs.items():
+            tags = scrubbed_tags(run.get("tags", []), self._masker)
+            runs[key] = run | {"tags": tags, "agents": self._masker.value(run.get("agents"))}
+        marks.runs.update(runs)
+        for table in (marks.tags, marks.runs):
+            if table.path.exists():
+                table.compact()
 
     async def _scrub_log(self, session: Session, held_open: dict[str, int]) -> int:
         path = session.log.path

@@ -18,11 +18,12 @@ _LIVE_LINE_REPEAT_SECONDS = 10.0
 class RunReporter:
     """Reports one command to the board, from its start to its exit."""
 
-    def __init__(self, sender: Sender, command: Sequence[str], labels: dict[str, str]) -> None:
+    def __init__(
+        self, sender: Sender, command: Sequence[str], labels: dict[str, str], row_id: str, started: float
+    ) -> None:
         self._sender, self._labels = sender, labels
         self._line = shlex.join(command)
-        self._id = f"run-{os.urandom(6).hex()}"
-        self._started = time.time()
+        self._id, self._started = row_id, started
         self._labelled_sessions: set[str] = set()
         self._finished = threading.Event()
         self._lock = threading.Lock()

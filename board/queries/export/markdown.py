@@ -27,6 +27,8 @@ def heading(row: Row) -> str:
         "Status": None if row["outcome"] else "went quiet" if row["status"] == "quiet" else row["status"],
         "Asks you": row["question"],
         "Task": row["task"],
+        "Ticket": row["ticket"],
+        "Tags": ", ".join(row["tags"]),
         "Folder": row["cwd"],
         "Branch": row["branch"],
         "Source": row["source"] and source_title(row["source"]),

@@ -7,6 +7,7 @@ from board.model.outcome import TurnOutcome
 from board.model.permission import Question
 from board.model.status import Status
 from board.queries.results.rows import Row
+from board.queries.results.usage import RequestTotals
 from board.queries.results.verdicts import Changes, TestVerdict
 
 Group = Literal["blocked", "working", "done", "earlier"]
@@ -87,6 +88,15 @@ class Overview(NamedTuple):
     projects: dict[str, int]
     """How many families wait in each recent project, whatever the filter. Projects that wait come first, then those
     that work, those that are done, and those of the latest sessions."""
+
+
+class Counts(NamedTuple):
+    """How many families are in each of the overview's groups, and what all sessions have used today."""
+
+    waiting: int
+    working: int
+    unseen: int
+    today: RequestTotals
 
 
 class Alert(TypedDict):
