@@ -163,6 +163,17 @@ paths:
         - {name: after, in: query, schema: {type: string}}
         - {name: Last-Event-ID, in: header, schema: {type: string}}
       responses: {"200": {description: Server-sent events, content: {text/event-stream: {schema: {type: string}}}}, <<: *error}
+  /api/status:
+    get:
+      summary: How many sessions wait, work or are unseen, as the page counts them, and today's cost
+      parameters: [{name: format, in: query, description: "`text` is the line of `board status`", schema: {enum: [json, text]}}, *tz]
+      responses:
+        "200":
+          description: The counts. The cost is null where no token of today has a price
+          content:
+            application/json: {schema: {type: object, properties: {waiting: {type: integer}, working: {type: integer}, unseen: {type: integer}, costToday: *number}}}
+            text/plain: {schema: {type: string}}
+        <<: *error
   /api/search:
     get:
       summary: Find events, newest first

@@ -67,6 +67,7 @@ def test_real_replies_fit_the_description(board):
         *(("get", route, "", None) for route in ("/api/sessions", "/api/sessions/{id}", "/api/sessions/{id}/events")),
         *(("get", route, "", None) for route in ("/api/usage", "/api/approvals", "/api/doctor", "/healthz")),
         ("get", "/api/report", "", None),
+        ("get", "/api/status", "", None),
         ("get", "/api/search", "?q=cart", None),
         ("post", "/api/events", "", {"session": "s", "kind": "edit", "summary": "Edit", "file": "/cart.py"}),
         ("get", "/api/file-activity", "?path=/cart.py", None),

@@ -22,6 +22,8 @@ COMMANDS = {
     "show": "read",
     "tail": "read",
     "jump": "jump",
+    "status": "read",
+    "tag": "tagging",
     "token": "access",
     "search": "search",
     "usage": "usage",

@@ -52,6 +52,8 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
         _print_price_gaps(models["rows"])
     else:
         click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
+    if by == "tag" and len(report["rows"]) > 1:
+        click.echo("A session counts under each of its tags, and once in the total.")
     if headroom:
         click.echo("\n" + "\n".join(headroom))
     if not report["caughtUp"]:
@@ -91,7 +93,7 @@ def _print_price_gaps(models: "list[UsageRow]") -> None:
 
 
 def _print_table(by: str, rows: "list[UsageRow]") -> None:
-    table = [(by.upper(), *_HEADINGS), *map(_cells, rows)]
+    table = [(by.upper(), *_HEADINGS), *(_cells(row, "local" if by == "host" else "(none)") for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     widths[-1] = max(len(row[-1].partition(", plus")[0]) for row in table)
     for number, (key, *figures) in enumerate(table):
@@ -99,10 +101,10 @@ def _print_table(by: str, rows: "list[UsageRow]") -> None:
         click.echo(click.style(line.rstrip(), dim=number == 0, bold=number == len(rows)))
 
 
-def _cells(row: "UsageRow") -> tuple[str, ...]:
+def _cells(row: "UsageRow", no_key: str) -> tuple[str, ...]:
     minutes, seconds = divmod(round(row["waited"]), 60)
     waited = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if row["waited"] else ""
-    key = terminal.plain_line(row["key"])[:60] or "(none)"
+    key = terminal.plain_line(row["key"])[:60] or no_key
     if name := row.get("title") or row.get("label"):
         key = f"{key[:_SHORT_ID_LENGTH]:{_SHORT_ID_LENGTH}}  {terminal.plain_line(name)[:40]}"
     tokens = (row["input"], row["output"], row["cacheRead"], row["cacheWrite"])

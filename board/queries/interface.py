@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
-from board.queries.results.families import Alert, Overview
+from board.queries.results.families import Alert, Counts, Overview
 from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
@@ -144,6 +144,9 @@ class Queries(Protocol):
 
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         """Who needs the owner, who is working, and who has finished. A family matches if any member does."""
+
+    async def counts(self, zone: tzinfo | None) -> Counts:
+        """For a status bar, which asks every few seconds. `zone` decides when today began."""
 
     async def alerts(self) -> list[Alert]:
         """The open waits, and the finished work that the owner has not seen."""

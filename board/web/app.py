@@ -4,7 +4,19 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
-from board.web import approving, diagnostics, driving, marks, otlp, posting, reading, sign_in, terminal, upkeep
+from board.web import (
+    approving,
+    diagnostics,
+    driving,
+    marks,
+    otlp,
+    posting,
+    reading,
+    sign_in,
+    summaries,
+    terminal,
+    upkeep,
+)
 from board.web.guards import Guards
 from board.web.scopes import CALLER, requires
 from board.web.shared_routes import application, reading_routes
@@ -51,7 +63,10 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
         requires("nothing", Route("/ui/sign-in", sign_in.get_status)),
         requires("admin", Route("/ui/sign-in-links", sign_in.post_link, methods=["POST"])),
+        requires("read", Route("/api/status", summaries.get_status)),
+        requires("read", Route("/ui/groups", summaries.get_groups)),
         requires("mark", Route("/api/sessions/{id}", marks.patch_session, methods=["PATCH"])),
+        requires("mark", Route("/ui/tagged-runs", marks.post_tagged_run, methods=["POST"])),
         requires("mark", Route("/ui/seen", marks.mark_seen, methods=["POST"])),
         requires("mark", Route("/ui/dismiss", marks.dismiss, methods=["POST"])),
         requires("mark", Route("/ui/restore", marks.restore, methods=["POST"])),

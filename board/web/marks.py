@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from board.engine.ingest import refusal_of
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import fit
@@ -50,7 +51,7 @@ async def patch_session(request: Request) -> JSON:
         title = one_line(fit(patch.title or "", registry.masker).strip())
         _store(registry, registry.marks.titles, {session_id: title or None})
     if tags != had:
-        _store(registry, registry.marks.tags, {session_id: tags or None})
+        _store(registry, registry.marks.tags, {session_id: tags})
     return JSON(await queries.row(session_id))
 
 
@@ -60,6 +61,16 @@ def _patched_tags(had: list[str], patch: _Patch, masker: Masker) -> list[str]:
     return joined_tags(
         [tag for tag in kept if tag.casefold() not in removed], checked_tags(patch.add_tags or (), masker)
     )
+
+
+async def post_tagged_run(request: Request) -> JSON:
+    try:
+        daemon_of(request).ingest.run_tags.add(await read_json(request))
+    except (msgspec.ValidationError, BadTags) as error:
+        raise HTTPException(422, f"this is not a run as `board run --tag` sends it: {error}") from None
+    except OSError as error:
+        raise refusal_of(error) from None
+    return JSON({"ok": True})
 
 
 async def mark_seen(request: Request) -> JSON:

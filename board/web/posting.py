@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
 from board.engine.registry import Registry
+from board.engine.session import Session
 from board.model import fields
 from board.model.cleaning import MAX_BATCH, BadEvent, TooLarge, events_in, fit
 from board.model.event import Event, JSONObject
@@ -165,11 +166,7 @@ async def post_import(request: Request) -> JSON:
                 daemon.notifier.note_import([exported.session_id])
             session = registry.get(exported.session_id)
             if session and not registry.marks.forgotten.blocks(session.id):
-                has_new_title = exported.title and session.id not in registry.marks.titles
-                if has_new_title:
-                    registry.marks.titles.update({session.id: exported.title})
-                if registry.marks.add_tags(session.id, exported.tags) or has_new_title:
-                    registry.changed(session)
+                _import_marks(registry, session, exported)
         except OSError as error:
             raise HTTPException(
                 507, f"it could not be stored ({error.strerror}): mend that, then import again"
@@ -178,6 +175,17 @@ async def post_import(request: Request) -> JSON:
     if daemon.options.fsync_always:
         await daemon.sync()
     return _reply(accepted, events, [], forgotten)
+
+
+def _import_marks(registry: Registry, session: Session, exported: archive.ExportedSession) -> None:
+    """A title that the session has here stays, and so do its tags."""
+    marks = registry.marks
+    if exported.title and session.id not in marks.titles:
+        marks.titles.update({session.id: exported.title})
+        registry.changed(session)
+    if (tags := marks.tags_with(session.id, exported.tags)) != marks.tags_of(session.id):
+        marks.tags.update({session.id: tags})
+        registry.changed(session)
 
 
 def _new_events(registry: Registry, exported: archive.ExportedSession) -> list[Event]:

@@ -4,18 +4,21 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Collection
+from datetime import tzinfo
 
 from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.engine.session import Session
+from board.model.dates import period_bound
 from board.model.event import Event
 from board.model.status import StatusInfo
 from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
 from board.queries.local.reader import event_at
 from board.queries.local.rows import Rows, matches
+from board.queries.local.usage import request_totals
 from board.queries.local.verdicts import changes_of, verdict_of
-from board.queries.results.families import Activity, DetailedStatus, Family, Member, Overview, Terminal
+from board.queries.results.families import Activity, Counts, DetailedStatus, Family, Member, Overview, Terminal
 from board.queries.time_slice import TimeSlice
 from board.store.stats import SPARKLINE_MINUTES
 
@@ -74,6 +77,14 @@ class Families:
             blocked_elsewhere=blocked_elsewhere,
             projects=projects,
         )
+
+    def counts(self, zone: tzinfo | None) -> Counts:
+        """Looks only at recent sessions, so a long history costs it nothing."""
+        registry = self._registry
+        groups = Counter(family.group for family in self._attention.current() if not family.is_dismissed)
+        since, until = (period_bound("today", registry.clock(), is_end=is_end, zone=zone) for is_end in (False, True))
+        today = request_totals(registry.ledger.total_between(since, until))
+        return Counts(groups["blocked"], groups["working"], groups["done"], today)
 
     def _projects(self, current: list[FamilyStatus]) -> dict[str, int]:
         """Within a group the projects are in alphabetical order, so that activity alone moves none of them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractContextManager
+from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from board.engine.engine import Engine
@@ -30,7 +31,7 @@ from board.queries.local.reader import LocalReaders
 from board.queries.local.report import ActiveFamilies
 from board.queries.local.rows import Rows, name_of
 from board.queries.local.warnings import Warnings
-from board.queries.results.families import Alert, Overview
+from board.queries.results.families import Alert, Counts, Overview
 from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
@@ -101,6 +102,9 @@ class LocalQueries(Queries):
 
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         return await self._families.overview(filters, done_limit, earlier_limit)
+
+    async def counts(self, zone: tzinfo | None) -> Counts:
+        return self._families.counts(zone)
 
     async def alerts(self) -> list[Alert]:
         return self._attention.alerts()

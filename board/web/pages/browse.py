@@ -44,6 +44,7 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "limits": await backend.queries.limits(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
+            "filter_link": lambda filter_name, value: link(f"/{name}", **given | {filter_name: [value]}),
             "active_filters": {key: one for key, one in params.filter_parameters(request).items() if key != "q"},
             "is_incomplete": not (backend.is_all_searchable if name == "search" else backend.has_all_history),
             "progress": backend.progress,

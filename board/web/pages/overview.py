@@ -62,6 +62,7 @@ async def _render(request: Request, template: str) -> Response:
         filters=filters,
         filter_parameters=given,
         toggle_link=partial(_toggle_link, given),
+        filter_link=lambda name, value: link("/", **given | {name: [value]}),
         projects=_project_pills(overview.projects, filters.project),
         is_empty=await queries.count_sessions() == 0,
         default_agent=default_agent(),

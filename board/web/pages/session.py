@@ -9,6 +9,7 @@ from starlette.responses import Response
 from board.queries.interface import EVENT_FILTERS, WindowRequest
 from board.web import params
 from board.web.backend import backend_of, queries_of
+from board.web.pages.formatting import link
 from board.web.pages.render import render
 
 
@@ -52,6 +53,7 @@ async def _render(request: Request, template: str, is_linked: bool) -> Response:
         now=queries.now(),
         limits=await queries.limits(),
         review=review,
+        filter_link=lambda name, value: link("/history", **{name: value}),
         family=review.family,
         window=window,
         show=window.show,
