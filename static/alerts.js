@@ -1,6 +1,7 @@
 // Alerts the owner outside the page: a count in the tab's title and icon, and desktop notifications.
 
 import { now } from "./clocks.js";
+import { isTeam } from "./team.js";
 import { toast } from "./toast.js";
 
 const MAX_AGE_SECONDS = 300;
@@ -10,6 +11,8 @@ const MARKS = { failed: "✗ ", died: "✗ ", done: "✓ ", interrupted: "", sto
 /** "blocked", the outcome of the turn, or "stopped" where the outcome is not known. */
 const wordFor = (alert) => (alert.group === "blocked" ? "blocked" : (alert.outcome ?? "stopped"));
 
+const needWords = (count) => (isTeam ? "waiting" : `need${count === 1 ? "s" : ""} you`);
+
 const button = document.getElementById("notify");
 let name = document.title;
 let counts = {};
@@ -18,7 +21,7 @@ export function setTabTitle(title) {
   name = title;
   const { blocked } = counts;
   const stopped = Object.entries(MARKS).map(([word, mark]) => counts[word] && `${mark}${counts[word]} ${word}`);
-  const parts = [blocked && `(${blocked}) need${blocked === 1 ? "s" : ""} you`, ...stopped, name];
+  const parts = [blocked && `(${blocked}) ${needWords(blocked)}`, ...stopped, name];
   document.title = parts.filter(Boolean).join(" · ");
 }
 
@@ -35,7 +38,7 @@ export function showCounts(alerts) {
   document.getElementById("favicon").href = alerts.length ? badge(counts) : "/static/icon.svg";
   const link = document.getElementById("blocked-count");
   link.hidden = !blocked;
-  const words = Object.assign(document.createElement("span"), { textContent: ` need${blocked === 1 ? "s" : ""} you` });
+  const words = Object.assign(document.createElement("span"), { textContent: ` ${needWords(blocked)}` });
   link.replaceChildren(blocked, words);
 }
 
@@ -67,7 +70,7 @@ export function notify(alerts) {
   for (const alert of unshown) {
     const word = wordFor(alert);
     const isBlocked = word === "blocked";
-    const state = isBlocked ? "Needs you" : word[0].toUpperCase() + word.slice(1);
+    const state = isBlocked ? `Needs ${isTeam ? "its owner" : "you"}` : word[0].toUpperCase() + word.slice(1);
     const who = [alert.who, alert.project && `in ${alert.project}`, alert.branch && `on ${alert.branch}`].filter(Boolean).join(" ");
     const notification = new Notification(`${state}: ${alert.title ?? who}`, {
       body: [alert.title && who, alert.text].filter(Boolean).join("\n"),
@@ -90,7 +93,8 @@ export function setUpNotifications() {
       toast("Notifications are off.");
     } else if ((await globalThis.Notification?.requestPermission()) === "granted") {
       localStorage.setItem("notify", now());
-      toast("You will be told when a session needs you or is done, while any tab of the board is open.");
+      const when = isTeam ? "any member’s session waits for its owner" : "a session needs you or is done";
+      toast(`You will be told when ${when}, while any tab of the board is open.`);
     } else {
       toast("The browser blocks notifications from this address. Allow them in its site settings.");
     }

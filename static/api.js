@@ -1,8 +1,10 @@
 // Every request that the page makes, except the stream.
 
 import { currentKey, forget } from "./credential.js";
+import { isTeam } from "./team.js";
 
 const TIMEOUT_MS = 20_000;
+const HOW_TO_SIGN_IN = isTeam ? "Reload the page to sign in again" : "To sign in, run `board open` in a terminal";
 const PROXY_FAILURES = [502, 503, 504];
 
 /** The board answered with an error. Any other exception means that the board did not answer. */
@@ -20,7 +22,7 @@ async function request(path, options) {
     forget(key);
     return request(path, options);
   }
-  if (reply.status === 401) throw new SignedOut("this tab is signed out. To sign in, run `board open` in a terminal");
+  if (reply.status === 401) throw new SignedOut(`this tab is signed out. ${HOW_TO_SIGN_IN}`);
   const { detail } = await reply.json().catch(() => ({}));
   if (!detail && PROXY_FAILURES.includes(reply.status)) throw new Error("the proxy cannot reach the board");
   throw new Refusal(detail ?? `the board answered with status ${reply.status}`);

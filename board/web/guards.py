@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ _SAFETY_HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"})
+OTHER_ORIGIN = "requests from a page of another origin are refused"
 _UNKNOWN_HOST = (
     "this Host is not the board's: use localhost, or name it in config.toml as server.public_url "
     "or under server.allowed_hosts"
@@ -72,13 +74,13 @@ class Guards:
         headers = dict(scope["headers"])
 
         if reason := self._reason_to_refuse(scope["method"], headers):
-            return await failure(403, reason)(scope, receive, _with_safety_headers(send))
+            return await failure(403, reason)(scope, receive, with_safety_headers(send))
         scope[CALLER] = self._caller(headers)
         if scope[CALLER] is None:
-            return await refusal(_UNKNOWN_TOKEN)(scope, receive, _with_safety_headers(send))
+            return await refusal(_UNKNOWN_TOKEN)(scope, receive, with_safety_headers(send))
         # Only browsers act on the safety headers, so an agent's post is spared their cost.
         is_from_program = scope["method"] == "POST" and b"origin" not in headers
-        return await self._app(scope, receive, send if is_from_program else _with_safety_headers(send))
+        return await self._app(scope, receive, send if is_from_program else with_safety_headers(send))
 
     def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
         # A proxy connects from loopback, but its clients are not local users.
@@ -103,16 +105,9 @@ class Guards:
         return self._public_host is not None and headers.get(b"origin") == self._public_origin
 
     def _reason_to_refuse(self, method: str, headers: dict[bytes, bytes]) -> str | None:
-        host = headers.get(b"host", b"")
-        if not self._is_own_host(host):
+        if not self._is_own_host(headers.get(b"host", b"")):
             return _UNKNOWN_HOST
-        origin = headers.get(b"origin")
-        is_foreign = origin is not None and origin.lower().partition(b"://")[2] != host.lower()
-        is_foreign = is_foreign and not self._has_public_origin(headers)  # a proxy may change Host, or drop its port
-        # A page on another site may link to the board, but may not load or frame it.
-        if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
-            is_foreign = is_foreign or method != "GET" or headers.get(b"sec-fetch-dest") != b"document"
-        return "requests from a page of another origin are refused" if is_foreign else None
+        return OTHER_ORIGIN if is_from_other_origin(method, headers, self._has_public_origin) else None
 
     def _check_host(self, header: bytes) -> bool:
         name = _host_name(header.decode("latin-1"))
@@ -121,7 +116,21 @@ class Guards:
         return is_loopback(name) or is_named or (self._is_exposed and _is_address(name))
 
 
-def _with_safety_headers(send: Send) -> Send:
+def is_from_other_origin(
+    method: str, headers: dict[bytes, bytes], has_own_origin: Callable[[dict[bytes, bytes]], bool]
+) -> bool:
+    """`has_own_origin` is asked about an Origin that differs from Host, since a proxy may change Host."""
+    origin = headers.get(b"origin")
+    differs = origin is not None and origin.lower().partition(b"://")[2] != headers.get(b"host", b"").lower()
+    if differs and not has_own_origin(headers):
+        return True
+    # A page on another site may link to the board, but may not load or frame it.
+    if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
+        return method != "GET" or headers.get(b"sec-fetch-dest") != b"document"
+    return False
+
+
+def with_safety_headers(send: Send) -> Send:
     async def send_safely(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], *_SAFETY_HEADERS]

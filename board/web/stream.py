@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,8 +13,11 @@ from starlette.responses import Response
 from board.model import fields
 from board.model.jsontext import encode
 from board.queries.interface import START_CURSOR, Queries, Unreadable
-from board.web.backend import backend_of, queries_of
+from board.web.backend import Backend, backend_of, queries_of
 
+T = TypeVar("T")
+
+_RETRY_SECONDS = 1
 _STALLED_AFTER_SECONDS = 60
 _COALESCE_SECONDS = 0.03
 _LINES_PER_READ = 200
@@ -47,7 +51,7 @@ async def get_ui_stream(request: Request) -> Response:
     nothing, and a tab that has missed frames is up to date again after a single fetch.
     """
     backend = backend_of(request)
-    return _event_source(_ui_frames(backend.queries, lambda: backend.caught_up))
+    return _event_source(_ui_frames(backend))
 
 
 def _event_source(frames: AsyncIterator[bytes]) -> Response:
@@ -62,24 +66,28 @@ def _frame(name: str, data: object, cursor: str | None = None) -> bytes:
     return head.encode() + b"data: " + encode(data) + b"\n\n"
 
 
+async def _once_readable(ask: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """Lets a stream outlast a fault of the store, such as a database that restarts."""
+    while True:
+        with contextlib.suppress(Unreadable):
+            return await ask(*arguments)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
 async def _event_frames(queries: Queries, session_id: str, cursor: str) -> AsyncIterator[bytes]:
     # An id with no data gives the client a place to resume from before any event has come.
-    if cursor == await queries.end_cursor(session_id):
+    if cursor == await _once_readable(queries.end_cursor, session_id):
         yield f"id: {cursor}\n\n".encode()
     with queries.subscribe(session_id) as subscription:
         while True:
-            try:
-                lines = await queries.stored_after(session_id, cursor, _LINES_PER_READ)
-            except Unreadable:
-                await asyncio.sleep(1)
-                continue
+            lines = await _once_readable(queries.stored_after, session_id, cursor, _LINES_PER_READ)
             if lines:
                 cursor = lines[-1].cursor
                 if frames := b"".join(_frame("event", line.event, line.cursor) for line in lines if line.event):
                     yield frames
                 await asyncio.sleep(0)
             elif lines is None and cursor != START_CURSOR:
-                cursor = await queries.end_cursor(session_id)
+                cursor = await _once_readable(queries.end_cursor, session_id)
                 yield _frame("reset", {"session": session_id}, cursor)
             else:
                 await subscription.changes()
@@ -87,9 +95,9 @@ async def _event_frames(queries: Queries, session_id: str, cursor: str) -> Async
 
 async def _row_frames(queries: Queries) -> AsyncIterator[bytes]:
     sent: dict[str, int] = {}
-    rows = {row["id"]: row for row in await queries.live_rows()}
-    changed = list(rows)
     with queries.subscribe() as subscription:
+        rows = {row["id"]: row for row in await _once_readable(queries.live_rows)}
+        changed = list(rows)
         while True:
             frames = {
                 one: _frame("session", rows[one]) if one in rows else _frame("gone", {"id": one}) for one in changed
@@ -103,21 +111,27 @@ async def _row_frames(queries: Queries) -> AsyncIterator[bytes]:
                 yield b"".join(unsent)
                 await asyncio.sleep(_COALESCE_SECONDS)
             changed = list(await subscription.changes())
-            rows = await queries.rows(changed)
+            rows = await _once_readable(queries.rows, changed)
 
 
-async def _ui_frames(queries: Queries, is_caught_up: Callable[[], bool]) -> AsyncIterator[bytes]:
-    """A frame's `changed` is null when every page should fetch itself again."""
+async def _ui_frames(backend: Backend) -> AsyncIterator[bytes]:
+    """A frame's `changed` is null when every page should fetch itself again.
+
+    The stream ends if the store cannot be read, so that the page says that it is out of date.
+    """
+    queries = backend.queries
     changed: set[str] = set()
-    with queries.subscribe() as subscription:
+    with queries.subscribe() as subscription, contextlib.suppress(Unreadable):
         yield b"retry: 1000\n\n"
         while True:
             started = time.monotonic()
             ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS else None
-            shown = {"alerts": await queries.alerts(), "limits": await queries.limits()}
+            # What a member has not seen yet is no news for the rest of a team.
+            alerts = [alert for alert in await queries.alerts() if alert["group"] == "blocked" or not backend.is_team]
+            shown = {"alerts": alerts, "limits": await queries.limits()}
             data = _frame("update", {"now": queries.now(), "changed": ids, **shown})
             work = time.monotonic() - started
-            heartbeat = _UI_HEARTBEAT_SECONDS if is_caught_up() else _UI_HEARTBEAT_DURING_IMPORT_SECONDS
+            heartbeat = _UI_HEARTBEAT_SECONDS if backend.caught_up else _UI_HEARTBEAT_DURING_IMPORT_SECONDS
             yield data
             await asyncio.sleep(max(_UI_MIN_PAUSE_SECONDS, work * _UI_PAUSE_PER_WORK))
             changed = set()
