@@ -8,6 +8,7 @@ import { watchKeys } from "./keys.js";
 import { showLimits } from "./limits.js";
 import { guardActions } from "./misclicks.js";
 import { listen } from "./stream.js";
+import { isTeam } from "./team.js";
 import { jump, setUpTerminal } from "./terminal.js";
 import { showToastFromLastPage, toast, withCode } from "./toast.js";
 
@@ -31,7 +32,7 @@ export function keepLive({ address, apply, isAffectedBy }) {
   let latestFetch = 0;
   let fetchedAt = performance.now();
   let timer;
-  const [guarded, keepingFocus] = [guardActions(live), setUpApprovals(live, refresh)];
+  const [guarded, keepingFocus] = [guardActions(live), isTeam ? (draw) => draw() : setUpApprovals(live, refresh)];
   const redraw = (draw) => guarded(() => keepingFocus(draw));
 
   async function refresh() {
@@ -88,8 +89,8 @@ export function keepLive({ address, apply, isAffectedBy }) {
   addEventListener("click", copy);
   byId("help").onclick = () => byId("keys").showModal();
   runClocks();
-  setUpTerminal(live);
-  watchKeys({ g: jump, r: goToRequest });
+  if (!isTeam) setUpTerminal(live);
+  watchKeys(isTeam ? {} : { g: jump, r: goToRequest });
   setUpNotifications();
   showToastFromLastPage();
   return refresh;

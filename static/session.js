@@ -8,6 +8,7 @@ import { countHiddenLanes, markAt, setUpLanes } from "./lanes.js";
 import { setUpTags } from "./tags.js";
 import { Timeline } from "./timeline.js";
 import { isPlainClick, keepLive, live } from "./page.js";
+import { isTeam } from "./team.js";
 import { withCode } from "./toast.js";
 
 const byId = (id) => document.getElementById(id);
@@ -26,13 +27,13 @@ const refresh = keepLive({
 });
 const timeline = new Timeline(live, refresh);
 setUpDrivenControls(live, pageOf(id), refresh);
-setUpForgetting(live);
+if (!isTeam) setUpForgetting(live);
 setUpLanes(live);
 setUpTags(live, refresh);
 
 /** Only a focused page counts: one that was left open on a second screen may not have been looked at. */
 function markSeen() {
-  if (live.dataset.group === "done" && !document.hidden && document.hasFocus()) {
+  if (!isTeam && live.dataset.group === "done" && !document.hidden && document.hasFocus()) {
     send("POST", "/ui/seen", [id]).catch(console.warn);
   }
 }
@@ -61,8 +62,8 @@ live.addEventListener("click", (event) => {
   }
 });
 
-byId("retitle-cancel").onclick = () => byId("retitle").close();
-byId("retitle").addEventListener("submit", async (event) => {
+byId("retitle-cancel")?.addEventListener("click", () => byId("retitle").close());
+byId("retitle")?.addEventListener("submit", async (event) => {
   event.preventDefault();
   try {
     await send("PATCH", `/api/sessions/${encodeURIComponent(id)}`, { title: byId("new-title").value });

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -43,10 +44,20 @@ async def render(request: Request, template: str, status: int = 200, **context: 
 
 
 async def error_page(request: Request, error: HTTPException) -> HTMLResponse:
-    heading = HTTPStatus(error.status_code).phrase.capitalize()
-    template = "signed-out.html" if error.status_code == HTTPStatus.UNAUTHORIZED else "error.html"
-    response = await render(request, template, error.status_code, heading=heading, detail=error.detail)
-    response.headers.update(error.headers or {})
+    status, headers = error.status_code, error.headers or {}
+    if status != HTTPStatus.UNAUTHORIZED:
+        heading = HTTPStatus(status).phrase.capitalize()
+        retry_after = headers.get("retry-after") if request.method == "GET" else None
+        response = await render(
+            request, "error.html", status, heading=heading, detail=error.detail, retry_after=retry_after
+        )
+    elif backend_of(request).is_team:
+        query = request.scope["query_string"].decode("latin-1")
+        asked_for = quote(request.scope["path"]) + (query and f"?{query}")
+        response = await render(request, "team-sign-in.html", status, next_page=asked_for, problem=None)
+    else:
+        response = await render(request, "signed-out.html", status)
+    response.headers.update(headers)
     return response
 
 
@@ -86,6 +97,7 @@ def _environment(is_team: bool) -> "Environment":
         result=lambda event: result_of(event).name.lower(),
         json_text=lambda value: encode(value).decode(),
     )
-    environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS, is_team=is_team)
+    environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS)
     environment.globals.update(BUDGET_TITLES=BUDGET_TITLES, NEARLY_USED_PERCENT=NEARLY_USED_PERCENT)
+    environment.globals.update(is_team=is_team, waited_for="its owner" if is_team else "you")
     return environment
