@@ -9,7 +9,7 @@ from board.system.home import Home
 
 
 @click.command()
-@click.option("--by", default="ticket", show_default=True, help="Or branch, project or tag.")
+@click.option("--by", default="ticket", show_default=True, help="Or branch, project, tag or owner.")
 @filter_options
 @json_option
 @home_option

@@ -35,10 +35,11 @@ class Filtered(Arguments, kw_only=True):
     branch: _Word = ""
     ticket: Annotated[_Word, Meta(description="Such as SHOP-101 or #45.")] = ""
     tag: _Word = ""
+    owner: Annotated[_Word, Meta(description="Who forwarded the session from another machine.")] = ""
 
     def filters(self) -> dict[str, str]:
         """The filters that were given, under the API's names."""
-        names = ("project", "since", "until", "source", "branch", "ticket", "tag")
+        names = ("project", "since", "until", "source", "branch", "ticket", "tag", "owner")
         return {name: value for name in names if (value := getattr(self, name))}
 
 

@@ -88,6 +88,7 @@ class Reply:
             self.labelled("source", row["source"], 40),
             self.labelled("branch", row["branch"], 80),
             self.labelled("host", row["host"], 80),
+            self.labelled("owner", row["owner"], 80),
             row["parent"] and f"subagent of {quoted(row['parent'], _ID_BYTES)}",
         ]
         if not is_brief:

@@ -6,7 +6,7 @@ from board.model.outcome import TurnOutcome
 from board.model.status import Status
 from board.queries.results.verdicts import Verdict
 
-ReportGrouping = Literal["ticket", "branch", "project", "tag"]
+ReportGrouping = Literal["ticket", "branch", "project", "tag", "owner"]
 FollowUp = Literal["failed", "died", "testsFailed", "waiting", "question", "testsStale", "uncommitted"]
 """Why a session needs a person, the most urgent reason first."""
 
@@ -40,6 +40,7 @@ class ReportSession(Cost):
     branch: str | None
     ticket: str | None
     tags: list[str]
+    owner: str | None
     continued: bool
     started: float
     last: float
