@@ -24,6 +24,7 @@ x-parts:
   - &tag {name: tag, in: query, description: "In any case. A subagent also has its root's tags", schema: *strings}
   - &branch {name: branch, in: query, schema: *strings}
   - &host {name: host, in: query, description: "`local` is the board's own machine", schema: *strings}
+  - &owner {name: owner, in: query, description: "Who forwarded the session", schema: *strings}
   - &session {name: session, in: query, schema: *strings}
   - &since {name: since, in: query, description: "Epoch seconds, ISO 8601, a time ago such as 12h or 7d, or today, yesterday, this-week, last-week, this-month or last-month", schema: {type: string}}
   - &until {name: until, in: query, description: "The first moment left out, written as `since` is. A named period means its end", schema: {type: string}}
@@ -78,7 +79,7 @@ paths:
   /api/sessions:
     get:
       summary: List rows, latest activity first
-      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
+      parameters: [*limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *owner, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of rows
@@ -177,7 +178,7 @@ paths:
   /api/search:
     get:
       summary: Find events, newest first
-      parameters: [{name: q, in: query, schema: {type: string}}, {name: perSession, in: query, description: "At most this many hits of each session, up to 20. `limit` then counts sessions", schema: {type: integer, minimum: 1}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *session, *since, *until, *tz]
+      parameters: [{name: q, in: query, schema: {type: string}}, {name: perSession, in: query, description: "At most this many hits of each session, up to 20. `limit` then counts sessions", schema: {type: integer, minimum: 1}}, *limit, *cursor, *status, *outcome, *source, *agent, *model, *project, *task, *ticket, *tag, *branch, *host, *owner, *session, *since, *until, *tz]
       responses:
         "200":
           description: A page of hits
@@ -271,7 +272,7 @@ paths:
     get:
       summary: Tokens, cost and waiting, grouped
       parameters:
-        - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session, tag, ticket, branch, host]}}
+        - {name: by, in: query, schema: {enum: [model, day, project, agent, task, source, session, tag, ticket, branch, host, owner]}}
         - {name: format, in: query, schema: {enum: [json, csv]}}
         - *status
         - *outcome
@@ -284,6 +285,7 @@ paths:
         - *tag
         - *branch
         - *host
+        - *owner
         - *session
         - *since
         - *until
@@ -305,7 +307,7 @@ paths:
     get:
       summary: A period's work, grouped. The period is today unless another is given
       parameters:
-        - {name: by, in: query, schema: {enum: [ticket, branch, project, tag]}}
+        - {name: by, in: query, schema: {enum: [ticket, branch, project, tag, owner]}}
         - {name: format, in: query, schema: {enum: [json, md]}}
         - *status
         - *outcome
@@ -318,6 +320,7 @@ paths:
         - *tag
         - *branch
         - *host
+        - *owner
         - *session
         - *since
         - *until
@@ -585,7 +588,7 @@ components:
         <<: &cost {cost: *number, unpriced: {type: integer}, approximate: {type: integer}}
         since: {type: number}
         until: {type: number}
-        by: &reportGrouping {enum: [ticket, branch, project, tag]}
+        by: &reportGrouping {enum: [ticket, branch, project, tag, owner]}
         sessions: {type: integer}
         more: {type: integer}
         caughtUp: {type: boolean}
@@ -607,6 +610,7 @@ components:
         project: *text
         branch: *text
         ticket: *text
+        owner: *text
         tags: *strings
         started: {type: number}
         last: {type: number}

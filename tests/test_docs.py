@@ -22,7 +22,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 PAGE_ROUTES = {"/", "/s/{id}", "/history", "/search", "/usage", "/report", "/sign-in"}
 FILTERS = {"--status", "--outcome", "--source", "--agent", "--model", "--project", "--task", "--since", "--until"}
-FILTERS |= {"--tag", "--ticket", "--branch", "--host"}
+FILTERS |= {"--tag", "--ticket", "--branch", "--host", "--owner"}
 
 
 @pytest.fixture

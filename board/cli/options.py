@@ -21,6 +21,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--until", metavar="TIME", help="Only before this time, or up to the end of this period."),
         click.option("--since", metavar="TIME", help="Only from this time on, such as 2026-03-09, 7d or today."),
+        click.option("--owner", multiple=True, help="Only what this owner has forwarded."),
         click.option("--host", multiple=True, help="Only from this machine. The board's own is local."),
         click.option("--branch", multiple=True, help="Only on this branch."),
         click.option("--tag", multiple=True, help="Only with this tag."),

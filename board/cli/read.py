@@ -95,7 +95,7 @@ def _print_table(rows: "list[Row]", *, is_stale: bool) -> None:
         row["STATUS"] += "?"
     # All but the last column keep their width, and the last gets the rest of the terminal's width.
     widths = {heading: max(len(heading), *(len(row[heading]) for row in cells)) + 2 for heading in list(cells[0])[:-1]}
-    for heading in ("TICKET", "TAGS", "OUTCOME", "TESTS"):
+    for heading in ("OWNER", "TICKET", "TAGS", "OUTCOME", "TESTS"):
         if not any(row[heading] for row in cells):
             del widths[heading]
     for heading in ("MODEL", "TESTS", "TAGS", "TICKET"):
@@ -120,6 +120,7 @@ def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
         "ID": plain_line(row["id"][:_SHORT_ID_LENGTH] if is_prefix_unique and len(row["id"]) > 16 else row["id"]),
         "STATUS": row["status"],
         "WHO": plain_line(row["label"])[:24],
+        "OWNER": plain_line(row.get("owner"))[:20],
         "MODEL": plain_line(row["chip"])[:20],
         "PROJECT": plain_line(row["project"])[:32],
         "TICKET": plain_line(row.get("ticket")),
@@ -156,7 +157,7 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
     facts = {"id": row["id"], "title": row["title"], "task": row["task"], "cwd": row["cwd"], "branch": row["branch"]}
     facts |= {"ticket": row.get("ticket"), "tags": ", ".join(row.get("tags", ()))}
     facts |= {"parent": row["parent"], "tests": row.get("tests"), "cost": terminal.cost_of(row)}
-    facts |= {"question": row.get("question")}
+    facts |= {"owner": row.get("owner"), "host": row["host"], "question": row.get("question")}
     for name, value in [*facts.items(), *(("warning", warning["text"]) for warning in row["warnings"])]:
         if value:
             click.echo(f"{name:8} {plain_line(value)}")

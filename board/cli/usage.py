@@ -27,7 +27,7 @@ _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
     "--by",
     default="model",
     show_default=True,
-    help="Or day, project, agent, task, ticket, tag, branch, host, source or session.",
+    help="Or day, project, agent, task, ticket, tag, branch, host, owner, source or session.",
 )
 @filter_options
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")

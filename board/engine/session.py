@@ -37,6 +37,8 @@ class Session:
         """The tmux pane in which its process runs. A subagent has none of its own."""
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
+        self.owner: str | None = None
+        """Who forwarded it. None for the board's own sessions."""
         self.folder = folder
         self._projects = projects
         self._sidecar_stamp: FileStamp | None = None

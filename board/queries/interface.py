@@ -19,7 +19,9 @@ from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
 from board.queries.results.verdicts import Changes
 from board.queries.search_syntax import SearchTerms
 
-Grouping = Literal["model", "day", "project", "agent", "task", "session", "source", "tag", "ticket", "branch", "host"]
+Grouping = Literal[
+    "model", "day", "project", "agent", "task", "session", "source", "tag", "ticket", "branch", "host", "owner"
+]
 ExportFormat = Literal["md", "jsonl"]
 EventFilter = Literal[
     "all", "messages", "edits", "commands", "tests", "reads", "subagents", "waits", "other", "failures"
@@ -68,9 +70,11 @@ class Filters:
     branch: frozenset[str] = frozenset()
     host: frozenset[str] = frozenset()
     """LOCAL_HOST stands for the sessions that have no host, since they ran on the board's own machine."""
+    owner: frozenset[str] = frozenset()
+    """Who forwarded the session. The board's own sessions have no owner."""
     words: tuple[str, ...] = ()
     """Case-folded. Each word must occur in the session's id, label, title, project, model, branch, source, task,
-    ticket or tags."""
+    ticket, tags or owner."""
     zone: tzinfo | None = None
     """The time zone in which usage is grouped by day. None is the daemon's own. It chooses no session."""
 
@@ -135,6 +139,9 @@ class Queries(Protocol):
         """One page of the matching sessions, latest activity first, subagents included."""
 
     async def count_sessions(self) -> int: ...
+
+    async def has_owners(self) -> bool:
+        """Whether any session was forwarded. Pages offer the grouping by owner only then."""
 
     async def filter_values(self, limit: int) -> dict[str, list[str]]:
         """For each filter, the values that the latest sessions have, in alphabetical order."""

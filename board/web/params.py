@@ -35,7 +35,9 @@ _ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
 _ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
 _SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
-_FILTER_NAMES = "q project model source agent task ticket tag branch host session status outcome since until".split()
+_FILTER_NAMES = (
+    "q project model source agent task ticket tag branch host owner session status outcome since until".split()
+)
 
 
 def whole_number(request: Request, name: str, least: int = 0) -> int | None:
@@ -119,6 +121,7 @@ def filters(request: Request, *, is_page: bool = False) -> Filters:
         ticket=frozenset(map(ticket_as_typed, split_tags(alternatives("ticket")))),
         branch=alternatives("branch"),
         host=alternatives("host"),
+        owner=alternatives("owner"),
         zone=zone,
     )
 

@@ -1,4 +1,4 @@
-"""A period's work by ticket, branch, project or tag. A family is one entry, under its root's name."""
+"""A period's work by ticket, branch, project, tag or owner. A family is one entry, under its root's name."""
 
 import dataclasses
 import heapq
@@ -109,6 +109,8 @@ def _keys(by: ReportGrouping, root: SessionInfo, branch: str | None, spellings: 
         return [_Key(by, tag) for tag in tags] or [_Key(by, None)]
     if by == "branch":
         return [_Key(by, branch)]
+    if by == "owner":
+        return [_Key(by, root.owner)]
     if by == "ticket" and (ticket := ticket_in(root.task, branch)):
         return [_Key(by, ticket)]
     return [_Key("project", root.project)]
@@ -158,6 +160,7 @@ def _entry(
         "branch": own.branch,
         "ticket": ticket_in(info.task, own.branch),
         "tags": info.tags,
+        "owner": info.owner,
         "continued": own.is_continued,
         "started": min(times, default=period.since),
         "last": max(times, default=period.since),

@@ -93,6 +93,9 @@ class LocalQueries(Queries):
     async def count_sessions(self) -> int:
         return self._registry.total()
 
+    async def has_owners(self) -> bool:
+        return any(session.owner for session in self._registry.newest_first())
+
     async def filter_values(self, limit: int) -> dict[str, list[str]]:
         return self._rows.filter_values(limit)
 

@@ -74,7 +74,7 @@ class LocalReader(SessionReader):
             label=session.label,
             title=self._registry.title(session),
             project=session.project,
-            owner=None,
+            owner=session.owner,
             identity=identity,
             source=state.source,
             model=session.model,

@@ -20,7 +20,7 @@ from board.store.ledger import Tally, total
 _NO_IDENTITY = Identity()
 _YOU = "You"
 """As a value of the `agent` filter, the sessions that a person opened."""
-_FILTERS_WITH_OPTIONS = ("project", "agent", "model", "source", "task", "ticket", "tag", "branch", "host")
+_FILTERS_WITH_OPTIONS = ("project", "agent", "model", "source", "task", "ticket", "tag", "branch", "host", "owner")
 
 
 class Rows:
@@ -68,7 +68,7 @@ class Rows:
             "branch": state.branch,
             "tags": registry.marks.tags_of(session.id),
             "ticket": ticket_of(registry, session),
-            "owner": None,
+            "owner": session.owner,
             "tests": None if verdict is None or verdict.result == "none" else verdict.result,
             "files": changes_of(family).files,
             "usage": token_counts(own),
@@ -107,6 +107,7 @@ class Rows:
             seen["agent"][next(iter(_agent_names(session)), None)] = seen["task"][identity.task] = None
             seen["ticket"][ticket_of(self._registry, session)] = seen["branch"][session.state.branch] = None
             seen["host"][session.state.host or LOCAL_HOST] = None
+            seen["owner"][session.owner] = None
             for tag in self._registry.marks.tags_of(session.id):
                 seen["tag"][tags.setdefault(tag.casefold(), tag)] = None
         if seen["host"].keys() == {LOCAL_HOST}:
@@ -149,6 +150,7 @@ def matches(registry: Registry, filters: Filters, session: Session) -> bool:
         and (not filters.ticket or ticket_of(registry, session) in filters.ticket)
         and (not filters.branch or session.state.branch in filters.branch)
         and (not filters.host or (session.state.host or LOCAL_HOST) in filters.host)
+        and (not filters.owner or session.owner in filters.owner)
         and (not filters.session or session.id in filters.session)
         and (not filters.status or registry.status_of(session).status in filters.status)
         and (not filters.outcome or outcome_of(session.state, registry.status_of(session).status) in filters.outcome)
@@ -187,7 +189,7 @@ def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) 
 
 def _has_words(registry: Registry, words: tuple[str, ...], session: Session) -> bool:
     facts = (session.state.branch, session.state.source, session.state.task, *session.state.models)
-    texts = (session.id, session.label, registry.title(session), session.project, session.model, *facts)
+    texts = (session.id, session.label, registry.title(session), session.project, session.model, session.owner, *facts)
     marks = (ticket_of(registry, session), *tags_with_root(registry, session))
     text = "\n".join(filter(None, (*texts, *marks))).casefold()
     return all(word in text for word in words)

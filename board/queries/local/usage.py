@@ -35,6 +35,7 @@ _SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {
     "source": lambda session: session.state.source,
     "branch": lambda session: session.state.branch,
     "host": lambda session: session.state.host,
+    "owner": lambda session: session.owner,
 }
 
 _Entry = tuple[Session, str, int, tuple[int, ...], float]

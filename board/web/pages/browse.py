@@ -42,6 +42,7 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "max_query_chars": MAX_QUERY_CHARS,
             "now": backend.queries.now(),
             "limits": await backend.queries.limits(),
+            "has_owners": await backend.queries.has_owners(),
             "query": query,
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
             "filter_link": lambda filter_name, value: link(f"/{name}", **given | {filter_name: [value]}),
