@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support", "tests.receivers.driven.driving")
 
 from tests.inprocess import Engine  # noqa: E402
+from tests.postgres import SKIPPED, database_url, postgres, sql  # noqa: E402, F401
 from tests.support import Daemon  # noqa: E402
 
 KEPT_VARIABLES = ("PATH", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
@@ -60,6 +61,12 @@ def other_engine(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the tests in tests/soak at full length")
+    parser.addoption("--require-postgres", action="store_true", help="fail the tests that would skip for lack of it")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if any(SKIPPED in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_line(SKIPPED, yellow=True, bold=True)
 
 
 @pytest.fixture

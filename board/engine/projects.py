@@ -20,9 +20,13 @@ class Project(NamedTuple):
     path: str | None
     """Its folder, with forward slashes. None if only the name is known."""
 
-    def is_called(self, names: Collection[str]) -> bool:
+    @property
+    def names(self) -> tuple[str, ...]:
         """A project answers to its name, to its whole path, and to the last few folders of that path."""
-        return self.name in names or (self.path is not None and any(end in names for end in _ends_of(self.path)))
+        return (self.name,) if self.path is None else (self.name, *_ends_of(self.path))
+
+    def is_called(self, names: Collection[str]) -> bool:
+        return any(name in names for name in self.names)
 
 
 class Projects:

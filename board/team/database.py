@@ -1,0 +1,179 @@
+"""A server's link to the database: a pool of connections, and one more that listens for changes.
+
+Work on the database runs in threads, so neither it nor the decoding of its rows holds up the event loop.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, TypeVarTuple
+
+import psycopg
+from psycopg_pool import ConnectionPool
+
+from board.engine.registry import Subscription
+from board.team import schema
+from board.team.announcing import SESSIONS_CHANNEL, TOKENS_CHANNEL
+from board.team.connecting import (
+    Connection,
+    DatabaseDown,
+    SetupError,
+    checked_address,
+    connected,
+    failing_as_down,
+    set_up,
+)
+
+logger = logging.getLogger(__name__)
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it would repeat one outage for every connection
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+ANYTHING = "*"
+"""Among a subscription's changes, it says that notifications may have been missed: any session may have changed."""
+
+POOL_SIZE = 10
+_RETRY_SECONDS = 0.25
+_PING_SECONDS = 2
+_PATIENCE_SECONDS = 3
+
+
+class Database:
+    """While the listener has no connection, every call fails at once with DatabaseDown."""
+
+    def __init__(self, url: str) -> None:
+        """Raises SetupError for a bad address."""
+        self.address = checked_address(url)
+        self.failure: str | None = "the server has not connected to the team's database yet"
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            self.address,
+            # Without prepared statements, each query is planned for its own values.
+            kwargs={"autocommit": True, "prepare_threshold": None},
+            configure=set_up,
+            min_size=1,
+            max_size=POOL_SIZE,
+            timeout=_PATIENCE_SECONDS,
+            reconnect_timeout=1,  # the pool's pauses double, so after a long outage it would be slow to try again
+            open=False,
+        )
+        self._threads = ThreadPoolExecutor(POOL_SIZE, "database")
+        self._running: set[asyncio.Future[Any]] = set()
+        self._subscribers: dict[str, dict[Subscription, str | None]] = {SESSIONS_CHANNEL: {}, TOKENS_CHANNEL: {}}
+        """For each channel, its subscriptions, each with the one session that it follows."""
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator["Database"]:
+        """Waits for one attempt to connect and migrate, and raises its SetupError.
+
+        If the database did not answer, `failure` says why, and the attempts go on in the background.
+        """
+        first_attempt: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        listener = asyncio.create_task(self._keep_listening(first_attempt))
+        try:
+            await first_attempt
+            yield self
+        finally:
+            listener.cancel()
+            await asyncio.wait([listener])
+            self._fail("the server is stopping")
+            self._threads.shutdown(wait=False, cancel_futures=True)
+            await asyncio.to_thread(self._pool.close, 1)
+
+    async def run(self, work: Callable[[Connection, *Arguments], T], *arguments: *Arguments) -> T:
+        """Calls `work` in a thread with a connection, which commits each statement outside `transaction()`."""
+        self.check()
+        job = asyncio.get_running_loop().run_in_executor(self._threads, self._with_connection, work, *arguments)
+        self._running.add(job)
+        try:
+            return await job
+        finally:
+            self._running.discard(job)
+
+    async def fetch(self, query: str, values: Sequence[Any] | Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
+        """The rows of one statement."""
+        return await self.run(lambda connection: connection.execute(query, values).fetchall())
+
+    def check(self) -> None:
+        if self.failure:
+            raise DatabaseDown(self.failure)
+
+    def subscribe(self, session_id: str | None = None) -> contextlib.AbstractContextManager[Subscription]:
+        """As `Queries.subscribe`. A subscriber to all sessions must also handle ANYTHING."""
+        return self._subscribed(SESSIONS_CHANNEL, session_id)
+
+    def subscribe_to_revocations(self) -> contextlib.AbstractContextManager[Subscription]:
+        """A change means that some token or sign-in may have ended. The subscriber looks its own up again."""
+        return self._subscribed(TOKENS_CHANNEL, None)
+
+    @contextlib.contextmanager
+    def _subscribed(self, channel: str, only: str | None) -> Iterator[Subscription]:
+        subscription = Subscription(only)
+        self._subscribers[channel][subscription] = only
+        try:
+            yield subscription
+        finally:
+            del self._subscribers[channel][subscription]
+
+    def _with_connection(self, work: Callable[[Connection, *Arguments], T], *arguments: *Arguments) -> T:
+        with failing_as_down(), self._pool.connection() as connection:
+            return work(connection, *arguments)
+
+    async def _keep_listening(self, first_attempt: asyncio.Future[None]) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._prepare)
+                with failing_as_down():
+                    await self._listen(first_attempt)
+            except TimeoutError:
+                self._fail("the team's database has stopped answering")
+            except (SetupError, DatabaseDown, psycopg.Error) as error:
+                if not first_attempt.done() and not isinstance(error, DatabaseDown):
+                    first_attempt.set_exception(error)
+                    return
+                if self.failure is None:
+                    logger.warning("%s", error)
+                self._fail(str(error))
+            if not first_attempt.done():
+                first_attempt.set_result(None)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _prepare(self) -> None:
+        """The database that answers after an outage may be another one: an empty one, or an old backup."""
+        with connected(self.address) as connection:
+            schema.prepare(connection)
+
+    async def _listen(self, first_attempt: asyncio.Future[None]) -> None:
+        async with await psycopg.AsyncConnection.connect(self.address, autocommit=True) as connection:
+            await _answer(connection, f"LISTEN {SESSIONS_CHANNEL}; LISTEN {TOKENS_CHANNEL}")
+            self._pool.open()
+            await asyncio.to_thread(self._pool.drain)  # its connections are from before the outage
+            self.failure = None
+            if first_attempt.done():
+                logger.info("The team's database answers again.")
+            else:
+                first_attempt.set_result(None)
+            for subscribers in self._subscribers.values():
+                for subscription, only in subscribers.items():
+                    subscription.notify(only or ANYTHING)
+            while True:
+                async for notification in connection.notifies(timeout=_PING_SECONDS):
+                    for changed in notification.payload.split(" "):
+                        for subscription in self._subscribers[notification.channel]:
+                            subscription.notify(changed)
+                await _answer(connection, "SELECT")
+
+    def _fail(self, reason: str) -> None:
+        """The calls that are under way fail too, since a database that hangs would keep them for minutes."""
+        self.failure = reason
+        for job in self._running:
+            if not job.done():
+                job.set_exception(DatabaseDown(reason))
+
+
+async def _answer(connection: psycopg.AsyncConnection[Any], statement: str) -> None:
+    """Raises TimeoutError."""
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        await connection.execute(statement)

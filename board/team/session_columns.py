@@ -1,0 +1,105 @@
+"""Derives a session's columns from its summary: what listings, filters and groupings need without decoding it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from board.engine.projects import Project
+from board.model.commits import SHORTEST_HASH
+from board.model.forwarding import MAX_NAME_CHARS, Summary
+from board.model.identity import chip
+from board.model.jsontext import encode
+from board.queries.forwarded import agent_names
+
+_CLOCK_TOLERANCE = 5 * 60
+
+decode_summary = msgspec.json.Decoder(Summary).decode
+
+
+class SessionColumns(NamedTuple):
+    """A row of `sessions`."""
+
+    key: int
+    id: str
+    owner: str
+    home: str
+    parent: str | None
+    root: str | None
+    status: str
+    """As its sender last said. A reader applies `senders.is_silent`."""
+    family_group: str | None
+    """None for a subagent."""
+    is_dismissed: bool
+    last_active: float
+    finished_at: float | None
+    """Neither of these two is far ahead of the time at which it arrived."""
+    project: str | None
+    agent: str
+    task: str | None
+    source: str | None
+    branch: str | None
+    host: str | None
+    ticket: str | None
+    tags: list[str]
+    """`owner`, and the columns from `project` to here, are the session's keys in the groupings of usage."""
+    facets: list[str]
+    """Each value by which a filter chooses the session. `status` and `session` have their own columns."""
+    active: str
+    """The periods in which it had events, for `since` and `until`."""
+    filter_text: str
+    """Case-folded, for `Filters.words`."""
+    summary: str
+
+
+def facets(name: str, values: Iterable[str | None]) -> list[str]:
+    """For `sessions.facets && …`. The name is a field of `Filters`, or `commit` for the start of a hash."""
+    return [f"{name}={value[:MAX_NAME_CHARS]}" for value in values if value]
+
+
+def not_ahead(ts: float, now: float) -> float:
+    """A time from a clock that runs ahead would keep its row at the top of every list until that time came."""
+    return now if ts > now + _CLOCK_TOLERANCE else ts
+
+
+def columns_of(key: int, session_id: str, owner: str, home: str, summary: Summary, now: float) -> SessionColumns:
+    texts = (session_id, summary.label, summary.title, summary.project, summary.agent_model, summary.branch)
+    more_texts = (summary.source, summary.task, *summary.models, summary.ticket, *summary.counted_tags)
+    periods = [*summary.active_periods, *((ts, ts) for ts in (summary.started, summary.last_active) if ts)]
+    return SessionColumns(
+        key=key,
+        id=session_id,
+        owner=owner,
+        home=home,
+        parent=summary.parent,
+        root=summary.root,
+        status=summary.status,
+        family_group=None if summary.root else summary.group,
+        is_dismissed=summary.is_dismissed,
+        last_active=not_ahead(summary.last_active, now),
+        finished_at=summary.finished_at and not_ahead(summary.finished_at, now),
+        project=summary.project,
+        agent=summary.label.partition(" · ")[0],
+        task=summary.task,
+        source=summary.source,
+        branch=summary.branch,
+        host=summary.host,
+        ticket=summary.ticket,
+        tags=list(dict.fromkeys(filter(None, summary.counted_tags))),
+        facets=list(dict.fromkeys(_facets_of(owner, summary))),
+        active="{" + ",".join(f"[{min(period)!r},{max(period)!r}]" for period in periods) + "}",
+        filter_text="\n".join(filter(None, (*texts, *more_texts))).casefold(),
+        summary=encode(summary).decode(),
+    )
+
+
+def _facets_of(owner: str, summary: Summary) -> Iterator[str]:
+    models = [summary.agent_model, *summary.models]
+    yield from facets("owner", [owner])
+    yield from facets("agent", agent_names(owner, summary))
+    yield from facets("model", [*models, *map(chip, models)])
+    yield from facets("project", Project(summary.project, summary.project_path).names if summary.project else ())
+    yield from facets("tag", [tag.casefold() for tag in summary.counted_tags])
+    yield from facets("commit", [sha[:SHORTEST_HASH] for sha in summary.commits])
+    for name in ("source", "task", "outcome", "ticket", "branch", "host"):
+        yield from facets(name, [getattr(summary, name)])
