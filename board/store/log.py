@@ -87,7 +87,7 @@ class SessionLog(LogFold):
         self.unsaved = True
         self.read_error = None
         try:
-            with reading(self.path) as (file, stamp):
+            with self._open() as (file, stamp):
                 return self._fold_file(file, stamp, deadline)
         except OSError as error:
             self.reset()
@@ -163,6 +163,10 @@ class SessionLog(LogFold):
         """The events whose ids have this stem, in the order in which they were stored. Removed ones are left out."""
         return self.read(self.timeline().with_stem(stem))
 
+    def _open(self) -> contextlib.AbstractContextManager[tuple[IO[bytes], FileStamp]]:
+        """A worker overrides this, to read its own copy of the file."""
+        return reading(self.path)
+
     def _load_timeline(self) -> bool:
         """False if the cache has no timeline that fits the summary."""
         cache, offset = self._context.cache, self.summary.position.offset
@@ -195,7 +199,7 @@ class SessionLog(LogFold):
     def _lines(self, timeline: Timeline) -> Iterator[LineReader]:
         ends = timeline.ends
         try:
-            with reading(self.path) as (file, _):
+            with self._open() as (file, _):
                 yield lambda line: read_line(file, ends[line - 1], ends[line] - ends[line - 1])
         except LogChanged:
             self.reset()
