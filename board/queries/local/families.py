@@ -16,10 +16,10 @@ from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
 from board.queries.local.reader import event_at
 from board.queries.local.rows import Rows, matches
-from board.queries.local.usage import request_totals
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.results.families import Activity, Counts, DetailedStatus, Family, Member, Overview, Terminal
 from board.queries.time_slice import TimeSlice
+from board.queries.totals import request_totals
 from board.store.stats import SPARKLINE_MINUTES
 
 _FINISHED_SUBAGENTS_LISTED = 8
