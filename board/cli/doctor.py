@@ -66,6 +66,7 @@ def _daemon(home: Home) -> Iterator[Finding]:
         mend = f"This home's board is at {elsewhere}: set BOARD_URL to that." if elsewhere else "Start it with `board`."
         yield Finding("problem", f"No board answers at {api.url}.", mend)
         yield from _notification_targets(home)
+        yield from _forwarding(home)
         for source in AGENTS:
             for folder in source.files.folders():
                 yield Finding("note", f"Once started, it follows {source.title} in {folder}.")
@@ -87,6 +88,18 @@ def _notification_targets(home: Home) -> Iterator[Finding]:
             for target, failure in try_targets(settings, None):
                 if failure:
                     yield Finding("problem", f"{target.name} cannot be used: {failure}.", f"Mend it in {home.config}.")
+
+
+def _forwarding(home: Home) -> Iterator[Finding]:
+    """For a daemon that is down."""
+    if home.forwarding.exists():
+        from board.forward.settings import read_settings
+
+        try:
+            if settings := read_settings(home):
+                yield Finding("note", f"Once started, it forwards {settings.sharing} to {settings.url}.")
+        except ValueError as error:
+            yield Finding("problem", f"Nothing is forwarded: {error}.", "Run `board forward URL` again.")
 
 
 def _hooks(home: Home) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from board.forward.numbers import line_in_numbers
 from board.model.event import Event, without
-from board.model.forwarding import MAX_LINE_BYTES, VERSION, Batch, Share, Update
+from board.model.forwarding import MAX_LINE_BYTES, VERSION, Batch, Held, Share, Update
 from board.model.jsontext import encode
 from board.store.jsonl import MAX_LINE, FilePosition, LogChanged, reading
 from board.store.log_lines import parse_line
@@ -53,6 +53,16 @@ class Draft(NamedTuple):
     has_more: bool = False
     """Whether the receiver will still lack something of the session."""
 
+    def is_all_in(self, held: Held | None) -> bool:
+        """Whether a receiver that holds this has stored the whole update."""
+        update, count = self.update, len(self.lines.seqs) if self.lines else 0
+        return (
+            held is not None
+            and (held.generation, held.lines) == (update.generation, update.first_line - 1 + count)
+            and (update.summary is None or held.summary_checksum == update.summary_checksum)
+            and (update.requests is None or held.requests_checksum == update.requests.checksum)
+        )
+
 
 class Packer(NamedTuple):
     """What is the same for every batch to one receiver."""
@@ -69,6 +79,10 @@ class Packer(NamedTuple):
         updates = list(self.updates(drafts))
         batch = Batch(VERSION, self.home, self.host, [Raw(encode(update)) for update in updates])
         return gzip.compress(encode(batch), compresslevel=1, mtime=0), [update.session for update in updates]
+
+    def heartbeat(self) -> bytes:
+        """A batch with no updates, before it is compressed."""
+        return encode(Batch(VERSION, self.home, self.host))
 
     def updates(self, drafts: Sequence[Draft]) -> Iterator[Update]:
         """A session whose log has since been replaced or deleted is left out."""

@@ -9,6 +9,7 @@ import msgspec
 
 from board.engine.engine import Engine
 from board.engine.feed import FeedEntry, FeedPosition
+from board.engine.registry import LIVE
 from board.engine.session import Session
 from board.forward.numbers import model_in_numbers, summary_in_numbers
 from board.forward.packing import Draft, Lines
@@ -67,7 +68,12 @@ class Updates:
         self._changed_claims = {} if is_dry_run else source.changed_claims
         self._agreed_requests: dict[str, str] = {}
         """The checksum under which the receiver held each session's requests, before the changes noted since."""
+        self._unrecorded: dict[str, FeedPosition] = {}
+        """A dry run's positions."""
+        self._sent_live: set[str] = set()
         self.keeps_since: float | None = None
+        self.has_holdings = False
+        """Whether the receiver has said what it holds, so that a `held` of None means that it has nothing."""
 
     def is_shared(self, session: Session) -> bool:
         """A family goes whole or not at all, by its root's project."""
@@ -79,11 +85,14 @@ class Updates:
         return project is not None and project.is_called(self._sharing.projects)
 
     def lacks_lines(self, session: Session, held: Held | None) -> bool:
-        """A quick look, which opens no file. With no `held`, it tells whether any line has never been sent."""
+        """A quick look, which opens no file. Until the receiver has answered, only lines that never went count."""
         sent = self._feed.position(session.id)
         if sent.log != session.log.summary.position:
             return True
-        return held is not None and (held.generation, held.lines) != (self._generation(sent), sent.lines)
+        return (held.generation, held.lines) != (self._generation(sent), sent.lines) if held else self.has_holdings
+
+    def was_sent_live(self, session_id: str) -> bool:
+        return session_id in self._sent_live
 
     async def draft(self, session_id: str, held: Held | None, most_bytes: int) -> Draft | None:
         """None if the receiver is up to date. It takes at least one line, however long. Raises NotYet and OSError."""
@@ -100,6 +109,7 @@ class Updates:
             held = Held(session_id)
         update = Update(session_id, generation, held.lines + 1)
         summary = self._summary(session, position.lines)
+        (self._sent_live.add if summary.status in LIVE else self._sent_live.discard)(session_id)
         encoded = encode(summary)
         if (checksum := _checksum(encoded)) != held.summary_checksum:
             update.summary, update.summary_checksum = summary, checksum
@@ -119,7 +129,11 @@ class Updates:
     async def _current(self, session_id: str) -> Session | None:
         """The session with all of its log read. Where nothing is new, this costs one `stat`."""
         session = self._registry.known(session_id)
-        if session is None or not session.log.is_current() or self.lacks_lines(session, None):
+        if (
+            session is None
+            or not session.log.is_current()
+            or self._feed.position(session_id).log != session.log.summary.position
+        ):
             await self._loader.load([session_id])
             session = self._registry.opened(session_id)
         if session and session.log.read_error:
@@ -142,10 +156,12 @@ class Updates:
     def _position(self, session: Session, held: Held | None) -> FeedPosition:
         """The feed records the position before its lines are sent. So a receiver that holds more lines than the record
         has lines that this home lost, as in a power cut, and must start over."""
-        sent = self._feed.position(session.id)
+        sent = self._unrecorded.get(session.id) or self._feed.position(session.id)
         is_ahead = held is not None and held.generation == self._generation(sent) and held.lines > sent.lines
         position = self._feed.end_of(session, FeedPosition() if is_ahead else sent)
-        if position != sent and not self._is_dry_run:
+        if self._is_dry_run:
+            self._unrecorded[session.id] = position
+        elif position != sent:
             self._feed.acknowledge([FeedEntry(session.id, range(0), False, position)])
         return position
 

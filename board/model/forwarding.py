@@ -128,6 +128,8 @@ class Summary(_Message):
     """How many lines the log has at home. The receiver has fewer while it catches up."""
     is_identified: bool = False
     """Whether it is known who opened the session. With no `agent_id`, a person did."""
+    is_title_given: bool = False
+    """Whether the owner gave the title, so that no line holds it."""
     status_since: Time = 0
     last_active: Time = 0
     """Its place in a listing."""

@@ -60,6 +60,7 @@ class Summaries:
             share="all",
             lines=lines,
             is_identified=session.identity is not None,
+            is_title_given=type(registry.marks.titles.get(session.id)) is str,
             status_since=member.status_since,
             last_active=member.last_active,
             activity_kind=member.activity.kind,
