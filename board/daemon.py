@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
@@ -31,6 +32,7 @@ from board.system.home import Home
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
+    from board.forward.forwarder import Forwarder
     from board.notify.notifier import Notifier
     from board.receivers.otlp.receiver import OtlpReceiver
     from board.terminal.replying import Replies
@@ -64,7 +66,8 @@ class Daemon:
         self.engine = engine = Engine(home, config, worktree_folders=WORKTREE_FOLDERS)
         self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
         self.loader, self.index = engine.loader, engine.index
-        self.queries: Queries = LocalQueries(engine)
+        self._local_queries = LocalQueries(engine)
+        self.queries: Queries = self._local_queries
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
         self.status_lines = StatusLines(engine)
@@ -77,6 +80,9 @@ class Daemon:
         self._has_replies = asyncio.Event()
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
+        self._is_running = False
+        self._forwarder: Forwarder | None = None
+        self._has_forwarder = asyncio.Event()
         self.notifier: Notifier | None = None
         if config.notify:
             from board.notify import notifier
@@ -90,6 +96,24 @@ class Daemon:
 
             self._otlp = OtlpReceiver(self.engine, self.config, self.home.spans)
         return self._otlp
+
+    @property
+    def is_forwarding(self) -> bool:
+        """Whether it forwards, or has done so since it started."""
+        return self._forwarder is not None or self.home.forwarding.exists()
+
+    async def forwarder(self) -> "Forwarder":
+        """Built at first use. Its HTTP client takes long to import, so a thread does that."""
+        await asyncio.to_thread(importlib.import_module, "board.forward.forwarder")
+        from board.forward.forwarder import Forwarder
+
+        if self._forwarder is None:
+            summaries = self._local_queries.summaries()
+            self._forwarder = Forwarder(
+                self.engine, summaries, lambda: self.has_all_history, is_running=self._is_running
+            )
+            self._has_forwarder.set()
+        return self._forwarder
 
     async def replies(self) -> "Replies":
         """The sessions' terminals. This waits until `_follow` has built them."""
@@ -130,7 +154,7 @@ class Daemon:
 
     def problems(self) -> list[Finding]:
         """The faults that the board page shows."""
-        return self.notifier.problems() if self.notifier else []
+        return [problem for part in (self.notifier, self._forwarder) if part for problem in part.problems()]
 
     def driver_of(self, session_id: str) -> Driver | None:
         session = self.driven.open_session(session_id)
@@ -141,6 +165,7 @@ class Daemon:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._is_running = True
         self.loader.start(_LOAD_BEFORE_SERVING_SECONDS)
         self.forgetter.delete_unfinished()
         self.driven.fail_unfinished_turns()
@@ -154,6 +179,7 @@ class Daemon:
             (self.driven.tidy, 1.0),
             (self.index.keep_up, 0.5),
             (self._follow, 1.0),
+            (self._forward, 1.0),
             (self._retain, _RETENTION_SECONDS),
         ]
         if self.notifier:
@@ -196,6 +222,8 @@ class Daemon:
             yield from self._otlp.findings()
         if self.notifier:
             yield from self.notifier.findings()
+        if self._forwarder:
+            yield from self._forwarder.findings()
         for job, failure in self.job_failures.items():
             yield Finding("problem", f"The background job {job} fails: {failure}.", "The board's terminal shows more.")
         if index_failure := self.index.failure:
@@ -247,6 +275,11 @@ class Daemon:
             for spec in agents
         ]
         return [*receivers, ExtraFolders(self.config.follow.folders, agents, receivers)]
+
+    async def _forward(self) -> None:
+        if not self.is_forwarding:
+            await self._has_forwarder.wait()
+        await (await self.forwarder()).run()
 
     async def _retain(self) -> None:
         await self.forgetter.finish()

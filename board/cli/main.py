@@ -35,6 +35,7 @@ COMMANDS = {
     "prune": "upkeep",
     "scrub": "upkeep",
     "notify": "notify",
+    "forward": "forward",
     "service": "service",
     "doctor": "doctor",
 }

@@ -88,8 +88,8 @@ class Scrubber:
                 else:
                     done.changed += bool(lines)
                     done.lines += lines
-            self._scrub_titles()
-            self._scrub_tags()
+            for session in filter(None, map(self._registry.get, self._scrub_titles() | self._scrub_tags())):
+                self._registry.changed(session)
             await asyncio.to_thread(sync_to_disk, {str(self._registry.folder)})
             await self._loader.checkpoint()
             await self._forgetter.wipe_caches(mask=self._masker.text)
@@ -101,17 +101,21 @@ class Scrubber:
             session.store_identity(masked)
             self._registry.changed(session)
 
-    def _scrub_titles(self) -> None:
+    def _scrub_titles(self) -> set[str]:
+        """Returns the ids of the sessions that it changed, as `_scrub_tags` does."""
         titles = self._registry.marks.titles
         masked = self._masker.value(list(titles.values()))
-        titles.update({key: title for key, title in zip(titles, masked, strict=True) if title != titles[key]})
+        changed = {key: title for key, title in zip(titles, masked, strict=True) if title != titles[key]}
+        titles.update(changed)
         if titles.path.exists():
             titles.compact()
+        return set(changed)
 
-    def _scrub_tags(self) -> None:
+    def _scrub_tags(self) -> set[str]:
         marks = self._registry.marks
         masked = {key: scrubbed_tags(marks.tags_of(key), self._masker) for key in marks.tags}
-        marks.tags.update({key: tags for key, tags in masked.items() if tags != marks.tags[key]})
+        changed = {key: tags for key, tags in masked.items() if tags != marks.tags[key]}
+        marks.tags.update(changed)
         runs = {key: run for key in marks.runs if (run := marks.runs.record(key))}
         for key, run in runs.items():
             tags = scrubbed_tags(run.get("tags", []), self._masker)
@@ -120,6 +124,7 @@ class Scrubber:
         for table in (marks.tags, marks.runs):
             if table.path.exists():
                 table.compact()
+        return set(changed)
 
     async def _scrub_log(self, session: Session, held_open: dict[str, int]) -> int:
         path = session.log.path
