@@ -34,10 +34,6 @@ def environment_of(pid: str) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in _proc_fields(pid, "environ"))
 
 
-def started_with_any(pid: str, variables: list[str]) -> bool:
-    return not environment_of(pid).keys().isdisjoint(variables)
-
-
 def parent_of(pid: str) -> str:
     status = "".join(_proc_fields(pid, "stat")).rpartition(")")[2].split()
     parent = status[1] if status else _ps(pid, "ppid").strip()

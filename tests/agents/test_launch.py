@@ -16,6 +16,17 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 NELL = {"BOARD_AGENT_NAME": "Nell", "BOARD_TASK": "45-cart.md", "TMUX_PANE": "%1"}
 SERVER = ("app-server", "--listen", "unix://")
+SET_FOR_COMMANDS = {
+    "claude": {"CLAUDECODE": "1", "CLAUDE_CODE_ENTRYPOINT": "claude-vscode", "CLAUDE_CODE_CHILD_SESSION": "1"},
+    "cline": {"CLINE_CONNECTOR_CLI_LAUNCH": "{}"},
+    "codex": {"CODEX_THREAD_ID": "1"},
+    "copilot": {"COPILOT_AGENT_SESSION_ID": "1"},
+    "gemini": {"GEMINI_CLI": "1"},
+    "hermes": {"HERMES_SESSION_ID": "1"},
+    "opencode": {"OPENCODE": "1"},
+    "pi": {"PI_CODING_AGENT": "true"},
+    "qwen": {"QWEN_CODE": "1"},
+}
 
 
 @pytest.fixture
@@ -75,8 +86,22 @@ def test_how_gemini_was_opened(context_of, arguments, terminal, entrypoint):
 
 
 @pytest.mark.parametrize("inner", CLIS)
-def test_a_terminal_that_any_other_agent_opened_is_nested(context_of, inner):
-    markers = [cli.hooks.marker_variable for name, cli in CLIS.items() if name != inner]
+def test_a_terminal_that_any_agent_opened_is_nested(context_of, inner):
     assert "nested" not in context_of(inner, "start", terminal=True)
-    for marker in filter(None, markers):
-        assert context_of(inner, "start", terminal=True, **{marker: "1"}).get("nested") == "1", marker
+    for outer, variables in SET_FOR_COMMANDS.items():
+        assert context_of(inner, "start", terminal=True, **variables).get("nested") == "1", outer
+
+
+def test_an_editors_terminal_and_its_own_claude_are_not_nested(context_of):
+    assert "nested" not in context_of("claude", "start", terminal=True, CLAUDECODE="1")
+    assert "nested" not in context_of("claude", "start", CLAUDE_CODE_ENTRYPOINT="claude-vscode")
+
+
+def test_another_agents_marker_counts_where_only_the_hooks_own_variables_show_it(context_of):
+    """As on macOS, where the hook cannot read what its parent started with."""
+    for marker, nested in (("OPENCODE", "1"), ("QWEN_CODE", None)):
+        assert context_of("qwen", "start", through=f'echo {{}} | {marker}=1 /bin/sh -c "$HOOK"').get("nested") == nested
+
+
+def test_a_shared_server_that_an_agent_started_makes_no_session_nested(context_of):
+    assert "nested" not in context_of("codex", *SERVER, OPENCODE="1")

@@ -151,3 +151,8 @@ def test_errors_are_pages_and_a_session_that_goes_says_so(board, visit):
     expect(page.locator("h1")).to_have_text("Not found")
     assert page.goto("/?status=busy").status == 422
     expect(page.locator(".notice")).to_contain_text("'status' must be one or more of")
+    board.post("failed", "Run `login <b>` first", kind="error")
+    page.keyboard.press("r")
+    expect(page.locator(".line.failed code")).to_have_text("login <b>")
+    page.goto("/s/failed")
+    expect(page.locator(".kind-error .summary code")).to_have_text("login <b>")

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from board.agents.catalog import AGENTS
 from board.client.destination import Destination
 from board.client.environment import locate
 from board.install.connect import hook_copy
@@ -245,7 +246,7 @@ def test_the_script_is_silent_without_its_shell_too(copy, tmp_path):
 
 @pytest.mark.parametrize("cli", CLIS)
 def test_a_delivery_imports_nothing_costly_for_any_agent(copy, receiver, cli):
-    markers = {each.hooks.marker_variable: "1" for each in CLIS.values() if each.hooks.marker_variable}
+    markers = {name: "1" for spec in AGENTS for name in spec.session_variables}
     environment = markers | {"BOARD_URL": receiver.url, "BOARD_HOOK_PARENT": str(os.getpid())}
 
     def imports(*arguments):

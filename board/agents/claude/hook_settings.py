@@ -13,7 +13,6 @@ HOOK_SETTINGS = HookSettings(
     off_switch=("disableAllHooks", True),
     reliable_since={launch.ENTRYPOINT_VARIABLE: (2, 0, 0)},  # 1.0.62 says "cli" for a headless run too
     approval=ApprovalHook("PermissionRequest", launch.TERMINAL_ENTRYPOINT, launch.is_dialog_open),
-    marker_variable=launch.MARKER_VARIABLE,
     describe_launch=launch.describe,
     # Never add WorktreeCreate: a handler for that event replaces Claude Code's own way of making worktrees.
     events=(

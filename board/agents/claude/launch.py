@@ -6,22 +6,22 @@ This module is part of the installed hook.
 import os
 
 from board.client.hook import Context
-from board.client.processes import environment_of, started_with_any
+from board.client.processes import environment_of
 
 ENTRYPOINT_VARIABLE = "CLAUDE_CODE_ENTRYPOINT"
 TERMINAL_ENTRYPOINT = "cli"
-MARKER_VARIABLE = "CLAUDECODE"
+CHILD_VARIABLE = "CLAUDE_CODE_CHILD_SESSION"
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
+def describe(context: Context) -> Context:
     context = context | {"entrypoint": os.environ.get(ENTRYPOINT_VARIABLE, "")}
     if not _is_claude_code(context["pid"]):
         return context | {"pid": "", "tty": ""}
-    # Claude Code sets the variable after it starts. A process that started with it was run from inside another.
-    is_nested = environment_of(context["pid"]).get(ENTRYPOINT_VARIABLE) == TERMINAL_ENTRYPOINT
-    # Claude Code's own marker is left out, because its editor extensions also set it in a person's terminal.
-    others = [name for name in marker_variables if name != MARKER_VARIABLE]
-    return context | {"nested": "1" if is_nested or started_with_any(context["pid"], others) else ""}
+    # Claude Code sets these after it starts, so a process that started with one was run from inside another. Its
+    # marker variable proves nothing, because its editor extensions also set that in a person's terminal.
+    inherited = environment_of(context["pid"])
+    is_nested = CHILD_VARIABLE in inherited or inherited.get(ENTRYPOINT_VARIABLE) == TERMINAL_ENTRYPOINT
+    return context | {"nested": "1" if is_nested else ""}
 
 
 def _is_claude_code(pid: str) -> bool:

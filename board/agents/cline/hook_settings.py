@@ -30,6 +30,5 @@ HOOK_FILES = HookFiles(
     project_folder=".cline",
     executable=True,
     advice_after_change="Cline looks for hooks when a session starts, so they apply from its next session.",
-    marker_variable="CLINE_CONNECTOR_CLI_LAUNCH",
     describe_launch=launch.describe,
 )

@@ -44,6 +44,8 @@ def database_beside(folder: Path) -> str:
 
 
 def stores_in(folder: Path) -> list[DatabaseStore | FolderStore]:
+    if folder.name == "db" and folder != sessions_folder():
+        folder = folder.with_name("sessions")  # the user named the database's folder, which holds no conversation
     return [
         FolderStore(str(folder), _session_of_file, recursive=True),
         DatabaseStore(database_beside(folder), _list_subagents, title="Cline's subagents"),

@@ -8,13 +8,13 @@ import os
 import time
 
 from board.client.hook import VARIABLES, Context
-from board.client.processes import arguments_of, environment_of, hook_parent, started_with_any, terminal_of
+from board.client.processes import arguments_of, environment_of, hook_parent, terminal_of
 
 HUB_FLAG = "--cline-hub-daemon"
 _INHERITED = ("pid", "tty", "pane", "agent", "name", "model", "task")
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
+def describe(context: Context) -> Context:
     pid = hook_parent()
     if HUB_FLAG in arguments_of(pid):
         context = context | dict.fromkeys(_INHERITED, "") | {"hub": pid}
@@ -25,7 +25,7 @@ def describe(context: Context, marker_variables: list[str]) -> Context:
         # With these two, the board checks that the session is this client's.
         context |= {"pid": pid, "tty": terminal_of(pid), "clientStarted": _start_time(pid)}
         context["clientResumed"] = arguments[arguments.index("--id") + 1] if "--id" in arguments[:-1] else ""
-    return context | {"nested": "1" if started_with_any(pid, marker_variables) else ""}
+    return context
 
 
 def _only_client(hub: str) -> str:

@@ -51,7 +51,6 @@ HOOK_SETTINGS = HookSettings(
     merges_scopes=False,
     find_obstacles=_find_obstacles,
     advice_after_change=f"Hooks that are new or changed need your trust. {_HOW_TO_TRUST}",
-    marker_variable="CODEX_THREAD_ID",
     describe_launch=launch.describe,
     drop_inherited=launch.drop_inherited,
     events=(

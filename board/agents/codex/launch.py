@@ -5,22 +5,20 @@ terminal, so its BOARD_* variables say nothing about a later session.
 """
 
 from board.client.hook import VARIABLES, Context
-from board.client.processes import arguments_of, environment_of, hook_parent, parent_of, started_with_any
+from board.client.processes import arguments_of, environment_of, hook_parent, parent_of
 
 HEADLESS_SUBCOMMANDS = ("exec", "e", "review")
 
 _MAX_ANCESTORS = 32
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
+def describe(context: Context) -> Context:
     arguments = arguments_of(hook_parent())
     if not arguments or is_shared_server(arguments):
         return {"host": context["host"]}
     subcommand = next((word for word in arguments[1:] if word != "--no-daemon"), "")
-    return context | {
-        "entrypoint": "headless" if subcommand in HEADLESS_SUBCOMMANDS else "",  # otherwise the transcript tells
-        "nested": "1" if started_with_any(hook_parent(), marker_variables) else "",
-    }
+    # For any other subcommand, the transcript tells.
+    return context | {"entrypoint": "headless" if subcommand in HEADLESS_SUBCOMMANDS else ""}
 
 
 def drop_inherited(context: Context) -> Context:

@@ -10,8 +10,6 @@ from board.agents.copilot import installation, launch
 from board.agents.shared.hook_files import HookCalls, HookFiles
 from board.model.finding import Finding
 
-SESSION_VARIABLE = "COPILOT_AGENT_SESSION_ID"
-
 # Never add preToolUse or permissionRequest: they fire for calls that need no permission too, and can deny a call.
 _EVENTS = "sessionStart userPromptSubmitted notification postToolUse errorOccurred agentStop sessionEnd".split()
 # The settings may have comments, so they are searched and not parsed.
@@ -37,6 +35,5 @@ HOOK_FILES = HookFiles(
     project_folder=".github",
     find_obstacles=_find_obstacles,
     advice_after_change="Copilot CLI reads its hooks when it starts, so restart any that is open.",
-    marker_variable=SESSION_VARIABLE,
     describe_launch=launch.describe,
 )

@@ -13,7 +13,6 @@ HOOK_SETTINGS = HookSettings(
     off_switch=("hooksConfig.enabled", False),
     async_since=None,
     allows_comments=True,
-    marker_variable="GEMINI_CLI",
     describe_launch=launch.describe,
     # Never add the model's events: they fire for each streamed chunk, and carry the whole conversation.
     events=(

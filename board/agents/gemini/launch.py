@@ -3,15 +3,14 @@
 import os
 
 from board.client.hook import Context
-from board.client.processes import TERMINAL_DEVICES, arguments_of, hook_parent, started_with_any
+from board.client.processes import TERMINAL_DEVICES, arguments_of, hook_parent
 
 _HEADLESS_FLAGS = ("-p", "--prompt", "--acp", "--experimental-acp")
 _FLAGS_WITH_A_VALUE = ("-m", "--model", "-r", "--resume", "-i", "--prompt-interactive", "-e", "--approval-mode")
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
-    pid = hook_parent()
-    return context | {"entrypoint": _entrypoint(pid), "nested": "1" if started_with_any(pid, marker_variables) else ""}
+def describe(context: Context) -> Context:
+    return context | {"entrypoint": _entrypoint(hook_parent())}
 
 
 def _entrypoint(pid: str) -> str:

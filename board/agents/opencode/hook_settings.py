@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from board.agents.opencode import installation, launch
+from board.agents.opencode import installation
 from board.agents.shared.hook_files import HookCalls, HookFiles
 
 
@@ -17,6 +17,4 @@ HOOK_FILES = HookFiles(
     contents=_contents,
     project_folder=".opencode",
     advice_after_change="OpenCode loads plugins when it starts, so restart any that is running.",
-    marker_variable="OPENCODE",
-    describe_launch=launch.describe,
 )

@@ -45,9 +45,10 @@ def stores_in(folder: Path) -> list[DatabaseStore | FolderStore]:
 
 
 def prompt_history(store: Path) -> list[JSONObject] | None:
-    """The last 50 prompts that were typed into the terminal UI. None if only the data folder is here to be read.
+    """The last 50 prompts that were typed into the terminal UI. `store` is a database, or the folder `storage`.
 
-    `store` is a database, or the folder `storage`.
+    None if this user's data folder has no state folder, and so was restored or copied here: OpenCode makes one at every
+    start. A store from elsewhere, such as a container's volume, may well be a program's, and so gets an empty history.
     """
     is_own = store.parent == data_folder() or store == _chosen_database()
     folder = _xdg_folder("XDG_STATE_HOME", ".local/state") if is_own else store.parent.parent.parent / "state/opencode"
@@ -55,7 +56,7 @@ def prompt_history(store: Path) -> list[JSONObject] | None:
         with reading(str(folder / "prompt-history.jsonl")) as (file, _):
             return list(map(_entry, file.read(_MOST_HISTORY_BYTES).splitlines()))
     except OSError:
-        return [] if os.path.lexists(folder) else None
+        return None if is_own and not os.path.lexists(folder) else []
 
 
 def _entry(line: bytes) -> JSONObject:

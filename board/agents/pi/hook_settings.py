@@ -16,6 +16,5 @@ HOOK_FILES = HookFiles(
     subfolder="extensions",
     contents=_contents,
     project_folder=".pi",
-    marker_variable="PI_CODING_AGENT",
     describe_launch=launch.describe,
 )

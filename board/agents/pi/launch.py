@@ -3,7 +3,6 @@
 import os
 
 from board.client.hook import Context
-from board.client.processes import hook_parent, started_with_any
 
 SESSION_VARIABLE = "BOARD_PI_SESSION"
 """The board's extension sets it to `<Pi's mode>:<session id>`."""
@@ -12,9 +11,6 @@ SESSION_VARIABLE = "BOARD_PI_SESSION"
 _ENTRYPOINTS = {"tui": "terminal", "print": "headless", "json": "headless"}
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
+def describe(context: Context) -> Context:
     entrypoint = _ENTRYPOINTS.get(os.environ.get(SESSION_VARIABLE, "").partition(":")[0], "")
-    return context | {
-        "entrypoint": entrypoint,
-        "nested": "1" if started_with_any(hook_parent(), marker_variables) else "",
-    }
+    return context | {"entrypoint": entrypoint}

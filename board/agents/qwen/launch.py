@@ -1,15 +1,14 @@
 """Tells the hook how a Qwen Code process was started. This module is part of the installed hook."""
 
 from board.client.hook import Context
-from board.client.processes import arguments_of, hook_parent, started_with_any, terminal_of
+from board.client.processes import arguments_of, hook_parent, terminal_of
 
 _HEADLESS_FLAGS = ("-p", "--prompt", "--acp", "--experimental-acp", "--input-format")
 _FLAGS_WITH_A_VALUE = "-m --model -r --resume -i --prompt-interactive -e --approval-mode --auth-type --session-id"
 
 
-def describe(context: Context, marker_variables: list[str]) -> Context:
-    pid = hook_parent()
-    return context | {"entrypoint": _entrypoint(pid), "nested": "1" if started_with_any(pid, marker_variables) else ""}
+def describe(context: Context) -> Context:
+    return context | {"entrypoint": _entrypoint(hook_parent())}
 
 
 def _entrypoint(pid: str) -> str:

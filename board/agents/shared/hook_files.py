@@ -35,6 +35,5 @@ class HookFiles(NamedTuple):
 
     # The rest is for the hook itself, as in `HookSettings`.
 
-    marker_variable: str | None = None
-    describe_launch: Callable[[Context, list[str]], Context] | None = None
+    describe_launch: Callable[[Context], Context] | None = None
     drop_inherited: Callable[[Context], Context] | None = None

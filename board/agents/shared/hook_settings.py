@@ -71,9 +71,7 @@ class HookSettings(NamedTuple):
     # The rest is for the hook itself. `board connect` copies the modules of these functions into the board's home, so
     # they may import only the standard library, `board.client.hook` and `board.client.processes`.
 
-    marker_variable: str | None = None
-    """The agent sets this variable for the commands that it runs, which shows that they run inside an agent."""
-    describe_launch: Callable[[Context, list[str]], Context] | None = None
-    """Completes the context of this agent's hooks. It is also given every agent's marker variable."""
+    describe_launch: Callable[[Context], Context] | None = None
+    """Completes the context of this agent's hooks. If it sets `nested`, the agent's own marker is not checked."""
     drop_inherited: Callable[[Context], Context] | None = None
     """Corrects the context of any agent's hook that sees this agent's marker variable."""

@@ -88,7 +88,7 @@ def _restrict_link(attributes: dict[str, str | int | float]) -> None:
 
 
 def code_spans(message: str) -> Markup:
-    """One of the board's own messages, with the commands that it puts between backticks shown as code."""
+    """A message of the board's or an agent's, with what it puts between backticks shown as code."""
     return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(Markup.escape(plain(message)))))
 
 

@@ -199,7 +199,7 @@ def test_a_lock_names_the_process_unless_it_may_be_another_machines(user_home):
 def test_how_it_was_started(monkeypatch, arguments, expected):
     monkeypatch.setattr(launch, "arguments_of", lambda _: ["copilot", *arguments.split()])
     monkeypatch.setattr(launch, "terminal_of", lambda _: "/dev/pts/1")
-    assert launch.describe({}, [])["entrypoint"] == expected
+    assert launch.describe({})["entrypoint"] == expected
 
 
 def test_hooks_alone_show_a_wait_and_its_end(engine):

@@ -1,12 +1,13 @@
 """What the board says of an OpenCode session: its prompts, calls, tokens, ending and opener."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from board.agents.opencode.prompts import without_added_quotes
 from tests.agents.feeding import story
-from tests.agents.opencode.writing import START, TOKENS, text, tool
+from tests.agents.opencode.writing import START, TOKENS, Database, text, tool
 from tests.agents.replaying import Recording, deliver, shown, usage_by_model
 
 BUILD = {"command": "make"}
@@ -158,6 +159,13 @@ def test_you_needs_the_marks_of_the_terminal(database, following, user_home, col
         (user_home / ".local/state/opencode/prompt-history.jsonl").write_text(json.dumps({"input": history}))
     database.start(**columns).ask(text("Fix it"))
     assert following.catch_up().row("ses_1")["label"].split()[0] == label
+
+
+def test_a_data_folder_from_elsewhere_needs_its_history_to_be_yours(following, tmp_path):
+    with closing(Database(tmp_path / "volume/opencode.db")) as database:
+        database.start(model=NAMED_MODEL).ask(text("Fix it"))
+        following.receiver.add_folder(tmp_path / "volume", is_local=False)
+        assert following.catch_up().row("ses_1")["label"] == "Session · ses_1"
 
 
 def test_the_plugin_alone_gives_waits_retries_endings_and_tokens(engine):

@@ -238,4 +238,4 @@ def test_its_files_are_not_taken_for_claudes():
 def test_how_it_was_started(monkeypatch, options, entrypoint):
     monkeypatch.setattr(launch, "arguments_of", lambda _: ["node", "--expose-gc", "cli.js", *options.split()])
     monkeypatch.setattr(launch, "terminal_of", lambda _: "/dev/pts/1")
-    assert launch.describe({}, [])["entrypoint"] == entrypoint
+    assert launch.describe({})["entrypoint"] == entrypoint
