@@ -91,7 +91,10 @@ class AgentSpec(NamedTuple):
     read_status_line: Callable[[JSONObject, float], StatusLine] | None = None
     """Reads its status line's input, given the time. `board connect --status-line` then offers to send that input."""
     session_variables: tuple[str, ...] = ()
-    """The environment variables that it sets for the commands it runs. A driven agent must not inherit them."""
+    """The environment variables that it sets for the commands it runs. A driven agent must not inherit them.
+
+    The first is its marker, by which the hook knows that this agent, and no person, started another.
+    """
     running_processes: Callable[[], list[AgentProcess]] = list
     shared_server: SharedServer | None = None
     terminals: Callable[[str, str], set[int]] | None = None

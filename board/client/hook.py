@@ -28,7 +28,7 @@ VARIABLES = LABEL_VARIABLES | {"pane": "TMUX_PANE", "event": "BOARD_HOOK_EVENT"}
 
 
 class Agent:
-    """The part of an agent's `HookSettings` that the hook uses. Functions are named as "module:function"."""
+    """The part of an agent's spec that the hook uses. Functions are named as "module:function"."""
 
     def __init__(
         self,
@@ -101,8 +101,20 @@ def _context(agent: Agent, all_agents: list[Agent]) -> Context:
         if outer.drop_inherited and outer.marker_variable in os.environ:
             context = _call(outer.drop_inherited, context)
     if agent.describe_launch:
-        context = _call(agent.describe_launch, context, [each.marker_variable for each in all_agents])
-    return context
+        context = _call(agent.describe_launch, context)
+    return context | {"nested": "1" if _is_nested(context, agent, all_agents) else ""}
+
+
+def _is_nested(context: Context, agent: Agent, all_agents: list[Agent]) -> bool:
+    """Whether an agent started the session's process."""
+    started_with = processes.environment_of(pid) if (pid := context.get("pid")) else {}
+    # Only Linux tells what a process started with, but the hook inherits the other agents' markers on every system.
+    # That does not hold where a shared server runs the hook, since its environment is some other terminal's.
+    is_in_server = "pid" not in context or "hub" in context
+    inherited = started_with.keys() | (() if is_in_server else os.environ)
+    if any(other.marker_variable in inherited for other in all_agents if other is not agent):
+        return True
+    return bool(context.get("nested", agent.marker_variable in started_with))
 
 
 def _checkout() -> Context:

@@ -26,6 +26,7 @@ SPEC = AgentSpec(
     acp_asking_modes=("workspace-write", "read-only"),
     acp_counts_each_turn=True,
     hook_handler=hooks.hook_handler,
+    session_variables=("CODEX_THREAD_ID",),
     terminals=shared_server.terminals,
     shared_server=SharedServer(shared_server.holding, shared_server.terminals),
     call_variable="CODEX_TOOL_CALL_ID",

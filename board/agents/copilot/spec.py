@@ -1,7 +1,7 @@
 """Describes GitHub Copilot CLI to the rest of the board."""
 
 from board.agents.copilot import hooks, installation, tools, transcript
-from board.agents.copilot.hook_settings import HOOK_FILES, SESSION_VARIABLE
+from board.agents.copilot.hook_settings import HOOK_FILES
 from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
@@ -23,7 +23,7 @@ SPEC = AgentSpec(
     acp_asking_variables=lambda: {"COPILOT_ALLOW_ALL": "false"},
     acp_exit_code=tools.acp_exit_code,
     hook_handler=hooks.hook_handler,
-    session_variables=(SESSION_VARIABLE,),
+    session_variables=("COPILOT_AGENT_SESSION_ID",),
     hook_settings=HOOK_FILES,
     context_rules=ContextRules(warn_from=0.7, sets_own_window=True),
     mcp=McpSettings(

@@ -23,6 +23,7 @@ SPEC = AgentSpec(
     acp_name="gemini-cli",
     acp_asking_modes=("default", "plan"),
     hook_handler=hooks.hook_handler,
+    session_variables=("GEMINI_CLI",),
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
     context_rules=ContextRules(warn_from=0.4, known_windows=dict.fromkeys(_UNLISTED_MODELS, 1_048_576)),

@@ -12,6 +12,7 @@ SPEC = AgentSpec(
     parser_version=2,
     folder_variables=("HERMES_HOME", "HERMES_WEBUI_STATE_DIR"),
     resume_command="hermes --resume",
+    session_variables=("HERMES_SESSION_ID",),
     terminals=terminals.terminals,
     acp_command=("hermes-acp",),
     acp_name="hermes-agent",

@@ -22,7 +22,9 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from board.agents.catalog import AGENTS
 from board.agents.shared.hook_files import HookCalls
+from board.agents.spec import AgentSpec
 from board.install.connect.agent_cli import CLIS, AgentCli, FilesCli, SettingsCli
 from board.install.connect.own_files import BLANK_STAMP
 from board.install.connect.settings import APPROVAL_SUFFIX, SIGNATURE
@@ -130,7 +132,7 @@ class HookCopy:
         return "current" if url_line.sub("", text) == url_line.sub("", self._script_text("", library[1])) else "damaged"
 
     def _script_text(self, url: str, library: str) -> str:
-        agents = "".join(f"    {name!a}: Agent({_agent_arguments(cli)}),\n" for name, cli in CLIS.items())
+        agents = "".join(f"    {spec.name!a}: Agent({_agent_arguments(spec)}),\n" for spec in AGENTS)
         return _SCRIPT.format(library=library, url=url, home=str(self.home.root), agents=agents)
 
     def _remove_unused_libraries(self, keep: Path) -> None:
@@ -157,13 +159,13 @@ def _agent_functions(cli: AgentCli) -> dict[str, Callable[..., object]]:
     return {name: function for name, function in functions.items() if function}
 
 
-def _agent_arguments(cli: AgentCli) -> str:
-    """The arguments of `hook.Agent`, as source text."""
-    approval = cli.hooks.approval if isinstance(cli, SettingsCli) else None
-    arguments = {
-        "marker_variable": cli.hooks.marker_variable,
-        "dialog_entrypoint": approval.entrypoint if approval else None,
-    } | {name: f"{function.__module__}:{function.__name__}" for name, function in _agent_functions(cli).items()}
+def _agent_arguments(spec: AgentSpec) -> str:
+    """The arguments of `hook.Agent`, as source text. An agent with no hook is listed too, for its marker."""
+    arguments = {"marker_variable": next(iter(spec.session_variables), "")}
+    if cli := CLIS.get(spec.name):
+        approval = cli.hooks.approval if isinstance(cli, SettingsCli) else None
+        arguments["dialog_entrypoint"] = approval.entrypoint if approval else ""
+        arguments |= {name: f"{each.__module__}:{each.__name__}" for name, each in _agent_functions(cli).items()}
     return ", ".join(f"{name}={value!a}" for name, value in arguments.items() if value)
 
 
