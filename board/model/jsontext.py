@@ -29,7 +29,7 @@ def decode(data: bytes) -> Any:
     try:
         return _decoder.decode(data)
     except (ValueError, RecursionError):
-        text = _tidied(data)
+        text = tidied(data)
     try:
         values = _values(text)
     except RecursionError:
@@ -47,7 +47,7 @@ def decode_all(data: bytes) -> list[Any]:
     try:
         return _decoder.decode_lines(data)
     except ValueError:
-        return _values(_tidied(data))
+        return _values(tidied(data))
 
 
 def count_items(data: bytes) -> int | None:
@@ -68,7 +68,8 @@ def without_surrogates(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def _tidied(data: bytes) -> str:
+def tidied(data: bytes) -> str:
+    """JSON text in which lone surrogates, and bytes that are no character, are replaced."""
     text = data.decode(json.detect_encoding(data), "replace")
     if "\\ud" in text or "\\uD" in text:
         text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)

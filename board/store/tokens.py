@@ -65,6 +65,11 @@ def sign_in_name(digits: str) -> str:
     return f"{BROWSER}:{digits[:6]}"
 
 
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise TokenError("a token's name is 1 to 64 letters, digits, dots, dashes and underscores, such as ci-1")
+
+
 def new_secret() -> str:
     return f"board_{secrets.token_hex(24)}"
 
@@ -89,8 +94,7 @@ class Tokens:
         return [token for token in self._current().values() if not token.has_expired()]
 
     def create(self, name: str, scopes: Iterable[str]) -> str:
-        if not _NAME.fullmatch(name):
-            raise TokenError("a token's name is 1 to 64 letters, digits, dots, dashes and underscores, such as ci-1")
+        check_name(name)
         if name.lower() in (OWNER, BROWSER):
             raise TokenError(f"the name {name} is the board's own: choose another")
         secret = new_secret()

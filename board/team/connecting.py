@@ -2,7 +2,7 @@
 
 import contextlib
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -74,6 +74,14 @@ def connected(address: str) -> Iterator[Connection]:
         yield connection
 
 
+def copy_rows(connection: Connection, table: str, types: list[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    if rows:
+        with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+
+
 @contextlib.contextmanager
 def failing_as_down() -> Iterator[None]:
     """A database refuses writes while it is a standby, and lacks the tables while a backup is being restored."""
@@ -89,6 +97,6 @@ def failing_as_down() -> Iterator[None]:
         raise DatabaseDown(f"the team's database cannot be used just now: {reason_of(error)}") from None
 
 
-def reason_of(error: psycopg.Error) -> str:
+def reason_of(error: Exception) -> str:
     """Only the first line, since the later ones can quote a row."""
     return " ".join(str(error).partition("\n")[0].split())

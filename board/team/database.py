@@ -6,7 +6,7 @@ Work on the database runs in threads, so neither it nor the decoding of its rows
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -84,21 +84,27 @@ class Database:
 
     async def run(self, work: Callable[[Connection, *Arguments], T], *arguments: *Arguments) -> T:
         """Calls `work` in a thread with a connection, which commits each statement outside `transaction()`."""
-        self.check()
-        job = asyncio.get_running_loop().run_in_executor(self._threads, self._with_connection, work, *arguments)
+        if self.failure:
+            raise DatabaseDown(self.failure)
+        loop = asyncio.get_running_loop()
+        return await self.while_up(loop.run_in_executor(self._threads, self._with_connection, work, *arguments))
+
+    async def while_up(self, work: Awaitable[T]) -> T:
+        """Gives the work up once the database is found to be down, since one that hangs would keep it for minutes."""
+        job = asyncio.ensure_future(work)
         self._running.add(job)
         try:
             return await job
+        except asyncio.CancelledError:
+            if (caller := asyncio.current_task()) and caller.cancelling():
+                raise
+            raise DatabaseDown(self.failure or "the link to the team's database was lost") from None
         finally:
             self._running.discard(job)
 
     async def fetch(self, query: str, values: Sequence[Any] | Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
         """The rows of one statement."""
         return await self.run(lambda connection: connection.execute(query, values).fetchall())
-
-    def check(self) -> None:
-        if self.failure:
-            raise DatabaseDown(self.failure)
 
     def subscribe(self, session_id: str | None = None) -> contextlib.AbstractContextManager[Subscription]:
         """As `Queries.subscribe`. A subscriber to all sessions must also handle ANYTHING."""
@@ -166,11 +172,9 @@ class Database:
                 await _answer(connection, "SELECT")
 
     def _fail(self, reason: str) -> None:
-        """The calls that are under way fail too, since a database that hangs would keep them for minutes."""
         self.failure = reason
         for job in self._running:
-            if not job.done():
-                job.set_exception(DatabaseDown(reason))
+            job.cancel()
 
 
 async def _answer(connection: psycopg.AsyncConnection[Any], statement: str) -> None:

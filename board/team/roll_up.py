@@ -143,8 +143,6 @@ class UsageChanges:
             if rows:
                 connection.execute(statement, [encode(rows).decode()])
         if self._differences:
-            differences = encode(self._differences).decode()
-            connection.execute("SET LOCAL idle_in_transaction_session_timeout = '5s'")
-            [(emptied,)] = connection.execute(_ADD_TO_TOTALS, [differences])
+            [(emptied,)] = connection.execute(_ADD_TO_TOTALS, [encode(self._differences).decode()])
             if emptied:
                 connection.execute("DELETE FROM usage_totals WHERE ctid = ANY(%s::tid[])", [emptied])

@@ -29,7 +29,7 @@ def words_of(event: Event) -> bytes:
 
 
 def tsquery_of(phrase: Phrase) -> str:
-    """For `words::tsvector @@ …::tsquery`. It finds the events that have the phrase's words anywhere."""
+    """For `search_vector(…) @@ …::tsquery`. It finds the events that have the phrase's words anywhere."""
     return " & ".join(f"'{word[:_LONGEST_WORD]}'" for word in phrase.words) + ":*" * phrase.is_prefix
 
 

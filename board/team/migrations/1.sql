@@ -83,6 +83,7 @@ CREATE TABLE sessions (
     facets text[] COLLATE "C" NOT NULL,
     active periods NOT NULL,
     filter_text text NOT NULL,
+    title_words text COLLATE "C",
     summary text NOT NULL
 );
 CREATE INDEX ON sessions (last_active, id);
@@ -92,6 +93,17 @@ CREATE INDEX ON sessions (root) WHERE root IS NOT NULL;
 CREATE INDEX ON sessions (owner, home) WHERE status IN ('waiting', 'working', 'idle');
 CREATE INDEX ON sessions (family_group, finished_at) WHERE family_group <> 'earlier';
 CREATE INDEX ON sessions USING gin (facets) WITH (fastupdate = off);
+CREATE INDEX ON sessions USING gin ((title_words::tsvector)) WITH (fastupdate = off) WHERE title_words IS NOT NULL;
+
+-- How many sessions have each facet, apart from commits. `last_active` is that of the latest one when it gained it.
+CREATE TABLE facet_counts (
+    name text COLLATE "C",
+    value text COLLATE "C",
+    sessions integer NOT NULL,
+    last_active float8 NOT NULL,
+    PRIMARY KEY (name, value)
+);
+CREATE INDEX ON facet_counts (name, last_active);
 
 -- In the tables below, `session` is a session's `key`.
 
@@ -118,8 +130,13 @@ CREATE TABLE events (
     PRIMARY KEY (session, seq)
 ) PARTITION BY HASH (session);
 CREATE INDEX ON events (ts);
+-- With three words that no text can spell, the index also narrows by session, by day, and by stretch of eight days.
+CREATE FUNCTION search_vector(words text, session bigint, ts float8) RETURNS tsvector IMMUTABLE PARALLEL SAFE RETURN (
+    words || ' #s' || session::text || ' #d' || floor(ts / 86400)::bigint::text
+        || ' #w' || floor(ts / 691200)::bigint::text
+)::tsvector;
 -- Every search reads each partition's pending list whole, so the lists are kept short.
-CREATE INDEX ON events USING gin ((words::tsvector)) WITH (gin_pending_list_limit = 1024);
+CREATE INDEX ON events USING gin (search_vector(words, session, ts)) WITH (gin_pending_list_limit = 1024);
 
 -- The requests that their homes count, at their homes' prices. `nano_cost` is null where the model has no price.
 CREATE TABLE requests (
