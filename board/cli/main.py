@@ -37,6 +37,7 @@ COMMANDS = {
     "notify": "notify",
     "forward": "forward",
     "service": "service",
+    "team": "team",
     "doctor": "doctor",
 }
 """Each command, and the module in this package that defines it."""

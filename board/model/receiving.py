@@ -30,7 +30,7 @@ from board.model.forwarding import (
     Update,
     is_forwarded,
 )
-from board.model.jsontext import decode
+from board.model.jsontext import decode, tidied
 from board.model.masking import Masker
 from board.model.text import FIELD_BYTES, one_line
 
@@ -103,6 +103,8 @@ def unpack(body: bytes, masker: Masker) -> Batch:
         except msgspec.ValidationError:
             _check_version(msgspec.json.decode(body, type=_Versioned).version)
             raise
+        except msgspec.DecodeError:
+            batch = _BATCH.decode(tidied(body))  # a lone surrogate in one line must not cost the whole batch
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadEvent(f"this is no batch of forwarded sessions: {error}") from None
     _check_version(batch.version)
