@@ -9,17 +9,23 @@ from board.model.event_codes import Result, result_of
 from board.model.jsontext import encode
 from board.model.text import escape_controls, plain, plain_request
 from board.queries.results.commits import GitWork
-from board.queries.results.rows import Row, Spending
+from board.queries.results.rows import Incomplete, Row, Spending
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#!$]")
 _TICKS = re.compile(r"`{3,}")
 _MESSAGE_KINDS = ("prompt", "message", "report", "thinking")
 _TESTS_WORDS = {"stale": "edited after tests", "unknown": "run, but the result is not known"}
+_INCOMPLETE_WORDS = {
+    "numbersOnly": "its owner shares only numbers",
+    "stillCopying": "its events are still being copied",
+}
 
 
-def heading(row: Row) -> str:
+def heading(row: Row, incomplete: Incomplete | None = None) -> str:
     facts = {
         "Who": row["label"],
+        "Owner": row["owner"],
+        "Incomplete": incomplete and _INCOMPLETE_WORDS[incomplete],
         "Session": row["id"],
         "Subagent of": row["parent"],
         "Model": row["agentModel"],
@@ -73,7 +79,8 @@ def section(event: Event) -> str:
     when = f"{datetime.fromtimestamp(event['ts']):%Y-%m-%d %H:%M:%S}"
     level = "##" if event["kind"] == "prompt" else "###"
     parts = [f"{level} {_inline(event['kind'].capitalize())}{remark} · {when}"]
-    if not (is_message and event["detail"].split()[:5] == event["summary"].split()[:5]):
+    repeats_detail = is_message and event["detail"].split()[:5] == event["summary"].split()[:5]
+    if not repeats_detail and event["summary"] != event["kind"]:
         parts.append("> " + _inline(plain_request(event["summary"]) if event["kind"] == "wait" else event["summary"]))
     changes = facts.get("files", [])
     if "file" in event and not changes:

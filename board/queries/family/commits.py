@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from board.model.commands.steps import joined
 from board.model.commits import TimedResult, standing_commits
-from board.queries.family.reader import SessionReader
+from board.queries.family.reader import SessionReader, incompleteness
 from board.queries.results.commits import Commit, EditState, GitWork, PullRequest
 from board.store.stats import SessionStats, last_edits
 
@@ -15,6 +15,8 @@ def git_work(sessions: Collection[SessionReader], until: float = math.inf) -> Gi
 
     With `until`, the answer is as it stood just before that time.
     """
+    if incompleteness(sessions):
+        return GitWork([], [], None)
     stats = {session: _stats_before(session, until) for session in sessions}
     made = sorted(
         TimedResult(at, result._replace(folder=joined(session.state.cwd or "", result.folder)), session.id)

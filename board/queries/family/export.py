@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from board.model.event import Event
 from board.queries.export import archive, markdown
 from board.queries.family.commits import git_work
-from board.queries.family.reader import SessionReader
+from board.queries.family.reader import SessionReader, incompleteness
 from board.queries.interface import ExportFormat
 from board.queries.results.rows import Row
 
@@ -21,7 +21,7 @@ def chunks(family: Sequence[SessionReader], row_of: Callable[[str], Row], form: 
 
 async def _as_markdown(family: list[SessionReader], row_of: Callable[[str], Row]) -> AsyncIterator[bytes]:
     for session in family:
-        yield markdown.heading(row_of(session.id)).encode()
+        yield markdown.heading(row_of(session.id), incompleteness([session])).encode()
         if session is family[0]:
             yield markdown.git_sections(git_work(family)).encode()
         async for events in _batches(session):

@@ -1,15 +1,16 @@
 """What the questions about a family need from a store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from board.model.commits import GitResult
 from board.model.event import Event
+from board.model.forwarding import Summary
 from board.model.identity import Identity
 from board.model.state import SessionState
 from board.model.status import StatusInfo
 from board.model.suites import Moment
-from board.queries.results.rows import SessionName
+from board.queries.results.rows import Incomplete, SessionName
 from board.queries.results.timelines import StoredLine
 from board.store.ledger import Tally
 from board.store.stats import SessionStats
@@ -32,7 +33,8 @@ class SessionInfo(NamedTuple):
     tags: list[str]
     started: float | None
     last: float | None
-    events: int
+    forwarded: Summary | None = None
+    """What its home says, if another board forwarded it."""
 
     @property
     def name(self) -> SessionName:
@@ -82,6 +84,14 @@ class SessionReader(Protocol):
 
     async def stored_after(self, cursor: str, limit: int) -> list[StoredLine] | None:
         """None for a cursor of another log."""
+
+
+def incompleteness(members: Iterable[SessionReader]) -> Incomplete | None:
+    """For members that are loaded."""
+    told = [(member, summary) for member in members if (summary := member.info.forwarded)]
+    if any(member.timeline().lines < summary.lines for member, summary in told):
+        return "stillCopying"
+    return "numbersOnly" if any(summary.share == "numbers" for _, summary in told) else None
 
 
 async def event_at(session: SessionReader, seq: int | None) -> Event | None:

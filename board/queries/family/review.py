@@ -10,7 +10,7 @@ from board.agents.catalog import agent_named
 from board.model.event import Event, without
 from board.model.event_codes import file_changes
 from board.queries.family.commits import git_work
-from board.queries.family.reader import SessionReader, event_at
+from board.queries.family.reader import SessionReader, event_at, incompleteness
 from board.queries.family.timebar import timebar_of
 from board.queries.results.families import Family
 from board.queries.results.review import FileEdits, FileTotal, ModelTotal, Review
@@ -31,7 +31,8 @@ async def review(members: Sequence[SessionReader], family: Family, parent: Sessi
     """`family` describes the same members, as the overview does."""
     root, by_id = members[0], {member.id: member for member in members}
     entries = (root.state.first_prompt, root.state.last_prompt, root.state.answer)
-    seqs = [entry.seq if entry else 0 for entry in entries]
+    incomplete = incompleteness(members)
+    seqs = [entry.seq if entry and not incomplete else 0 for entry in entries]
     first_prompt, last_prompt, answer = map((await root.read_available(seqs)).get, seqs)
     suites = [
         (suite, await event_at(by_id[suite.session_id], suite.seq) if suite.session_id in by_id else None)
@@ -39,7 +40,7 @@ async def review(members: Sequence[SessionReader], family: Family, parent: Sessi
     ]
     timelines = {member: member.timeline() for member in members}
     spans = {member: spans_of(timelines[member], member.status(), now) for member in members}
-    files = _file_totals(timelines)
+    files = [] if incomplete else _file_totals(timelines)
     most_changed = heapq.nlargest(_MAX_FILES, files, key=lambda file: file.added + file.removed)
     return Review(
         family=family,
@@ -57,6 +58,7 @@ async def review(members: Sequence[SessionReader], family: Family, parent: Sessi
         waited=sum(member_spans.waited for member_spans in spans.values()),
         models=_model_totals(spans),
         timebar=timebar_of(root, timelines, spans),
+        incomplete=incomplete,
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from board.model.event import Event
 from board.queries.results.commits import GitWork
 from board.queries.results.families import Family
-from board.queries.results.rows import SessionName
+from board.queries.results.rows import Incomplete, SessionName
 from board.queries.results.usage import RequestTotals
 from board.queries.results.verdicts import SuiteVerdict
 
@@ -87,6 +87,8 @@ class Review(NamedTuple):
     """Seconds for which the members waited on the owner."""
     models: dict[str, ModelTotal]
     timebar: Timebar | None
+    incomplete: Incomplete | None
+    """If it is set, the prompts, answer, files and commits are left empty. `family` is still as its home tells it."""
 
 
 class FileEdits(NamedTuple):

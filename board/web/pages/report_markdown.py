@@ -53,7 +53,7 @@ def report_markdown(report: Report, zone: tzinfo | None, *, is_complete: bool) -
 
 
 def _follow_up(entry: ReportSession) -> str:
-    place = entry["ticket"] or entry["project"]
+    place = words.place(entry)
     line = f"- **{words.reasons(entry)}:** {inline(entry['headline'], _NAME_CHARS)}"
     line += f" ({inline(place, _NAME_CHARS)})" if place else ""
     has_verb = (entry["question"] or "").startswith(("asks ", "wants "))  # as the summary of a wait usually has
@@ -70,7 +70,8 @@ def _group(group: ReportGroup, *, is_brief: bool) -> list[str]:
 
 
 def _session(entry: ReportSession, is_brief: bool) -> Iterator[str]:
-    yield " · ".join([f"- **{inline(entry['headline']) or 'Untitled'}**", *words.facts(entry)])
+    owner = inline(words.owner_to_name(entry, entry["headline"]) or "")
+    yield " · ".join(filter(None, [f"- **{inline(entry['headline']) or 'Untitled'}**", owner, *words.facts(entry)]))
     commits, pull_requests = entry["commits"], entry["pullRequests"]
     for name, text in words.exchange(entry):
         if not is_brief or (text == entry["answer"] and not commits):

@@ -24,6 +24,7 @@ _TESTS_WORDS = {
     "stale": "tests stale",
     "unknown": "test result not known",
 }
+_INCOMPLETE_WORDS = {"numbersOnly": "only numbers shared", "stillCopying": "still being copied"}
 _FOLLOW_UPS_NAMED = 10
 _UNCOMMITTED_NAMED = 5
 _FILES_NAMED = 4
@@ -88,6 +89,16 @@ def group_name(group: ReportGroup) -> str:
     return group["key"] or f"No {group['kind']}"
 
 
+def owner_to_name(entry: ReportSession, beside: str) -> str | None:
+    """None also where the text that it would stand beside is a label that starts with the owner's name."""
+    return None if beside.partition(" · ")[0] == entry["owner"] else entry["owner"]
+
+
+def place(entry: ReportSession) -> str:
+    """Whose a follow-up is, and where it belongs."""
+    return " · ".join(filter(None, (owner_to_name(entry, entry["headline"]), entry["ticket"] or entry["project"])))
+
+
 def facts(entry: ReportSession) -> list[str]:
     """An outcome that is not known is left unsaid."""
     tests = _TESTS_WORDS[entry["tests"]] if entry["tests"] else "no tests run" if entry["files"] else None
@@ -105,6 +116,7 @@ def facts(entry: ReportSession) -> list[str]:
                 files,
                 cost_phrase(entry),
                 _waited(entry["waited"]),
+                _INCOMPLETE_WORDS[entry["incomplete"]] if entry["incomplete"] else None,
             ),
         )
     )
