@@ -629,6 +629,7 @@ components:
         worked: {type: number}
         waited: {type: number}
         followUp: {type: array, items: {enum: [failed, died, testsFailed, waiting, question, uncommitted, testsStale]}}
+        incomplete: {enum: [numbersOnly, stillCopying, null]}
     Spending:
       type: object
       properties: &spending {usage: {$ref: "#/components/schemas/Tokens"}, cost: *number, unpriced: {type: integer}, approximate: {type: integer}}

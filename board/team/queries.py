@@ -1,18 +1,35 @@
 """The implementation of `Queries` on PostgreSQL. Each method hands its question to the module for that topic."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractContextManager
 
+from board.model.event import Event
+from board.queries.family import export, report, review, timelines
+from board.queries.family.reader import event_at
 from board.queries.forwarded import changes_of
-from board.queries.interface import Filters, NoSuchSession, NotFound, Queries, Subscription
+from board.queries.interface import (
+    START_CURSOR,
+    ExportFormat,
+    Filters,
+    NoSuchSession,
+    NotFound,
+    Queries,
+    Subscription,
+    WindowRequest,
+)
 from board.queries.results.families import Alert, Overview
 from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
+from board.queries.results.report import ChartedReport, ReportGrouping
+from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
+from board.queries.results.timelines import EventPage, StoredLine, Window
 from board.queries.results.verdicts import Changes
 from board.team import overview, sessions
 from board.team.database import Database
+from board.team.reader import TeamReaders
+from board.team.report import active_families
 
 
 class TeamQueries(Queries):
@@ -21,6 +38,7 @@ class TeamQueries(Queries):
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self._database = database
         self._clock = clock
+        self._readers = TeamReaders(database)
 
     def now(self) -> float:
         return self._clock()
@@ -58,6 +76,43 @@ class TeamQueries(Queries):
 
     async def alerts(self) -> list[Alert]:
         return await self._database.run(overview.alerts, self.now())
+
+    async def review(self, session_id: str) -> Review:
+        members = await self._readers.open_family(session_id)
+        family = overview.describe([member.stored for member in members], self.now())
+        parent_id = family.root.row["parent"]
+        parent = (await self._database.run(sessions.by_id, [parent_id])).get(parent_id) if parent_id else None
+        return await review.review(members, family, parent.name if parent else None, self.now())
+
+    async def file_edits(self, session_id: str, path: str) -> FileEdits:
+        return await review.file_edits(await self._readers.open_family(session_id), path)
+
+    async def event(self, session_id: str, seq: int) -> Event | None:
+        return await event_at(await self._readers.open(session_id), seq)
+
+    async def events(
+        self, session_id: str, limit: int, before: int | None = None, around: int | None = None
+    ) -> EventPage:
+        return await timelines.page(await self._readers.open(session_id), limit, before, around)
+
+    async def window(self, session_id: str, request: WindowRequest) -> Window:
+        return await timelines.window(await self._readers.open_family(session_id), request)
+
+    async def end_cursor(self, session_id: str) -> str:
+        session = await self._readers.find(session_id)
+        return session.cursor() if session else START_CURSOR
+
+    async def stored_after(self, session_id: str, cursor: str, limit: int) -> list[StoredLine] | None:
+        session = await self._readers.find(session_id)
+        return await session.stored_after(cursor, limit) if session else None
+
+    async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
+        return await report.report(active_families(self._database, self._readers, filters), by, filters, self.now())
+
+    async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
+        family = await self._readers.open_family(session_id)
+        stored = {member.id: member.stored for member in family}
+        return export.chunks(family, lambda member_id: stored[member_id].row, form)
 
     # Files, processes, plans' limits and budgets belong to each member's own machine, and none is forwarded.
 

@@ -1,27 +1,19 @@
 """A period's work by ticket, branch, project, tag or owner. A family is one entry, under its root's name."""
 
 import dataclasses
-import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import AsyncIterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from board.model.gist import gist_of_prompt, shortened
-from board.model.outcome import open_question, outcome_of
-from board.model.status import StatusInfo, own_status
-from board.model.text import plain_request
 from board.model.tickets import ticket_in
-from board.queries.family.commits import git_work
-from board.queries.family.period import ANSWER_CHARS, ASKED_CHARS, Period, Share, Shares, activity_of
+from board.queries.family.period import Period, Shares, activity_of
 from board.queries.family.reader import SessionInfo, SessionReader
-from board.queries.family.verdicts import verdict_from
+from board.queries.family.report_entry import cost_of, entry_of
 from board.queries.interface import Filters
 from board.queries.results.report import (
     Activity,
     ChartedReport,
-    Cost,
-    FollowUp,
     Report,
     ReportGroup,
     ReportGrouping,
@@ -30,8 +22,6 @@ from board.queries.results.report import (
 from board.store.ledger import Tally
 
 MAX_SESSIONS = 1000
-
-_MAX_PATHS = 10
 
 
 class _Key(NamedTuple):
@@ -55,6 +45,8 @@ class ActiveFamily(NamedTuple):
     """In the period."""
     matches_now: bool
     """Whether a member also matches the other filters, as it stands today."""
+    may_load: bool = True
+    """False once the store has folded as much as it will for one report."""
 
 
 def lasting_filters(filters: Filters) -> Filters:
@@ -73,13 +65,13 @@ async def report(
     activity: dict[str, Activity] = {}
     spellings: dict[str, str] = {}
     overall, more = Tally(), 0
-    async for members, tally, matches_now in families:
+    async for members, tally, matches_now, may_load in families:
         root, entry = members[0], None
-        if len(activity) < MAX_SESSIONS:
+        if may_load and len(activity) < MAX_SESSIONS:
             begun = [one for one in members if one is root or (one.info.started or 0) < period.until]
             family = {one: await shares.of(one, with_words=one is root) for one in begun}
             times = await activity_of(family.values())
-            entry = _entry(root, family, times, tally, period, now)
+            entry = entry_of(members, family, times, tally, period, now)
             if entry is None or not _matches_at_end(entry, filters):
                 continue
             activity[root.id] = times
@@ -97,7 +89,7 @@ async def report(
         "groups": _in_order(groups, by),
         "sessions": len(activity),
         "more": more,
-        **_cost(overall),
+        **cost_of(overall),
     }
     return ChartedReport(found, activity)
 
@@ -116,119 +108,10 @@ def _keys(by: ReportGrouping, root: SessionInfo, branch: str | None, spellings: 
     return [_Key("project", root.project)]
 
 
-def _entry(
-    root: SessionReader,
-    family: dict[SessionReader, Share],
-    activity: Activity,
-    tally: Tally,
-    period: Period,
-    now: float,
-) -> ReportSession | None:
-    """None if nothing happened in the period, as when a session was only opened or closed."""
-    info, own, shares = root.info, family[root], list(family.values())
-    statuses = _statuses(root, family, period, now)
-    status = statuses[root].status
-    outcome = outcome_of(own.state, status)
-    ending = own.state.stated_outcome or own.state.gone
-    has_ended_badly = outcome in ("failed", "died") and ending and period.holds(ending.ts)
-    times = [ts for share in shares for ts in share.times]
-    if not (tally.requests or has_ended_badly or any(share.has_work for share in shares)):
-        return None
-    verdict = verdict_from({member.id: share.tests for member, share in family.items()})
-    tests = None if verdict is None or verdict.result == "none" else verdict.result
-    edits: Counter[str] = Counter()
-    for share in shares:
-        edits.update(share.edits)
-    wait = next((one for one in statuses.values() if one.status == "waiting"), None)
-    git, question = git_work(family, period.until), open_question(own.state, status)
-    reasons: dict[FollowUp, object] = {
-        "failed": outcome == "failed",
-        "died": outcome == "died",
-        "testsFailed": tests == "failed",
-        "waiting": wait,
-        "question": question and not wait,
-        "testsStale": tests == "stale",
-        "uncommitted": git.edits == "uncommitted" and edits and status not in ("working", "waiting"),
-    }
-    return {
-        "id": root.id,
-        "label": info.label,
-        "title": info.title,
-        "headline": _headline(root, own),
-        "source": info.source,
-        "project": info.project,
-        "branch": own.branch,
-        "ticket": ticket_in(info.task, own.branch),
-        "tags": info.tags,
-        "owner": info.owner,
-        "continued": own.is_continued,
-        "started": min(times, default=period.since),
-        "last": max(times, default=period.since),
-        "status": status,
-        "outcome": outcome,
-        "tests": tests,
-        "prompts": own.prompts,
-        "asked": own.asked,
-        "answer": own.answer,
-        "error": _error(own) if outcome == "failed" else None,
-        "question": shortened(plain_request(wait.summary) if wait else question or "", ANSWER_CHARS) or None,
-        "files": len(edits),
-        "paths": heapq.nsmallest(_MAX_PATHS, edits, key=lambda path: (-edits[path], path)),
-        "commits": [{"sha": one.sha, "subject": one.subject} for one in git.commits if period.holds(one.ts)],
-        "pullRequests": [one.url for one in git.pull_requests if period.holds(one.ts)],
-        "worked": activity.worked,
-        "waited": activity.waited,
-        "followUp": [reason for reason, holds in reasons.items() if holds],
-        **_cost(tally),
-    }
-
-
-def _statuses(
-    root: SessionReader, family: dict[SessionReader, Share], period: Period, now: float
-) -> dict[SessionReader, StatusInfo]:
-    """At the period's end. Nothing is known of a process in the past, so a past status follows from the log."""
-    if now < period.until and all(share.state is member.state for member, share in family.items()):
-        return {member: member.status() for member in family}
-    at = min(now, period.until)
-    statuses = {member: own_status(share.state, None, None, at) for member, share in family.items()}
-    for member, share in family.items():
-        # The log shows a wait for a call as answered, even if the answer came after the period.
-        if (
-            (wait := share.state.wait)
-            and any(end >= at for _, end in share.waits)
-            and statuses[member].status == "working"
-        ):
-            statuses[member] = StatusInfo("waiting", wait.ts, wait.value["summary"])
-    is_busy = any(status.status in ("working", "waiting") for status in statuses.values())
-    if is_busy and statuses[root].status in ("idle", "quiet"):
-        statuses[root] = StatusInfo("working", statuses[root].since)
-    return statuses
-
-
-def _headline(root: SessionReader, share: Share) -> str:
-    info = root.info
-    title = info.title or ""
-    is_given = title != root.state.first_prompt_summary
-    if share.asked and not (title and is_given):
-        return share.asked[0]
-    earlier = None if is_given and title else share.asked_earlier or gist_of_prompt(title, ASKED_CHARS) or info.task
-    return shortened(earlier or title, ASKED_CHARS) or info.label
-
-
 def _matches_at_end(entry: ReportSession, filters: Filters) -> bool:
     """For the filters whose values can differ between the period's end and now."""
     chosen = ((filters.outcome, entry["outcome"]), (filters.branch, entry["branch"]), (filters.ticket, entry["ticket"]))
     return all(not values or value in values for values, value in chosen)
-
-
-def _error(share: Share) -> str | None:
-    lines = (entry.value for entry in (share.state.doing, share.state.last) if entry)
-    summary = next((line["summary"] for line in lines if line["kind"] in ("error", "end")), "")
-    return shortened(summary, ANSWER_CHARS) or None
-
-
-def _cost(tally: Tally) -> Cost:
-    return {"cost": tally.cost, "unpriced": tally.unpriced, "approximate": tally.approximate}
 
 
 def _in_order(groups: dict[_Key, _Group], by: ReportGrouping) -> list[ReportGroup]:
@@ -243,7 +126,7 @@ def _in_order(groups: dict[_Key, _Group], by: ReportGrouping) -> list[ReportGrou
             "kind": key.kind,
             "sessions": sorted(groups[key].sessions, key=lambda entry: (entry["started"], entry["id"])),
             "more": groups[key].more,
-            **_cost(groups[key].tally),
+            **cost_of(groups[key].tally),
         }
         for key in sorted(groups, key=place)
     ]

@@ -83,7 +83,6 @@ class LocalReader(SessionReader):
             tags=self._registry.marks.tags_of(session.id),
             started=state.started_at,
             last=state.last_at,
-            events=state.count,
         )
 
     def status(self) -> StatusInfo:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from board.model.outcome import TurnOutcome
 from board.model.status import Status
+from board.queries.results.rows import Incomplete
 from board.queries.results.verdicts import Verdict
 
 ReportGrouping = Literal["ticket", "branch", "project", "tag", "owner"]
@@ -61,6 +62,8 @@ class ReportSession(Cost):
     worked: float
     waited: float
     followUp: list[FollowUp]
+    incomplete: Incomplete | None
+    """If it is set, an empty field or a zero may mean only that nothing is known."""
 
 
 class ReportGroup(Cost):

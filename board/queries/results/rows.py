@@ -7,6 +7,9 @@ from board.model.outcome import TurnOutcome
 from board.model.pane import TmuxPane
 from board.model.status import Status
 
+Incomplete = Literal["numbersOnly", "stillCopying"]
+"""Why a forwarded session's events do not tell all: its owner shares only numbers, or some have yet to arrive."""
+
 ListCursor = tuple[float, str]
 """The last activity and the id of the last session of a page."""
 

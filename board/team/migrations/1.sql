@@ -88,6 +88,7 @@ CREATE TABLE sessions (
 );
 CREATE INDEX ON sessions (last_active, id);
 CREATE INDEX ON sessions (owner, last_active, id);
+CREATE INDEX ON sessions USING gist (active);
 CREATE INDEX ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX ON sessions (root) WHERE root IS NOT NULL;
 CREATE INDEX ON sessions (owner, home) WHERE status IN ('waiting', 'working', 'idle');
