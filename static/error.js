@@ -2,5 +2,6 @@
 
 import { goToRequest } from "./approvals.js";
 import { watchKeys } from "./keys.js";
+import { isTeam } from "./team.js";
 
-watchKeys({ r: goToRequest });
+watchKeys(isTeam ? {} : { r: goToRequest });

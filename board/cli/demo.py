@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 from board.cli.api import Api, Unreachable
-from board.cli.serve import no_open_option, run_board
+from board.cli.options import no_open_option
+from board.cli.serve import run_board
 from board.daemon import Daemon, Options
 from board.model.cleaning import clean
 from board.model.event import Event
@@ -42,12 +43,8 @@ def demo(port: int, no_open: bool) -> None:
     """Play a sample history on a scratch board."""
     script = script_ending_at(time.time() + LIVE_SECONDS)
     with tempfile.TemporaryDirectory(prefix="board-demo-") as folder:
-        home = Home(Path(folder))
-        home.create()
+        home = sample_home(Path(folder))
         home.config.write_text(_CONFIG)
-        marks = OwnerMarks(home.state)
-        marks.first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
-        marks.tags.update(_TAGS)
         tasks: list[asyncio.Task[None]] = []  # the event loop keeps only a weak reference to a task
 
         def start(url: str, daemon: Daemon) -> None:
@@ -57,6 +54,15 @@ def demo(port: int, no_open: bool) -> None:
             click.echo(f"To answer its permission request, sign in: board open --home {shlex.quote(folder)}")
 
         run_board(home, "127.0.0.1", port, Options(follow=False), not no_open, on_ready=start)
+
+
+def sample_home(folder: Path) -> Home:
+    home = Home(folder)
+    home.create()
+    marks = OwnerMarks(home.state)
+    marks.first_start(time.time() - _PRETENDED_UPTIME_SECONDS)
+    marks.tags.update(_TAGS)
+    return home
 
 
 def script_ending_at(end: float) -> Script:

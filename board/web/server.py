@@ -1,6 +1,7 @@
 """Runs the application with uvicorn. The socket is bound first, so that a taken port fails the start at once."""
 
 import asyncio
+import contextlib
 import errno
 import os
 import socket
@@ -47,12 +48,18 @@ class _Server(uvicorn.Server):
     """A uvicorn server that reports when it is ready, and does not poll for signals."""
 
     on_ready: Callable[[], None]
+    parts: contextlib.AbstractAsyncContextManager[None]
     _stopping: asyncio.Event | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self.parts.__aenter__()
         await super().startup(sockets)
         if self.started:
             self.on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        await self.parts.__aexit__(None, None, None)
 
     async def main_loop(self) -> None:
         # uvicorn's own loop polls ten times a second, which would be much of an idle board's CPU time.
@@ -66,7 +73,13 @@ class _Server(uvicorn.Server):
             asyncio.get_running_loop().call_soon_threadsafe(self._stopping.set)
 
 
-def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+def run(
+    app: ASGIApp,
+    listener: socket.socket,
+    on_ready: Callable[[], None],
+    parts: contextlib.AbstractAsyncContextManager[None] | None = None,
+) -> None:
+    """`parts` is entered while it serves. An error in entering it reaches the caller, as one in a lifespan does not."""
     config = uvicorn.Config(
         app,
         http="httptools",
@@ -80,5 +93,5 @@ def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> 
         timeout_graceful_shutdown=_STREAMS_CLOSE_SECONDS,  # type: ignore[arg-type]  # uvicorn takes fractions too
     )
     server = _Server(config)
-    server.on_ready = on_ready
+    server.on_ready, server.parts = on_ready, parts or contextlib.nullcontext()
     server.run([listener])

@@ -1,8 +1,6 @@
 """The part of the application that an ordinary board and a team's have in common: the routes that read, and errors."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -10,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import PathLike, StaticFiles
-from starlette.types import Scope
+from starlette.types import Lifespan, Scope
 
 from board.queries.interface import NoSuchSession, NotFound, Unreadable
 from board.system.assets import asset_folder
@@ -60,14 +58,12 @@ def reading_routes() -> list[BaseRoute]:
     ]
 
 
-def application(
-    backend: Backend, routes: list[BaseRoute], running: Callable[[], AbstractAsyncContextManager[None]]
-) -> Starlette:
-    """It has no guards yet. `running` is entered for as long as the application is served."""
+def application(backend: Backend, routes: list[BaseRoute], lifespan: Lifespan[Starlette] | None = None) -> Starlette:
+    """It has no guards yet."""
     app = Starlette(
         routes=all_declared(routes),
         exception_handlers={**dict.fromkeys((*REFUSALS, NotFound, Unreadable), refuse), Exception: _internal_error},
-        lifespan=lambda _: running(),
+        lifespan=lifespan,
     )
     app.state.backend = backend
     return app

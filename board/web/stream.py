@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from board.model import fields
 from board.model.jsontext import encode
-from board.queries.interface import START_CURSOR, Queries, Unreadable
+from board.queries.interface import ANYTHING, START_CURSOR, Filters, Queries, Unreadable
 from board.web.backend import Backend, backend_of, queries_of
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ _STALLED_AFTER_SECONDS = 60
 _COALESCE_SECONDS = 0.03
 _LINES_PER_READ = 200
 _MAX_REMEMBERED_ROWS = 10_000
+_MAX_ROWS_AFTER_A_GAP = 1000
 
 _UI_HEARTBEAT_SECONDS = 10
 _UI_HEARTBEAT_DURING_IMPORT_SECONDS = 0.5
@@ -97,7 +98,7 @@ async def _row_frames(queries: Queries) -> AsyncIterator[bytes]:
     sent: dict[str, int] = {}
     with queries.subscribe() as subscription:
         rows = {row["id"]: row for row in await _once_readable(queries.live_rows)}
-        changed = list(rows)
+        changed, heard_at = list(rows), queries.now()
         while True:
             frames = {
                 one: _frame("session", rows[one]) if one in rows else _frame("gone", {"id": one}) for one in changed
@@ -111,7 +112,16 @@ async def _row_frames(queries: Queries) -> AsyncIterator[bytes]:
                 yield b"".join(unsent)
                 await asyncio.sleep(_COALESCE_SECONDS)
             changed = list(await subscription.changes())
+            if ANYTHING in changed:
+                changed = list({*changed, *sent, *await _once_readable(_active_since, queries, heard_at)} - {ANYTHING})
+            heard_at = queries.now()
             rows = await _once_readable(queries.rows, changed)
+
+
+async def _active_since(queries: Queries, ts: float) -> list[str]:
+    """The ids of the sessions that are live, and of the latest that have had an event since then."""
+    latest = await queries.list_sessions(Filters(since=ts), _MAX_ROWS_AFTER_A_GAP)
+    return [row["id"] for row in (*await queries.live_rows(), *latest.rows)]
 
 
 async def _ui_frames(backend: Backend) -> AsyncIterator[bytes]:
@@ -125,7 +135,7 @@ async def _ui_frames(backend: Backend) -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
         while True:
             started = time.monotonic()
-            ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS else None
+            ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS and ANYTHING not in changed else None
             # What a member has not seen yet is no news for the rest of a team.
             alerts = [alert for alert in await queries.alerts() if alert["group"] == "blocked" or not backend.is_team]
             shown = {"alerts": alerts, "limits": await queries.limits()}
