@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 FAIL_IF_HUNG := -o faulthandler_timeout=240 -o faulthandler_exit_on_timeout=true
 
-.PHONY: run demo test test-firefox lint bench soak test-agents setup
+.PHONY: run demo team test test-firefox lint bench soak test-agents setup
 
 run: .venv/.run  ## Serve the board. Flags go in ARGS.
 	$(BIN)/board serve $(ARGS)
 
 demo: .venv/.run
 	$(BIN)/board demo $(ARGS)
+
+team: .venv/.team  ## A sample team's board, on a scratch PostgreSQL.
+	$(BIN)/board team demo $(ARGS)
 
 test: setup
 	$(BIN)/python -m tests.get_browser
@@ -43,9 +46,13 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+.venv/.team: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[team]'
+	touch $@ .venv/.run
+
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev,team]'
-	touch $@ .venv/.run
+	touch $@ .venv/.run .venv/.team
 
 # Later releases of Playwright send a WebDriver BiDi command that Firefox ESR 153 does not know.
 .venv/firefox: .venv/.dev

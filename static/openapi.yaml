@@ -463,6 +463,31 @@ paths:
                     type: array
                     items: {type: object, properties: {level: {enum: [ok, note, problem]}, text: {type: string}, mend: *text}}
         <<: *error
+  /api/members/{name}:
+    delete:
+      summary: On a team's board, delete all of a member's sessions and revoke the member's tokens
+      security: &teamAdmin [{token: [admin]}]
+      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: How many sessions were deleted
+          content: {application/json: {schema: {type: object, properties: {ok: {const: true}, removed: {type: integer}}}}}
+        <<: *error
+  /api/retention:
+    get:
+      summary: On a team's board, for how long a session is kept after its last activity
+      security: *teamAdmin
+      responses: &retentionReplies
+        "200":
+          description: The retention. Null keeps everything
+          content: &retention
+            application/json: {schema: {type: object, required: [maxAgeDays], properties: {maxAgeDays: *number}}}
+        <<: *error
+    put:
+      summary: Set that retention
+      security: *teamAdmin
+      requestBody: {required: true, content: *retention}
+      responses: *retentionReplies
   /healthz:
     get:
       summary: Whether it runs, and has read everything
@@ -470,6 +495,7 @@ paths:
         "200":
           description: It runs
           content: {application/json: {schema: {type: object, properties: {ok: {const: true}, version: {type: string}, caughtUp: {type: boolean}}}}}
+        "503": {description: "On a team's board, the database does not answer"}
   /openapi.json:
     get: {summary: This description, responses: {"200": {description: OpenAPI 3.1}}}
   /sessions:

@@ -27,9 +27,11 @@ const refresh = keepLive({
 });
 const timeline = new Timeline(live, refresh);
 setUpDrivenControls(live, pageOf(id), refresh);
-if (!isTeam) setUpForgetting(live);
 setUpLanes(live);
-setUpTags(live, refresh);
+if (!isTeam) {
+  setUpForgetting(live);
+  setUpTags(live, refresh);
+}
 
 /** Only a focused page counts: one that was left open on a second screen may not have been looked at. */
 function markSeen() {

@@ -13,6 +13,7 @@ home_option = click.option(
     callback=lambda _context, _option, chosen: Home.locate(chosen),
     help="The board's folder.  [default: $BOARD_HOME, else ~/.agent-board]",
 )
+no_open_option = click.option("--no-open", is_flag=True, help="Do not open the page in a browser.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

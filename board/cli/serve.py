@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 import signal
+import socket
 import threading
 import webbrowser
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from collections.abc import Callable
 import click
 
 from board.cli.home_lock import locked_home
-from board.cli.options import home_option
+from board.cli.options import home_option, no_open_option
 from board.cli.terminal import has_screen
 from board.daemon import Daemon, Options
 from board.system.home import DEFAULT_PORT, Home
@@ -20,8 +21,6 @@ from board.web import server
 from board.web.app import create_app
 from board.web.guards import is_loopback
 from board.web.sign_in import link_path
-
-no_open_option = click.option("--no-open", is_flag=True, help="Do not open the page in a browser.")
 
 
 @click.command()
@@ -81,26 +80,16 @@ def run_board(
     on_ready: Callable[[str, Daemon], None] | None = None,
 ) -> None:
     """Serves until Ctrl-C. `on_ready` is called on the event loop, with the URL, once the board answers."""
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    logging.getLogger("board").setLevel(logging.INFO)
-    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
-    # uvicorn raises the signal again once it has stopped. Turning that into an exception lets the clean-up run.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
+    with until_interrupted(), contextlib.ExitStack() as held:
         config = held.enter_context(locked_home(home, is_daemon=True))
-        try:
-            listener = held.enter_context(server.listen(host, port))
-        except server.CannotListen as error:
-            raise click.ClickException(str(error)) from None
+        listener = held.enter_context(listening(host, port))
         url = server.url_of(listener)
         daemon = Daemon(home, config, options)
         note_url(home, url, daemon.access.keys)
         is_exposed = not is_loopback(listener.getsockname()[0])
 
         def announce() -> None:
-            # A full collection walks every module and session, and would stall the loop at each burst of events.
-            gc.freeze()
-            gc.set_threshold(10_000)
+            calm_garbage_collector()
             click.echo(f"The board is at {url} and keeps its files in {home.root}. Ctrl-C stops it.")
             if is_exposed:
                 click.echo(f"It listens on {host} without encryption. Every request needs a token: see `board token`.")
@@ -113,6 +102,29 @@ def run_board(
                 on_ready(url, daemon)
 
         server.run(create_app(daemon, exposed_as=host if is_exposed else None), listener, announce)
+
+
+def until_interrupted() -> contextlib.AbstractContextManager[None]:
+    """Sets up a server's logging, and makes Ctrl-C or SIGTERM end the block quietly."""
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("board").setLevel(logging.INFO)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
+    # uvicorn raises the signal again once it has stopped. Turning that into an exception lets the clean-up run.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return contextlib.suppress(KeyboardInterrupt)
+
+
+def listening(host: str, port: int) -> socket.socket:
+    try:
+        return server.listen(host, port)
+    except server.CannotListen as error:
+        raise click.ClickException(str(error)) from None
+
+
+def calm_garbage_collector() -> None:
+    """A full collection walks every module and session, and would stall the loop at each burst of events."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

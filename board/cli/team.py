@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from board.cli.options import json_option
+from board.cli.options import json_option, no_open_option
 from board.cli.terminal import echo_json
 from board.store.tokens import TokenError
+from board.system.home import DEFAULT_PORT
 
 if TYPE_CHECKING:
     from board.team.connecting import Connection
+
+_PORT = click.IntRange(0, 65535)
+_DEFAULT_PORT = DEFAULT_PORT + 1  # its machine may run an ordinary board too
 
 database_option = click.option(
     "--database",
@@ -54,6 +58,29 @@ def _database(url: str) -> Iterator["Connection"]:
 @click.group()
 def team() -> None:
     """Serve and manage a team's board, on PostgreSQL."""
+
+
+@team.command()
+@database_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=_PORT, default=_DEFAULT_PORT, show_default=True, help="0 takes any free port.")
+def serve(url: str, host: str, port: int) -> None:
+    """Run a server of the team's board. Any number can share one database."""
+    with team_errors():
+        from board.cli import team_serving
+
+        team_serving.serve(url, host, port)
+
+
+@team.command()
+@click.option("--port", type=_PORT, default=0, help="The port to listen on.  [default: any free one]")
+@no_open_option
+def demo(port: int, no_open: bool) -> None:
+    """Play a sample of several members on a scratch PostgreSQL."""
+    with team_errors():
+        from board.cli import team_serving
+
+        team_serving.play_sample(port, not no_open)
 
 
 @team.command("token")

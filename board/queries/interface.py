@@ -31,6 +31,8 @@ GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 REPORT_GROUPINGS: tuple[ReportGrouping, ...] = get_args(ReportGrouping)
 EVENT_FILTERS: tuple[EventFilter, ...] = get_args(EventFilter)
 LOCAL_HOST = "local"
+ANYTHING = "*"
+"""Among a subscription's changes, it says that some may have been missed: any session may have changed."""
 START_CURSOR = "0-0"
 """The stream cursor of a session that has no stored line yet."""
 

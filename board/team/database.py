@@ -14,6 +14,7 @@ import psycopg
 from psycopg_pool import ConnectionPool
 
 from board.engine.registry import Subscription
+from board.queries.interface import ANYTHING
 from board.team import schema
 from board.team.announcing import SESSIONS_CHANNEL, TOKENS_CHANNEL
 from board.team.connecting import (
@@ -31,9 +32,6 @@ logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it would repeat one
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-
-ANYTHING = "*"
-"""Among a subscription's changes, it says that notifications may have been missed: any session may have changed."""
 
 POOL_SIZE = 10
 _RETRY_SECONDS = 0.25

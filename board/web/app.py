@@ -83,7 +83,7 @@ def create_app(daemon: Daemon, exposed_as: str | None = None) -> ASGIApp:
 
 def create_unguarded_app(daemon: Daemon) -> ASGIApp:
     """For commands that answer requests in their own process. It has no guards, so it must never listen on a socket."""
-    app = application(daemon, routes(daemon), daemon.running)
+    app = application(daemon, routes(daemon), lambda _: daemon.running())
     post_events = posting.PostEvents(daemon)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:

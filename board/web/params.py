@@ -33,6 +33,7 @@ DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _LATEST_BOUND = 221_845_392_000  # a report's title must be able to spell the date
 _ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
 _ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
+_HOME_ID = re.compile("[0-9a-f]{32}")
 _LIST_CURSOR: msgspec.json.Decoder[ListCursor] = msgspec.json.Decoder(ListCursor)
 _SEARCH_CURSOR: msgspec.json.Decoder[SearchCursor] = msgspec.json.Decoder(SearchCursor)
 _FILTER_NAMES = (
@@ -157,6 +158,16 @@ def search(request: Request, *, is_unfinished: bool = False, hits_per_session: i
     terms = parse_query(without_surrogates(request.query_params.get("q", "")), is_unfinished=is_unfinished)
     hits, cursor = limit(request, 50, MAX_HITS), _decode_cursor(request, _SEARCH_CURSOR)
     return Search(terms, filters(request), hits, cursor, hits_per_session)
+
+
+def holdings_page(request: Request) -> tuple[str, str]:
+    """The home whose forwarded sessions a sender asks about, and the session after which the page starts."""
+    home, after = request.query_params.get("home", ""), request.query_params.get("after", "")
+    if not _HOME_ID.fullmatch(home):
+        raise HTTPException(422, "'home' must be the id of the sending home: 32 hexadecimal digits in lower case")
+    if "\0" in after:
+        raise HTTPException(422, "'after' must be the `next` of an earlier reply")
+    return home, after
 
 
 def list_cursor(request: Request) -> ListCursor | None:

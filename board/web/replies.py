@@ -121,5 +121,17 @@ def _unzipped(body: bytes) -> bytes:
     return whole
 
 
+async def read_as_sent(request: Request, most_bytes: int, too_large: str) -> bytes:
+    """The body, whatever its Content-Encoding, for a route with a limit of its own."""
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise TooLarge(too_large)
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            raise TooLarge(too_large)
+    return bytes(body)
+
+
 async def read_json(request: Request) -> Any:
     return decode(await read_body(request.scope, request.receive))
