@@ -1,6 +1,7 @@
-"""Parses a typed search. Only quoted words reach SQLite, so no search can be a syntax error."""
+"""Parses a typed search. Only quoted words reach a database, so no search can be a syntax error."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from board.model.event_codes import KINDS
@@ -32,21 +33,31 @@ class Phrase(NamedTuple):
     words: tuple[str, ...]
     is_prefix: bool
 
-    @property
-    def expression(self) -> str:
-        return f'"{" ".join(self.words)}"' + "*" * self.is_prefix
+
+Reading = tuple[Phrase, ...]
+"""One way to read a term: phrases that must all occur."""
 
 
 class SearchTerms(NamedTuple):
     """A parsed search."""
 
-    expression: str
-    """In FTS5's syntax. Empty if the search holds no word."""
+    required: list[tuple[Reading, ...]]
+    """For each term its readings, of which one must match. Empty if the search holds no word."""
     texts: list[list[Phrase]]
     """The terms that are not operators, in order. Each has one or more spellings, of which one must occur."""
     paths: list[Phrase]
     """What a snippet highlights for `file:`."""
     has_operator: bool
+
+    @property
+    def expression(self) -> str:
+        """In FTS5's syntax."""
+        return self.spelled(lambda phrase: f'"{" ".join(phrase.words)}"' + "*" * phrase.is_prefix)
+
+    def spelled(self, spell: Callable[[Phrase], str], both: str = " AND ", either: str = " OR ") -> str:
+        """In a syntax in which `both` binds more tightly than `either`."""
+        terms = (either.join(both.join(map(spell, reading)) for reading in term) for term in self.required)
+        return both.join(f"({term})" for term in terms)
 
     @property
     def commit_hash(self) -> str | None:
@@ -67,8 +78,8 @@ def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
     is_cut = len(typed) >= MAX_QUERY_CHARS  # perhaps in the middle of a word
     terms = _split(without_terminal_codes(typed[:MAX_QUERY_CHARS]), is_unfinished or is_cut)
     texts = [phrases for term in terms if not term.operator and (phrases := _spellings(term.text, term.is_prefix))]
-    required = [[phrase.expression for phrase in spellings] for spellings in texts]
-    kinds: list[str] = []
+    required: list[list[Reading]] = [[(phrase,) for phrase in spellings] for spellings in texts]
+    kinds: list[Reading] = []
     paths: list[Phrase] = []
     for term in terms:
         if term.operator == "kind":
@@ -76,14 +87,14 @@ def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
         elif term.operator == "file":
             required.append(_readings(term, path_words(term.text), is_among_words=bool(texts)))
             paths += _spellings(term.text, term.is_prefix)
-    expression = " AND ".join(dict.fromkeys(f"({' OR '.join(choices)})" for choices in (*required, kinds) if choices))
-    return SearchTerms(expression, texts, paths, any(term.operator for term in terms))
+    distinct = list(dict.fromkeys(tuple(readings) for readings in (*required, kinds) if readings))
+    return SearchTerms(distinct, texts, paths, any(term.operator for term in terms))
 
 
 def hash_terms(sha: str) -> SearchTerms:
     """Finds a commit's hash, and every longer form of it."""
     phrase = Phrase((sha,), is_prefix=True)
-    return SearchTerms(phrase.expression, [[phrase]], [], has_operator=False)
+    return SearchTerms([((phrase,),)], [[phrase]], [], has_operator=False)
 
 
 def _split(typed: str, is_unfinished: bool) -> list[_Term]:
@@ -104,13 +115,13 @@ def _spellings(text: str, is_prefix: bool) -> list[Phrase]:
     return [Phrase(words, is_prefix) for words in spellings if words]
 
 
-def _readings(term: _Term, words: list[str], *, is_among_words: bool) -> list[str]:
+def _readings(term: _Term, words: list[str], *, is_among_words: bool) -> list[Reading]:
     """An operator that may be a part of pasted text, as in `file:../lib` or `kind:Pod`, also finds that very text."""
     if not words:
         return []
-    readings = [Phrase(tuple(words), term.is_prefix).expression]
+    readings: list[Reading] = [(Phrase(tuple(words), term.is_prefix),)]
     is_usual = term.text.lower() in KINDS if term.operator == "kind" else _RELATIVE_PATH.fullmatch(term.text)
     if is_among_words or not is_usual:
         as_text = _spellings(f"{term.operator}:{term.text}", term.is_prefix)[0]
-        readings.append(f'("{SPELLS_OPERATOR}" AND {as_text.expression})')
+        readings.append((Phrase((SPELLS_OPERATOR,), is_prefix=False), as_text))
     return readings

@@ -1,14 +1,15 @@
 """Reads sessions as their homes summed them up: by id, by family, and in listings."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from board.model.forwarding import Summary
+from board.model.forwarding import MAX_NAME_CHARS, Summary
 from board.queries.forwarded import row_of, when_silent
-from board.queries.interface import Filters, NoSuchSession
+from board.queries.interface import FILTERS_WITH_OPTIONS, Filters, NoSuchSession
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName
 from board.team.connecting import Connection
-from board.team.filters import IS_LIVE, IS_SILENT, Values, condition
+from board.team.filters import FACET_FILTERS, IS_LIVE, IS_SILENT, Values, condition
 from board.team.session_columns import decode_summary
 
 LATEST_FIRST = "ORDER BY sessions.last_active DESC, sessions.id DESC"
@@ -19,6 +20,11 @@ WITH RECURSIVE family (id) AS (
     SELECT {} COLLATE "C" UNION SELECT child.id FROM family JOIN sessions AS child ON child.parent = family.id
 )
 SELECT id FROM family
+"""
+_WITH_SHOWN_VALUES = ("project", "agent", "model", "tag")
+_LATEST_VALUES = """
+SELECT facet, value FROM unnest(%s::text[]) AS facet,
+    LATERAL (SELECT value FROM facet_counts WHERE name = facet ORDER BY last_active DESC LIMIT %s) AS latest
 """
 
 
@@ -58,6 +64,10 @@ def by_id(connection: Connection, session_ids: Iterable[str]) -> dict[str, Store
     return {session_id: found[session_id] for session_id in wanted if session_id in found}
 
 
+def names_of(connection: Connection, session_ids: Iterable[str]) -> dict[str, SessionName]:
+    return {one.id: one.name for one in by_id(connection, session_ids).values()}
+
+
 def read_family(connection: Connection, session_id: str) -> list[Stored]:
     """The session, and then its subagents at every depth. Raises NoSuchSession."""
     values = Values()
@@ -83,10 +93,24 @@ def listing(connection: Connection, filters: Filters, limit: int, cursor: ListCu
 
 
 def count(connection: Connection, filters: Filters) -> int:
+    """The counts for no filter and for one value of one filter are kept, so these scan no sessions."""
     values = Values()
+    chosen = [(name, value) for name in FACET_FILTERS for value in getattr(filters, name)]
     if not filters:
-        query = "SELECT coalesce(sum(session_count), 0) FROM senders"
+        query = "SELECT sum(session_count) FROM senders"
+    elif len(chosen) == 1 and not dataclasses.replace(filters, **{chosen[0][0]: frozenset()}):  # type: ignore[arg-type]
+        name, value = chosen[0]
+        is_facet = f"name = {values.text(name)} AND value = {values.text(value[:MAX_NAME_CHARS])}"
+        query = f"SELECT sum(sessions) FROM facet_counts WHERE {is_facet}"
     else:
         query = f"SELECT count(*) FROM sessions WHERE {condition(filters, values)}"
     [(total,)] = connection.execute(query, values)
-    return int(total)
+    return int(total or 0)
+
+
+def filter_values(connection: Connection, limit: int) -> dict[str, list[str]]:
+    names = {f"shown_{name}" if name in _WITH_SHOWN_VALUES else name: name for name in FILTERS_WITH_OPTIONS}
+    options: dict[str, dict[str, str]] = {name: {} for name in FILTERS_WITH_OPTIONS}
+    for facet, value in connection.execute(_LATEST_VALUES, [list(names), limit]):
+        options[names[facet]].setdefault(value.casefold() if names[facet] == "tag" else value, value)
+    return {name: sorted(found.values(), key=str.casefold) for name, found in options.items()}

@@ -20,29 +20,29 @@ def projects(engine):
     return {session: row["project"] for session, row in engine.rows().items()}
 
 
-def test_any_model_that_a_session_used_matches_and_is_offered(engine):
-    engine.post(id="first", model="vendor/old")
-    engine.post(usage={"input": 1, "model": "helper"})
-    engine.post(model="new")
+def test_any_model_that_a_session_used_matches_and_is_offered(store):
+    store.post(id="first", model="vendor/old")
+    store.post(usage={"input": 1, "model": "helper"})
+    store.post(model="new")
     for how in RESTARTS:
-        engine.restart(how)
-        assert [listed(engine, model=name) for name in ("vendor/old", "old", "helper", "new")] == [["s"]] * 4
-        assert at_once(engine.queries.filter_values(9))["model"] == ["helper", "new", "old"]
-    engine.post(id="first", removed=True)
-    assert listed(engine, model="old") == []
+        store.restart(how)
+        assert [listed(store, model=name) for name in ("vendor/old", "old", "helper", "new")] == [["s"]] * 4
+        assert at_once(store.queries.filter_values(9))["model"] == ["helper", "new", "old"]
+    store.post(id="first", removed=True)
+    assert listed(store, model="old") == []
 
 
-def test_a_period_matches_the_sessions_with_an_event_in_it(engine):
-    chance, start = random.Random(7), engine.now - 10**6
+def test_a_period_matches_the_sessions_with_an_event_in_it(store):
+    chance, start = random.Random(7), store.now - 10**6
     times = {f"s{count}": [start + 100 * chance.randrange(400) for _ in range(count)] for count in (1, 2, 5, 20, 60)}
-    engine.send(*({"session": session, "ts": ts} for session in times for ts in times[session]))
-    engine.restart()
-    for _ in range(500):
+    store.send(*({"session": session, "ts": ts} for session in times for ts in times[session]))
+    store.restart()
+    for _ in range(60 if store.is_team else 500):
         since = start + 100 * chance.randrange(-20, 420)
         until = since + LONGEST_PAUSE + 100 * chance.randrange(10)
         expected = sorted(session for session in times if any(since <= ts < until for ts in times[session]))
-        assert listed(engine, since=since, until=until) == expected
-    assert not any(session.log.is_loaded for session in engine.registry.newest_first())
+        assert listed(store, since=since, until=until) == expected
+    assert store.is_team or not any(session.log.is_loaded for session in store.registry.newest_first())
 
 
 @pytest.mark.parametrize(
@@ -65,26 +65,26 @@ def test_times_as_people_type_them(text, since, until):
     assert bounds == [datetime.fromisoformat(bound).timestamp() for bound in (since, until)]
 
 
-def test_folders_of_one_name_are_told_apart_only_while_they_clash(engine):
+def test_folders_of_one_name_are_told_apart_only_while_they_clash(store):
     in_shop = {"project": "backend", "repository": "/src/shop/backend"}
-    engine.post("main", cwd="/src/shop/backend", facts=in_shop, usage={"input": 1})
-    engine.post("worktree", cwd="/tmp/fix/backend", facts=in_shop, usage={"input": 2})
-    engine.post("subfolder", cwd="/src/shop/backend/api", facts={"project": "backend"})
-    engine.post("lost-worktree", cwd="/home/me/.tool/worktrees/1f/backend")
-    assert set(projects(engine).values()) == {"backend"}
+    store.post("main", cwd="/src/shop/backend", facts=in_shop, usage={"input": 1})
+    store.post("worktree", cwd="/tmp/fix/backend", facts=in_shop, usage={"input": 2})
+    store.post("subfolder", cwd="/src/shop/backend/api", facts={"project": "backend"})
+    store.post("lost-worktree", cwd="/home/me/.tool/worktrees/1f/backend")
+    assert set(projects(store).values()) == {"backend"}
 
-    engine.post("blog", cwd="C:\\blog\\backend\\", usage={"input": 4})
+    store.post("blog", cwd="C:\\blog\\backend\\", usage={"input": 4})
     shop = dict.fromkeys(("main", "subfolder", "worktree"), "shop/backend")
-    assert projects(engine) == projects(engine.restart()) == shop | {"blog": "blog/backend", "lost-worktree": "backend"}
-    assert {row["key"]: row["input"] for row in engine.usage("project")["rows"]} == {
+    assert projects(store) == projects(store.restart()) == shop | {"blog": "blog/backend", "lost-worktree": "backend"}
+    assert {row["key"]: row["input"] for row in store.usage("project")["rows"]} == {
         "shop/backend": 3,
         "blog/backend": 4,
     }
-    assert listed(engine, project="shop/backend") == listed(engine, project="/src/shop/backend") == list(shop)
-    assert len(listed(engine, project="backend")) == 5
+    assert listed(store, project="shop/backend") == listed(store, project="/src/shop/backend") == list(shop)
+    assert len(listed(store, project="backend")) == 5
 
-    engine.registry.delete("blog")
-    assert set(projects(engine).values()) == {"backend"}
+    store.registry.delete("blog")
+    assert set(projects(store).values()) == {"backend"}
 
 
 def test_a_worktree_that_is_gone_belongs_to_the_folder_that_kept_it(engine):
@@ -94,18 +94,18 @@ def test_a_worktree_that_is_gone_belongs_to_the_folder_that_kept_it(engine):
     assert projects(engine) == {"s0": "shop", "s1": "shop", "s2": "shop", "s3": "blog"}
 
 
-def test_you_is_never_an_agents_or_an_unknown_session(engine):
-    engine.post("mine")
-    engine.post("agents", agent="a1")
-    engine.post("unknown", origin="unknown")
-    assert listed(engine, agent="You") == ["mine"]
+def test_you_is_never_an_agents_or_an_unknown_session(store):
+    store.post("mine")
+    store.post("agents", agent="a1")
+    store.post("unknown", origin="unknown")
+    assert listed(store, agent=store.you) == ["mine"]
 
 
-def test_each_name_chooses_only_its_own_project(engine):
+def test_each_name_chooses_only_its_own_project(store):
     for number, cwd in enumerate(("/a/api", "/x/a/api", "/y/a/api", "/y/b/api")):
-        engine.post(f"s{number}", cwd=cwd)
-    assert projects(engine) == {"s0": "/a/api", "s1": "x/a/api", "s2": "y/a/api", "s3": "b/api"}
-    assert all(listed(engine, project=name) == [session] for session, name in projects(engine).items())
+        store.post(f"s{number}", cwd=cwd)
+    assert projects(store) == {"s0": "/a/api", "s1": "x/a/api", "s2": "y/a/api", "s3": "b/api"}
+    assert all(listed(store, project=name) == [session] for session, name in projects(store).items())
 
 
 def test_a_subagent_belongs_to_its_parents_project_even_if_it_came_first(engine):

@@ -142,14 +142,14 @@ def test_a_familys_verdict_and_changed_files_include_its_subagents(engine):
     assert (family().tests.result, family().tests.suites[0].seq, family().changes) == ("stale", 5, (1, 1, 1))
 
 
-def test_words_match_a_session_alone_in_a_listing_and_its_whole_family_on_the_board(engine):
-    engine.post(kind="prompt", title="Cart", branch="rounding")
-    engine.post("sub", parent="s", name="Explore")
-    engine.post("other", kind="wait")
+def test_words_match_a_session_alone_in_a_listing_and_its_whole_family_on_the_board(store):
+    store.post(kind="prompt", title="Cart", branch="rounding")
+    store.post("sub", parent="s", name="Explore")
+    store.post("other", kind="wait")
 
     def found(*words):
-        listing = at_once(engine.queries.list_sessions(Filters(words=words), 10))
-        overview = engine.run(engine.queries.overview(Filters(words=words), 10, 10))
+        listing = at_once(store.queries.list_sessions(Filters(words=words), 10))
+        overview = store.run(store.queries.overview(Filters(words=words), 10, 10))
         assert overview.blocked_elsewhere == 1
         return [row["id"] for row in listing.rows], [family.root.row["id"] for family in overview.working]
 

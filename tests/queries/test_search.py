@@ -21,9 +21,9 @@ EVENTS = [
 
 
 @pytest.fixture
-def filled(engine):
-    engine.send(*({"session": "s", "ts": 100 + number} | event for number, event in enumerate(EVENTS)))
-    return engine
+def filled(store):
+    store.send(*({"session": "s", "ts": 100 + number} | event for number, event in enumerate(EVENTS)))
+    return store
 
 
 def test_what_each_query_finds(filled):

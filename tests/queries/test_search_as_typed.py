@@ -1,8 +1,7 @@
 """Pasted text, versions, titles, patches to several files, and pages of sessions."""
 
+import itertools
 import random
-
-import pytest
 
 from board.cli.search import search as search_command
 from board.queries.interface import Filters, Search
@@ -27,15 +26,15 @@ PASTED = [
 ]
 
 
-def test_pasted_text_finds_where_it_was_copied_from(engine):
-    engine.send(*({"session": "s", "detail": f"before\n{text}\nafter"} for text in PASTED))
-    assert [engine.found(text) for text in PASTED] == [[("s", seq)] for seq in range(1, len(PASTED) + 1)]
-    assert engine.found("fatality worker") == [("s", 13)]
-    assert engine.found('column" unexpected near') == engine.found('"column unexpected') == [("s", 12)]
-    assert engine.found("git push --force-wi…") == [("s", 11)]
+def test_pasted_text_finds_where_it_was_copied_from(store):
+    store.send(*({"session": "s", "detail": f"before\n{text}\nafter"} for text in PASTED))
+    assert [store.found(text) for text in PASTED] == [[("s", seq)] for seq in range(1, len(PASTED) + 1)]
+    assert store.found("fatality worker") == [("s", 13)]
+    assert store.found('column" unexpected near') == store.found('"column unexpected') == [("s", 12)]
+    assert store.found("git push --force-wi…") == [("s", 11)]
 
 
-def test_versions_paths_and_the_files_of_a_patch(engine):
+def test_versions_paths_and_the_files_of_a_patch(store):
     files = [{"path": "/srv/tax.py", "diff": "+vat"}, {"path": "/srv/docs/README.md", "diff": "+levy"}, {"path": "a.c"}]
     events = [
         {"detail": "node v20.11.1-alpine, go1.22.3 and V2024.1"},
@@ -51,7 +50,7 @@ def test_versions_paths_and_the_files_of_a_patch(engine):
         {"detail": "commit ab2345 on rev18: error TS2345 under v18"},
         {"detail": "commit ab2345 on rev18"},
     ]
-    engine.send(*({"session": "s"} | event for event in events))
+    store.send(*({"session": "s"} | event for event in events))
     wanted = {
         **{typed: [1] for typed in ("20.11.1", "v20.11.1", "20.11", "20.11.1-alpine", "1.22.3", "2024.1")},
         "2345": [11],
@@ -65,58 +64,56 @@ def test_versions_paths_and_the_files_of_a_patch(engine):
         r"C:\temp\notes": [10],
         r"ibis\nheron": [10],
     }
-    assert {typed: sorted(seq for _, seq in engine.found(typed)) for typed in wanted} == wanted
-    snippet = engine.search("20.11.1").hits[0].snippet
+    assert {typed: sorted(seq for _, seq in store.found(typed)) for typed in wanted} == wanted
+    snippet = store.search("20.11.1").hits[0].snippet
     assert [snippet.text[start:end] for start, end in snippet.marks] == ["20.11.1"]
-    assert engine.search("2345 18").hits[0].snippet.marks == [(32, 36), (44, 46)]
+    assert store.search("2345 18").hits[0].snippet.marks == [(32, 36), (44, 46)]
 
 
-def test_a_snippet_shows_a_pasted_line_where_it_stands_whole(engine):
-    engine.post(detail="an error at the start, in the café’s module\n" + "filler " * 200 + "Error at Module 7")
-    snippet = engine.search("error at module").hits[0].snippet
+def test_a_snippet_shows_a_pasted_line_where_it_stands_whole(store):
+    store.post(detail="an error at the start, in the café’s module\n" + "filler " * 200 + "Error at Module 7")
+    snippet = store.search("error at module").hits[0].snippet
     assert (snippet.match, snippet.text.endswith("Error at Module 7")) == ("Error at Module", True)
 
 
-@pytest.mark.parametrize("how", RESTARTS)
-def test_titles(engine, how):
-    engine.post("mine", ts=10, kind="prompt", detail="tidy the cart", cwd="/srv/shop")
-    engine.post("mine", ts=20, detail="done")
-    engine.post("theirs", ts=30, detail="hello", title="Quince upgrade")
-    engine.registry.marks.titles.update({"mine": "Gooseberry refactor", "gone": "Gooseberry"})
-    assert engine.found("gooseberry") == [("mine", 1)]
-    engine.registry.marks.titles.update({"mine": "Cart’s Crème v2.1"})
-    engine.restart(how)
-    for typed in ("creme 2.1", "cart", "crem*"):
-        assert engine.found(typed) == [("mine", 1)], typed
+def test_titles(store):
+    store.post("mine", ts=10, kind="prompt", detail="tidy the cart", cwd="/srv/shop")
+    store.post("mine", ts=20, detail="done")
+    store.post("theirs", ts=30, detail="hello", title="Quince upgrade")
+    store.registry.marks.titles.update({"mine": "Gooseberry refactor", "gone": "Gooseberry"})
+    assert store.found("gooseberry") == [("mine", 1)]
+    store.registry.marks.titles.update({"mine": "Cart’s Crème v2.1"})
+    for how, typed in itertools.product(RESTARTS, ("creme 2.1", "cart", "crem*")):
+        assert store.restart(how).found(typed) == [("mine", 1)], typed
     for typed in ("gooseberry", "crem", "creme quince", "creme kind:edit", "file:creme"):
-        assert engine.found(typed) == [], typed
-    assert [engine.found("creme", **one) for one in ({"project": {"web"}}, {"since": 25}, {"until": 5})] == [[]] * 3
-    hits = engine.search("creme").hits + engine.search("quince").hits
+        assert store.found(typed) == [], typed
+    assert [store.found("creme", **one) for one in ({"project": {"web"}}, {"since": 25}, {"until": 5})] == [[]] * 3
+    hits = store.search("creme").hits + store.search("quince").hits
     assert [(hit.is_in_title, hit.snippet.marks) for hit in hits] == [(True, [(7, 12)]), (True, [(0, 6)])]
 
 
-def test_pages_of_sessions_hold_each_session_once_with_its_newest_hits(engine):
+def test_pages_of_sessions_hold_each_session_once_with_its_newest_hits(store):
     rng = random.Random(3)
-    engine.index.shard_bytes = 300
+    store.index.shard_bytes = 300
     for step in range(90):
-        engine.post(f"s{rng.randrange(1 + step // 6)}", ts=rng.randrange(1, 40), detail=rng.choice(["ant", "bee"]))
+        store.post(f"s{rng.randrange(1 + step // 6)}", ts=rng.randrange(1, 40), detail=rng.choice(["ant", "bee"]))
         if step % 15 == 0:
-            engine.found("ant")
-    engine.post("titled", ts=17, detail="bee")
-    engine.registry.marks.titles.update({"titled": "ant", "s0": "ant"})
+            store.found("ant")
+    store.post("titled", ts=17, detail="bee")
+    store.registry.marks.titles.update({"titled": "ant", "s0": "ant"})
     times = {}
-    for hit in engine.search("ant").hits:
+    for hit in store.search("ant").hits:
         times.setdefault(hit.session.id, []).extend([] if hit.is_in_title else [hit.event["ts"]])
     shown, cursor = [], None
     while cursor or not shown:
         search = Search(parse_query("ant"), Filters(), 4, cursor, hits_per_session=2)
-        hits, cursor, _ = engine.run(engine.queries.search(search))
+        hits, cursor, _ = store.run(store.queries.search(search))
         shown += [
             (session, [hit.event["ts"] for hit in hits if hit.session.id == session and not hit.is_in_title])
             for session in dict.fromkeys(hit.session.id for hit in hits)
         ]
         assert hits
-    assert len(times) > 8 and len(engine.index.shards) > 2
+    assert len(times) > 8 and (store.is_team or len(store.index.shards) > 2)
     assert shown == [(session, newest_first[:2]) for session, newest_first in times.items()]
 
 

@@ -20,13 +20,13 @@ def costs(engine, by):
 
 
 @pytest.fixture
-def shop(engine):
-    spend(engine, "root", 1, name="Nell", task="SHOP-101", branch="fix/45-cart")
-    spend(engine, "child", 2, parent="root", name="Explore", branch="worktree-agent-a426df90")
-    spend(engine, "far", 4, branch="fix/45-cart", facts={"host": "build-box"})
-    spend(engine, "plain", 8)
-    engine.registry.marks.tags.update({"root": ["Billing", "urgent"], "far": ["billing"]})
-    return engine
+def shop(store):
+    spend(store, "root", 1, name="Nell", task="SHOP-101", branch="fix/45-cart")
+    spend(store, "child", 2, parent="root", name="Explore", branch="worktree-agent-a426df90")
+    spend(store, "far", 4, branch="fix/45-cart", facts={"host": "build-box"})
+    spend(store, "plain", 8)
+    store.registry.marks.tags.update({"root": ["Billing", "urgent"], "far": ["billing"]})
+    return store
 
 
 def test_a_subagent_counts_under_its_roots_tags_and_ticket(shop):
@@ -38,9 +38,11 @@ def test_a_subagent_counts_under_its_roots_tags_and_ticket(shop):
     assert listed(shop, tag="billing") == {"root", "child", "far"}
     assert listed(shop, ticket="SHOP-101") == {"root", "child"}
     assert listed(shop, branch="fix/45-cart") == {"root", "far"}
-    assert (listed(shop, host="build-box"), listed(shop, host="local")) == ({"far"}, {"root", "child", "plain"})
+    own_host = "buildbox" if shop.is_team else None
+    assert listed(shop, host="build-box") == {"far"}
+    assert listed(shop, host=own_host or "local") == {"root", "child", "plain"}
     assert costs(shop, "ticket") == {"SHOP-101": 3, "#45": 4, None: 8}
-    assert costs(shop, "host") == {"build-box": 4, None: 11}
+    assert costs(shop, "host") == {"build-box": 4, own_host: 11}
 
 
 def test_a_session_with_two_tags_counts_once_in_the_total_and_the_chart(shop):
@@ -84,15 +86,15 @@ def test_under_a_shared_agent_id_only_sessions_that_start_during_the_run_are_tag
     assert listed(engine, tag="nightly") == {"during"}
 
 
-def test_counts_agree_with_the_pages_groups(engine):
-    engine.post("root", name="Nell", kind="command")
+def test_counts_agree_with_the_pages_groups(store):
+    store.post("root", name="Nell", kind="command")
     for child in ("one", "two"):
-        engine.post(child, parent="root", name="Explore", kind="wait")
-    engine.post("busy", kind="edit", usage={"input": 1, "cost": 2})
-    engine.post("old", kind="edit", ts=engine.now - 5 * 86400, usage={"input": 1, "cost": 50})
-    engine.send(*({"session": "done", "name": "Rook", "kind": kind} for kind in ("edit", "idle")))
-    engine.post("dismissed", kind="wait")
-    engine.registry.marks.dismissed.update({"dismissed": {"count": 1, "at": engine.now}})
-    counts, page = at_once(engine.queries.counts(None)), engine.run(engine.queries.overview(Filters(), 50, 50))
+        store.post(child, parent="root", name="Explore", kind="wait")
+    store.post("busy", kind="edit", usage={"input": 1, "cost": 2})
+    store.post("old", kind="edit", ts=store.now - 5 * 86400, usage={"input": 1, "cost": 50})
+    store.send(*({"session": "done", "name": "Rook", "kind": kind} for kind in ("edit", "idle")))
+    store.post("dismissed", kind="wait")
+    store.registry.marks.dismissed.update({"dismissed": {"count": 1, "at": store.now}})
+    counts, page = at_once(store.queries.counts(None)), store.run(store.queries.overview(Filters(), 50, 50))
     assert counts[:3] == (len(page.blocked), len(page.working), len(page.done_ids)) == (1, 1, 1)
     assert counts.today["cost"] == 2

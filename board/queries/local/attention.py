@@ -1,7 +1,6 @@
 """Decides who needs the owner, by sorting families (a session with its subagents) into groups."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,11 +8,9 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.outcome import TurnOutcome, outcome_of
 from board.model.status import StatusInfo, running_call
-from board.model.text import plain, plain_request
+from board.queries.local.rows import name_of
+from board.queries.overview import UNSEEN_FOR, finish_alert, sort_key, wait_alert
 from board.queries.results.families import Alert, Group
-
-UNSEEN_FOR = 72 * 60 * 60
-"""For how long finished work counts as unseen: long enough to outlast a weekend."""
 
 
 @dataclass
@@ -47,12 +44,9 @@ class FamilyStatus:
 
     @property
     def sort_key(self) -> tuple[float, str]:
-        """Working families are ordered by their start, so that activity never moves a row."""
-        if self.group == "blocked":
-            return self.statuses[self.waiting[0]].since, self.root.id
-        if self.group == "working":
-            return self.root.state.started_at or math.inf, self.root.id
-        return -max(member.last_active for member in self.statuses), self.root.id
+        waiting_since = (self.statuses[member].since for member in self.waiting)
+        last_active = max(member.last_active for member in self.statuses)
+        return sort_key(self.group, waiting_since, self.root.state.started_at, last_active), self.root.id
 
 
 class Attention:
@@ -97,15 +91,14 @@ class Attention:
             root = family.root
             if family.is_dismissed or family.group == "working":
                 continue
-            title = self._registry.title(root)
+            name, branch = name_of(self._registry, root), root.state.branch
             for member in family.waiting:
                 status = family.statuses[member]
-                key = f"{member.id}/waits/{awaited_call_seq(member, status) or wait_seq(member, status)}"
-                alerts.append(_alert(family, title, key, status.since, status.summary))
+                seq = awaited_call_seq(member, status) or wait_seq(member, status)
+                alerts.append(wait_alert(name, branch, member.id, seq, status.since, status.summary))
             if family.group == "done":
                 at = None if family.statuses[root].status == "quiet" else family.finished_at
-                key = f"{root.id}/{family.outcome or 'done'}/{root.log.stats.turn}"
-                alerts.append(_alert(family, title, key, at, None))
+                alerts.append(finish_alert(name, branch, family.outcome, root.log.stats.turn, at))
         return alerts
 
     def _unseen_since(self) -> float:
@@ -139,20 +132,3 @@ def awaited_call_seq(session: Session, status: StatusInfo) -> int | None:
     wait = state.wait if wait_seq(session, status) else None
     call = state.open_calls.get(wait.value["call"] or "") if wait else running_call(state)
     return call.seq if call else None
-
-
-def _alert(family: FamilyStatus, title: str | None, key: str, at: float | None, text: str | None) -> Alert:
-    root = family.root
-    outcome = family.outcome if family.group == "done" else None
-    return Alert(
-        session=root.id,
-        group=family.group,
-        who=plain(root.label),
-        title=plain(title) or None,
-        project=plain(root.project) or None,
-        branch=plain(root.state.branch) or None,
-        key=key,
-        at=at,
-        text=plain_request(text or "") or None,
-        outcome=outcome,
-    )

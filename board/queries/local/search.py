@@ -1,172 +1,111 @@
-"""Answers a search: the newest matches of all shards, each read back from its log for a snippet."""
+"""Finds a search's matches on this machine: the newest of all shards, each read back from its log."""
 
 import asyncio
-import dataclasses
 import itertools
 import sqlite3
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
 
 import msgspec
 
 from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex, Shard
-from board.engine.session import Session
 from board.model.event import Event
 from board.model.masking import Masker
-from board.queries.interface import Search, Unreadable
+from board.queries import search
+from board.queries.interface import Filters, Search, Unreadable
 from board.queries.local.commits import Commits
-from board.queries.local.rows import matches, name_of
+from board.queries.local.rows import matches, names_of
 from board.queries.results.rows import SessionName
-from board.queries.results.search import TITLE_KIND, Hit, SearchCursor, SearchResults
-from board.queries.search_syntax import hash_terms
-from board.queries.snippets import Snippet, SnippetMaker
+from board.queries.results.search import SearchResults
+from board.queries.search import Matches, Scope, SearchStore
+from board.queries.search_syntax import SearchTerms
 from board.store import search_shard as shards
 from board.store.jsonl import FilePosition, reading
-from board.store.log_lines import LATEST_TS, Span, read_versions
+from board.store.log_lines import Span, read_versions
 from board.store.search_shard import Match, millisecond_of
 
 _SPANS = msgspec.msgpack.Decoder(list[Span])
 
 
-class _Candidate(NamedTuple):
-    """A match whose event has not been read from the log yet."""
-
-    match: Match
-    session: Session
-    source: FilePosition | Snippet
-    """The log as it was when it was indexed, or else the owner's title that matched."""
-
-
-class _Scope(NamedTuple):
-    """Which matches count. `search_shard.matches` explains the last two."""
-
-    session_ids: Collection[str] | None
-    since: float
-    before: Match
-    most_a_session: int | None = None
-    shown_from: Match | None = None
-
-
-async def find(index: SearchIndex, registry: Registry, commits: Commits, search: Search) -> SearchResults:
-    try:
-        if (sha := search.terms.commit_hash) and (makers := commits.makers(sha)):
-            terms = hash_terms(min([sha, *makers.values()], key=len))
-            return await _find_makers_first(index, registry, search._replace(terms=terms), frozenset(makers))
-        return await _find(index, registry, search)
-    except OSError as error:
-        raise Unreadable(f"the search index cannot be used just now: {error.strerror}") from None
-
-
-async def _find_makers_first(
-    index: SearchIndex, registry: Registry, search: Search, makers: frozenset[str]
-) -> SearchResults:
-    """The sessions that made a commit come before those that only name it. A cursor's session says which it is in."""
-
-    async def find_in(session_ids: frozenset[str], limit: int, cursor: SearchCursor | None) -> SearchResults:
-        if not (chosen := session_ids & (search.filters.session or session_ids)):
-            return SearchResults([], None, index.sessions_behind)
-        filters = dataclasses.replace(search.filters, session=chosen)
-        return await _find(index, registry, search._replace(filters=filters, limit=limit, cursor=cursor))
-
-    others = frozenset(session.id for session in registry.newest_first()) - makers
-    if search.cursor and search.cursor[2] not in makers:
-        return await find_in(others, search.limit, search.cursor)
-    first = await find_in(makers, search.limit, search.cursor)
-    if first.next:
-        return first
-    room = search.limit - len({hit.session.id for hit in first.hits} if search.hits_per_session else first.hits)
-    rest = await find_in(others, max(1, room), None)
-    if room:
-        return rest._replace(hits=first.hits + rest.hits)
-    return first._replace(next=(0, 0, min(makers), 0) if rest.hits else None)
-
-
-async def _find(index: SearchIndex, registry: Registry, search: Search) -> SearchResults:
-    await index.refresh()
-    if not search.terms.expression:
-        return SearchResults([], None, index.sessions_behind)
-    snippets = SnippetMaker(search.terms)
-    finder = _Finder(index, registry, search, snippets)
-    page, next_cursor = await (finder.page_of_sessions() if search.hits_per_session else finder.page_of_hits())
-    names = {session: name_of(registry, session) for session in {candidate.session for candidate in page}}
-    hits = await asyncio.to_thread(_read_hits, page, names, snippets, registry.masker)
-    return SearchResults([hit for hit in hits if registry.get(hit.session.id)], next_cursor, index.sessions_behind)
-
-
-class _Finder:
-    """Chooses the matches of one page, from the index and the owner's titles."""
-
-    def __init__(self, index: SearchIndex, registry: Registry, search: Search, snippets: SnippetMaker) -> None:
+class LocalSearch(SearchStore):
+    def __init__(self, index: SearchIndex, registry: Registry, commits: Commits) -> None:
         self._index = index
         self._registry = registry
-        self._search = search
-        filters = dataclasses.replace(search.filters, since=None, until=None)
-        chosen = {one.id for one in registry.newest_first() if matches(registry, filters, one)} if filters else None
-        until = LATEST_TS + 1 if search.filters.until is None else search.filters.until
-        self._scope = _Scope(chosen, search.filters.since or 0, Match(millisecond_of(until), until, "", 0))
-        self._cursor = Match(*search.cursor) if search.cursor else self._scope.before
-        self._titles = list(self._matching_titles(snippets))
+        self._commits = commits
 
-    async def page_of_hits(self) -> tuple[list[_Candidate], SearchCursor | None]:
-        scope = self._scope._replace(before=min(self._scope.before, self._cursor))
-        return self._page(await self._in_index(scope, self._search.limit + 1), self._titles)
+    async def find(self, request: Search) -> SearchResults:
+        try:
+            await self._index.refresh()
+            return await search.find(self, request)
+        except OSError as error:
+            raise Unreadable(f"the search index cannot be used just now: {error.strerror}") from None
 
-    async def page_of_sessions(self) -> tuple[list[_Candidate], SearchCursor | None]:
-        """Each session stands where its newest match does, so it is on one page only."""
-        search, titled = self._search, {title.session.id for title in self._titles}
-        newest = await self._in_index(self._scope._replace(most_a_session=1, shown_from=self._cursor), search.limit + 1)
-        with_events = await self._in_index(self._scope._replace(session_ids=titled, most_a_session=1), len(titled))
-        only_titled = titled - {candidate.session.id for candidate in with_events}
-        heads, next_cursor = self._page(newest, [title for title in self._titles if title.session.id in only_titled])
-        groups: dict[str, list[_Candidate]] = {head.session.id: [] for head in heads}
-        began = min((head.session.state.started_at or 0 for head in heads), default=0)
-        scope = _Scope(set(groups), max(self._scope.since, began), self._scope.before, search.hits_per_session)
-        for candidate in self._titles + await self._in_index(scope, len(groups) * (search.hits_per_session or 0)):
-            if candidate.session.id in groups:
-                groups[candidate.session.id].append(candidate)
-        return list(itertools.chain.from_iterable(groups.values())), next_cursor
+    @property
+    def unindexed(self) -> int:
+        return self._index.sessions_behind
 
-    def _page(self, events: list[_Candidate], titles: list[_Candidate]) -> tuple[list[_Candidate], SearchCursor | None]:
-        # A title stands at its session's first event. If that event matches too, they are one hit.
-        by_place = {one.match[:4]: one for one in titles + events if one.match[:4] < self._cursor[:4]}
-        places, limit = sorted(by_place, reverse=True), self._search.limit
-        return [by_place[place] for place in places[:limit]], places[limit - 1] if len(places) > limit else None
+    async def makers(self, sha: str) -> dict[str, str]:
+        return self._commits.makers(sha)
 
-    def _matching_titles(self, snippets: SnippetMaker) -> Iterator[_Candidate]:
-        """The owner's titles are in no log, and so not in the index. They are few, and already in memory."""
-        scope = self._scope
-        for session_id, title in self._registry.marks.titles.items():
-            session = self._registry.get(session_id)
-            first = session.state.entries.get("first") if session else None
-            if not (session and first and isinstance(title, str) and scope.since <= first.ts < scope.before.ts):
-                continue
-            if (scope.session_ids is None or session_id in scope.session_ids) and (shown := snippets.of_title(title)):
-                yield _Candidate(Match(millisecond_of(first.ts), first.ts, session_id, first.seq), session, shown)
+    async def matches(self, terms: SearchTerms, filters: Filters, without: Collection[str]) -> Matches:
+        registry, chosen = self._registry, None
+        if filters or without:
+            chosen = {one.id for one in registry.newest_first() if matches(registry, filters, one)}.difference(without)
+        return _LocalMatches(self._index, registry, terms.expression, chosen)
 
-    async def _in_index(self, scope: _Scope, wanted: int) -> list[_Candidate]:
-        """The newest matches of all shards."""
-        if not wanted:
-            return []
-        index, expression = self._index, self._search.terms.expression
+
+class _LocalMatches(Matches):
+    def __init__(self, index: SearchIndex, registry: Registry, expression: str, chosen: set[str] | None) -> None:
+        self._index = index
+        self._registry = registry
+        self._expression = expression
+        self._chosen = chosen
+        self._logs: dict[Match, tuple[str, FilePosition]] = {}
+        """For each match, its log as it was when it was indexed."""
+
+    async def newest(self, scope: Scope, wanted: int) -> list[Match]:
+        index, registry = self._index, self._registry
+        if scope.session_ids is None:
+            scope = scope._replace(session_ids=self._chosen)
+        else:
+            starts = (one.state.started_at or 0 for one in filter(None, map(registry.get, scope.session_ids)))
+            scope = scope._replace(since=max(scope.since, min(starts, default=0)))
         for is_last_try in (False, True):
             newest_first = sorted(index.shards, key=lambda shard: shard.newest, reverse=True)
-            found, failures = await asyncio.to_thread(_match, newest_first, expression, scope, wanted)
+            found, failures = await asyncio.to_thread(_match, newest_first, self._expression, scope, wanted)
             for shard, error in failures:
                 if not index.discard_if_damaged(shard, error):
                     raise OSError(0, str(error))
             if not failures or is_last_try:
                 break
             await index.refresh()  # a damaged shard was discarded, and its sessions are indexed again
-        return [
-            _Candidate(match, session, shard.offsets[session.id].position)
+        logs = {
+            match: (session.log.path, shard.offsets[session.id].position)
             for match, shard in found
-            if (session := self._registry.get(match.session_id)) and session.id in shard.offsets
-        ]
+            if (session := registry.get(match.session_id)) and session.id in shard.offsets
+        }
+        self._logs |= logs
+        return list(logs)
+
+    async def titles(self) -> Iterable[tuple[Match, str]]:
+        """They are few, and already in memory."""
+        titles = []
+        for session_id, title in self._registry.marks.titles.items():
+            session = self._registry.get(session_id)
+            first = session.state.entries.get("first") if session else None
+            if first and isinstance(title, str) and (self._chosen is None or session_id in self._chosen):
+                titles.append((Match(millisecond_of(first.ts), first.ts, session_id, first.seq), title))
+        return titles
+
+    async def events(self, matches: list[Match]) -> dict[Match, Event]:
+        return await asyncio.to_thread(_read, matches, self._logs, self._registry.masker)
+
+    async def names(self, session_ids: Collection[str]) -> dict[str, SessionName]:
+        return names_of(self._registry, session_ids)
 
 
 def _match(
-    newest_first: list[Shard], expression: str, scope: _Scope, wanted: int
+    newest_first: list[Shard], expression: str, scope: Scope, wanted: int
 ) -> tuple[list[tuple[Match, Shard]], list[tuple[Shard, sqlite3.Error]]]:
     session_ids, since, before, most_a_session, shown_from = scope
     found: list[tuple[Match, Shard]] = []
@@ -189,26 +128,14 @@ def _match(
     return found, failures
 
 
-def _read_hits(
-    candidates: list[_Candidate], names: dict[Session, SessionName], snippets: SnippetMaker, masker: Masker
-) -> list[Hit]:
-    """Runs in a thread. A log that was replaced after it was indexed gives no hits."""
-    hits = []
-    for session, run in itertools.groupby(candidates, key=lambda candidate: candidate.session):
+def _read(found: list[Match], logs: dict[Match, tuple[str, FilePosition]], masker: Masker) -> dict[Match, Event]:
+    """Runs in a thread. A log that was replaced after it was indexed gives no events."""
+    events = {}
+    for (path, position), run in itertools.groupby(found, key=logs.__getitem__):
         try:
-            with reading(session.log.path) as (file, stamp):
-                for match, _, source in run:
-                    if isinstance(source, Snippet):
-                        title: Event = {
-                            "session": session.id,
-                            "ts": match.ts,
-                            "kind": TITLE_KIND,
-                            "summary": source.text,
-                        }
-                        hits.append(Hit(names[session], match.seq, title, source))
-                    elif source.fits(file, stamp):
-                        event = read_versions(file, _SPANS.decode(match.spans), session.id, masker).current
-                        hits.append(Hit(names[session], match.seq, event, snippets.snippet(event)))
+            with reading(path) as (file, stamp):
+                for match in run if position.fits(file, stamp) else ():
+                    events[match] = read_versions(file, _SPANS.decode(match.spans), match.session_id, masker).current
         except (OSError, ValueError):
             continue
-    return hits
+    return events
