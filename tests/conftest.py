@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.support", "tests.receivers.driven.driving"
 
 from tests.inprocess import Engine  # noqa: E402
 from tests.postgres import SKIPPED, database_url, postgres, sql  # noqa: E402, F401
+from tests.stores import store, team  # noqa: E402, F401
 from tests.support import Daemon  # noqa: E402
 
 KEPT_VARIABLES = ("PATH", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST")

@@ -30,6 +30,7 @@ EventFilter = Literal[
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 REPORT_GROUPINGS: tuple[ReportGrouping, ...] = get_args(ReportGrouping)
 EVENT_FILTERS: tuple[EventFilter, ...] = get_args(EventFilter)
+FILTERS_WITH_OPTIONS = ("project", "agent", "model", "source", "task", "ticket", "tag", "branch", "host", "owner")
 LOCAL_HOST = "local"
 ANYTHING = "*"
 """Among a subscription's changes, it says that some may have been missed: any session may have changed."""

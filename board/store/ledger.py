@@ -80,6 +80,13 @@ def slot_of(ts: float) -> int:
     return int(ts // SLOT_SECONDS) * SLOT_SECONDS
 
 
+def split_at_slots(since: float, until: float) -> tuple[float, float, list[tuple[float, float]]]:
+    """The start and end of a period's whole slots, and each of its ends that covers only a part of a slot."""
+    first, last = -slot_of(-since), until if until == math.inf else slot_of(until)
+    edges = ((since, min(first, until)), (max(first, last), until))
+    return first, last, [(start, end) for start, end in edges if start < end]
+
+
 def total(tallies: Iterable[Iterable[int]]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
 
@@ -214,14 +221,13 @@ class Ledger:
         self.settle()
         of_sessions = "" if sessions is None else "AND session IN (SELECT value FROM json_each(?))"
         ids = () if sessions is None else (encode(list(sessions)).decode(),)
-        first, last = -slot_of(-since), until if until == math.inf else slot_of(until)
+        first, last, edges = split_at_slots(since, until)
         chosen = f"FROM tallies WHERE slot >= ? AND slot < ? {of_sessions}"
         query = f"SELECT * {chosen}" if by_slot else f"SELECT session, model, 0, {_SUMS} {chosen} GROUP BY 1, 2"
         rows = self._cache.select(query, first, last, *ids)
-        for start, end in ((since, min(first, until)), (max(first, last), until)):
-            if start < end:
-                slot = slot_of(start)
-                rows += self._cache.select(_PART_OF_A_SLOT.format(of_sessions), slot * by_slot, start, end, slot, *ids)
+        for start, end in edges:
+            slot = slot_of(start)
+            rows += self._cache.select(_PART_OF_A_SLOT.format(of_sessions), slot * by_slot, start, end, slot, *ids)
         return rows
 
     def total_between(self, since: float, until: float) -> Tally:

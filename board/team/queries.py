@@ -3,8 +3,10 @@
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractContextManager
+from datetime import tzinfo
 
 from board.model.event import Event
+from board.queries import search, usage
 from board.queries.family import export, report, review, timelines
 from board.queries.family.reader import event_at
 from board.queries.forwarded import changes_of
@@ -12,24 +14,32 @@ from board.queries.interface import (
     START_CURSOR,
     ExportFormat,
     Filters,
+    Grouping,
     NoSuchSession,
     NotFound,
     Queries,
+    Search,
     Subscription,
     WindowRequest,
 )
-from board.queries.results.families import Alert, Overview
+from board.queries.overview import today
+from board.queries.results.families import Alert, Counts, Overview
 from board.queries.results.files import FileActivity
 from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
 from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
+from board.queries.results.search import SearchResults
 from board.queries.results.timelines import EventPage, StoredLine, Window
+from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
 from board.queries.results.verdicts import Changes
+from board.queries.totals import request_totals
 from board.team import overview, sessions
 from board.team.database import Database
 from board.team.reader import TeamReaders
 from board.team.report import active_families
+from board.team.search import TeamSearch
+from board.team.usage import ask
 
 
 class TeamQueries(Queries):
@@ -67,12 +77,21 @@ class TeamQueries(Queries):
     async def has_owners(self) -> bool:
         return True
 
+    async def filter_values(self, limit: int) -> dict[str, list[str]]:
+        return await self._database.run(sessions.filter_values, limit)
+
     async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
         found = await self._database.run(sessions.by_id, list(session_ids))
         return {one.id: changes_of(one.summary.changed) for one in found.values()}
 
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         return await overview.overview(self._database, filters, done_limit, earlier_limit, self.now())
+
+    async def counts(self, zone: tzinfo | None) -> Counts:
+        groups = await self._database.run(overview.group_sizes, self.now())
+        since, until = today(self.now(), zone)
+        used = await self._database.run(ask, Filters(since=since, until=until), lambda chosen: chosen.total())
+        return Counts(groups["blocked"], groups["working"], groups["done"], request_totals(used.tally))
 
     async def alerts(self) -> list[Alert]:
         return await self._database.run(overview.alerts, self.now())
@@ -113,6 +132,19 @@ class TeamQueries(Queries):
         family = await self._readers.open_family(session_id)
         stored = {member.id: member.stored for member in family}
         return export.chunks(family, lambda member_id: stored[member_id].row, form)
+
+    async def search(self, request: Search) -> SearchResults:
+        return await search.find(TeamSearch(self._database), request)
+
+    async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
+        return await self._database.run(ask, filters, lambda chosen: usage.report(chosen, by))
+
+    async def usage_breakdown(
+        self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
+    ) -> UsageBreakdown:
+        return await self._database.run(
+            ask, filters, lambda chosen: usage.breakdown(chosen, by, measure, group_limit, top)
+        )
 
     # Files, processes, plans' limits and budgets belong to each member's own machine, and none is forwarded.
 

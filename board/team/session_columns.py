@@ -84,7 +84,7 @@ def not_ahead(ts: float, now: float) -> float:
 
 def columns_of(key: int, session_id: str, owner: str, home: str, summary: Summary, now: float) -> SessionColumns:
     texts = (session_id, summary.label, summary.title, summary.project, summary.agent_model, summary.branch)
-    more_texts = (summary.source, summary.task, *summary.models, summary.ticket, *summary.counted_tags)
+    more_texts = (owner, summary.source, summary.task, *summary.models, summary.ticket, *summary.counted_tags)
     periods = [*summary.active_periods, *((ts, ts) for ts in (summary.started, summary.last_active) if ts)]
     title: Event = {"kind": TITLE_KIND, "summary": summary.title or ""}
     return SessionColumns(

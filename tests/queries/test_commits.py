@@ -143,17 +143,17 @@ def test_hooks_alone(engine):
 
 
 @pytest.mark.parametrize("shown", [WHOLE[:7], WHOLE])
-def test_search_puts_the_maker_first_on_every_size_of_page(engine, shown):
-    tell(engine, "maker", commit(shown), shell("git push", f"0000000..{shown}"))
-    tell(engine, "lister", shell("git log", f"commit {WHOLE}"), start=2000)
+def test_search_puts_the_maker_first_on_every_size_of_page(store, shown):
+    tell(store, "maker", commit(shown), shell("git push", f"0000000..{shown}"))
+    tell(store, "lister", shell("git log", f"commit {WHOLE}"), start=2000)
     for typed in (WHOLE[:7], WHOLE[:10].upper(), WHOLE):
-        assert engine.found(typed) == [("maker", 2), ("maker", 1), ("lister", 1)]
-    assert engine.found(WHOLE, session=frozenset({"lister"})) == [("lister", 1)]
-    assert engine.found(f"{WHOLE[:6]}0") == []
+        assert store.found(typed) == [("maker", 2), ("maker", 1), ("lister", 1)]
+    assert store.found(WHOLE, session=frozenset({"lister"})) == [("lister", 1)]
+    assert store.found(f"{WHOLE[:6]}0") == []
     for limit, per_session in [(1, None), (2, None), (1, 3), (2, 3)]:
         request, found = Search(parse_query(WHOLE), Filters(), limit, None, per_session), []
         while request:
-            page = engine.run(engine.queries.search(request))
+            page = store.run(store.queries.search(request))
             found += [hit.session.id for hit in page.hits]
             request = page.next and request._replace(cursor=page.next)
         assert found == ["maker", "maker", "lister"]

@@ -1,17 +1,15 @@
 """Describes families: how each member left off, and what the family as a whole did."""
 
 import itertools
-import math
 from collections import Counter
-from collections.abc import Collection
 from datetime import tzinfo
 
 from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.model.dates import period_bound
 from board.model.event import Event
 from board.model.status import StatusInfo
+from board.queries import overview as rules
 from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
 from board.queries.local.reader import event_at
@@ -20,11 +18,6 @@ from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.results.families import Activity, Counts, DetailedStatus, Family, Member, Overview, Terminal
 from board.queries.time_slice import TimeSlice
 from board.queries.totals import request_totals
-from board.store.stats import SPARKLINE_MINUTES
-
-_FINISHED_SUBAGENTS_LISTED = 8
-_SESSIONS_SCANNED_FOR_PROJECTS = 300
-_BUSY = ("working", "waiting")
 
 
 class Families:
@@ -44,19 +37,14 @@ class Families:
                 matches(registry, filters, one) for one in (root, *registry.descendants(root))
             )
 
-        current = self._attention.current()
-        groups: dict[str, list[FamilyStatus]] = {"blocked": [], "working": [], "done": [], "dismissed": []}
-        blocked_elsewhere = 0
-        for family in current:
-            if any_member_matches(family.root):
-                groups["dismissed" if family.is_dismissed else family.group].append(family)
-            elif family.group == "blocked" and not family.is_dismissed:
-                blocked_elsewhere += 1
-        current_roots = {family.root for family in current}
+        current = [
+            rules.Listed(one, one.root.id, one.group, one.is_dismissed, one.root.project, any_member_matches(one.root))
+            for one in self._attention.current()
+        ]
+        current_roots = {one.family.root for one in current}
         history = (root for root in self._attention.roots() if root not in current_roots and any_member_matches(root))
-        earlier_roots = list(itertools.islice(history, earlier_limit + 1))
-        earlier = [self._attention.status_of_family(root) for root in earlier_roots[:earlier_limit]]
-        projects = self._projects(current)
+        earlier = list(map(self._attention.status_of_family, itertools.islice(history, earlier_limit + 1)))
+        latest = [one.project for one in itertools.islice(registry.newest_first(), rules.SESSIONS_SCANNED_FOR_PROJECTS)]
         time_slice = TimeSlice()
 
         async def described(families: list[FamilyStatus]) -> list[Family]:
@@ -66,43 +54,20 @@ class Families:
                 results.append(self.describe(family))
             return results
 
-        return Overview(
-            blocked=await described(groups["blocked"]),
-            working=await described(groups["working"]),
-            done=await described(groups["done"][:done_limit]),
-            done_ids=[family.root.id for family in groups["done"]],
-            dismissed=await described(groups["dismissed"]),
-            earlier=await described(earlier),
-            has_more_earlier=len(earlier_roots) > earlier_limit,
-            blocked_elsewhere=blocked_elsewhere,
-            projects=projects,
-        )
+        return await rules.overview(current, earlier, latest, described, done_limit, earlier_limit)
 
     def counts(self, zone: tzinfo | None) -> Counts:
         """Looks only at recent sessions, so a long history costs it nothing."""
         registry = self._registry
         groups = Counter(family.group for family in self._attention.current() if not family.is_dismissed)
-        since, until = (period_bound("today", registry.clock(), is_end=is_end, zone=zone) for is_end in (False, True))
-        today = request_totals(registry.ledger.total_between(since, until))
+        today = request_totals(registry.ledger.total_between(*rules.today(registry.clock(), zone)))
         return Counts(groups["blocked"], groups["working"], groups["done"], today)
-
-    def _projects(self, current: list[FamilyStatus]) -> dict[str, int]:
-        """Within a group the projects are in alphabetical order, so that activity alone moves none of them."""
-        shown = [family for family in current if not family.is_dismissed]
-        blocked, working, done = (
-            sorted((family.root.project or "" for family in shown if family.group == group), key=str.casefold)
-            for group in ("blocked", "working", "done")
-        )
-        latest = itertools.islice(self._registry.newest_first(), _SESSIONS_SCANNED_FOR_PROJECTS)
-        waiting = Counter(blocked)
-        return {name: waiting[name] for name in (*blocked, *working, *done, *(one.project for one in latest)) if name}
 
     def describe(self, family: FamilyStatus) -> Family:
         root, statuses = family.root, family.statuses
-        subagents = sorted(list(statuses)[1:], key=lambda one: (one.state.started_at or math.inf, one.id))
-        busy = [one for one in subagents if statuses[one].status in _BUSY]
-        finished = [one for one in subagents if statuses[one].status not in _BUSY]
-        listed = finished[-_FINISHED_SUBAGENTS_LISTED:]
+        busy, listed, finished_count = rules.split_subagents(
+            (one.state.started_at, one.id, statuses[one].status, one) for one in statuses if one is not root
+        )
         members = {one: self.member(one, statuses[one]) for one in (root, *busy, *listed)}
         return Family(
             root=members[root],
@@ -111,12 +76,14 @@ class Families:
             waiting=[members[one] for one in family.waiting],
             busy_subagents=[members[one] for one in busy],
             finished_subagents=[members[one] for one in listed],
-            finished_count=len(finished),
+            finished_count=finished_count,
             terminal=Terminal(root.state.pane, root.state.tty, root.state.host),
             plan=root.state.plan or [],
             changes=changes_of(statuses),
             tests=verdict_of(statuses),
-            events_per_minute=_events_per_minute(statuses, self._registry.clock()),
+            events_per_minute=rules.events_per_minute(
+                ((one.state.last_at, one.log.stats.events_per_minute) for one in statuses), self._registry.clock()
+            ),
         )
 
     def member(self, session: Session, status: StatusInfo) -> Member:
@@ -159,12 +126,3 @@ def _activity(session: Session, status: StatusInfo, detailed_status: DetailedSta
     elif detailed_status in ("failed", "died") and doing.value["kind"] != "error" and last.value["kind"] == "end":
         return Activity("error", last.value["summary"])
     return Activity(doing.value["kind"], doing.value["summary"])
-
-
-def _events_per_minute(sessions: Collection[Session], now: float) -> list[int]:
-    counts = [0] * SPARKLINE_MINUTES
-    for session in sessions:
-        silent_minutes = max(0, int(now // 60) - int((session.state.last_at or 0) // 60))
-        for index, count in enumerate(session.log.stats.events_per_minute[silent_minutes:]):
-            counts[index] += count
-    return counts

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from board.engine.engine import Engine
 from board.model.event import Event
+from board.queries import usage
 from board.queries.family import export, report, review, timelines
 from board.queries.family.reader import event_at
 from board.queries.interface import (
@@ -20,7 +21,6 @@ from board.queries.interface import (
     Unreadable,
     WindowRequest,
 )
-from board.queries.local import search, usage
 from board.queries.local.attention import Attention
 from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
@@ -30,6 +30,8 @@ from board.queries.local.limits import Limits
 from board.queries.local.reader import LocalReaders
 from board.queries.local.report import ActiveFamilies
 from board.queries.local.rows import Rows, name_of
+from board.queries.local.search import LocalSearch
+from board.queries.local.usage import LocalUsage
 from board.queries.local.warnings import Warnings
 from board.queries.results.families import Alert, Counts, Overview
 from board.queries.results.files import FileActivity
@@ -51,7 +53,6 @@ class LocalQueries(Queries):
 
     def __init__(self, engine: Engine) -> None:
         self._registry = registry = engine.registry
-        self._index = engine.index
         self._budgets = Budgets(registry, engine.config.budget)
         self._limits = Limits(registry, engine.limits)
         warnings = Warnings(registry, self._budgets)
@@ -61,6 +62,7 @@ class LocalQueries(Queries):
         self._attention = Attention(registry)
         self._families = Families(registry, engine.loader, self._rows, self._attention)
         self._commits = Commits(registry)
+        self._search = LocalSearch(engine.index, registry, self._commits)
         self._readers = LocalReaders(registry, engine.loader, self._commits)
         self._active_families = ActiveFamilies(registry, self._readers)
         self._file_editors = FileEditors(registry, engine.loader, self._rows)
@@ -148,15 +150,15 @@ class LocalQueries(Queries):
         return await session.stored_after(cursor, limit) if session else None
 
     async def search(self, request: Search) -> SearchResults:
-        return await search.find(self._index, self._registry, self._commits, request)
+        return await self._search.find(request)
 
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
-        return usage.report(self._registry, by, filters)
+        return usage.report(LocalUsage(self._registry, filters, by_slot=by == "day"), by)
 
     async def usage_breakdown(
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
     ) -> UsageBreakdown:
-        return usage.breakdown(self._registry, by, filters, measure, group_limit, top)
+        return usage.breakdown(LocalUsage(self._registry, filters, by_slot=True), by, measure, group_limit, top)
 
     async def limits(self) -> list[Limit]:
         return self._limits.current()

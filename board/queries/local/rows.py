@@ -2,25 +2,26 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
 from board.model.outcome import open_question, outcome_of
 from board.model.tags import split_tags
-from board.queries.interface import LOCAL_HOST, Filters
+from board.queries.interface import FILTERS_WITH_OPTIONS, LOCAL_HOST, Filters
 from board.queries.local.context import context_of
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName
 from board.queries.totals import token_counts
+from board.queries.usage import is_model_called
 from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
 
 _NO_IDENTITY = Identity()
 _YOU = "You"
 """As a value of the `agent` filter, the sessions that a person opened."""
-_FILTERS_WITH_OPTIONS = ("project", "agent", "model", "source", "task", "ticket", "tag", "branch", "host", "owner")
 
 
 class Rows:
@@ -97,7 +98,7 @@ class Rows:
         return Listing([self.row(session) for session in sessions[:limit]], count, next_cursor)
 
     def filter_values(self, limit: int) -> dict[str, list[str]]:
-        seen: dict[str, dict[str | None, None]] = {name: {} for name in _FILTERS_WITH_OPTIONS}
+        seen: dict[str, dict[str | None, None]] = {name: {} for name in FILTERS_WITH_OPTIONS}
         tags: dict[str, str] = {}
         for session in self._registry.newest_first():
             identity = session.identity or _NO_IDENTITY
@@ -123,6 +124,11 @@ class Rows:
 
 def name_of(registry: Registry, session: Session) -> SessionName:
     return SessionName(session.id, session.label, registry.title(session), session.project)
+
+
+def names_of(registry: Registry, session_ids: Iterable[str]) -> dict[str, SessionName]:
+    """Unknown ids are left out."""
+    return {session.id: name_of(registry, session) for session in filter(None, map(registry.get, session_ids))}
 
 
 def ticket_of(registry: Registry, session: Session) -> str | None:
@@ -179,7 +185,7 @@ def _was_active(session: Session, since: float | None, until: float | None) -> b
 
 
 def _used_model(session: Session, names: frozenset[str]) -> bool:
-    return any(model in names or chip(model) in names for model in (session.model, *session.state.models))
+    return any(is_model_called(model, names) for model in (session.model, *session.state.models))
 
 
 def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) -> bool:

@@ -1,29 +1,20 @@
-"""Totals of tokens, cost and time spent waiting on the owner, over all sessions and by group."""
+"""Sums the ledger's tokens and cost, and the time spent waiting on the owner, over all sessions and by group."""
 
 import dataclasses
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
-from datetime import date, tzinfo
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from datetime import tzinfo
 
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.dates import day_of
-from board.model.identity import chip
 from board.queries.interface import Filters, Grouping
-from board.queries.local.rows import matches, name_of, tags_with_root, ticket_of
-from board.queries.results.usage import (
-    Measure,
-    SessionNames,
-    UsageBreakdown,
-    UsageReport,
-    UsageRow,
-    UsageShare,
-    UsageTotals,
-)
-from board.queries.totals import request_totals
+from board.queries.local.rows import matches, names_of, tags_with_root, ticket_of
+from board.queries.results.rows import SessionName
+from board.queries.results.usage import Measure
+from board.queries.usage import ChosenUsage, Groups, Used, is_model_called
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import SLOT_SECONDS, Tally, total
 
@@ -45,76 +36,34 @@ It is a bare tuple for speed: a month of history has tens of thousands of entrie
 """
 
 
-class _Sum(NamedTuple):
-    """The sum of some entries."""
+class LocalUsage(ChosenUsage):
+    """Only with `by_slot` can it tell days apart."""
 
-    tally: Tally
-    waited: float
+    def __init__(self, registry: Registry, filters: Filters, *, by_slot: bool) -> None:
+        self._registry = registry
+        self._zone = filters.zone
+        self._entries = entries = _entries(registry, filters, by_slot=by_slot)
+        self._parts = functools.cache(lambda by: _group(registry, entries, by, filters.zone))
 
-    def totals(self) -> UsageTotals:
-        return {**request_totals(self.tally), "waited": round(self.waited, 3)}
+    def total(self) -> Used:
+        return _sum(self._entries)
 
-    def size(self, measure: Measure) -> float:
-        tally = self.tally
-        if measure == "cost":
-            return tally.cost or 0
-        return tally.input + tally.output + tally.cache_read + tally.cache_write
+    def groups(self, by: Grouping) -> Groups:
+        return _sums(self._parts(by))
 
+    def days_of(self, by: Grouping, keys: list[str | None]) -> list[Groups]:
+        parts = _each_entry_once(self._parts(by), keys) if by == "tag" else self._parts(by)
+        return [_sums(_split(parts[key], "day", self._zone)) for key in keys]
 
-def report(registry: Registry, by: Grouping, filters: Filters) -> UsageReport:
-    entries = _entries(registry, filters, by_slot=by == "day")
-    sums = _sums(_group(registry, entries, by, filters.zone), by)
-    rows: list[UsageRow] = []
-    for key, used in sums:
-        session = registry.get(key or "") if by == "session" else None
-        names: SessionNames = {"label": session.label, "title": registry.title(session)} if session else {}
-        rows.append({"key": key, **names, **used.totals()})
-    return {"rows": rows, "total": _sum(entries).totals()}
+    def largest_sessions(self, measure: Measure, limit: int) -> tuple[Groups, int]:
+        sessions = self.groups("session")
+        return sessions, len(sessions)
 
-
-def breakdown(
-    registry: Registry, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
-) -> UsageBreakdown:
-    entries = _entries(registry, filters, by_slot=True)
-    overall = _sum(entries)
-    ranked_by: Measure = measure or ("cost" if overall.tally.cost else "tokens")
-
-    def ranked(sums: list[tuple[str | None, _Sum]]) -> list[tuple[str | None, _Sum]]:
-        return sorted(sums, key=lambda pair: pair[1].size(ranked_by), reverse=True)
-
-    def shares(sums: list[tuple[str | None, _Sum]]) -> list[UsageShare]:
-        whole = overall.size(ranked_by) or 1
-        return [UsageShare(key, used.totals(), used.size(ranked_by) / whole) for key, used in sums]
-
-    parts = _group(registry, entries, by, filters.zone)
-    groups = _sums(parts, by)[::-1] if by == "day" else ranked(_sums(parts, by))
-    top_keys = [] if by == "day" else [key for key, _ in groups[:top]]
-    if by == "tag":
-        parts = _each_entry_once(parts, [key for key, _ in groups])
-    series = [parts[key] for key in top_keys] + [[entry for key in parts.keys() - top_keys for entry in parts[key]]]
-    sessions = groups if by == "session" else ranked(_sums(_split(entries, "session"), "session"))
-    models = []
-    if overall.tally.unpriced or overall.tally.approximate:
-        models = groups if by == "model" else _sums(_split(entries, "model"), "model")
-    named = sessions[: max(top, group_limit) if by == "session" else top]
-    return UsageBreakdown(
-        measure=ranked_by,
-        total=overall.totals(),
-        session_count=len(sessions),
-        waited_by_day={day: used.waited for day, used in _by_day(entries, filters.zone)},
-        groups=shares(groups[:group_limit]),
-        more_groups=len(groups[group_limit:]),
-        unpriced_models=[model for model, used in models if model and used.tally.unpriced],
-        approximate_models=[model for model, used in models if model and used.tally.approximate],
-        top_keys=top_keys,
-        series=[{day: used.size(ranked_by) for day, used in _by_day(part, filters.zone)} for part in series],
-        top_sessions=shares(sessions[:top]),
-        names={one.id: name_of(registry, one) for key, _ in named if (one := registry.get(key or ""))},
-    )
+    def names(self, session_ids: Collection[str]) -> dict[str, SessionName]:
+        return names_of(self._registry, session_ids)
 
 
 def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_Entry]:
-    """`since`, `until` and `model` choose requests, not whole sessions. A wait counts under its session's model."""
     sessions = {one.id: one for one in registry.newest_first()}
     if session_filters := dataclasses.replace(filters, since=None, until=None, model=frozenset()):
         sessions = {one.id: one for one in sessions.values() if matches(registry, session_filters, one)}
@@ -134,7 +83,7 @@ def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_En
         if since - SLOT_SECONDS < slot < until
     ]
     if filters.model:
-        return [entry for entry in entries if entry[1] in filters.model or chip(entry[1]) in filters.model]
+        return [entry for entry in entries if is_model_called(entry[1], filters.model)]
     return entries
 
 
@@ -180,17 +129,9 @@ def _split(entries: list[_Entry], by: Grouping, zone: tzinfo | None = None) -> d
     return parts
 
 
-def _sums(parts: dict[str | None, list[_Entry]], by: Grouping) -> list[tuple[str | None, _Sum]]:
-    """Days come in their order, and other groups costliest first. A model with waits but no request is left out."""
-    sums = [(key, _sum(parts[key])) for key in sorted(parts, key=lambda key: key or "")]
-    if by != "day":
-        sums.sort(key=lambda pair: (pair[1].tally.nano_cost, pair[1].tally.unpriced), reverse=True)
-    return [(key, used) for key, used in sums if used.tally.requests] if by == "model" else sums
+def _sums(parts: dict[str | None, list[_Entry]]) -> Groups:
+    return {key: _sum(entries) for key, entries in parts.items()}
 
 
-def _sum(entries: list[_Entry]) -> _Sum:
-    return _Sum(total([entry[3] for entry in entries]), math.fsum([entry[4] for entry in entries]))
-
-
-def _by_day(entries: list[_Entry], zone: tzinfo | None) -> list[tuple[date, _Sum]]:
-    return [(date.fromisoformat(day or ""), used) for day, used in _sums(_split(entries, "day", zone), "day")]
+def _sum(entries: list[_Entry]) -> Used:
+    return Used(total([entry[3] for entry in entries]), math.fsum([entry[4] for entry in entries]))
