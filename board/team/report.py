@@ -17,7 +17,7 @@ from board.team.filters import Values, condition
 from board.team.reader import TALLY_SUMS, TeamReaders
 from board.team.sessions import Stored, by_id
 
-MAX_LINES = 150_000
+MAX_LINES = 100_000
 """How many lines a report may fold, besides those of its latest family. The cache of folded logs has room for them."""
 
 _FAMILIES_AT_ONCE = 200

@@ -40,13 +40,13 @@ def test_the_export_uses_the_boards_words(engine, kinds, expected):
     } == expected
 
 
-def test_every_failure_is_counted_and_the_latest_are_listed(engine):
-    engine.post(kind="command", ok=False)
+def test_every_failure_is_counted_and_the_latest_are_listed(store):
+    store.post(kind="command", ok=False)
     sizes = {"early": 3, "busy": WINDOW_SIZE, "late": 2}
     for number, session in enumerate(name for name, size in sizes.items() for _ in range(size)):
-        engine.post(session, parent="s", kind="command", ok=False, ts=1_700_000_000 + number)
-    engine.post("fine", parent="s", kind="command", ok=True)
-    window = engine.run(engine.queries.window("s", WindowRequest("failures")))
+        store.post(session, parent="s", kind="command", ok=False, ts=1_700_000_000 + number)
+    store.post("fine", parent="s", kind="command", ok=True)
+    window = store.run(store.queries.window("s", WindowRequest("failures")))
     assert (window.counts["failures"], window.earlier, len(window.runs)) == (WINDOW_SIZE + 6, 0, 1)
     listed = [(one.session.id, one.total, len(one.latest)) for one in window.subagent_failures]
     assert listed == [("early", 3, 0), ("busy", WINDOW_SIZE, WINDOW_SIZE - 2), ("late", 2, 2)]

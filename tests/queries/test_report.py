@@ -105,41 +105,41 @@ def test_the_end_of_a_past_period_agrees_with_the_row_of_that_time(engine):
         assert "waiting" in entry["followUp"] or entry["question"] == row["question"]
 
 
-def test_costs_add_up_to_the_usage_of_the_same_period(engine):
-    tell(engine, "a", TODAY + 100, *map(spends, (1, 2, 4)), task="SHOP-1")
-    tell(engine, "helper", TODAY + 170, spends(8), parent="a")
-    tell(engine, "b", TODAY + 880, spends(16), spends(32), spends(64))
-    tell(engine, "c", TODAY + 500, {"kind": "message", "usage": {"input": 700, "model": "home-made"}}, task="SHOP-3")
+def test_costs_add_up_to_the_usage_of_the_same_period(store):
+    tell(store, "a", TODAY + 100, *map(spends, (1, 2, 4)), task="SHOP-1")
+    tell(store, "helper", TODAY + 170, spends(8), parent="a")
+    tell(store, "b", TODAY + 880, spends(16), spends(32), spends(64))
+    tell(store, "c", TODAY + 500, {"kind": "message", "usage": {"input": 700, "model": "home-made"}}, task="SHOP-3")
     since, until = TODAY + 130, TODAY + 970
-    found = report_of(engine, since, until)
+    found = report_of(store, since, until)
     assert grouped(found) == {"SHOP-1": (["a"], 14), "SHOP-3": (["c"], None), "shop": (["b"], 48)}
-    usage = engine.usage("session", since=since, until=until)["total"]
+    usage = store.usage("session", since=since, until=until)["total"]
     assert (found["cost"], found["unpriced"]) == (usage["cost"], usage["unpriced"]) == (62, 700)
-    assert report_of(engine, since, since + 60)["cost"] == 10
+    assert report_of(store, since, since + 60)["cost"] == 10
 
 
 @pytest.mark.parametrize("answered", [{}, {"duration": 1500, "facts": {"call": "deploy"}}])
-def test_a_wait_is_cut_at_midnight_and_an_open_one_needs_follow_up(engine, answered):
-    tell(engine, "s", TODAY - 360, asks("Deploy the shop"), {"kind": "wait", "summary": "Run deploy.sh?"} | answered)
-    tell(engine, "s", TODAY + 1200, {"kind": "command", "cmd": "./deploy.sh"}, IDLE)
-    before, after = entries(report_of(engine, YESTERDAY, TODAY))["s"], entries(report_of(engine))["s"]
+def test_a_wait_is_cut_at_midnight_and_an_open_one_needs_follow_up(store, answered):
+    tell(store, "s", TODAY - 360, asks("Deploy the shop"), {"kind": "wait", "summary": "Run deploy.sh?"} | answered)
+    tell(store, "s", TODAY + 1200, {"kind": "command", "cmd": "./deploy.sh"}, IDLE)
+    before, after = entries(report_of(store, YESTERDAY, TODAY))["s"], entries(report_of(store))["s"]
     assert (before["waited"], before["followUp"], before["question"]) == (300, ["waiting"], "Run deploy.sh?")
     assert (after["waited"], after["followUp"], after["asked"]) == (1200, [], [])
     assert after["headline"] == "Deploy the shop"
 
 
-def test_sessions_in_which_nothing_happened_are_left_out(engine):
-    tell(engine, "opened", TODAY, {"kind": "session"}, {"kind": "end"})
-    tell(engine, "cleared", TODAY, asks("/clear"), {"kind": "other"}, source="claude")
+def test_sessions_in_which_nothing_happened_are_left_out(store):
+    tell(store, "opened", TODAY, {"kind": "session"}, {"kind": "end"})
+    tell(store, "cleared", TODAY, asks("/clear"), {"kind": "other"}, source="claude")
     for name, ending in {"closed": {}, "died": {"facts": {"outcome": "died"}}}.items():
-        tell(engine, name, YESTERDAY, asks("Fix the cart"), edits("cart.py"))
-        tell(engine, name, TODAY, {"kind": "end"} | ending)
-    tell(engine, "around", YESTERDAY - DAY, edits("cart.py"))
-    tell(engine, "around", TODAY, {"kind": "session"})
-    assert {name: entry["followUp"] for name, entry in entries(report_of(engine)).items()} == {"died": ["died"]}
-    assert entries(report_of(engine, YESTERDAY, TODAY)).keys() == {"closed", "died"}
-    engine.registry.delete("died")
-    assert report_of(engine)["groups"] == []
+        tell(store, name, YESTERDAY, asks("Fix the cart"), edits("cart.py"))
+        tell(store, name, TODAY, {"kind": "end"} | ending)
+    tell(store, "around", YESTERDAY - DAY, edits("cart.py"))
+    tell(store, "around", TODAY, {"kind": "session"})
+    assert {name: entry["followUp"] for name, entry in entries(report_of(store)).items()} == {"died": ["died"]}
+    assert entries(report_of(store, YESTERDAY, TODAY)).keys() == {"closed", "died"}
+    store.registry.delete("died")
+    assert report_of(store)["groups"] == []
 
 
 def test_sessions_past_the_limit_still_count_and_their_timelines_are_freed(engine, monkeypatch):
