@@ -21,10 +21,13 @@ _DEFAULTS = {
     "tcp_user_timeout": "10000",
     "application_name": "board",
 }
-# The last two make PostgreSQL release the locks of a server that hangs. JIT compiling only slows such short queries.
+# JIT compiling only slows such short queries. The timeouts release the locks of a server that hangs.
+# LZ4 compresses a first copy much faster than the default method, but not every build of PostgreSQL has it.
 _SET_UP = """
 SET search_path = board; SET jit = off; SET default_transaction_isolation = 'read committed';
-SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s'
+SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
+SELECT set_config(name, 'lz4', false) FROM pg_settings
+WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 """
 _BAD_ADDRESS = (
     "the database's address is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. "

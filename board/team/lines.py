@@ -12,15 +12,16 @@ from board.team.connecting import Connection, copy_rows
 from board.team.session_columns import not_ahead
 from board.team.words import words_of
 
+# LIMIT keeps PostgreSQL to one look-up for each event. It might otherwise scan a long session for a join.
 _EARLIER_EVENTS = """
 WITH named AS (
     SELECT id_hash, seq FROM lines WHERE session = %(key)s AND id_hash = ANY(%(hashes)s::bigint[])
     UNION ALL SELECT NULL, unnest(%(seqs)s::integer[])
 )
-SELECT named.id_hash, named.seq, first.id_hash IS NULL, coalesce(events.revised, first.data)
-FROM named
-JOIN events ON events.session = %(key)s AND events.seq = named.seq
-JOIN lines first ON first.session = %(key)s AND first.line = named.seq
+SELECT id_hash, seq, has_no_id, data FROM named, LATERAL (
+    SELECT id_hash IS NULL AS has_no_id, coalesce(revised, data) AS data FROM events JOIN lines USING (session)
+    WHERE session = %(key)s AND events.seq = named.seq AND line = named.seq LIMIT 1
+) event
 """
 
 

@@ -7,14 +7,17 @@ import psycopg
 from board.team.connecting import Connection, Lock, SetupError, reason_of
 
 VERSION = 1
+VERSION_QUERY = "SELECT coalesce(max(version), 0) FROM board.migrations"
 OLDEST_POSTGRESQL = 15
 
 
-def prepare(connection: Connection) -> None:
+def prepare(connection: Connection, *, may_create: bool = True) -> None:
     """Only reads, unless the schema is missing or old. Raises SetupError."""
     _check_server(connection)
     try:
-        if _version(connection) < VERSION:
+        if not ((version := _version(connection)) or may_create):
+            raise SetupError("the team's database has lost its tables: restore a backup, or run `board team token`")
+        if version < VERSION:
             _migrate(connection)
     except psycopg.errors.InsufficientPrivilege as error:
         raise SetupError(
@@ -38,7 +41,7 @@ def _check_server(connection: Connection) -> None:
 def _version(connection: Connection) -> int:
     if not connection.execute("SELECT FROM pg_tables WHERE (schemaname, tablename) = ('board', 'migrations')").rowcount:
         return 0
-    [(version,)] = connection.execute("SELECT coalesce(max(version), 0) FROM board.migrations")
+    [(version,)] = connection.execute(VERSION_QUERY)
     if version > VERSION:
         raise SetupError(
             f"the database has version {version} of the schema, and this board knows {VERSION}: upgrade it"

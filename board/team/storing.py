@@ -85,6 +85,7 @@ def _store_singly(connection: Connection, delivery: _Delivery, updates: list[Upd
 
 
 def _store(connection: Connection, delivery: _Delivery, updates: list[Update], counts: bool) -> Reply:
+    """`counts` says whether to raise the sender's counter."""
     with connection.transaction():
         tokens.hold(connection, delivery.token)
         receipts, growth = _write(connection, delivery, updates) if updates else ([], 0)

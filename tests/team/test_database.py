@@ -1,11 +1,14 @@
 """The schema, the pool and the listener, on a real PostgreSQL."""
 
 import asyncio
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from board.team import database as link
 from board.team import schema
 from board.team.announcing import announce_sessions
 from board.team.connecting import DatabaseDown, SetupError, checked_address, connected
@@ -82,11 +85,48 @@ def test_a_server_fails_while_the_database_is_down_and_recovers_by_itself(postgr
                     for _ in range(3):
                         with pytest.raises(DatabaseDown):
                             await database.fetch("SELECT 1")
+                    assert (await everything.changes(), await one.changes()) == ({ANYTHING}, {"fwd-1"})
                 finally:
                     await asyncio.to_thread(postgres.start)
                 assert (await everything.changes(), await one.changes()) == ({ANYTHING}, {"fwd-1"})
                 assert await asyncio.gather(*(database.fetch("SELECT 1") for _ in range(20))) == [[(1,)]] * 20
                 await database.run(announce_sessions, ["fwd-2"])
                 assert await everything.changes() == {"fwd-2"}
+
+    asyncio.run(scenario())
+
+
+def test_a_server_gives_up_on_a_database_that_hangs_or_has_changed_its_schema(postgres, database_url, sql, monkeypatch):
+    monkeypatch.setattr(link, "_PING_SECONDS", 0.05)
+    monkeypatch.setattr(link, "_PATIENCE_SECONDS", 0.5)
+
+    async def scenario():
+        async with Database(database_url).opened() as database, asyncio.timeout(60):
+
+            async def until(is_so):
+                while not is_so(database.failure):
+                    await asyncio.sleep(0.02)
+
+            await database.fetch("SELECT 1")
+            main = postgres.processes()[0]
+            main.suspend()
+            hung = postgres.processes()[1:]
+            try:
+                for process in hung:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.suspend()
+                with pytest.raises(DatabaseDown):
+                    await database.fetch("SELECT 1")
+            finally:
+                for process in (*hung, main):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.resume()
+            await until(lambda failure: failure is None)
+            sql.execute("INSERT INTO migrations VALUES (99, now())")
+            await until(lambda failure: "version 99" in str(failure))
+            sql.execute("DROP SCHEMA board CASCADE")
+            await until(lambda failure: "restore a backup" in failure)
+            schema.prepare(sql)
+            await until(lambda failure: failure is None)
 
     asyncio.run(scenario())

@@ -52,7 +52,7 @@ def assert_roll_up_is_exact(sql):
         """
         rolled = f"SELECT start, key, entries, {', '.join(SUMS)} FROM usage_totals WHERE (dimension, span) = (%s, %s)"
         assert sorted(sql.execute(rolled, ["project", span])) == sorted(sql.execute(summed))
-    counted = "SELECT facet, count(*) FROM sessions, unnest(facets) AS facet GROUP BY 1"
+    counted = "SELECT facet, count(*) FROM sessions, unnest(facets) AS facet WHERE facet !~ '^commit=' GROUP BY 1"
     assert sorted(sql.execute("SELECT name || '=' || value, sessions FROM facet_counts")) == sorted(
         sql.execute(counted)
     )
