@@ -6,6 +6,8 @@ Work on the database runs in threads, so neither it nor the decoding of its rows
 import asyncio
 import contextlib
 import logging
+import os
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
@@ -58,6 +60,7 @@ class Database:
             open=False,
         )
         self._threads = ThreadPoolExecutor(POOL_SIZE, "database")
+        self._had_schema = False
         self._running: set[asyncio.Future[Any]] = set()
         self._subscribers: dict[str, dict[Subscription, str | None]] = {SESSIONS_CHANNEL: {}, TOKENS_CHANNEL: {}}
         """For each channel, its subscriptions, each with the one session that it follows."""
@@ -123,7 +126,11 @@ class Database:
 
     def _with_connection(self, work: Callable[[Connection, *Arguments], T], *arguments: *Arguments) -> T:
         with failing_as_down(), self._pool.connection() as connection:
-            return work(connection, *arguments)
+            try:
+                return work(connection, *arguments)
+            finally:
+                if connection.broken:  # whatever closed it has probably closed the idle ones too
+                    self._pool.drain()
 
     async def _keep_listening(self, first_attempt: asyncio.Future[None]) -> None:
         while True:
@@ -131,27 +138,28 @@ class Database:
                 await asyncio.to_thread(self._prepare)
                 with failing_as_down():
                     await self._listen(first_attempt)
-            except TimeoutError:
-                self._fail("the team's database has stopped answering")
             except (SetupError, DatabaseDown, psycopg.Error) as error:
                 if not first_attempt.done() and not isinstance(error, DatabaseDown):
                     first_attempt.set_exception(error)
                     return
                 if self.failure is None:
                     logger.warning("%s", error)
+                    self._wake_all(SESSIONS_CHANNEL)  # an open page then asks again, and learns of the outage
                 self._fail(str(error))
             if not first_attempt.done():
                 first_attempt.set_result(None)
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _prepare(self) -> None:
-        """The database that answers after an outage may be another one: an empty one, or an old backup."""
+        """The database that answers after an outage may be an old backup, or an empty one that is about to get one."""
         with connected(self.address) as connection:
-            schema.prepare(connection)
+            schema.prepare(connection, may_create=not self._had_schema)
+        self._had_schema = True
 
     async def _listen(self, first_attempt: asyncio.Future[None]) -> None:
+        """Returns if another server has migrated the schema."""
         async with await psycopg.AsyncConnection.connect(self.address, autocommit=True) as connection:
-            await _answer(connection, f"LISTEN {SESSIONS_CHANNEL}; LISTEN {TOKENS_CHANNEL}")
+            await self._ask(connection, f"LISTEN {SESSIONS_CHANNEL}; LISTEN {TOKENS_CHANNEL}")
             self._pool.open()
             await asyncio.to_thread(self._pool.drain)  # its connections are from before the outage
             self.failure = None
@@ -159,23 +167,33 @@ class Database:
                 logger.info("The team's database answers again.")
             else:
                 first_attempt.set_result(None)
-            for subscribers in self._subscribers.values():
-                for subscription, only in subscribers.items():
-                    subscription.notify(only or ANYTHING)
-            while True:
+            self._wake_all(SESSIONS_CHANNEL)
+            self._wake_all(TOKENS_CHANNEL)
+            while await (await self._ask(connection, schema.VERSION_QUERY)).fetchone() == (schema.VERSION,):
                 async for notification in connection.notifies(timeout=_PING_SECONDS):
                     for changed in notification.payload.split(" "):
                         for subscription in self._subscribers[notification.channel]:
                             subscription.notify(changed)
-                await _answer(connection, "SELECT")
+
+    async def _ask(self, connection: psycopg.AsyncConnection[Any], statement: str) -> psycopg.AsyncCursor[Any]:
+        """Raises DatabaseDown if no answer comes. To cancel the statement instead would wait for the database again."""
+        answer = asyncio.ensure_future(connection.execute(statement))
+        try:
+            await asyncio.wait([answer], timeout=_PATIENCE_SECONDS)
+        finally:
+            if is_late := not answer.done():
+                with socket.socket(fileno=os.dup(connection.fileno())) as link:
+                    link.shutdown(socket.SHUT_RDWR)
+                await asyncio.gather(answer, return_exceptions=True)
+        if is_late:
+            raise DatabaseDown("the team's database has stopped answering")
+        return answer.result()
+
+    def _wake_all(self, channel: str) -> None:
+        for subscription, only in self._subscribers[channel].items():
+            subscription.notify(only or ANYTHING)
 
     def _fail(self, reason: str) -> None:
         self.failure = reason
         for job in self._running:
             job.cancel()
-
-
-async def _answer(connection: psycopg.AsyncConnection[Any], statement: str) -> None:
-    """Raises TimeoutError."""
-    async with asyncio.timeout(_PATIENCE_SECONDS):
-        await connection.execute(statement)
