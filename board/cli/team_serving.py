@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import logging
 import os
+import signal
 import tempfile
 import threading
 import time
@@ -51,6 +53,9 @@ def serve(database_url: str, host: str, port: int) -> None:
 
 
 def play_sample(port: int, opens_page: bool) -> None:
+    # PostgreSQL would outlive a terminal that is closed. And it gets Ctrl-C too, which is no outage worth a warning.
+    signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    logging.getLogger("board.team.database").setLevel(logging.ERROR)
     with until_interrupted(), contextlib.ExitStack() as held:
         listener = held.enter_context(listening("127.0.0.1", port))
         database_url = held.enter_context(Cluster({"fsync": "off"})).create_database("board")

@@ -28,10 +28,13 @@ def test_a_reader_signs_in_watches_and_signs_out(context, daemon, engine, sql):
     expect(page.locator("#empty")).to_contain_text(f"board forward {daemon.url}")
     assert page.url == f"{daemon.url}/?project=shop"
 
-    engine.post(kind="wait", summary="wants to run make", cwd="/srv/shop", title="Mend the cart")
+    engine.post(kind="wait", cwd="/srv/shop", title="Mend the cart")
     daemon.take(member)
     expect(page.locator("#group-blocked")).to_contain_text("Needs its owner")
     expect(page.locator(".wait-head")).to_contain_text("build-box has to answer")
+    page.locator("#menu-owner summary").click()
+    page.locator("#menu-owner").get_by_text("build-box").click()
+    expect(page.locator("#filters")).to_contain_text("owner: build-box")
     expect(page).to_have_title("(1) waiting · Board")
     page.get_by_role("link", name="Mend the cart").click()
     expect(page.locator("#connection")).to_have_text("Live")

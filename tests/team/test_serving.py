@@ -18,6 +18,7 @@ from tests.support import bearer, eventually
 from tests.team.members import Member
 from tests.team.servers import Server
 
+LOCAL_ONLY = re.compile(r"data-act|aria-haspopup|retitle|(?:[Nn]eeds|for|on|Asks) you\b|board (?:open|serve|prices)")
 AS_A_BROWSER = {"accept": "text/html"}
 
 
@@ -55,8 +56,11 @@ def member_named(servers, sql, engine):
     return lambda name: Member(sql, name, engine)
 
 
-def has_ended(stream):
-    return stream.read() is not None
+def status_once_ended(stream):
+    deadline = time.monotonic() + 30
+    for _ in stream.iter_bytes():
+        assert time.monotonic() < deadline, "the server leaves the stream open"
+    return stream.status_code
 
 
 def test_every_route_admits_only_the_credentials_that_fit(stranger, sql):
@@ -113,13 +117,7 @@ def test_what_is_sent_to_one_server_is_read_and_streamed_from_the_other(servers,
         for path in ("/", f"/s/{session}", "/history", "/search?q=cart", "/usage?by=owner", "/report?since=1d"):
             page = first.http.get(path).raise_for_status().text
             assert "build-box" in page
-            assert (
-                re.findall(
-                    r"data-act|aria-haspopup|open-retitle|(?:[Nn]eeds|for|on|Asks) you\b|board (?:open|serve|prices)",
-                    page,
-                )
-                == []
-            ), path
+            assert LOCAL_ONLY.findall(page) == [], path
 
         sql.execute("UPDATE senders SET heard_at = now() - interval '1 minute' WHERE owner = 'build-box'")
         assert next(row for _, _, row in rows if row["status"] == "quiet")["id"] == session
@@ -140,7 +138,7 @@ def test_a_sign_in_works_on_every_server_and_ends_with_its_streams(servers, stra
     copied = {"cookie": f"board-team={stranger.cookies['board-team']}"}
     with stranger.stream("GET", f"{other}/ui/stream") as stream:
         stranger.post("/sign-out")
-        assert (stream.status_code, has_ended(stream)) == (200, True)
+        assert status_once_ended(stream) == 200
     assert stranger.get(f"{other}/", headers=copied).status_code == 401
 
     stranger.post("/sign-in", data={"token": secret})
@@ -149,7 +147,7 @@ def test_a_sign_in_works_on_every_server_and_ends_with_its_streams(servers, stra
         stranger.stream("GET", "/api/stream", headers=bearer(secret)) as by_token,
     ):
         tokens.revoke(sql, "viewer")
-        assert [(one.status_code, has_ended(one)) for one in (by_cookie, by_token)] == [(200, True)] * 2
+        assert (status_once_ended(by_cookie), status_once_ended(by_token)) == (200, 200)
     assert stranger.get(f"{other}/").status_code == 401
 
 
