@@ -27,7 +27,7 @@ async def fragment(request: Request) -> Response:
     when the menu is opened."""
     if "menu" not in request.query_params:
         return await _render(request, "board/groups.html")
-    name, given = params.one_of(request, "menu", ("project", "model")), params.filter_parameters(request)
+    name, given = params.one_of(request, "menu", ("project", "model", "owner")), params.filter_parameters(request)
     values = (await queries_of(request).filter_values(_MAX_IN_MENU))[name]
     links = {value: _toggle_link(given, name, value) for value in values}
     return await render(request, "board/menu.html", name=name, links=links, chosen=given.get(name, ()))
