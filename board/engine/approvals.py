@@ -60,7 +60,7 @@ class Approvals:
         """
         session = self._registry.opened(session_id)
         wait = session and session.log.find(wait_id)
-        if not session or not wait:
+        if not session or not wait or session.forwarded:
             return None
         shown, withheld = as_shown(proposal, self._registry.masker)
         question = Question(secrets.token_hex(12), session_id, wait_id, wait["ts"], wait["summary"], shown, withheld)

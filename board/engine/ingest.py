@@ -16,8 +16,10 @@ from board.engine.run_tags import RunTags
 from board.engine.second_sender import removals_of_copies
 from board.engine.session import Session
 from board.engine.telemetry_copies import revisions_for_telemetry
+from board.model.cleaning import BadEvent
 from board.model.event import Event, without
 from board.model.event_ids import is_from_telemetry
+from board.model.forwarding import is_forwarded
 from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.revision import latest_stored_id
@@ -55,6 +57,7 @@ class Ingest:
         """The files and folders written since they were last synced."""
 
     def post(self, events: Sequence[Event]) -> Receipt:
+        refuse_forwarded(events)
         return self._ingest(events, POSTED)
 
     def merge(self, events: Sequence[Event], mode: WriteMode = MERGED) -> Receipt:
@@ -82,7 +85,7 @@ class Ingest:
     async def adopt(self, built: BuiltSession) -> bool:
         """Stores what a worker built. False, with nothing stored, if the worker's plan may no longer hold."""
         registry, ids = self._registry, {built.session_id, *built.parents}
-        is_special = any(session_id in self._forgotten or session_id in self._joins for session_id in ids)
+        is_special = any(one in self._forgotten or one in self._joins or is_forwarded(one) for one in ids)
         if is_special or built.launches != self._launches or built.session_id in registry.ledger.adopting:
             return False
         session = registry.open(built.session_id)
@@ -153,14 +156,15 @@ class Ingest:
 
     def relabel(self, session: Session, identity: Identity) -> None:
         """Replaces a session's identity whole. Unlike an event, this can also take a value away."""
-        change = self._change(session, MERGED)
-        change.identity = identity
-        self._commit([change])
+        if not session.forwarded:
+            change = self._change(session, MERGED)
+            change.identity = identity
+            self._commit([change])
 
     def join(self, own_id: str, row: str, agent_id: str, since: float) -> None:
         """Moves the events of `own_id`, past and future, to `row`, unless that session began before `since`."""
         early = self._registry.opened(own_id)
-        if early and (early.state.started_at or since) < since:
+        if is_forwarded(own_id) or (early and (early.state.started_at or since) < since):
             return
         try:
             self._joins.add(own_id, row, agent_id)
@@ -185,6 +189,8 @@ class Ingest:
         return session.log if session and session.is_stored else None
 
     def _unforgotten(self, events: Sequence[Event]) -> Sequence[Event]:
+        """Also drops the events that name a forwarded session, which only its own sender may change."""
+        events = [event for event in events if not is_forwarded(event["session"])]
         try:
             return self._forgotten.drop_forgotten(events, self._stored_log)
         except OSError as error:
@@ -257,6 +263,13 @@ class Ingest:
         for session in sessions:
             self._registry.changed(session)  # drops a session that was opened only for this batch
         return refusal_of(error)
+
+
+def refuse_forwarded(events: Sequence[Event]) -> None:
+    for event in events:
+        if is_forwarded(event["session"]):
+            reason = "is the id of a forwarded session, which only its own board can change"
+            raise BadEvent(f"{event['session']} {reason}: use another id. Nothing was stored")
 
 
 def refusal_of(error: OSError) -> NotStored:

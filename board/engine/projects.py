@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from board.model.forwarding import is_forwarded
+
 if TYPE_CHECKING:
     from board.engine.registry import Registry
     from board.engine.session import Session
@@ -48,7 +50,7 @@ class Projects:
     def name_of(self, session: "Session") -> str | None:
         """The project's name, led by as many parent folders as it takes to tell it from others of that name."""
         project = self.of(session)
-        if project is None or project.path is None:
+        if project is None or project.path is None or session.forwarded:
             return project.name if project else None
         if self._paths_ending_in[project.name] == 1:
             return project.name
@@ -65,16 +67,20 @@ class Projects:
         new = self._inherited(session) if session.exists else None
         if new == old:
             return False
+        is_own = not is_forwarded(session.id)  # another machine's folders must not rename this machine's projects
         if old:
             del self._projects[session]
-            self._count(old.path, -1)
+            self._count(old.path if is_own else None, -1)
         if new:
             self._projects[session] = new
-            self._count(new.path, 1)
+            self._count(new.path if is_own else None, 1)
         return True
 
     def _inherited(self, session: "Session") -> Project | None:
         """A subagent may work in any folder, so the topmost ancestor that has a project decides."""
+        if session.forwarded:
+            summary = session.forwarded.summary
+            return Project(summary.project, summary.project_path) if summary.project else None
         project, seen = None, set()
         member: Session | None = session
         while member is not None and member not in seen:
@@ -83,7 +89,7 @@ class Projects:
             # Reading the list of folders imports every agent, which most sessions have no need of.
             folders = tuple(self._worktree_folders) if "worktrees" in (state.repository or state.cwd or "") else ()
             project = _project_from(state.project, state.repository, state.cwd, folders) or project
-            member = self._registry.get(parent) if (parent := state.parent) else None
+            member = self._registry.get(parent) if (parent := member.parent) else None
         return project
 
     def _count(self, path: str | None, step: int) -> None:

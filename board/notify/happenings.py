@@ -8,7 +8,7 @@ import msgspec
 from board.engine.session import Session
 from board.model.jsontext import encode
 from board.model.status import DIALOG_SHOWS_WITHIN_SECONDS
-from board.queries.local.attention import FamilyStatus, awaited_call_seq, wait_seq
+from board.queries.local.attention import FamilyStatus, awaited_call_seq, turn_of, wait_seq
 from board.queries.results.rows import Row
 from board.system.notify_settings import HappeningType
 
@@ -68,7 +68,9 @@ def waits_and_finish(family: FamilyStatus, member: Session) -> Iterator[Happenin
         yield Happening("waiting", member.id, status.since, awaited_call_seq(member, status), seq, is_from_process)
     outcome, at = family.outcome, family.finished_at
     if member is family.root and family.group == "done" and outcome and outcome != "interrupted" and at is not None:
-        yield Happening(outcome, member.id, at, member.log.stats.turn, _last_word(member, outcome), outcome == "died")
+        if member.forwarded and at <= member.forwarded.record.history_until:
+            return
+        yield Happening(outcome, member.id, at, turn_of(member), _last_word(member, outcome), outcome == "died")
 
 
 def warnings(row: Row) -> Iterator[Happening]:
@@ -79,6 +81,11 @@ def warnings(row: Row) -> Iterator[Happening]:
 
 def _last_word(session: Session, outcome: str) -> int | None:
     state = session.state
+    if session.forwarded and (session.forwarded.summary.share, session.forwarded.summary.lines) != (
+        "all",
+        session.log.lines,
+    ):
+        return None  # its words were withheld, or have not all come
     if outcome == "done":
         return state.answer.seq if state.answer and state.answer.is_after(state.last_prompt) else None
     if outcome == "failed" and (state.doing is None or state.doing.value["kind"] != "error") and state.stated_outcome:

@@ -86,6 +86,7 @@ def compose(message_id: str, facts: Facts, settings: Notify, masker: Masker, *, 
             root and f"under {words(root['label'])}",
             (project := row["project"] or place["project"]) and f"in {words(project)}",
             (branch := row["branch"] or place["branch"]) and f"on {words(branch)}",
+            row["owner"] and f"from {words(row['host'])}",
         ]
         lines.append(f"{' '.join(filter(None, who))}, {_when(happening)}")
         if what and happening.type not in CROSSINGS:

@@ -82,7 +82,7 @@ class OpenWaits:
         if known and known.event["seq"] == entry.seq and (known.call_ids or not entry.value["call"]):
             return known
         root = self._registry.root_of(session)
-        if root.state.host or (root.presence and root.presence.reported):
+        if root.host or (root.presence and root.presence.reported):
             return None  # it runs elsewhere, or says itself when its dialog closes
         spec = self._specs.get(root.state.source or "")
         if root.state.process is None and not (spec and spec.shared_server):

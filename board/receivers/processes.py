@@ -86,7 +86,7 @@ class Processes:
 
     def _from_log(self, session: Session) -> AgentProcess | None:
         process = session.state.process
-        if process is None or session.state.host or session.state.activity_kind == "end":
+        if process is None or session.host or session.state.activity_kind == "end":
             return None
         agent_process = AgentProcess(session.id, process["pid"], process["seen"], process.get("namespace"), None)
         return agent_process if self._is_local(agent_process) else None

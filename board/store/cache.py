@@ -36,6 +36,7 @@ CREATE TABLE claims (
 CREATE INDEX claims_by_request ON claims (request) WHERE request IS NOT NULL;
 CREATE INDEX claims_by_total ON claims (totalled_in) WHERE totalled_in IS NOT NULL;
 CREATE INDEX claims_with_figures ON claims (session, ts) WHERE agent_figures IS NOT NULL;
+CREATE TABLE requests_read (session TEXT PRIMARY KEY, data BLOB);
 CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INTEGER);
 CREATE TABLE tallies (
     session TEXT, model TEXT, slot INTEGER, requests INTEGER,

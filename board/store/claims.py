@@ -8,6 +8,7 @@ import msgspec
 
 from board.model.event import AgentTotal, Event, Facts
 from board.model.fields import TOKEN_FIELDS
+from board.model.forwarding import PricedRequest
 from board.model.prices import Prices, Tokens
 
 UNKNOWN_MODEL = "unknown"
@@ -82,6 +83,19 @@ def claim_of(session: str, seq: int, event: Event, prices: Prices) -> Claim:
         estimate=None if is_exact else cost,
         cost=cost,
         is_approximate=not is_exact and cost is not None,
+    )
+
+
+def priced_claim(session: str, given: PricedRequest) -> Claim:
+    return Claim(
+        *(session, given.seq, None, given.model, given.ts),
+        *(given.input, given.output, given.cache_read, given.cache_write, 0, 0),
+        copied=False,
+        agent_figures=None,
+        totalled_in=None,
+        estimate=None,
+        cost=given.nano_cost,
+        is_approximate=given.is_approximate,
     )
 
 

@@ -17,6 +17,8 @@ class OwnerMarks:
     def __init__(self, folder: Path) -> None:
         self.titles = StateTable(folder, "titles")
         self.tags = StateTable(folder, "tags")
+        self.tags_at_home: dict[str, list[str]] = {}
+        """The tags with which forwarded sessions came. They count until the tags are changed here."""
         self.runs = StateTable(folder, "runs")
         """Each recent `board run --tag`, by the id of its placeholder row. See `engine/run_tags.py`."""
         self.seen = StateTable(folder, "seen")
@@ -29,7 +31,7 @@ class OwnerMarks:
 
     def tags_of(self, session_id: str) -> list[str]:
         """A placeholder row has its run's tags. It is often withdrawn, and then leaves nothing in `tags`."""
-        tags = self.tags.get(session_id)
+        tags = self.tags.get(session_id, self.tags_at_home.get(session_id))
         if tags is None and self.runs:
             tags = self.runs.record(session_id).get("tags")
         return [tag for tag in tags if type(tag) is str] if type(tags) is list else []
@@ -37,6 +39,9 @@ class OwnerMarks:
     def tags_with(self, session_id: str, added: list[str]) -> list[str]:
         """The session's tags, and as many of the added ones as fit."""
         return split_tags(self.tags_of(session_id) + added)[:MAX_TAGS]
+
+    def marked_ids(self) -> set[str]:
+        return {*self.titles, *self.tags, *self.seen, *self.dismissed}
 
     def erase(self, session_ids: Collection[str]) -> None:
         for table in (self.titles, self.tags, self.seen, self.dismissed):

@@ -59,7 +59,7 @@ class Panes:
 
     async def keep_up(self) -> None:
         """A background job. Whatever needs tmux runs as a task of its own, which this job does not wait for."""
-        now, roots = time.monotonic(), [one for one in self._registry.live() if self._registry.root_of(one) is one]
+        now, roots = time.monotonic(), [one for one in self._own_live() if self._registry.root_of(one) is one]
         for session, place in list(self._places.items()):
             is_over = self._registry.get(session.id) is not session or session.state.activity_kind == "end"
             if is_over or not place.process.is_running():
@@ -80,8 +80,8 @@ class Panes:
 
     async def locate(self, root: Session) -> tuple[Place, Server, Pane]:
         """Proves afresh in which pane the session's process runs."""
-        if root.state.host:
-            raise TerminalRefusal(f"it runs on another machine, {root.state.host}")
+        if root.host:
+            raise TerminalRefusal(f"it runs on another machine, {root.host}")
         if root.state.activity_kind == "end":
             raise TerminalRefusal("the session has ended")
         process = self._process_of(root) or await self._search(root)
@@ -186,10 +186,13 @@ class Panes:
             return None
         return self._place(session, showing[0]).process
 
+    def _own_live(self) -> list[Session]:
+        return [session for session in self._registry.live() if not session.forwarded]
+
     async def _own_clues(self, session: Session) -> set[str]:
         rivals = [
             one
-            for one in {*self._registry.live(), *self._places} - {session}
+            for one in {*self._own_live(), *self._places} - {session}
             if (one.state.source, one.state.cwd) == (session.state.source, session.state.cwd) and not one.parent
         ]
         await self._loader.load([one.id for one in (session, *rivals)])
@@ -213,5 +216,5 @@ class Panes:
 def _terminals_finder(session: Session) -> Callable[[str, str], set[int]] | None:
     """Only for a session of this machine that has never named a process of its own."""
     state = session.state
-    spec = None if state.host or state.process else agent_named(state.source)
+    spec = None if session.host or state.process else agent_named(state.source)
     return spec.terminals if spec else None

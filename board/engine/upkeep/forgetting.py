@@ -63,7 +63,7 @@ def _inactive_families(registry: Registry, sessions: list[Session], in_use: Set[
         members = [root, *registry.descendants(root)]
         placed.update(members)
         # A log with no readable event has no age, and is left for the owner to look at.
-        if not any(one.id in in_use or registry.status_of(one).status in LIVE for one in members) and root.state.count:
+        if not any(one.id in in_use or registry.status_of(one).status in LIVE for one in members) and root.count:
             last = max(one.last_active for one in members)
             size = sum(map(_size, members))
             families.append(Prunable(root, root.label, registry.title(root), len(members), last, size))
@@ -138,7 +138,9 @@ class Forgetter:
         """Lets an import bring the sessions back, and returns those that were forgotten. Raises OSError."""
         await self.finish()
         async with self.lock:
-            return self._registry.marks.forgotten.restore(session_ids)
+            restored = self._registry.marks.forgotten.restore(session_ids)
+            self._registry.forwarded.tell_senders(restored)
+            return restored
 
     def prunable(self, limits: Retention) -> list[Prunable]:
         return choose_to_prune(self._registry, limits, self._driven.open_ids())
@@ -190,6 +192,8 @@ class Forgetter:
         for session in sessions.values():
             until = max(session.last_active, min(now, session.last_active + seconds_past_end))
             entries[session.id] = entry(until, session.identity, session.parent) | {"unfinished": True}
+            if session.forwarded and seconds_past_end < math.inf:
+                entries[session.id]["prunedLast"] = session.last_active
         self._registry.marks.forgotten.update(entries)
         self._delete(list(sessions))
 
@@ -204,6 +208,8 @@ class Forgetter:
         self._driven.drop(undeleted)
         for session_id in undeleted:
             self._registry.delete(session_id)
+            self._registry.forwarded.forget(session_id)
+            self._registry.show_forwarded(session_id, None)
         # From now on, a log with one of these ids holds only new events, so a later start must not delete it.
         forgotten.update({session_id: forgotten[session_id] | {"unfinished": "traces"} for session_id in undeleted})
 
@@ -214,9 +220,11 @@ class Forgetter:
         self._registry.marks.erase(session_ids)
         await self._driven.delete_folders(session_ids)
         self._spool.drop_refused(session_ids)
-        for draft in (*self._home.sessions.glob(".draft-*"), self._home.sessions / SCRUB_DRAFT):
+        drafts = [draft for folder in (self._home.sessions, self._home.forwarded) for draft in folder.glob(".draft-*")]
+        for draft in (*drafts, self._home.sessions / SCRUB_DRAFT):
             draft.unlink(missing_ok=True)
         await self.wipe_caches(session_ids)
         await asyncio.to_thread(sync_to_disk, {str(self._home.sessions)})
         forgotten = self._registry.marks.forgotten
         forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in session_ids})
+        self._registry.forwarded.tell_senders(session_ids)

@@ -10,6 +10,7 @@ import msgspec
 from board.model import fields
 from board.model.cleaning import BadEvent, clean, fit
 from board.model.event import Event, without
+from board.model.forwarding import ID_PREFIX, is_forwarded
 from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.masking import Masker
@@ -21,6 +22,7 @@ from board.store.session_files import identity_in, sidecar_content
 EXPORT_VERSION = 1
 
 _HEADER = "boardExport"
+_COPY_PREFIX = "copy-"
 # In UTF-8: DEL, the C1 controls, and the marks that reorder text. JSON itself escapes the other controls.
 _TERMINAL_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 
@@ -89,11 +91,16 @@ def read_sessions(lines: list[Any], masker: Masker) -> Iterator[ExportedSession]
             raise BadEvent(f"line {number} of {len(lines)}: {error}; none of them was stored") from None
 
 
+def _own_id(session_id: str) -> str:
+    """An import must not change a forwarded session, so the export of one becomes a session of its own."""
+    return _COPY_PREFIX + session_id.removeprefix(ID_PREFIX) if is_forwarded(session_id) else session_id
+
+
 def _read_header(line: dict[str, Any], masker: Masker) -> ExportedSession:
     if line[_HEADER] != EXPORT_VERSION:
         raise ValueError(f"this board reads exports of version {EXPORT_VERSION} only: upgrade it")
     try:
-        session_id = fields.session_id(line.get("session"))
+        session_id = _own_id(fields.session_id(line.get("session")))
     except ValueError as error:
         raise ValueError(f"'session' {error}") from None
     identity = identity_in(line.get("who"), masker)
@@ -109,6 +116,12 @@ def _read_header(line: dict[str, Any], masker: Masker) -> ExportedSession:
 def _read_event(line: Any, session_id: str, masker: Masker) -> tuple[Event, int]:
     repeat = line.pop("repeat", 0) if type(line) is dict else 0
     event = clean(line, masker)
+    event["session"] = _own_id(event["session"])
+    if "parent" in event:
+        event["parent"] = _own_id(event["parent"])
+    for name in ("child", "totalledIn"):
+        if name in event.get("facts", ()):
+            event["facts"][name] = _own_id(event["facts"][name])
     if event["session"] != session_id:
         raise ValueError("'session' is not that of the header before it")
     if not 0 <= event.get("ts", -1) <= LATEST_TS or type(repeat) is not int or event.pop("running", False):

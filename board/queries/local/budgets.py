@@ -30,7 +30,10 @@ class _Period(NamedTuple):
 
 
 class Budgets:
-    """Keeps the spending of the recent families, and sums a family again only when one of its members has changed."""
+    """Keeps the spending of the recent families, and sums a family again only when one of its members has changed.
+
+    A forwarded session counts against the budgets of its own home, and not against these.
+    """
 
     def __init__(self, registry: Registry, budget: Budget) -> None:
         self._registry = registry
@@ -92,7 +95,9 @@ class Budgets:
         for name, word, budget in periods:
             if budget:
                 start, end = period_bound(word, now, is_end=False), period_bound(word, now, is_end=True)
-                yield _Period(name, budget, start, self._registry.ledger.total_between(start, end))
+                yield _Period(
+                    name, budget, start, self._registry.ledger.total_between(start, end, with_forwarded=False)
+                )
 
     def _update(self) -> float:
         """Takes in the changes, and returns the time."""
@@ -100,7 +105,8 @@ class Budgets:
         registry.ledger.settle()
         self._changed.update(filter(None, map(registry.get, self._repriced)))
         self._repriced.clear()
-        affected = {one for session in self._changed for one in (self._roots.pop(session, session), session)}
+        own = (session for session in self._changed if not session.forwarded)
+        affected = {one for session in own for one in (self._roots.pop(session, session), session)}
         self._changed.clear()
         for session in affected:
             self._recent.pop(session, None)  # it may have been forgotten, or have become a subagent

@@ -14,7 +14,10 @@ _RESET_STEP_SECONDS = 600  # a reset time moves by a second or two from one read
 
 
 class Limits:
-    """Looks only at the sessions that have changed, until a standing reading resets or is withdrawn."""
+    """Looks only at the sessions that have changed, until a standing reading resets or is withdrawn.
+
+    Forwarded sessions are left out, since they may run on another person's plan.
+    """
 
     def __init__(self, registry: Registry, table: LimitTable) -> None:
         self._clock = registry.clock
@@ -55,7 +58,7 @@ class Limits:
         while self._changed:
             session = self._changed.pop()
             replaced += self._readings.pop(session, ())
-            if (readings := session.state.limits) and session.exists:
+            if (readings := session.state.limits) and session.exists and not session.forwarded:
                 self._readings[session] = readings
                 new += readings
         before = self._standing

@@ -9,6 +9,7 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.context import compaction_warning
 from board.model.status import StatusInfo, hold_up
+from board.queries.forwarded import warnings_of
 from board.queries.local.budgets import Budgets
 from board.queries.local.context import context_of, rules_of
 from board.queries.results.rows import RowWarning
@@ -40,6 +41,9 @@ class Warnings:
         self._editors: defaultdict[_File, dict[Session, float]] = defaultdict(dict)
 
     def of(self, session: Session, status: StatusInfo, now: float) -> list[RowWarning]:
+        """A forwarded session has the warnings that its home gave it, and causes none here."""
+        if session.forwarded:
+            return warnings_of(session.forwarded.summary)
         self._index_edits(now)
         if status.status in ("quiet", "ended"):
             return list(self._budgets.warnings(session, is_live=False))
@@ -67,7 +71,8 @@ class Warnings:
                 del self._editors[file][session]
                 if not self._editors[file]:
                     del self._editors[file]
-            if now - session.last_active < SAME_FILE_WITHIN and session.log.stats.recent_files:
+            is_recent = now - session.last_active < SAME_FILE_WITHIN
+            if is_recent and not session.forwarded and session.log.stats.recent_files:
                 host, folder = session.state.host, session.state.cwd or ""
                 oldest_first = reversed(session.log.stats.recent_files)
                 paths = {_absolute(folder, path): ts for ts, path in oldest_first}

@@ -195,7 +195,7 @@ class OtlpReceiver:
 
     async def _remove(self, session_id: str, event_ids: list[str]) -> None:
         """Takes events out of the session that they were first put in. A session that holds no others is deleted."""
-        if (session := self._registry.opened(session_id)) is None:
+        if (session := self._registry.opened(session_id)) is None or session.forwarded:
             return
         timeline = session.log.timeline()
         seqs = {timeline.seq_of(event_id) for event_id in event_ids}

@@ -68,7 +68,8 @@ def test_every_route_admits_only_the_credentials_that_fit(daemon, table, flags):
         for name, (headers, admitted, refusal) in credentials.items():
             # No route can act on this body, so a request that is admitted changes nothing.
             with board.http.stream(method, path, headers=headers, content=None if method == "GET" else "{") as reply:
-                if need in admitted:
+                # A forwarded session bears its token's name, so no other credential will do.
+                if need in admitted and (path != "/api/forward" or name in ("post", "admin")):
                     assert reply.status_code not in (401, 403, 500), (method, path, name)
                 else:
                     assert reply.status_code == refusal, (method, path, name)
