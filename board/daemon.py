@@ -17,6 +17,7 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
 from board.model.finding import Finding, first_few
+from board.model.forwarding import is_forwarded
 from board.model.prices import how_to_set_a_price, price_gaps
 from board.model.text import counted
 from board.queries.interface import Queries
@@ -24,6 +25,7 @@ from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.records import Driver
 from board.receivers.driven.sessions import DrivenSessions
+from board.receivers.forwarded import ForwardedReceiver
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
 from board.receivers.status_lines import StatusLines
@@ -70,6 +72,7 @@ class Daemon:
         self.queries: Queries = self._local_queries
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
+        self.forwarded = ForwardedReceiver(engine)
         self.status_lines = StatusLines(engine)
         self.receivers: list[FileReceiver] = []
         """Empty until `_follow` has built them."""
@@ -177,6 +180,7 @@ class Daemon:
             (self._tick, 1.0),
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
+            (self.forwarded.wipe, 1.0),
             (self.index.keep_up, 0.5),
             (self._follow, 1.0),
             (self._forward, 1.0),
@@ -235,7 +239,8 @@ class Daemon:
     def _price_findings(self) -> Iterator[Finding]:
         ledger = self.registry.ledger
         ledger.settle()
-        tallies = [pair for session in ledger.sessions() for pair in ledger.by_model(session).items()]
+        own = (session for session in ledger.sessions() if not is_forwarded(session))
+        tallies = [pair for session in own for pair in ledger.by_model(session).items()]
         unpriced = sorted({model for model, tally in tallies if tally.unpriced})
         approximate = sorted({model for model, tally in tallies if tally.approximate})
         if gaps := price_gaps(unpriced, approximate):

@@ -156,6 +156,90 @@ paths:
           description: Those of the sessions that were forgotten
           content: {application/json: {schema: {type: object, properties: {ok: {const: true}, restored: *strings}}}}
         <<: *error
+  /api/forward:
+    get:
+      summary: List the sessions that this board holds from one home of the token's owner
+      description: The manual's Forwarding page describes the protocol.
+      parameters:
+        - {name: home, in: query, required: true, schema: &homeId {type: string, pattern: "^[0-9a-f]{32}$"}}
+        - {name: after, in: query, description: The `next` of an earlier reply, schema: {type: string}}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, owner, counter]
+                properties:
+                  version: {const: 1}
+                  owner: {type: string}
+                  counter: {type: integer}
+                  next: *text
+                  keepsSince: *number
+                  sessions:
+                    type: array
+                    items: &held
+                      type: object
+                      required: [session]
+                      properties:
+                        session: {type: string}
+                        generation: {type: string}
+                        lines: {type: integer}
+                        summaryChecksum: {type: string}
+                        requestsChecksum: {type: string}
+                        isUnwanted: {type: boolean}
+        <<: *error
+    post:
+      summary: Store a batch of another board's sessions
+      requestBody:
+        required: true
+        description: Usually with `Content-Encoding` gzip. A batch with no updates is a heartbeat
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version, home, host]
+              properties:
+                version: {const: 1}
+                home: *homeId
+                host: {type: string}
+                updates:
+                  type: array
+                  maxItems: 500
+                  items:
+                    type: object
+                    required: [session]
+                    properties:
+                      session: {type: string}
+                      generation: {type: string}
+                      firstLine: {type: integer, minimum: 1}
+                      lines: {type: array, maxItems: 20000, items: {type: [object, "null"]}}
+                      summary: {type: object, required: [label, status]}
+                      summaryChecksum: {type: string}
+                      requests:
+                        type: object
+                        required: [checksum]
+                        properties:
+                          checksum: {type: string}
+                          after: {type: integer}
+                          follows: {type: string}
+                          items: {type: array, maxItems: 20000, items: {type: array}}
+                      isGone: {type: boolean}
+      responses:
+        "200":
+          description: What became of each update
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [counter]
+                properties:
+                  counter: {type: integer}
+                  receipts:
+                    type: array
+                    items: {type: object, required: [session], properties: {session: {type: string}, held: *held, refused: {type: string}}}
+        <<: *error
   /api/stream:
     get:
       summary: Stream rows (`session`, `gone`), or one session's events (`event`, `reset`)

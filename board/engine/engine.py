@@ -41,7 +41,7 @@ class Engine:
         cache = Cache(home.cache, self._cache_key(prices))
         self.workers = Workers()
         self.registry = Registry(
-            home.sessions, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
+            home, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
         )
         self.limits = LimitTable(home.state)
         self.ingest = Ingest(self.registry, config)

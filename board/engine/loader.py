@@ -13,6 +13,7 @@ from board.engine.building import BuildSettings, FoldedLog, fold_logs
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
+from board.model.forwarding import is_forwarded
 from board.model.jsontext import decode, without_surrogates
 from board.store.fold import LogSummary
 from board.store.jsonl import reading, whole_lines
@@ -56,21 +57,27 @@ class Loader:
 
     @property
     def caught_up(self) -> bool:
-        return not (self._behind or self._in_workers)
+        return not (self._behind or self._in_workers or self._registry.forwarded.unread_requests)
 
     def start(self, seconds: float | None) -> None:
         """Reads the cache, and for up to `seconds` the logs' new lines, newest first. Bulk is left to `run`.
 
         With None it reads everything, for a command that has no event loop to keep free.
         """
-        cached = self._registry.cache.summaries()
+        cached, forwarded = self._registry.cache.summaries(), self._registry.forwarded
+        forwarded.load(self._registry.masker)
         for stem in self._stems_on_disk():
             self._check(stem, cached.pop(stem + LOG_SUFFIX, None))
+        for session_id, one in forwarded.shown.items():
+            if self._registry.known(session_id) is None:  # none of its lines has come yet
+                self._registry.show_forwarded(session_id, one)
+        while seconds is None and forwarded.unread_requests:
+            self._read_some_requests()
         for name in cached:
             self._registry.cache.drop(name)
         for session_id in self._registry.ledger.sessions():
             if self._registry.known(session_id) is None:
-                self._registry.ledger.forget(session_id)
+                self._registry.ledger.forget_whole(session_id)
         self._behind = dict(sorted(self._behind.items(), key=lambda item: _modified(item[0]), reverse=True))
         deadline = None if seconds is None else time.monotonic() + seconds
         is_bulk = deadline is not None and sum(self._behind.values()) > _INLINE_TOTAL_BYTES
@@ -152,6 +159,7 @@ class Loader:
     async def _rebuild_cache(self) -> None:
         await self._registry.cache.start_over()
         self._registry.ledger.reload()
+        self._registry.forwarded.unread_requests.update(self._registry.forwarded.shown)
         for session in list(self._registry.newest_first()):
             session.log.mark_outdated()
             self._behind[session] = session.log.summary.position.offset
@@ -196,6 +204,8 @@ class Loader:
             summary = decode_summary(cached) if cached else LogSummary(self._session_id(stem))
         except (OSError, ValueError) as error:
             return self._ignore(stem, f"its name is no session id: it {error}")
+        if is_forwarded(summary.session_id) and summary.session_id not in self._registry.forwarded.shown:
+            return self._ignore(stem, "it was forwarded, and its record in forwarded/ is missing or damaged")
         session = self._registry.add(stem, summary)
         if session is None:
             return self._ignore(stem, "another file holds the same session")
@@ -228,7 +238,10 @@ class Loader:
         while not self.caught_up:
             waiting = (session for session in self._behind if session not in self._in_workers)
             session, busy = next(waiting, None), set(self._in_workers.values())
-            if session and not is_bulk and self._behind[session] <= _INLINE_BYTES:
+            if self._registry.forwarded.unread_requests:
+                self._read_some_requests()
+                await asyncio.sleep(0)
+            elif session and not is_bulk and self._behind[session] <= _INLINE_BYTES:
                 self._read_inline(session, time.monotonic() + _SLICE_SECONDS)
                 await asyncio.sleep(0)
             elif session and len(busy) <= self._workers.count:
@@ -240,6 +253,11 @@ class Loader:
             else:
                 for task in (await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED))[0]:
                     task.result()
+
+    def _read_some_requests(self) -> None:
+        forwarded = self._registry.forwarded
+        forwarded.read_some_requests(next(iter(forwarded.unread_requests)))
+        self._registry.ledger.settle_if_many()
 
     def stop(self) -> None:
         self.watch.stop()
@@ -292,7 +310,8 @@ class Loader:
             session.live = None
             self._registry.in_use.add(session)
             self._registry.changed(session)
-            await self._registry.ledger.adopt(session.id, folded.claims)
+            if not is_forwarded(session.id):
+                await self._registry.ledger.adopt(session.id, folded.claims)
 
 
 def _modified(session: Session) -> int:

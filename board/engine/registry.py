@@ -5,8 +5,8 @@ import contextlib
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
 
+from board.engine.forwarded import Forwarded, ForwardedSessions
 from board.engine.projects import Projects
 from board.engine.session import Session
 from board.model.masking import Masker
@@ -25,6 +25,7 @@ from board.store.ledger import Ledger
 from board.store.log import LogContext, SessionLog
 from board.store.owner_marks import OwnerMarks
 from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
+from board.system.home import Home
 
 LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
 
@@ -64,7 +65,7 @@ class Registry:
 
     def __init__(
         self,
-        folder: Path,
+        home: Home,
         masker: Masker,
         cache: Cache,
         prices: Prices,
@@ -72,7 +73,7 @@ class Registry:
         clock: Callable[[], float],
         worktree_folders: Sequence[str],
     ) -> None:
-        self.folder = folder
+        self.folder = home.sessions
         self.masker = masker
         self.cache = cache
         self.marks = marks
@@ -81,6 +82,7 @@ class Registry:
         """Set by `LocalQueries`, so that `tick` also announces a row whose warnings have changed."""
         self._change_sets: list[set[Session]] = []
         self.ledger = Ledger(cache, prices, self._notify_with_ancestors)
+        self.forwarded = ForwardedSessions(home.forwarded, self.ledger, marks, clock)
         self.in_use: set[Session] = set()
         """The sessions whose timeline may be in memory, or newer than the cache."""
         self.unindexed: set[str] = set()
@@ -120,6 +122,7 @@ class Registry:
         log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
         session = Session(summary.session_id, self.folder, stem, log, projects=self.projects)
         session.reload_identity(self.masker)
+        session.forwarded = self.forwarded.shown.get(session.id)
         self._sessions[session.id] = self._by_stem[stem] = session
         self._casefolded_stems[stem.casefold()] += 1
         return session
@@ -161,7 +164,7 @@ class Registry:
 
     def changed(self, session: Session) -> None:
         """Notifies the subscribers of this session and its ancestors. A session with no log or live line is dropped."""
-        if (parent := session.log.summary.state.parent) != self._parents.get(session.id):
+        if (parent := session.parent) != self._parents.get(session.id):
             self._notify_with_ancestors(session.id)
             self._set_parent(session.id, parent)
         if not session.exists and self._sessions.get(session.id) is session:
@@ -174,7 +177,10 @@ class Registry:
         self._notify_with_ancestors(session.id)
 
     def delete(self, session_id: str) -> None:
-        """Deletes the session and its files. The log goes first, so that it is never seen without its sidecar."""
+        """Deletes the session's log and sidecar. The log goes first, so that it is never seen without its sidecar.
+
+        A forwarded session stays in view for as long as it has a summary.
+        """
         session = self._sessions.get(session_id)
         stem = session.stem if session else self.stem_for(session_id)
         for suffix in (LOG_SUFFIX, SIDECAR_SUFFIX):
@@ -182,6 +188,16 @@ class Registry:
         if session:
             session.live = None
             session.log.catch_up()
+            self.cache.drop(session.log.path)
+            self.changed(session)
+
+    def show_forwarded(self, session_id: str, forwarded: Forwarded | None) -> None:
+        """Call it when a forwarded session's summary is new, has changed, or is gone. It reads no log."""
+        session = self._sessions.get(session_id)
+        if session is None and forwarded:
+            session = self.add(self.stem_for(session_id), LogSummary(session_id))
+        if session:
+            session.forwarded = forwarded
             self.changed(session)
 
     @contextlib.contextmanager
@@ -230,6 +246,8 @@ class Registry:
 
     def status_of(self, session: Session) -> StatusInfo:
         now = self.clock()
+        if session.forwarded:
+            return session.forwarded.status(now)
         if session.questions:
             return StatusInfo("waiting", session.questions[0].since, session.questions[0].summary)
         status = own_status(session.state, session.live, self._own_presence(session), now)

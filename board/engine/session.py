@@ -1,8 +1,10 @@
 """One session as the daemon holds it: its log, its identity, and what is known only while it runs."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from board.model.forwarding import is_forwarded
 from board.model.identity import Identity, label
 from board.model.masking import Masker
 from board.model.pane import TmuxPane
@@ -16,6 +18,7 @@ from board.store.session_files import SIDECAR_SUFFIX, read_sidecar, write_sideca
 from board.system.files import FileStamp, stamp_of
 
 if TYPE_CHECKING:
+    from board.engine.forwarded import Forwarded
     from board.engine.projects import Projects
 
 
@@ -37,8 +40,8 @@ class Session:
         """The tmux pane in which its process runs. A subagent has none of its own."""
         self.questions: tuple[Question, ...] = ()
         """The permission requests that the owner can answer on the board, oldest first."""
-        self.owner: str | None = None
-        """Who forwarded it. None for the board's own sessions."""
+        self.forwarded: Forwarded | None = None
+        """What its home says of it, if another board forwarded it. It then has no identity, live line or process."""
         self.folder = folder
         self._projects = projects
         self._sidecar_stamp: FileStamp | None = None
@@ -53,31 +56,81 @@ class Session:
 
     @property
     def exists(self) -> bool:
-        return self.live is not None or self.is_stored
+        return self.live is not None or self.is_stored or self.forwarded is not None
 
     @property
     def identity(self) -> Identity | None:
         return self.on_disk if self.is_stored else self.announced or self.on_disk
 
     @property
+    def owner(self) -> str | None:
+        return self.forwarded.record.owner if self.forwarded else None
+
+    @property
+    def host(self) -> str | None:
+        """None if it runs on this machine."""
+        return self.forwarded.summary.host if self.forwarded else self.state.host
+
+    @property
+    def source(self) -> str | None:
+        return self.forwarded.summary.source if self.forwarded else self.state.source
+
+    @property
+    def branch(self) -> str | None:
+        return self.forwarded.summary.branch if self.forwarded else self.state.branch
+
+    @property
+    def task(self) -> str | None:
+        if self.forwarded:
+            return self.forwarded.summary.task
+        identity = self.identity
+        return identity.task if identity else None
+
+    @property
+    def models(self) -> Collection[str]:
+        return self.forwarded.summary.models if self.forwarded else self.state.models
+
+    @property
+    def count(self) -> int:
+        return self.forwarded.summary.count if self.forwarded else self.state.count
+
+    @property
+    def started_at(self) -> float | None:
+        return self.forwarded.summary.started if self.forwarded else self.state.started_at
+
+    @property
     def label(self) -> str:
-        return label(self.id, self.identity)
+        return self.forwarded.summary.label if self.forwarded else label(self.id, self.identity)
 
     @property
     def model(self) -> str | None:
+        if self.forwarded:
+            return self.forwarded.summary.agent_model
         identity = self.identity
         model: str | None = identity.model if identity else self.state.model
         return model
 
     @property
     def parent(self) -> str | None:
+        """No posted event can make a session part of a forwarded family."""
+        if self.forwarded:
+            return self.forwarded.summary.parent
         parent: str | None = self.state.parent
-        return parent
+        return None if parent is None or is_forwarded(parent) else parent
 
     @property
     def title(self) -> str | None:
+        if self.forwarded:
+            return self.forwarded.summary.title
         title: str | None = self.state.title or self.state.first_prompt_summary
         return title
+
+    @property
+    def title_from_home(self) -> str | None:
+        """The title that a forwarded session was given at its home, and that no event holds."""
+        state = self.state
+        title = self.forwarded.summary.title if self.forwarded else None
+        return None if title in (state.title, state.first_prompt_summary) else title
 
     @property
     def project(self) -> str | None:
@@ -90,6 +143,8 @@ class Session:
 
     @property
     def last_active(self) -> float:
+        if self.forwarded:
+            return self.forwarded.summary.last_active
         return max(self.state.last_at or 0, self.live.since if self.live else 0)
 
     @property

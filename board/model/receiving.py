@@ -202,13 +202,11 @@ def _checked_summary(summary: Summary, origin: Origin, masker: Masker) -> Summar
     summary.root = origin.id_of(summary.root) if summary.root else None
     for suite in summary.suites:
         suite.session = origin.id_of(suite.session)
-    # Most summaries hold no secret, and one scan of all their texts together shows that.
-    plain = msgspec.to_builtins(replace(summary, waits=[], active_periods=[], events_per_minute=[]))
-    joined = "\n".join(_texts_in(plain))
-    if "\0" in joined or len(joined) > FIELD_BYTES // 4 or masker.suspects(joined):
-        checked = _with_texts(msgspec.to_builtins(summary), lambda text: _checked_text(text, masker))
-        summary = msgspec.convert(checked, Summary)
-    summary.host = summary.host or origin.host
+    summary = masked_summary(summary, masker)
+    summary.host = summary.host or origin.host or origin.owner
+    summary.agent_id, summary.agent_name = (
+        origin.owner if name == YOU else name for name in (summary.agent_id, summary.agent_name)
+    )
     summary.label = _with_owner(summary.label, origin.owner)
     for warning in summary.warnings:
         warning.text = _with_owner(warning.text, origin.owner)
@@ -220,6 +218,16 @@ def _checked_summary(summary: Summary, origin: Origin, masker: Masker) -> Summar
     summary.active_periods.sort()
     if summary.status == "waiting":
         summary.wait = _checked_wait(wait or {}, summary, origin, masker)
+    return summary
+
+
+def masked_summary(summary: Summary, masker: Masker) -> Summary:
+    # Most summaries hold no secret, and one scan of all their texts together shows that.
+    plain = msgspec.to_builtins(replace(summary, waits=[], active_periods=[], events_per_minute=[]))
+    joined = "\n".join(_texts_in(plain))
+    if "\0" in joined or len(joined) > FIELD_BYTES // 4 or masker.suspects(joined):
+        checked = _with_texts(msgspec.to_builtins(summary), lambda text: _checked_text(text, masker))
+        return msgspec.convert(checked, Summary)
     return summary
 
 
@@ -246,7 +254,7 @@ def _check_requests(requests: Requests, masker: Masker) -> None:
 
 
 def _with_owner(text: str, owner: str) -> str:
-    return owner + text.removeprefix(YOU) if text.startswith(f"{YOU} · ") else text
+    return owner + text.removeprefix(YOU) if text.partition(" · ")[0] == YOU else text
 
 
 def _checked_text(text: str, masker: Masker) -> str:

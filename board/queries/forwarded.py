@@ -76,12 +76,13 @@ def row_of(session_id: str, owner: str, summary: Summary) -> Row:
         **_spending(summary.spent),
         "context": None if used is None else {"used": used, "window": summary.context_window},
         "withSubagents": _spending(summary.spent_with_subagents),
-        "warnings": [
-            cast(RowWarning, {"kind": warning.kind, "text": warning.text})
-            for warning in summary.warnings
-            if warning.kind in _WARNING_KINDS
-        ],
+        "warnings": warnings_of(summary),
     }
+
+
+def warnings_of(summary: Summary) -> list[RowWarning]:
+    known = (warning for warning in summary.warnings if warning.kind in _WARNING_KINDS)
+    return [cast(RowWarning, {"kind": warning.kind, "text": warning.text}) for warning in known]
 
 
 def member_of(row: Row, summary: Summary) -> Member:

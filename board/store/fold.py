@@ -43,6 +43,8 @@ class LogSummary(msgspec.Struct, array_like=True):
     telemetry_steps: int = 0
     """How many events of the timeline were made from OpenTelemetry: those of the kind `usage`, and the others."""
     has_span_usage: bool = False
+    lines: int = 0
+    """As of the last snapshot. Ask `SessionLog.lines`."""
 
     @property
     def is_only_telemetry(self) -> bool:

@@ -5,6 +5,7 @@ largest is counted. A tally sums the counted claims of one session and model in 
 """
 
 import asyncio
+import contextlib
 import math
 import sqlite3
 from collections import defaultdict
@@ -16,10 +17,12 @@ import msgspec
 
 from board.model.event import Event
 from board.model.fields import TOKEN_FIELDS
+from board.model.forwarding import Requests, is_forwarded
 from board.model.jsontext import encode
 from board.model.prices import Prices
 from board.store.cache import Cache
-from board.store.claims import NANO, Claim, claim_of, latest_figures, with_agent_figure
+from board.store.claims import NANO, Claim, claim_of, latest_figures, priced_claim, with_agent_figure
+from board.store.jsonl import FilePosition
 
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
@@ -117,6 +120,13 @@ class PricedClaims(NamedTuple):
     slices: list[bytes]
 
 
+class RequestsRead(NamedTuple):
+    """How much of a forwarded session's file of requests the ledger holds, and its home's checksum of that."""
+
+    position: FilePosition
+    checksum: str
+
+
 class ClaimCollector:
     """Takes the ledger's place while a worker folds one log."""
 
@@ -159,12 +169,17 @@ class Ledger:
         self.adopting: dict[str, set[int]] = {}
         """The sessions whose claims `adopt` is still writing, each with the seqs that were noted anew meanwhile."""
         self._change_sets: list[set[str]] = []
+        self._unsaved_reads: set[str] = set()
         self._first_changed: dict[str, int] | None = None
         self.reload()
 
     def reload(self) -> None:
         self._windows: dict[str, int | None] = dict(self._cache.select("SELECT model, tokens FROM windows"))
-        self._period_totals: dict[tuple[float, float], Tally] = {}
+        self._period_totals: dict[tuple[float, float, bool], Tally] = {}
+        self._reads: dict[str, RequestsRead] = {}
+        for session, data in self._cache.select("SELECT * FROM requests_read"):
+            with contextlib.suppress(ValueError, TypeError):
+                self._reads[session] = msgspec.msgpack.decode(data, type=RequestsRead)
         self.adopting = {}
         self._tallies = {}
         for session, model, *sums in self._cache.select(f"SELECT session, model, {_SUMS} FROM tallies GROUP BY 1, 2"):
@@ -185,6 +200,31 @@ class Ledger:
         if not after:
             self.adopting.pop(session, None)
 
+    def note_priced(self, session: str, requests: Requests) -> None:
+        """For a forwarded session. Its claims name no request, so they never compete with another session's."""
+        self.forget(session, requests.after)
+        self._pending |= {(session, item.seq): priced_claim(session, item) for item in requests.items}
+
+    def forget_whole(self, session: str) -> None:
+        """Withdraws the session's claims, and has a forwarded session's requests read from their start."""
+        self.forget(session)
+        self._reads.pop(session, None)
+        self._unsaved_reads.add(session)
+
+    def requests_read(self, session: str) -> RequestsRead:
+        return self._reads.get(session) or RequestsRead(FilePosition(), "")
+
+    def note_requests_read(self, session: str, read: RequestsRead) -> None:
+        """It is saved together with the claims, so the two always agree."""
+        self._reads[session] = read
+        self._unsaved_reads.add(session)
+
+    def settle_if_many(self) -> bool:
+        """Returns whether enough claims were pending."""
+        if are_many := len(self._pending) >= (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING):
+            self.settle()
+        return are_many
+
     async def adopt(self, session: str, claims: PricedClaims) -> None:
         """Writes a worker's claims a slice at a time. Await it straight after restoring the log that they are from."""
         self.forget(session, after=claims.lines)
@@ -197,8 +237,7 @@ class Ledger:
             for seq, claim in (dict.fromkeys(outdated) | given).items():
                 if seq not in noted_since:
                     self._pending[session, seq] = claim
-            if len(self._pending) >= (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING):
-                self.settle()
+            if self.settle_if_many():
                 await asyncio.sleep(0)
                 if self.adopting.get(session) is not noted_since:
                     return  # the session was forgotten, or its log is being read anew
@@ -230,13 +269,14 @@ class Ledger:
             rows += self._cache.select(_PART_OF_A_SLOT.format(of_sessions), slot * by_slot, start, end, slot, *ids)
         return rows
 
-    def total_between(self, since: float, until: float) -> Tally:
+    def total_between(self, since: float, until: float, *, with_forwarded: bool = True) -> Tally:
         """The sum of all sessions. It is read once for a period, and from then on kept up to date in memory."""
         self.settle()
-        if (since, until) not in self._period_totals:
+        if (key := (since, until, with_forwarded)) not in self._period_totals:
             self._period_totals = {period: tally for period, tally in self._period_totals.items() if period[1] > since}
-            self._period_totals[since, until] = total(row[3:] for row in self.between(since, until, by_slot=False))
-        return self._period_totals[since, until]
+            rows = self.between(since, until, by_slot=False)
+            self._period_totals[key] = total(row[3:] for row in rows if with_forwarded or not is_forwarded(row[0]))
+        return self._period_totals[key]
 
     def listed_window(self, model: str) -> int | None:
         """The model's context window in the price list. It is cached, so that a restart need not load the list."""
@@ -263,16 +303,16 @@ class Ledger:
 
     def settle(self) -> bool:
         """Writes the pending claims. If the cache refuses them, they stay pending and this returns False."""
-        if not (self._pending or self._forgotten):
+        if not (self._pending or self._forgotten or self._unsaved_reads):
             return True
         changes = self._cache.attempt(self._write)
         if changes is None:
             return False
-        self._pending, self._forgotten = {}, {}
+        self._pending, self._forgotten, self._unsaved_reads = {}, {}, set()
         for (session, model, slot), change in changes.items():
-            for (since, until), tally in self._period_totals.items():
-                if since - SLOT_SECONDS < slot < until:
-                    self._period_totals[since, until] = tally.plus(change)
+            for (since, until, with_forwarded), tally in self._period_totals.items():
+                if since - SLOT_SECONDS < slot < until and (with_forwarded or not is_forwarded(session)):
+                    self._period_totals[since, until, with_forwarded] = tally.plus(change)
             models = self._tallies.setdefault(session, {})
             models[model] = models.get(model, Tally()).plus(change)
             if not any(models[model]):
@@ -293,6 +333,10 @@ class Ledger:
         summed = {key: total(tallies) for key, tallies in changes.items()}
         for key, change in summed.items():
             _write_tally(db, key, change)
+        for session in self._unsaved_reads:
+            db.execute("DELETE FROM requests_read WHERE session = ?", (session,))
+            if read := self._reads.get(session):
+                db.execute("INSERT INTO requests_read VALUES (?, ?)", (session, msgspec.msgpack.encode(read)))
         return summed
 
     def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> tuple[list[Claim], list[Claim]]:

@@ -10,12 +10,13 @@ from typing import IO, NamedTuple
 import msgspec
 
 from board.model.event import Event
+from board.model.forwarding import is_forwarded
 from board.model.masking import Masker
 from board.model.revision import Versions
 from board.model.state import scans_for
 from board.store.cache import Cache
 from board.store.fold import LineReader, LogFold, LogSummary
-from board.store.jsonl import Appended, LogChanged, read_line, reading, whole_lines
+from board.store.jsonl import Appended, Line, LogChanged, read_line, reading, whole_lines
 from board.store.ledger import ClaimCollector, Ledger
 from board.store.timeline import Timeline
 from board.system.files import FileStamp, stamp_of
@@ -51,7 +52,13 @@ class SessionLog(LogFold):
         self.last_used = 0.0
         self.read_error: str | None = None
         self._context = context
+        self._ledger = None if is_forwarded(summary.session_id) else context.ledger
+        """A forwarded session's requests are priced at its home, and never from its lines."""
         self._timeline: Timeline | None = None
+
+    @property
+    def lines(self) -> int:
+        return self.summary.lines if self._timeline is None else self._timeline.lines
 
     @property
     def is_torn(self) -> bool:
@@ -95,7 +102,8 @@ class SessionLog(LogFold):
             return True
 
     def reset(self) -> None:
-        self._context.ledger.forget(self.summary.session_id)
+        if self._ledger:
+            self._ledger.forget(self.summary.session_id)
         self.summary = LogSummary(self.summary.session_id)
         self._timeline = Timeline()
         self._long_chains = {}
@@ -116,7 +124,7 @@ class SessionLog(LogFold):
 
     def snapshot(self) -> LogSnapshot:
         timeline = self.timeline().to_bytes()
-        self.summary.stats = self.stats
+        self.summary.stats, self.summary.lines = self.stats, self.lines
         return LogSnapshot(msgspec.msgpack.encode(self.summary), timeline)
 
     def restore(self, snapshot: LogSnapshot) -> None:
@@ -130,14 +138,17 @@ class SessionLog(LogFold):
         self._timeline = None
         self._long_chains = {}
 
-    def fold_written(self, events: Sequence[Event], lines: Sequence[bytes], appended: Appended) -> None:
+    def fold_written(self, events: Sequence[Event | None], lines: Sequence[bytes], appended: Appended) -> None:
         """Folds lines that the board has just appended. They are read back only if another program wrote too."""
         timeline, position = self.timeline(), self.summary.position
         is_same_file = position.stamp.inode in (0, appended.stamp.inode)
         if is_same_file and appended.stamp.size == position.offset + appended.length:
             try:
                 for event, line in zip(events, lines, strict=True):
-                    self._fold(timeline, event, len(line))
+                    if event and "ts" in event:
+                        self._fold(timeline, event, len(line))
+                    else:  # a forwarded line may be blank, or lack its time
+                        self._fold_line(timeline, Line(line, len(line)))
                 position.advance(lines[0], len(lines[0]))
                 if len(lines) > 1:  # only the first and last lines' checksums are kept
                     position.advance(lines[-1], len(lines[-1]))
@@ -176,7 +187,8 @@ class SessionLog(LogFold):
             return False
         self._timeline = timeline
         # The ledger may have seen lines that a power cut then took from the log.
-        self._context.ledger.forget(self.summary.session_id, after=timeline.lines)
+        if self._ledger:
+            self._ledger.forget(self.summary.session_id, after=timeline.lines)
         return True
 
     def _fold_file(self, file: IO[bytes], stamp: FileStamp, deadline: float | None) -> bool:
@@ -213,4 +225,5 @@ class SessionLog(LogFold):
                 self.summary.state.recompute(sought, events)
 
     def _note_usage(self, seq: int, event: Event | None) -> None:
-        self._context.ledger.note(self.summary.session_id, seq, event)
+        if self._ledger:
+            self._ledger.note(self.summary.session_id, seq, event)

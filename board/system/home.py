@@ -45,6 +45,11 @@ class Home:
         return self.state / "forward.key"
 
     @property
+    def forwarded(self) -> Path:
+        """What other boards say of the sessions that they forward to this one."""
+        return self.root / "forwarded"
+
+    @property
     def spool(self) -> Path:
         return self.root / "spool"
 

@@ -4,10 +4,12 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
+from board.model.forwarding import PATH as FORWARD_PATH
 from board.web import (
     approving,
     diagnostics,
     driving,
+    forwarded,
     forwarding,
     marks,
     otlp,
@@ -31,6 +33,8 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         *(requires("post", route) for route in otlp.routes()),
         requires("post", Route("/hooks/{cli}/permission", approving.ask_owner, methods=["POST"])),
         requires("post", Route("/hooks/{cli}/status-line", posting.post_status_line, methods=["POST"])),
+        requires("post", Route(FORWARD_PATH, forwarded.post_batch, methods=["POST"])),
+        requires("post", Route(FORWARD_PATH, forwarded.get_holdings)),
         *reading_routes(),
         requires("read", Route("/api/approvals", approving.list_questions)),
         requires("admin", Route("/api/approvals/{id}", approving.post_answer, methods=["POST"])),

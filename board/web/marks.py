@@ -86,7 +86,10 @@ async def dismiss(request: Request) -> JSON:
     registry = daemon_of(request).registry
 
     def dismissal(family: list[Session]) -> dict[str, float]:
-        return {"count": sum(member.state.count for member in family), "at": registry.clock()}
+        # The clock of a forwarded session's home may be ahead of this one.
+        summaries = [member.forwarded.summary for member in family if member.forwarded]
+        at = max([registry.clock(), *(max(one.last_active, one.status_since) for one in summaries)])
+        return {"count": sum(member.count for member in family), "at": at}
 
     return await _mark(request, registry.marks.dismissed, dismissal)
 

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
+from board.engine.ingest import refuse_forwarded
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
@@ -46,6 +47,7 @@ class PostEvents:
             if host := remote_host(scope):
                 _add_host(events, host, daemon.registry)
             if b"merge=true" in scope["query_string"].split(b"&"):
+                refuse_forwarded(events)
                 forgotten = daemon.ingest.count_forgotten(events)
                 receipt = daemon.ingest.merge(events)
                 if daemon.notifier:

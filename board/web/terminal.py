@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from board.engine.session import Session
+from board.model.forwarding import is_forwarded
 from board.queries.interface import NoSuchSession
 from board.store.tokens import OWNER
 from board.terminal.errors import TerminalRefusal
@@ -29,6 +30,7 @@ async def jump(request: Request) -> JSON:
 
 async def jump_to_longest_wait(request: Request) -> JSON:
     waits = [alert for alert in await queries_of(request).alerts() if alert["group"] == "blocked"]
+    waits.sort(key=lambda alert: is_forwarded(alert["session"]))  # only a wait on this machine has a pane here
     if not waits:
         raise HTTPException(404, "nobody is waiting for you")
     return await _jump(request, _session(request, waits[0]["session"]))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 import psutil
+from msgspec.structs import replace
 
 from board.engine.loader import Loader
 from board.engine.registry import Registry
@@ -22,6 +23,7 @@ from board.model.cleaning import IDENTIFIERS, masked_json
 from board.model.fields import READERS, USAGE_READERS
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.masking import Masker
+from board.model.receiving import masked_summary
 from board.model.tags import scrubbed_tags
 from board.store.jsonl import MAX_LINE, FilePosition, LogChanged, append, reading, salvageable_from
 from board.store.session_files import read_sidecar
@@ -80,6 +82,7 @@ class Scrubber:
                 done.logs += 1
                 try:
                     self._scrub_sidecar(session)
+                    self._scrub_summary(session)
                     lines = await self._scrub_log(session, held_open)
                 except FileNotFoundError:
                     continue
@@ -100,6 +103,17 @@ class Scrubber:
         if masked != read_sidecar(session.sidecar_path, Masker(enabled=False)):
             session.store_identity(masked)
             self._registry.changed(session)
+
+    def _scrub_summary(self, session: Session) -> None:
+        """The summary in memory was masked when it was read, so only the file shows whether there is work to do."""
+        if (forwarded := session.forwarded) is None:
+            return
+        record = replace(forwarded.record, summary=masked_summary(forwarded.summary, self._masker))
+        stored = forwarded.files.read_record()
+        if stored is None or stored.summary != record.summary:
+            written: set[str] = set()
+            self._registry.show_forwarded(session.id, self._registry.forwarded.store(session.id, record, written))
+            sync_to_disk(written)
 
     def _scrub_titles(self) -> set[str]:
         """Returns the ids of the sessions that it changed, as `_scrub_tags` does."""

@@ -31,7 +31,10 @@ async def _as_markdown(family: list[SessionReader], row_of: Callable[[str], Row]
 async def _as_archive(family: list[SessionReader]) -> AsyncIterator[bytes]:
     for session in family:
         info = session.info
-        yield archive.header_line(info.id, info.identity, session.given_title(), info.tags)
+        identity = info.identity
+        if info.owner and identity and identity.agent_id is None:  # an import would call it the importer's own
+            identity = identity._replace(agent_id=info.owner, name=info.owner)
+        yield archive.header_line(info.id, identity, session.given_title(), info.tags)
         encoder = archive.EventEncoder()
         async for events in _batches(session):
             yield b"".join(map(encoder.line, events))

@@ -31,11 +31,15 @@ class FamilyStatus:
 
     @property
     def outcome(self) -> TurnOutcome | None:
+        if self.root.forwarded:
+            return self.root.forwarded.summary.outcome
         return outcome_of(self.root.state, self.statuses[self.root].status)
 
     @property
     def finished_at(self) -> float | None:
         """When the root's work stopped. An agent may die, or its command fail, long after its last work."""
+        if self.root.forwarded:
+            return self.root.forwarded.summary.finished_at
         worked_at, state = self.root.log.stats.worked_at, self.root.state
         ending = state.stated_outcome or state.gone
         if ending and self.outcome in ("died", "failed"):
@@ -46,7 +50,7 @@ class FamilyStatus:
     def sort_key(self) -> tuple[float, str]:
         waiting_since = (self.statuses[member].since for member in self.waiting)
         last_active = max(member.last_active for member in self.statuses)
-        return sort_key(self.group, waiting_since, self.root.state.started_at, last_active), self.root.id
+        return sort_key(self.group, waiting_since, self.root.started_at, last_active), self.root.id
 
 
 class Attention:
@@ -67,8 +71,8 @@ class Attention:
             family.group = "done"
         match self._registry.marks.dismissed.get(root.id):
             case {"count": int(count), "at": float(at) | int(at)} if family.group != "earlier":
-                has_new_event = count != sum(member.state.count for member in members)
-                has_new_live_line = any(member.live and member.live.since > at for member in members)
+                has_new_event = count != sum(member.count for member in members)
+                has_new_live_line = any(_live_line_since(member) > at for member in members)
                 has_new_wait = any(family.statuses[member].since > at for member in family.waiting)
                 family.is_dismissed = not (has_new_event or has_new_live_line or has_new_wait)
         return family
@@ -91,14 +95,14 @@ class Attention:
             root = family.root
             if family.is_dismissed or family.group == "working":
                 continue
-            name, branch = name_of(self._registry, root), root.state.branch
+            name, branch = name_of(self._registry, root), root.branch
             for member in family.waiting:
                 status = family.statuses[member]
                 seq = awaited_call_seq(member, status) or wait_seq(member, status)
                 alerts.append(wait_alert(name, branch, member.id, seq, status.since, status.summary))
             if family.group == "done":
                 at = None if family.statuses[root].status == "quiet" else family.finished_at
-                alerts.append(finish_alert(name, branch, family.outcome, root.log.stats.turn, at))
+                alerts.append(finish_alert(name, branch, family.outcome, turn_of(root), at))
         return alerts
 
     def _unseen_since(self) -> float:
@@ -112,6 +116,8 @@ class Attention:
         seen_at = self._registry.marks.seen.get(root.id)
         if isinstance(seen_at, int | float) and seen_at >= finished_at:
             return False
+        if root.forwarded:
+            return root.forwarded.summary.group == "done"
         # A person who interrupted the turn, resumed the session or closed their own terminal has seen how it ended.
         state = root.state
         if (outcome == "interrupted" and state.stated_outcome) or (state.opened and state.opened.ts > finished_at):
@@ -120,14 +126,28 @@ class Attention:
         return outcome == "died" or not (is_own_terminal and family.statuses[root].status == "ended")
 
 
+def turn_of(session: Session) -> int | None:
+    return (session.forwarded.summary if session.forwarded else session.log.stats).turn
+
+
+def _live_line_since(session: Session) -> float:
+    if session.forwarded:
+        return session.last_active
+    return session.live.since if session.live else 0
+
+
 def wait_seq(session: Session, status: StatusInfo) -> int | None:
     """The seq of the `wait` event behind a waiting status. None if only the agent's process reported the wait."""
+    if session.forwarded:
+        return session.forwarded.summary.wait_seq
     wait = session.state.wait
     return wait.seq if wait and wait.ts == status.since else None
 
 
 def awaited_call_seq(session: Session, status: StatusInfo) -> int | None:
     """The seq of the tool call for which a waiting session needs permission."""
+    if session.forwarded:
+        return session.forwarded.summary.wait_seq
     state = session.state
     wait = state.wait if wait_seq(session, status) else None
     call = state.open_calls.get(wait.value["call"] or "") if wait else running_call(state)

@@ -29,12 +29,14 @@ class Commits:
 
     def is_own(self, session: Session, at: Moment, result: GitResult) -> bool:
         """Some forks do not mark what they copied. The original is then taken to be the session that ended first."""
+        if session.forwarded:
+            return (at.seq, at.step) not in session.forwarded.summary.copied_git
         self._refresh()
         if result.kind == "link":
             return self._is_first_sign(session, at, result.ref)
         return not result.call or not any(
             (other_at.ts, theirs.call, theirs.ref) == (at.ts, result.call, result.ref)
-            for other in self._holders.get(_key(at, result), ())
+            for other in self._own_holders(_key(at, result))
             if _age(other) < _age(session)
             for other_at, theirs in other.log.stats.git
         )
@@ -43,10 +45,14 @@ class Commits:
         """A link shows who opened a pull request only if no session had opened, used or linked it before."""
         return not any(
             (other_at.ts, theirs.kind == "link", _age(other)) < (at.ts, True, _age(session))
-            for other in self._holders.get(url, ())
+            for other in self._own_holders(url)
             for other_at, theirs in other.log.stats.git
             if theirs.ref == url or (other is session and theirs.kind == "existing" and url.endswith(theirs.ref))
         )
+
+    def _own_holders(self, key: str) -> list[Session]:
+        """A forwarded session takes no commit away from a session of this board."""
+        return [session for session in self._holders.get(key, ()) if not session.forwarded]
 
     def _refresh(self) -> None:
         while self._changed:

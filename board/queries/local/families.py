@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 from datetime import tzinfo
 
 from board.engine.loader import Loader
@@ -9,9 +10,11 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import Event
 from board.model.status import StatusInfo
+from board.queries import forwarded
 from board.queries import overview as rules
 from board.queries.interface import Filters
 from board.queries.local.attention import Attention, FamilyStatus, awaited_call_seq, wait_seq
+from board.queries.local.forwarded import summary_of
 from board.queries.local.reader import event_at
 from board.queries.local.rows import Rows, matches
 from board.queries.local.verdicts import changes_of, verdict_of
@@ -66,9 +69,10 @@ class Families:
     def describe(self, family: FamilyStatus) -> Family:
         root, statuses = family.root, family.statuses
         busy, listed, finished_count = rules.split_subagents(
-            (one.state.started_at, one.id, statuses[one].status, one) for one in statuses if one is not root
+            (one.started_at, one.id, statuses[one].status, one) for one in statuses if one is not root
         )
         members = {one: self.member(one, statuses[one]) for one in (root, *busy, *listed)}
+        summary = root.forwarded.summary if root.forwarded else None
         return Family(
             root=members[root],
             group=family.group,
@@ -77,17 +81,17 @@ class Families:
             busy_subagents=[members[one] for one in busy],
             finished_subagents=[members[one] for one in listed],
             finished_count=finished_count,
-            terminal=Terminal(root.state.pane, root.state.tty, root.state.host),
-            plan=root.state.plan or [],
-            changes=changes_of(statuses),
-            tests=verdict_of(statuses),
-            events_per_minute=rules.events_per_minute(
-                ((one.state.last_at, one.log.stats.events_per_minute) for one in statuses), self._registry.clock()
-            ),
+            terminal=Terminal(root.state.pane, root.state.tty, root.host),
+            plan=(summary or root.state).plan or [],
+            changes=forwarded.changes_of(summary.changed_with_subagents) if summary else changes_of(statuses),
+            tests=forwarded.verdict_of(summary) if summary else verdict_of(statuses),
+            events_per_minute=rules.events_per_minute(map(_recent_events, statuses), self._registry.clock()),
         )
 
     def member(self, session: Session, status: StatusInfo) -> Member:
         row = self._rows.row(session)
+        if summary := summary_of(self._registry, session):
+            return forwarded.member_of(row, summary)
         detailed_status = row["outcome"] or status.status
         return Member(
             row=row,
@@ -126,3 +130,9 @@ def _activity(session: Session, status: StatusInfo, detailed_status: DetailedSta
     elif detailed_status in ("failed", "died") and doing.value["kind"] != "error" and last.value["kind"] == "end":
         return Activity("error", last.value["summary"])
     return Activity(doing.value["kind"], doing.value["summary"])
+
+
+def _recent_events(session: Session) -> tuple[float | None, Sequence[int]]:
+    if session.forwarded:
+        return session.forwarded.summary.last, session.forwarded.summary.events_per_minute
+    return session.state.last_at, session.log.stats.events_per_minute

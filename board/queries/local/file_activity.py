@@ -79,7 +79,7 @@ class FileEditors:
         await self._loader.load([session.id])
         work = self._work_by_path(session, file.names, is_live)
         state = session.state
-        stored = [SessionPath(path, state.host, state.cwd, state.repository) for path in work]
+        stored = [SessionPath(path, session.host, state.cwd, state.repository) for path in work]
         places = await asyncio.to_thread(lambda: [file.place_of(one) for one in stored])
         by_place: dict[Place, str] = {}
         for path, place in zip(work, places, strict=True):
@@ -162,7 +162,7 @@ def session_of_process(registry: Registry, pid: int) -> str | None:
         if (process := session.state.process)
         and process["pid"] == pid
         and process.get("namespace") in (None, pid_namespace())
-        and not (session.parent or session.state.host)
+        and not (session.parent or session.host)
     ]
     return found[0] if len(found) == 1 else None
 

@@ -96,14 +96,15 @@ class LocalQueries(Queries):
         return self._registry.total()
 
     async def has_owners(self) -> bool:
-        return any(session.owner for session in self._registry.newest_first())
+        return bool(self._registry.forwarded.shown)
 
     async def filter_values(self, limit: int) -> dict[str, list[str]]:
         return self._rows.filter_values(limit)
 
     async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
-        all_stats = {session.id: session.log.stats for session in filter(None, map(self._registry.get, session_ids))}
-        return {session_id: Changes(stats.files, stats.added, stats.removed) for session_id, stats in all_stats.items()}
+        sessions = filter(None, map(self._registry.get, session_ids))
+        changed = {one.id: one.forwarded.summary.changed if one.forwarded else one.log.stats for one in sessions}
+        return {session_id: Changes(one.files, one.added, one.removed) for session_id, one in changed.items()}
 
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         return await self._families.overview(filters, done_limit, earlier_limit)

@@ -8,6 +8,7 @@ from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.commits import GitResult
 from board.model.event import Event
+from board.model.identity import Identity
 from board.model.state import SessionState
 from board.model.status import StatusInfo
 from board.model.suites import Moment
@@ -69,6 +70,9 @@ class LocalReader(SessionReader):
     def info(self) -> SessionInfo:
         session = self.session
         state, identity = session.state, session.identity
+        summary = session.forwarded.summary if session.forwarded else None
+        if summary and summary.is_identified:
+            identity = Identity(summary.agent_id, summary.agent_name, summary.agent_model, summary.task)
         return SessionInfo(
             id=session.id,
             label=session.label,
@@ -76,13 +80,14 @@ class LocalReader(SessionReader):
             project=session.project,
             owner=session.owner,
             identity=identity,
-            source=state.source,
+            source=session.source,
             model=session.model,
             task=identity.task if identity else state.task,
-            branch=state.branch,
+            branch=session.branch,
             tags=self._registry.marks.tags_of(session.id),
-            started=state.started_at,
-            last=state.last_at,
+            started=session.started_at,
+            last=summary.last if summary else state.last_at,
+            forwarded=summary,
         )
 
     def status(self) -> StatusInfo:
@@ -101,7 +106,7 @@ class LocalReader(SessionReader):
             self._loaded_summary = self.session.log.summary
 
     def given_title(self) -> str | None:
-        return self._registry.marks.titles.get(self.id)
+        return self._registry.marks.titles.get(self.id) or self.session.title_from_home
 
     @property
     def state(self) -> SessionState:

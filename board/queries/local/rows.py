@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
 from board.model.identity import Identity, chip
-from board.model.outcome import open_question, outcome_of
+from board.model.outcome import TurnOutcome, open_question, outcome_of
 from board.model.tags import split_tags
+from board.queries.forwarded import agent_names
 from board.queries.interface import FILTERS_WITH_OPTIONS, LOCAL_HOST, Filters
+from board.queries.local import forwarded
 from board.queries.local.context import context_of
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
@@ -33,6 +35,8 @@ class Rows:
 
     def row(self, session: Session) -> Row:
         registry = self._registry
+        if summary := forwarded.summary_of(registry, session):
+            return forwarded.row_of(registry, session, summary)
         state, status = session.state, registry.status_of(session)
         identity, model, last = session.identity or _NO_IDENTITY, session.model, state.last
         live_since = session.live.since if session.live else None
@@ -69,7 +73,7 @@ class Rows:
             "branch": state.branch,
             "tags": registry.marks.tags_of(session.id),
             "ticket": ticket_of(registry, session),
-            "owner": session.owner,
+            "owner": None,
             "tests": None if verdict is None or verdict.result == "none" else verdict.result,
             "files": changes_of(family).files,
             "usage": token_counts(own),
@@ -101,13 +105,12 @@ class Rows:
         seen: dict[str, dict[str | None, None]] = {name: {} for name in FILTERS_WITH_OPTIONS}
         tags: dict[str, str] = {}
         for session in self._registry.newest_first():
-            identity = session.identity or _NO_IDENTITY
-            seen["project"][session.project] = seen["source"][session.state.source] = None
-            for model in (session.model, *session.state.models):
+            seen["project"][session.project] = seen["source"][session.source] = None
+            for model in (session.model, *session.models):
                 seen["model"][chip(model)] = None
-            seen["agent"][next(iter(_agent_names(session)), None)] = seen["task"][identity.task] = None
-            seen["ticket"][ticket_of(self._registry, session)] = seen["branch"][session.state.branch] = None
-            seen["host"][session.state.host or LOCAL_HOST] = None
+            seen["agent"][next(iter(_agent_names(session)), None)] = seen["task"][session.task] = None
+            seen["ticket"][ticket_of(self._registry, session)] = seen["branch"][session.branch] = None
+            seen["host"][session.host or LOCAL_HOST] = None
             seen["owner"][session.owner] = None
             for tag in self._registry.marks.tags_of(session.id):
                 seen["tag"][tags.setdefault(tag.casefold(), tag)] = None
@@ -133,7 +136,15 @@ def names_of(registry: Registry, session_ids: Iterable[str]) -> dict[str, Sessio
 
 def ticket_of(registry: Registry, session: Session) -> str | None:
     """A subagent works on its root's ticket. Its own task and branch count only where the root has none."""
+    if session.forwarded:
+        return session.forwarded.summary.ticket
     return (registry.root_of(session).own_ticket if session.parent else None) or session.own_ticket
+
+
+def outcome_now(registry: Registry, session: Session) -> TurnOutcome | None:
+    if session.forwarded:
+        return session.forwarded.summary.outcome
+    return outcome_of(session.state, registry.status_of(session).status)
 
 
 def tags_with_root(registry: Registry, session: Session) -> list[str]:
@@ -144,28 +155,29 @@ def tags_with_root(registry: Registry, session: Session) -> list[str]:
 
 
 def matches(registry: Registry, filters: Filters, session: Session) -> bool:
-    identity = session.identity or _NO_IDENTITY
     return (
         ((filters.since is None and filters.until is None) or _was_active(session, filters.since, filters.until))
-        and (not filters.source or session.state.source in filters.source)
+        and (not filters.source or session.source in filters.source)
         and (not filters.agent or not filters.agent.isdisjoint(_agent_names(session)))
         and (not filters.model or _used_model(session, filters.model))
         and (not filters.project or _is_in_project(registry, session, filters.project))
-        and (not filters.task or identity.task in filters.task)
+        and (not filters.task or session.task in filters.task)
         and (not filters.tag or any(tag.casefold() in filters.tag for tag in tags_with_root(registry, session)))
         and (not filters.ticket or ticket_of(registry, session) in filters.ticket)
-        and (not filters.branch or session.state.branch in filters.branch)
-        and (not filters.host or (session.state.host or LOCAL_HOST) in filters.host)
+        and (not filters.branch or session.branch in filters.branch)
+        and (not filters.host or (session.host or LOCAL_HOST) in filters.host)
         and (not filters.owner or session.owner in filters.owner)
         and (not filters.session or session.id in filters.session)
         and (not filters.status or registry.status_of(session).status in filters.status)
-        and (not filters.outcome or outcome_of(session.state, registry.status_of(session).status) in filters.outcome)
+        and (not filters.outcome or outcome_now(registry, session) in filters.outcome)
         and (not filters.words or _has_words(registry, filters.words, session))
     )
 
 
 def _agent_names(session: Session) -> list[str]:
     """What the `agent` filter knows the session by, the best name first. Of an unknown sender it knows nothing."""
+    if session.forwarded:
+        return agent_names(session.forwarded.record.owner, session.forwarded.summary)
     identity = session.identity
     if identity is None:
         return []
@@ -176,6 +188,10 @@ def _agent_names(session: Session) -> list[str]:
 
 def _was_active(session: Session, since: float | None, until: float | None) -> bool:
     since, until = since or 0, math.inf if until is None else until
+    if session.forwarded:
+        summary = session.forwarded.summary
+        periods = [(summary.last_active, summary.last_active), *summary.active_periods]
+        return since < until and any(last >= since and first < until for first, last in periods)
     if session.live and since <= session.live.since < until:
         return True
     first, last = session.state.started_at, session.state.last_at
@@ -185,7 +201,7 @@ def _was_active(session: Session, since: float | None, until: float | None) -> b
 
 
 def _used_model(session: Session, names: frozenset[str]) -> bool:
-    return any(is_model_called(model, names) for model in (session.model, *session.state.models))
+    return any(is_model_called(model, names) for model in (session.model, *session.models))
 
 
 def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) -> bool:
@@ -194,7 +210,7 @@ def _is_in_project(registry: Registry, session: Session, names: frozenset[str]) 
 
 
 def _has_words(registry: Registry, words: tuple[str, ...], session: Session) -> bool:
-    facts = (session.state.branch, session.state.source, session.state.task, *session.state.models)
+    facts = (session.branch, session.source, session.task or session.state.task, *session.models)
     texts = (session.id, session.label, registry.title(session), session.project, session.model, session.owner, *facts)
     marks = (ticket_of(registry, session), *tags_with_root(registry, session))
     text = "\n".join(filter(None, (*texts, *marks))).casefold()

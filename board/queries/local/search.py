@@ -90,7 +90,9 @@ class _LocalMatches(Matches):
     async def titles(self) -> Iterable[tuple[Match, str]]:
         """They are few, and already in memory."""
         titles = []
-        for session_id, title in self._registry.marks.titles.items():
+        forwarded = filter(None, map(self._registry.get, self._registry.forwarded.shown))
+        from_homes = {session.id: title for session in forwarded if (title := session.title_from_home)}
+        for session_id, title in {**from_homes, **self._registry.marks.titles}.items():
             session = self._registry.get(session_id)
             first = session.state.entries.get("first") if session else None
             if first and isinstance(title, str) and (self._chosen is None or session_id in self._chosen):

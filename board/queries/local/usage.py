@@ -21,11 +21,11 @@ from board.store.ledger import SLOT_SECONDS, Tally, total
 _SESSION_KEYS: dict[Grouping, Callable[[Session], str | None]] = {
     "project": lambda session: session.project,
     "agent": lambda session: session.label.partition(" · ")[0],
-    "task": lambda session: session.identity.task if session.identity else None,
+    "task": lambda session: session.task,
     "session": lambda session: session.id,
-    "source": lambda session: session.state.source,
-    "branch": lambda session: session.state.branch,
-    "host": lambda session: session.state.host,
+    "source": lambda session: session.source,
+    "branch": lambda session: session.branch,
+    "host": lambda session: session.host,
     "owner": lambda session: session.owner,
 }
 
@@ -79,7 +79,7 @@ def _entries(registry: Registry, filters: Filters, *, by_slot: bool) -> list[_En
     entries += [
         (session, session.model or UNKNOWN_MODEL, slot, Tally(), seconds)
         for session in sessions.values()
-        for slot, seconds in session.log.stats.waits
+        for slot, seconds in (session.forwarded.summary if session.forwarded else session.log.stats).waits
         if since - SLOT_SECONDS < slot < until
     ]
     if filters.model:
