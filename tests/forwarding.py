@@ -21,7 +21,7 @@ class Forwarding:
         key = own_key(engine.home)
         self.home = home_id(key)
         self.updates = Updates(Source(engine.parts, engine.queries.summaries(), lambda: True), Sharing(share, projects))
-        self.packer = Packer(self.home, host, share, key, engine.config.masking)
+        self.packer = Packer(self.home, host, share, key, engine.config.masking, {})
 
     def heartbeat(self):
         return self.packer.pack([])[0]

@@ -11,6 +11,7 @@ from board.forward.packing import Packer
 from board.forward.sender import Sender
 from board.forward.settings import Settings, Sharing, home_id, own_key, read_settings
 from board.forward.status import ForwardingStatus, findings_of
+from board.forward.tasks import until_first_ends
 from board.forward.updates import NotYet, Source, Updates
 from board.model.finding import Finding
 from board.model.forwarding import Held
@@ -57,14 +58,10 @@ class Forwarder:
     async def run(self) -> None:
         while True:
             self._is_outdated.clear()
-            async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(self._send(self._settings))
-                await self._is_outdated.wait()
-                sending.cancel()
+            sending = [self._send(self._settings)] if self._settings else []
+            await until_first_ends(self._is_outdated.wait(), *sending)
 
-    async def _send(self, settings: Settings | None) -> None:
-        if settings is None:
-            return
+    async def _send(self, settings: Settings) -> None:
         packer = self._packer(settings.sharing)
         link = await asyncio.to_thread(Link, settings, packer.home)
 
@@ -81,7 +78,7 @@ class Forwarder:
     def _packer(self, sharing: Sharing) -> Packer:
         key = own_key(self._engine.home)
         host = socket.gethostname().encode(errors="replace").decode()
-        return Packer(home_id(key), host, sharing.share, key, self._engine.config.masking)
+        return Packer(home_id(key), host, sharing.share, key, self._engine.config.masking, {})
 
     def status(self) -> ForwardingStatus | None:
         """None if nothing is forwarded."""

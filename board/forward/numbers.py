@@ -42,22 +42,22 @@ def summary_in_numbers(summary: Summary) -> Summary:
     return Summary(
         **{name: getattr(summary, name) for name in _SUMMARY_FIELDS},
         share="numbers",
-        label=_name(summary.label),
+        label=without_folders(summary.label),
         agent_id=agent_id if agent_id is None or _PLAIN_ID.fullmatch(agent_id) else "agent",
-        agent_name=summary.agent_name and _name(summary.agent_name),
-        agent_model=summary.agent_model and model_in_numbers(summary.agent_model),
-        models=sorted(set(map(model_in_numbers, summary.models))),
+        agent_name=summary.agent_name and without_folders(summary.agent_name),
+        agent_model=summary.agent_model and without_folders(summary.agent_model),
+        models=sorted(set(map(without_folders, summary.models))),
         task=ticket_in(summary.task, None),
-        source=summary.source and _name(summary.source),
+        source=summary.source and without_folders(summary.source),
         project=summary.project and _last_part(summary.project),
         last_kind=kind,
         activity_kind=kind or "other",
     )
 
 
-def model_in_numbers(model: str) -> str:
-    """A local model may be named by its file."""
-    return _name(model)
+def without_folders(name: str) -> str:
+    """A name that is a path, as a local model's may be, is reduced to its last part."""
+    return _last_part(name) if _PATH.match(name) else name
 
 
 def line_in_numbers(line: Event, key: bytes) -> JSONObject:
@@ -71,11 +71,11 @@ def line_in_numbers(line: Event, key: bytes) -> JSONObject:
             shared["summary"] = CLOSING_SUMMARIES[0]  # a turn's outcome depends on it
         else:
             shared["summary"] = shared["kind"]
-    shared |= {name: _name(text) for name, text in _only(line, ("model", "source")).items()}
+    shared |= {name: without_folders(text) for name, text in _only(line, ("model", "source")).items()}
     if "usage" in line:
         shared["usage"] = _only(line["usage"], _USAGE_FIELDS)
         if "model" in line["usage"]:
-            shared["usage"]["model"] = model_in_numbers(line["usage"]["model"])
+            shared["usage"]["model"] = without_folders(line["usage"]["model"])
     if given := line.get("facts"):
         facts = _only(given, _FACTS) | {name: _hashed(text, key) for name, text in _only(given, _ID_FACTS).items()}
         if unset := [name for name in given.get("unset", ()) if name in _MAY_BE_UNSET]:
@@ -99,10 +99,6 @@ def _hashed(event_id: str, key: bytes) -> str:
     start = _MEANINGFUL_START.match(event_id)
     assert start
     return start[0] + hashlib.blake2b(event_id.encode(), key=key, digest_size=_ID_BYTES).hexdigest()
-
-
-def _name(text: str) -> str:
-    return _last_part(text) if _PATH.match(text) else text
 
 
 def _last_part(path: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import gzip
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 from msgspec import Raw
@@ -19,7 +19,7 @@ from board.store.log_lines import parse_line
 from board.system.config import Masking
 
 _NO_EVENT = Raw(b"null")
-_RAW, _OBJECT = msgspec.json.Decoder(Raw), msgspec.json.Decoder(dict)
+_RAW, _OBJECT = msgspec.json.Decoder(Raw), msgspec.json.Decoder(dict[str, object])
 _LEFT_OUT = "[too long to forward]"
 _BULKY_FIELDS = ("detail", "diff", "cmd", "extra")
 _BULKY_FACTS = ("input", "files", "plan", "agentTotals", "linkedPullRequests")
@@ -72,7 +72,8 @@ class Packer(NamedTuple):
     share: Share
     key: bytes
     masking: Masking
-    longest_line: int = MAX_LINE_BYTES
+    longest_lines: dict[str, int]
+    """Limits below the protocol's, for the sessions with a line that the receiver found too long."""
 
     def pack(self, drafts: Sequence[Draft]) -> tuple[bytes, list[str]]:
         """The request's body, and the ids of the sessions in it."""
@@ -113,18 +114,19 @@ class Packer(NamedTuple):
 
     def _shared(self, data: bytes, session_id: str, is_own: bool) -> Raw:
         event: Event | None = None
-        if is_own and len(data) <= self.longest_line:
+        longest = self.longest_lines.get(session_id, MAX_LINE_BYTES)
+        if is_own and len(data) <= longest:
             with contextlib.suppress(ValueError):  # another program may have written over it
                 if self.share == "all":
                     return _RAW.decode(data)
-                event = _OBJECT.decode(data)  # type: ignore[assignment]
+                event = cast(Event, _OBJECT.decode(data))
         event = event or parse_line(data, session_id, self.masking.masker())[0]
         if event is None:
             return _NO_EVENT
         line = encode(event if self.share == "all" else line_in_numbers(event, self.key))
-        if len(line) > self.longest_line and self.share == "all":
+        if len(line) > longest and self.share == "all":
             line = encode(_shortened(event))
-        return Raw(line) if len(line) <= self.longest_line else _NO_EVENT
+        return Raw(line) if len(line) <= longest else _NO_EVENT
 
 
 def _shortened(event: Event) -> Event:

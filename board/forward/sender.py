@@ -13,9 +13,10 @@ from board.forward.link import Link, LinkFailure, TimedOut
 from board.forward.packing import Draft, Packer
 from board.forward.queues import Queues
 from board.forward.settings import Sharing
+from board.forward.tasks import until_first_ends
 from board.forward.updates import NotYet, Source, Updates
 from board.forward.watching import Watcher
-from board.model.forwarding import HEARTBEAT_SECONDS, Held, Receipt, Reply
+from board.model.forwarding import HEARTBEAT_SECONDS, MAX_LINE_BYTES, Held, Receipt, Reply
 from board.system.workers import WorkerDied
 
 logger = logging.getLogger(__name__)
@@ -69,31 +70,22 @@ class Sender:
         return not self._watcher.has_checked_all or self.queues.is_checking
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watcher.follow_feed())
-            tasks.create_task(self._watcher.keep_time())
-            while True:
-                await asyncio.sleep(await self._send_until_failure())
+        await until_first_ends(self._watcher.follow_feed(), self._watcher.keep_time(), self._keep_sending())
 
-    async def _send_until_failure(self) -> float:
-        """Returns how long to pause."""
-        asked_pause = 0.0
-        try:
-            await self._ask_holdings()
-            async with asyncio.TaskGroup() as lanes:
-                lanes.create_task(self._send_live())
-                for _ in range(_BACKLOG_LANES):
-                    lanes.create_task(self._send_backlog())
-        except* LinkFailure as failures:
-            failure = failures.exceptions[0]
-            assert isinstance(failure, LinkFailure)
-            self._note_failure(failure)
-            asked_pause = _PAUSE_AFTER_REFUSAL if failure.mend else failure.retry_after
-        except* _OutOfStep:
-            pass
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        # The pause varies, so that a team's senders do not all come back at the same moment.
-        return asked_pause + self._pause * random.uniform(0.5, 1)
+    async def _keep_sending(self) -> None:
+        while True:
+            asked_pause = 0.0
+            try:
+                await self._ask_holdings()
+                await until_first_ends(self._send_live(), *(self._send_backlog() for _ in range(_BACKLOG_LANES)))
+            except LinkFailure as failure:
+                self._note_failure(failure)
+                asked_pause = _PAUSE_AFTER_REFUSAL if failure.mend else failure.retry_after
+            except _OutOfStep:
+                pass
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            # The pause varies, so that a team's senders do not all come back at the same moment.
+            await asyncio.sleep(asked_pause + self._pause * random.uniform(0.5, 1))
 
     def _note_failure(self, failure: LinkFailure) -> None:
         if self.failure is None:
@@ -139,17 +131,19 @@ class Sender:
     async def _send_batch(self, take: Callable[[], str | None], most_bytes: int, most_updates: int) -> bool:
         """False if there was no session to take. It has then not awaited anything, so no wake-up is missed."""
         drafts: list[Draft] = []
-        unsettled: set[str] = set()
+        unsettled: list[str] = []
         has_taken = False
         try:
             while len(drafts) < most_updates and (room := most_bytes - sum(draft.size for draft in drafts)) > 0:
                 if (session_id := take()) is None:
                     break
                 has_taken = True
-                unsettled.add(session_id)
+                unsettled.append(session_id)
                 if drafts and session_id in self._suspects:
                     break
                 if draft := await self._draft(session_id, room):
+                    if drafts and draft.size > most_bytes:
+                        break  # it goes alone, so that a 413 shows which line is too long
                     drafts.append(draft)
                     if draft.has_more or session_id in self._suspects:
                         break
@@ -223,34 +217,42 @@ class Sender:
 
     async def _after_failure(self, failure: LinkFailure, drafts: list[Draft]) -> dict[str, Receipt]:
         """Raises the failure unless the batch was surely not stored, and others can go on."""
-        size, first = sum(draft.size for draft in drafts), drafts[0] if drafts else None
-        is_alone = len(drafts) == 1
+        size, session_ids = sum(draft.size for draft in drafts), [draft.update.session for draft in drafts]
         if failure.status == 429:
             self._note_failure(failure)
-            await asyncio.sleep(max(failure.retry_after, _FIRST_PAUSE) if failure.retry_after else 1)
+            await asyncio.sleep(failure.retry_after or _LONGEST_PAUSE)
             return {}
-        if first and (failure.status == 413 or isinstance(failure, TimedOut)):
-            can_be_split = not is_alone or (self._batch_bytes > _SMALLEST_BATCH_BYTES and size <= 2 * self._batch_bytes)
-            self._batch_bytes = max(_SMALLEST_BATCH_BYTES, min(self._batch_bytes, size) // 2)
-            if isinstance(failure, TimedOut):
-                self._timeout = min(2 * self._timeout, _LONGEST_TIMEOUT) if size > _LIVE_BYTES else self._timeout
-                raise failure
-            if can_be_split or self._shorten_lines(first):
-                return {}
-            return {first.update.session: Receipt(first.update.session, refused=str(failure))}
-        if first and failure.status in _BAD_BATCH:
-            self._suspects.update(draft.update.session for draft in drafts)
-            if is_alone:
-                self.queues.refuse(first.update.session, str(failure))
+        if drafts and failure.status == 413:
+            is_smaller = self._shorten_line(drafts) or self._halve_batches(size)
+            return {} if is_smaller else {one: Receipt(one, refused=str(failure)) for one in session_ids}
+        if isinstance(failure, TimedOut) and size > _LIVE_BYTES // 2:
+            self._halve_batches(size)
+            self._timeout = min(2 * self._timeout, _LONGEST_TIMEOUT)
+        elif failure.status in _BAD_BATCH:
+            self._suspects.update(session_ids)
+            if len(session_ids) == 1:
+                self.queues.refuse(session_ids[0], str(failure))
         raise failure
 
-    def _shorten_lines(self, draft: Draft) -> bool:
-        """For a batch that is too large with one line. False if that line is not what makes it so."""
-        size = min(draft.lines.size if draft.lines else 0, self._packer.longest_line)
-        if size <= _SMALLEST_BATCH_BYTES:
+    def _halve_batches(self, failed_size: int) -> bool:
+        """False if they are as small as they get."""
+        before = self._batch_bytes
+        self._batch_bytes = max(_SMALLEST_BATCH_BYTES, min(before, failed_size) // 2)
+        return self._batch_bytes < before
+
+    def _shorten_line(self, drafts: list[Draft]) -> bool:
+        """For a batch that is too large. False unless a single line makes it so."""
+        update, lines, size, _ = drafts[0]
+        if (
+            len(drafts) > 1
+            or lines is None
+            or len(lines.seqs) > 1
+            or lines.size < max(size // 2, _SMALLEST_BATCH_BYTES)
+        ):
             return False
-        self._packer = self._packer._replace(longest_line=size - 1 if size < self._packer.longest_line else size // 2)
-        return True
+        longest = self._packer.longest_lines
+        longest[update.session] = min(lines.size - 2, longest.get(update.session, 2 * MAX_LINE_BYTES) // 2)
+        return longest[update.session] >= _SMALLEST_BATCH_BYTES // 2
 
     def _settle(self, draft: Draft, receipt: Receipt) -> None:
         session_id, held = receipt.session, receipt.held

@@ -11,7 +11,7 @@ from board.engine.engine import Engine
 from board.engine.feed import FeedEntry, FeedPosition
 from board.engine.registry import LIVE
 from board.engine.session import Session
-from board.forward.numbers import model_in_numbers, summary_in_numbers
+from board.forward.numbers import summary_in_numbers, without_folders
 from board.forward.packing import Draft, Lines
 from board.forward.settings import Sharing
 from board.model.forwarding import (
@@ -210,7 +210,7 @@ class Updates:
         return Requests(checksum, items, after, held.requests_checksum if after else "")
 
     def _model(self, model: str) -> str:
-        return model if self._sharing.share == "all" else model_in_numbers(model)
+        return model if self._sharing.share == "all" else without_folders(model)
 
 
 def _checksum(data: bytes) -> str:

@@ -55,7 +55,8 @@ class Watcher:
     async def queue_all(self) -> None:
         """Live sessions first, then the rest by latest activity."""
         is_loaded = self._source.is_loaded
-        await self.queue([session.id for session in (*self._registry.live(), *self._registry.newest_first())])
+        await self.queue([session.id for session in self._registry.live()], is_change=self._updates.has_holdings)
+        await self.queue([session.id for session in self._registry.newest_first()])
         await self.queue([one for one in self._held if self._registry.get(one) is None])
         self.has_checked_all = self.has_checked_all or is_loaded
 
