@@ -16,6 +16,8 @@ from board.team.sessions import LATEST_FIRST, Stored, read_sessions
 Members = Sequence[Stored]
 """A session, and then its subagents."""
 
+_FEW_MATCHES = 300
+
 
 async def overview(database: Database, filters: Filters, done_limit: int, earlier_limit: int, now: float) -> Overview:
     current, earlier, latest_projects = await database.run(_listed, filters, earlier_limit, now)
@@ -96,9 +98,7 @@ def _listed(
 ) -> tuple[list[rules.Listed[str]], list[str], list[str | None]]:
     """The current families, latest activity first; the ids of the earlier ones; and the latest sessions' projects."""
     values = Values()
-    is_current, matches = _is_current(values, now), "true"
-    if filters:
-        matches = f"id IN (SELECT coalesce(root, id) FROM sessions WHERE {condition(filters, values)})"
+    is_current, matches = _is_current(values, now), _any_member_matches(connection, filters, values)
     subagents_active = "(SELECT max(last_active) FROM sessions AS member WHERE member.root = sessions.id)"
     current = f"""
         SELECT id, id, family_group, is_dismissed, project, {matches} FROM sessions WHERE {is_current}
@@ -114,6 +114,20 @@ def _listed(
         [root_id for (root_id,) in connection.execute(earlier, values)],
         [project for (project,) in connection.execute(projects)],
     )
+
+
+def _any_member_matches(connection: Connection, filters: Filters, values: Values) -> str:
+    """A condition on a root. Where few sessions match it names their roots, and otherwise it tests each root."""
+    if not filters:
+        return "true"
+    matches = condition(filters, values)
+    query = f"SELECT coalesce(root, id) FROM sessions WHERE {matches} LIMIT {_FEW_MATCHES + 1}"
+    roots = [root_id for (root_id,) in connection.execute(query, values)]
+    if len(roots) <= _FEW_MATCHES:
+        return f"id = ANY({values.texts(roots)})"
+    # The condition names the table `sessions`, which for a subagent must be the innermost one.
+    subagents = "(SELECT * FROM sessions AS member WHERE member.root = sessions.id OFFSET 0) AS sessions"
+    return f"({matches} IS TRUE OR EXISTS (SELECT FROM {subagents} WHERE {matches}))"
 
 
 def _families(connection: Connection, root_ids: list[str]) -> list[Members]:

@@ -1,14 +1,8 @@
-"""Finds a search's newest matches in PostgreSQL, with work that does not grow with the length of the history.
-
-A GIN index knows no order, and the planner cannot tell a rare word from a common one. So the search goes back in time
-by stretches, and stops when the page is full. It reads the latest events one by one, which suffices for a common word.
-For older stretches it asks the index, narrowed by the words that `search_vector` adds for an event's day and session.
-"""
+"""Finds a search's newest matches in PostgreSQL, one stretch of time after another."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
 
 from board.model.commits import SHORTEST_HASH, is_same_hash
 from board.model.event import Event
@@ -21,19 +15,10 @@ from board.store.search_shard import Match, millisecond_of
 from board.team.connecting import Connection
 from board.team.database import Database
 from board.team.filters import Values, condition
+from board.team.search_stretches import MOST_SESSIONS_NAMED, Stretch, of_all, of_sessions
 from board.team.session_columns import facets
 from board.team.sessions import names_of, read_sessions
 from board.team.words import pattern_of, tsquery_of
-
-_DAY = 24 * 3600
-_EVENTS_READ = (500, 1500, 6000)
-"""How many events each stretch holds that is read one by one."""
-_INDEXED_STRETCHES = (("#d", _DAY, 2), ("#d", _DAY, 6), ("#w", 8 * _DAY, 3), ("#w", 8 * _DAY, 12))
-"""The prefix of the words for a span of time, that span, and how many of them the stretch has."""
-_FEW_SESSIONS = 50
-"""Up to this many sessions are searched in one go."""
-_MOST_SESSIONS_NAMED = 300
-"""Up to this many sessions are named to the index. Each one slows it a little."""
 
 _EVENTS = """
 SELECT place, coalesce(revised, (SELECT data FROM lines WHERE session = events.session AND line = events.seq))
@@ -65,13 +50,6 @@ class TeamSearch(SearchStore):
 
     async def matches(self, terms: SearchTerms, filters: Filters, without: Collection[str]) -> Matches:
         return _TeamMatches(self._database, terms, filters, without)
-
-
-class _Stretch(NamedTuple):
-    since: float
-    until: float
-    index_words: list[list[str]] | None
-    """An event of the stretch has one word of each list. None if its events are to be read one by one."""
 
 
 class _TeamMatches(Matches):
@@ -115,10 +93,14 @@ class _TeamMatches(Matches):
     def _newest(self, connection: Connection, scope: Scope, wanted: int) -> list[Match]:
         found: list[Match] = []
         taken: Counter[str] = Counter()
-        keys = self._session_keys(connection, scope)
+        period = scope.since, math.nextafter(scope.before.ts, math.inf)
+        if (last_events := self._last_events(connection, scope)) is None:
+            stretches = of_all(connection, *period, lambda: len(found) / wanted)
+        else:
+            stretches = of_sessions(last_events, *period)
         with connection.transaction():
             connection.execute("SET LOCAL enable_seqscan = off")  # each statement then has only one index to use
-            for stretch in _stretches(connection, scope, keys, lambda: len(found) / wanted):
+            for stretch in stretches:
                 for match in self._in_stretch(connection, stretch, scope, wanted - len(found)):
                     if taken[match.session_id] != scope.most_a_session:
                         taken[match.session_id] += 1
@@ -128,19 +110,20 @@ class _TeamMatches(Matches):
                     break
         return found[:wanted]
 
-    def _session_keys(self, connection: Connection, scope: Scope) -> list[int] | None:
-        """None if the search covers too many sessions to name them."""
+    def _last_events(self, connection: Connection, scope: Scope) -> dict[int, float] | None:
+        """For `of_sessions`. None if the search covers too many sessions to name them."""
         values = Values()
         if scope.session_ids is not None:
             query = f"SELECT key FROM sessions WHERE id = ANY({values.texts(scope.session_ids)})"
-            return [key for (key,) in connection.execute(query, values)]
+            return {key: math.inf for (key,) in connection.execute(query, values)}
         if not self._filters:
             return None
-        query = f"SELECT key FROM sessions WHERE {self._chosen(values)} LIMIT {_MOST_SESSIONS_NAMED + 1}"
-        keys = [key for (key,) in connection.execute(query, values)]
-        return keys if len(keys) <= _MOST_SESSIONS_NAMED else None
+        # A summary arrives no later than the lines that it sums up, so `active` covers every stored event.
+        query = f"SELECT key, coalesce(upper(active), 'Infinity') FROM sessions WHERE {self._chosen(values)}"
+        found: dict[int, float] = dict(connection.execute(f"{query} LIMIT {MOST_SESSIONS_NAMED + 1}", values))
+        return found if len(found) <= MOST_SESSIONS_NAMED else None
 
-    def _in_stretch(self, connection: Connection, stretch: _Stretch, scope: Scope, wanted: int) -> list[Match]:
+    def _in_stretch(self, connection: Connection, stretch: Stretch, scope: Scope, wanted: int) -> list[Match]:
         """Newest first. Where the scope limits a session's matches, it gives that many of every session."""
         values, before = Values(), scope.before
         since, until = values.time(stretch.since), values.time(stretch.until)
@@ -169,38 +152,9 @@ class _TeamMatches(Matches):
         rows = connection.execute(f"{query} ORDER BY ts DESC, id DESC, seq DESC LIMIT {limit}", values)
         return [Match(millisecond_of(ts), ts, session_id, seq) for ts, session_id, seq in rows]
 
-    def _tsquery(self, index_words: list[list[str]]) -> str:
-        narrowing = (" | ".join(f"'{word}'" for word in words) for words in index_words)
-        return " & ".join([self._terms.spelled(tsquery_of, " & ", " | "), *(f"({choices})" for choices in narrowing)])
+    def _tsquery(self, index_words: list[str]) -> str:
+        narrowing = " | ".join(f"'{word}'" for word in index_words)
+        return self._terms.spelled(tsquery_of, " & ", " | ") + (narrowing and f" & ({narrowing})")
 
     def _like(self, values: Values) -> str:
         return self._terms.spelled(lambda phrase: f"words LIKE {values.text(pattern_of(phrase))}")
-
-
-def _stretches(
-    connection: Connection, scope: Scope, keys: list[int] | None, share_found: Callable[[], float]
-) -> Iterator[_Stretch]:
-    """The scope's period, newest first. `share_found` says how full the page is so far."""
-    since, until = scope.since, math.nextafter(scope.before.ts, math.inf)
-    sessions = [] if keys is None else [[f"#s{key}" for key in keys]]
-    if keys is not None and (scope.session_ids is not None or len(keys) <= _FEW_SESSIONS):
-        yield from [_Stretch(since, until, sessions)] if keys else ()
-        return
-    events_read = 0
-    for count in _EVENTS_READ:
-        if events_read > share_found() * sum(_EVENTS_READ):
-            break  # at this rate, reading on would not fill the page
-        query = "SELECT ts FROM events WHERE ts >= %s AND ts < %s ORDER BY ts DESC OFFSET %s LIMIT 1"
-        (start,) = connection.execute(query, [since, until, count]).fetchone() or (since,)
-        yield _Stretch(start, until, None)
-        if start <= since:
-            return
-        until, events_read = start, events_read + count
-    for prefix, span, count in _INDEXED_STRETCHES:
-        numbers = range(math.ceil(until / span) - count, math.ceil(until / span))
-        start = max(since, numbers[0] * span)
-        yield _Stretch(start, until, [*sessions, [f"{prefix}{number}" for number in numbers]])
-        if start <= since:
-            return
-        until = start
-    yield _Stretch(since, until, sessions)

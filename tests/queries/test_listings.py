@@ -5,6 +5,7 @@ import pytest
 from board.queries.interface import Filters, NoSuchSession, Search
 from board.queries.search_syntax import parse_query
 from board.team import search as team_search
+from board.team import search_stretches
 from tests.inprocess import at_once
 
 DAY = 86400
@@ -80,9 +81,9 @@ def test_the_front_page_has_each_family_in_its_group_and_order(store):
 
 def test_a_search_goes_back_through_years_and_misses_nothing(store, monkeypatch):
     """With these small limits, a team's search takes each of its paths."""
-    monkeypatch.setattr(team_search, "_EVENTS_READ", (3, 7))
-    monkeypatch.setattr(team_search, "_FEW_SESSIONS", 1)
-    monkeypatch.setattr(team_search, "_MOST_SESSIONS_NAMED", 2)
+    monkeypatch.setattr(search_stretches, "_EVENTS_READ", (3, 7))
+    monkeypatch.setattr(search_stretches, "_SESSIONS_SO_FAR", (1,))
+    monkeypatch.setattr(team_search, "MOST_SESSIONS_NAMED", 2)
     texts = ("red fox", "fox red", "red hen", "red")
     events = [(f"s{number % 5}", store.now - (number // 2) ** 2 * DAY // 4, texts[number % 4]) for number in range(90)]
     store.send(*({"session": one, "ts": ts, "detail": text, "cwd": f"/p{one[1]}"} for one, ts, text in events))
@@ -100,7 +101,7 @@ def test_a_search_goes_back_through_years_and_misses_nothing(store, monkeypatch)
         found = times_found(typed, 17)
         assert sorted(found) == sorted(wanted) and [ts for ts, _ in found] == [ts for ts, _ in wanted]
     for projects in ({"p1"}, {"p1", "p2"}, {"p0", "p1", "p2"}):
-        since, until = events[70][1], events[10][1]
+        since, until = events[70][1], events[10][1] if len(projects) != 2 else store.now + 1
         wanted = [(ts, one) for one, ts, text in events if "fox" in text and f"p{one[1]}" in projects]
         found = times_found("fox", 5, project=projects, since=since, until=until)
         assert sorted(found) == sorted(one for one in wanted if since <= one[0] < until)

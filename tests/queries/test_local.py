@@ -142,7 +142,8 @@ def test_a_familys_verdict_and_changed_files_include_its_subagents(engine):
     assert (family().tests.result, family().tests.suites[0].seq, family().changes) == ("stale", 5, (1, 1, 1))
 
 
-def test_words_match_a_session_alone_in_a_listing_and_its_whole_family_on_the_board(store):
+def test_words_match_a_session_alone_in_a_listing_and_its_whole_family_on_the_board(store, monkeypatch):
+    monkeypatch.setattr("board.team.overview._FEW_MATCHES", 0)  # a team then tests each family, as for many matches
     store.post(kind="prompt", title="Cart", branch="rounding")
     store.post("sub", parent="s", name="Explore")
     store.post("other", kind="wait")
