@@ -64,8 +64,7 @@ def connect(
             "shell's variables or folder. Install the board, and connect again."
         )
     headline = f"{cli.title}: {'would add' if dry_run else 'added'} the MCP server {SERVER_NAME} to {change.path}"
-    with mcp_server.tidying_folders(change, home):
-        apply_or_show(change, home, dry_run, headline)
+    apply_or_show(change, home, dry_run, headline)
     click.echo(f"  It reads the sessions in {home.root}. What an agent asks for goes to that agent's model provider.")
     if cli.mcp.advice:
         click.echo(f"  {cli.mcp.advice}")
@@ -78,5 +77,4 @@ def disconnect(cli: McpCli, scope: Scope | None, home: Home, dry_run: bool, appl
         click.echo(f"{cli.title}: not connected")
     for path in paths:
         change, verb = cli.removing(path, home), "would remove" if dry_run else "removed"
-        with mcp_server.tidying_folders(change, home):
-            apply_or_show(change, home, dry_run, f"{cli.title}: {verb} the MCP server {SERVER_NAME} from {path}")
+        apply_or_show(change, home, dry_run, f"{cli.title}: {verb} the MCP server {SERVER_NAME} from {path}")

@@ -36,6 +36,8 @@ class ContextRules(NamedTuple):
     """The windows that the agent itself gives to models for which the price list has none."""
     usual_window: int | None = None
     """The window that it gives a model whose larger window depends on the plan or on a setting."""
+    usual_window_models: tuple[str, ...] = ()
+    """Those models, each by a part of its name."""
     may_compact_by: int | None = None
     """The size at which some of its releases compact, even where the window is larger."""
 
@@ -59,10 +61,11 @@ def latest_request(event: Event) -> LatestRequest | None:
     return {"used": used, "model": usage.get("model") or event.get("model")}
 
 
-def assumed_window(listed: int | None, used: int, rules: ContextRules) -> int | None:
+def assumed_window(model: str, listed: int | None, used: int, rules: ContextRules) -> int | None:
     """The model's listed window, unless the agent may be working in a smaller one."""
     may_be_usual = listed and rules.usual_window and used <= rules.usual_window < listed
-    return None if rules.sets_own_window or may_be_usual else listed
+    is_in_doubt = may_be_usual and any(part in model for part in rules.usual_window_models)
+    return None if rules.sets_own_window or is_in_doubt else listed
 
 
 def percent_full(context: Context) -> int | None:

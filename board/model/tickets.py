@@ -25,7 +25,8 @@ _BARE_NUMBER = re.compile(rf"{_PART_START}(?:(?:{_KINDS_OF_WORK})[-_])?{_NUMBER}
 _MADE_BY_A_TOOL = re.compile(r"(?:dependabot|renovate|depfu|gh-readonly-queue|vk)/|(?:snyk|release-please)-")
 _REST_OF_A_DATE = re.compile(r"[-_/][0-9]{1,2}(?:[-_/]|\.[a-z]|$)")
 _REST_OF_A_HASH = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
-_COUNTED_THING = re.compile(r"[-_](?:bit|factor|column|way|step|day|px|ms|percent|x)s?(?![a-z])", re.I)
+_UNIT = re.compile(r"[-_](?:bit|px|ms|percent)s?(?![a-z])", re.I)
+_COUNTED_THING = re.compile(r"[-_](?:factor|column|way|step|day|x)s?(?![a-z])", re.I)
 _HTTP_STATUS = re.compile(r"[45][0-2][0-9][-_](?:page|error|status|response|not-found|on|when|handl)", re.I)
 
 _STANDARDS = frozenset(
@@ -92,7 +93,8 @@ def _is_doubtful(found: re.Match[str]) -> bool:
         or len(number) > 5
         or number.startswith("0")
         or (int(number) <= 31 and _REST_OF_A_DATE.match(text, found.end()))
-        or _COUNTED_THING.match(text, found.end())
+        or _UNIT.match(text, found.end())
+        or (len(number) <= 2 and _COUNTED_THING.match(text, found.end()))
     )
 
 

@@ -146,7 +146,10 @@ class Notifier:
         if self._wanted & {*CROSSINGS}:
             crossings = {checksum(crossing.id): crossing for crossing in await self._queries.crossings()}
             self._crossings = {key: crossing.text for key, crossing in crossings.items()}
-            self._update(None, [Happening(one.type, one.session, one.at, key) for key, one in crossings.items()])
+            current = [
+                Happening(one.type, one.session, one.at, key, resets_at=one.resets_at) for key, one in crossings.items()
+            ]
+            self._update(None, current)
 
     def _update(self, subject: str | None, current: list[Happening]) -> None:
         if self._outbox.update(subject, current, self._registry.clock()):

@@ -61,7 +61,7 @@ def test_codex_limits_of_every_shape_whatever_the_order_of_reading(tmp_path):
 @pytest.mark.parametrize(
     ("name", "session_end", "context"),
     [
-        ("claude/interactive", "4fc47", (17044, None)),
+        ("claude/interactive", "4fc47", (17044, 1_000_000)),
         ("codex/resume-fork", "c0ada", (21541, 475_000)),
         ("gemini/resume", "33f99", (20885, 1_048_576)),
         ("copilot/fork", "b1c86", (10205, 168_000)),

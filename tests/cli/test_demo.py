@@ -27,7 +27,11 @@ def test_the_demo_plays_the_sample_live_and_leaves_nothing(daemon, engine, tmp_p
             eventually(lambda: identities(daemon.rows()), identities(stored))
             rows = daemon.rows().values()
             assert {row["status"] for row in rows} == {"waiting", "working", "idle", "quiet", "ended"}
-            assert {warning["kind"] for row in rows for warning in row["warnings"]} == {"failing", "silent", "overlap"}
+            warned = {warning["kind"] for row in rows for warning in row["warnings"]}
+            assert warned == {"failing", "silent", "overlap", "context", "budget"}
+            report = daemon.http.get("/api/report?since=2d&format=md").text
+            for shown in ("Failed", "Question left open", "Commit 4be19a2", "/pull/128", "## WEB-212"):
+                assert shown in report
             eventually(lambda: sum(row["count"] for row in daemon.rows().values()) > sum(row["count"] for row in rows))
             [home] = scratch.iterdir()
             eventually(lambda: len(daemon.get("/api/approvals")["approvals"]), 1)

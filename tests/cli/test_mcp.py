@@ -117,6 +117,14 @@ def test_it_prints_only_the_protocol_and_ends_with_its_input(daemon):
         assert server.returncode == 0
 
 
+def test_a_relative_path_that_leads_nowhere_is_looked_for_in_every_folder(board, ask):
+    board.post("editor", "Edit", "edit", file="/srv/shop/src/cart.py")
+    board.post("reader", "Read", "read", file="/srv/shop/src/cart.py")
+    board.post("other", "Edit", "edit", file="/srv/shop/lib/cart.py")
+    assert re.findall(r'^session "(.*?)"', ask("file_activity", path="./src/cart.py"), re.MULTILINE) == ["editor"]
+    assert "editor" not in ask("file_activity", path="/src/cart.py")
+
+
 def test_a_pasted_error_finds_the_earlier_one_and_not_the_search_itself(board, ask):
     board.post("earlier", "pytest", "test", ok=False, detail=f'File "/srv/a.py", line 3\n{ERROR} at 10.0.0.7:5432')
     board.post("earlier", "Start the ledger first.", "message")

@@ -4,7 +4,8 @@ from board.model.tickets import ticket_in
 
 BRANCHES = {
     "SHOP-101": """SHOP-101 shop-101 feature/shop-101-cart feature/SHOP-101_cart fix-shop-101 fix-cart-SHOP-101
-        nell/shop-101-2-steps bugfix/Shop-101/cart worktree-shop-101 release/SHOP-101 SHOP-101-and-SHOP-102""",
+        nell/shop-101-2-steps bugfix/Shop-101/cart worktree-shop-101 release/SHOP-101 SHOP-101-and-SHOP-102
+        feature/shop-101-column-sort shop-101-day-view""",
     "ENG-7": "nell/eng-7-fix-login ENG-7",
     "ENT-64": "nell/ent-64-status-shows-sessions",
     "B2B-12": "feat/B2B-12",

@@ -155,6 +155,17 @@ def test_a_warning_is_told_once_while_it_lasts(board):
     assert board.told(6 * 60) == [("warning", "s")]
 
 
+def test_a_limit_is_told_once_in_each_window_although_its_reset_time_drifts(board):
+    def told_after(resets_in):
+        reading = {"source": "acme", "windowMinutes": 300, "usedPercent": 95, "resetsAt": start + resets_in}
+        board.post("plan", kind="usage", facts={"limits": [reading | {"at": board.engine.now}]})
+        return len(board.told())
+
+    board.start(WEBHOOK + EVERY_TYPE)
+    start = board.engine.now // 600 * 600
+    assert [told_after(seconds) for seconds in (9299, 9301, 8999, 9601, 27_300, 27_299)] == [1, 0, 0, 0, 1, 0]
+
+
 def test_each_crossing_is_told_once(board):
     def spend(dollars):
         board.post(kind="usage", usage={"input": 1, "model": "m", "cost": dollars})

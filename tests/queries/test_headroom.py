@@ -51,6 +51,8 @@ def test_the_context_is_the_latest_own_request_and_falls_at_a_compaction(engine)
         ("claude", "claude-opus-4-6", 100_000, None, False),
         ("claude", "claude-opus-4-6", 150_000, None, True),
         ("claude", "claude-opus-4-6", 250_000, 1_000_000, False),
+        ("claude", "claude-opus-4-8", 150_000, 1_000_000, False),
+        ("claude", "claude-sonnet-5", 50_000, 1_000_000, False),
         ("claude", "claude-opus-4-8", 350_000, 1_000_000, True),
         ("claude", "claude-sonnet-4-5", 250_000, None, False),
         ("claude", "claude-sonnet-4-5[1m]", 150_000, 1_000_000, False),
@@ -92,7 +94,8 @@ def test_a_limit_crosses_twice_in_each_window(engine):
     assert [crossing.id for crossing in crossings(engine)] == [nearly]
     engine.now = reset + 10
     assert at_once(engine.queries.limits()) == []
-    assert len({nearly, wholly, *report(92, reset + 18_000)}) == 3
+    assert report(92, reset + 18_000) == [nearly] != [wholly]
+    assert crossings(engine)[0].resets_at == reset + 18_000
 
 
 @pytest.fixture

@@ -81,10 +81,14 @@ class ToolCalls(msgspec.Struct):
     ) -> Iterator[RawEvent]:
         call_id = as_text(block.get("tool_use_id"))
         call = self.open.pop(call_id, None)
+        ok, text = not block.get("is_error"), tools.text_of(block.get("content"))
         if call is None:
+            if call_id and ok and not is_copied and (made := commands.git_facts(result)):
+                # The call's own line may have been lost. If it is stored after all, the lowest rank leaves it as it is.
+                lone: RawEvent = {"id": call_id, "kind": "git", "detail": text or None, "ok": True}
+                yield with_facts(lone, made | {"rank": int(Rank.HOOK)})
             return
         self.last_finished = call_id
-        ok, text = not block.get("is_error"), tools.text_of(block.get("content"))
         event = tools.describe_result(call.name, result if ok else None, text if "content" in block else None)
         if saved := side_files.saved_output(self.transcript, call_id, result, text):
             event["detail"] = saved

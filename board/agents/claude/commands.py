@@ -36,7 +36,7 @@ def background_id(structured: object, output: str) -> str:
 def ending(name: str, structured: object, output: str, *, ok: bool) -> RawFacts:
     """The facts that a tool's result gives about a command's end. `output` is the result's text, or its error."""
     if name not in SHELL_TOOLS:
-        return {}
+        return git_facts(structured) if ok else {}
     if not ok:
         failed = _FAILED.match(output)
         return {"exitCode": int(failed[1])} if failed else {}
@@ -45,12 +45,14 @@ def ending(name: str, structured: object, output: str, *, ok: bool) -> RawFacts:
     result = as_object(structured)
     if result.get("interrupted"):
         return {"outcome": "interrupted"}
-    facts = _git_facts(as_object(result.get("gitOperation")))
+    facts = git_facts(result)
     # Claude Code reports some statuses, such as grep's 1, as a success with an interpretation.
     return facts if result.get("returnCodeInterpretation") else facts | {"exitCode": 0}
 
 
-def _git_facts(operation: JSONObject) -> RawFacts:
+def git_facts(structured: object) -> RawFacts:
+    """The commit and the pull request that Claude Code itself notes in a tool's result."""
+    operation = as_object(as_object(structured).get("gitOperation"))
     commit, pull_request = as_object(operation.get("commit")), as_object(operation.get("pr"))
     facts: RawFacts = {}
     if COMMIT_HASH.fullmatch(sha := as_text(commit.get("sha"))):

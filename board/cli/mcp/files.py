@@ -6,7 +6,7 @@ import click
 
 from board.cli.mcp.arguments import FileArguments, offset_in
 from board.cli.mcp.replies import Reply, when
-from board.cli.replies import FileActivityReply
+from board.cli.replies import FileActivityReply, SearchReply
 from board.model.text import counted
 from board.queries.results.files import FileEditor
 
@@ -36,7 +36,21 @@ def file_activity(reply: Reply, arguments: FileArguments) -> None:
         reply.add("For a diff, call get_session with the id and event=NUMBER. For the reasons, use around=NUMBER.")
     else:
         reply.add("No recorded session has changed it.")
+        if not (offset or os.path.isabs(os.path.expanduser(arguments.path)) or os.path.lexists(path)):
+            _add_namesakes(reply, os.path.normpath(arguments.path), arguments.limit)
     reply.more(page["next"])
+
+
+def _add_namesakes(reply: Reply, relative: str, limit: int) -> None:
+    """Some clients start their servers outside the project, so a relative path that leads nowhere may mean any."""
+    if '"' in relative or relative.startswith(".."):
+        return
+    found: SearchReply = reply.get("/api/search", q=f'kind:edit file:"{relative}"', limit=limit, perSession=1)
+    if found["hits"]:
+        reply.add("These sessions edited such a path in other folders. To check one file, give its absolute path.")
+    for hit in found["hits"]:
+        reply.add(reply.name(hit["session"], hit["title"] or hit["label"]), reply.labelled("in", hit["project"], 80))
+        reply.add(f"#{hit['seq']}", when(hit["ts"]), reply.quote(hit["snippet"], 200), indent=True)
 
 
 def _absolute(given: str) -> str:

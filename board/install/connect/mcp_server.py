@@ -13,9 +13,8 @@ from board.agents.catalog import AGENTS
 from board.agents.shared.mcp_settings import SERVER_NAME, McpSettings
 from board.install.connect import settings
 from board.install.connect.agent_cli import SCOPES, Scope
-from board.install.connect.changes import Change, SettingsError, backed_up_texts, backups_of, read, reporting_errors
+from board.install.connect.changes import Change, SettingsError, backed_up_texts, read, reporting_errors
 from board.install.connect.server_text import ServerText
-from board.install.files import write_whole
 from board.model.finding import Finding
 from board.system.home import Home
 
@@ -122,23 +121,6 @@ def can_run_board(python: str) -> bool:
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return False
     return done.returncode == 0
-
-
-@contextlib.contextmanager
-def tidying_folders(change: Change, home: Home) -> Iterator[None]:
-    """Notes how many folders a change makes for a new file, and removes them with the file if they are empty."""
-    record = backups_of(home, change.path) / "folders-made"
-    missing = sum(not folder.exists() for folder in change.path.parents)
-    yield
-    if missing and change.path.exists():
-        home.create()
-        write_whole(record, str(missing).encode())
-    elif change.after is None and not change.path.exists():
-        with contextlib.suppress(OSError, ValueError):
-            made = int(record.read_text())
-            record.unlink()
-            for folder in change.path.parents[:made]:
-                folder.rmdir()
 
 
 def _command_of(entry: object) -> list[str] | None:

@@ -58,10 +58,10 @@ def git_results(event: Event, seq: int) -> list[tuple[Moment, GitResult]]:
 
 
 def _of_call(event: Event) -> Found:
-    if "cmd" not in event:
+    command, output, facts = _command_of(event), event.get("detail", ""), event.get("facts", {})
+    if command is None:
         may_commit = event["kind"] in _UNREAD_KINDS and "commit" in event["summary"].lower()
         return _with_stated(event, [], []) or ([(0, _UNKNOWN)] if may_commit else [])
-    command, output, facts = event["cmd"], event.get("detail", ""), event.get("facts", {})
     is_stated = "commit" in facts or "pullRequest" in facts
     if not (is_stated or _MENTION.search(command) or COMMIT_LINE.search(f"\n{output}")):
         return []
@@ -78,6 +78,14 @@ def _of_call(event: Event) -> Found:
     if reader.lines and not attempts:
         found.append((len(steps), _UNKNOWN))  # a script may have committed
     return _with_stated(event, [one for one in attempts if one.subcommand != "merge"], found, reader)
+
+
+def _command_of(event: Event) -> str | None:
+    """A sender may give the command only as the summary. Prose can look like one, so the output must bear it out."""
+    if "cmd" in event or event["kind"] not in _UNREAD_KINDS or not event["summary"].startswith(("git ", "gh ")):
+        return event.get("cmd")
+    output = "\n" + event.get("detail", "")
+    return event["summary"] if COMMIT_LINE.search(output) or PULL_REQUEST_LINE.search(output) else None
 
 
 def _with_stated(event: Event, attempts: list[Attempt], found: Found, reader: "_OutputReader | None" = None) -> Found:

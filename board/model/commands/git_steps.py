@@ -18,6 +18,8 @@ _OPENERS = (("gh", "pr", "create"), ("gh", "pr", "new"), ("glab", "mr", "create"
 _READERS = frozenset("cat tail head grep egrep rg sed awk less more bat ls find wc sort jq tee test [".split())
 _SILENT_PROGRAMS = frozenset({"", "rm", "mv", "cp", "touch", "chmod", "ls", "exit", "test", "[", *SETUP_PROGRAMS})
 _GIT_PRINTERS = frozenset("show grep cat-file notes rebase am submodule bisect".split())
+_GIT_LISTERS = _GIT_PRINTERS | {"log", "reflog", "diff", "stash"}
+_NAMES_A_MAKER = re.compile("commit|create|cherry-pick|revert|merge")
 _GIT_MOVERS = frozenset("rebase am stash restore commit-tree update-ref".split())
 _OTHER_COMMITTERS = frozenset("jj hg sl svn gt but cz git-cz".split())
 _UNEXPANDED = re.compile(r"\$[\w({]|`")
@@ -108,9 +110,16 @@ def may_print_anything(step: Step) -> bool:
 
 
 def only_reads(steps: list[Step]) -> bool:
-    """For a command with no attempt: whether all of its programs are known, so that none can have made anything."""
+    """For a command with no attempt: whether it lists, reads or quotes something, and runs no unknown program."""
     known = _READERS | _SILENT_PROGRAMS | {"git", "gh"}
-    return all(step.program in known and git_call(step).subcommand != "api" for step in steps)
+    is_known = all(step.program in known and git_call(step).subcommand != "api" for step in steps)
+    return is_known and any(map(_lists_or_quotes, steps))
+
+
+def _lists_or_quotes(step: Step) -> bool:
+    if step.program == "gh" or (step.program in _READERS and not step.is_piped_to):
+        return True
+    return git_call(step).subcommand in _GIT_LISTERS or any(map(_NAMES_A_MAKER.search, step.words))
 
 
 def may_move_edits(step: Step) -> bool:

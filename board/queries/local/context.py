@@ -25,7 +25,7 @@ def context_of(session: Session, ledger: Ledger) -> Context | None:
         window = LONG_WINDOW
     elif model:
         rules = rules_of(session.state.source)
-        window = rules.known_windows.get(model) or assumed_window(ledger.listed_window(model), used, rules)
+        window = rules.known_windows.get(model) or assumed_window(model, ledger.listed_window(model), used, rules)
     else:
         window = None
     # A request that is larger than the window shows that the window is not the true one.

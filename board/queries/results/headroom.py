@@ -37,9 +37,11 @@ class Crossing(NamedTuple):
     """A budget that has been passed, or a plan's limit that is nearly or wholly used."""
 
     id: str
-    """The same after a restart. Another period, another window of the plan, or a changed budget gives another id."""
+    """The same after a restart. Another period or a changed budget gives another id."""
     type: Literal["budget", "limit"]
     text: str
     at: float
     """The time of the latest request or reading that counts towards it."""
     session: str | None
+    resets_at: float | None = None
+    """Tells a plan's windows apart. It is no part of the id, since it moves a little from one reading to the next."""

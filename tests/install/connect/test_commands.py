@@ -80,6 +80,10 @@ def test_a_file_that_connect_made_is_removed_by_disconnect(command, user_home):
     command("connect", "claude")
     assert hooks(user_home / ".claude/settings.json")
     command("disconnect")
+    assert not (user_home / ".claude").exists()
+    (user_home / ".claude").mkdir()
+    command("connect", "claude")
+    command("disconnect")
     assert list((user_home / ".claude").iterdir()) == []
 
 
