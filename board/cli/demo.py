@@ -27,7 +27,7 @@ LIVE_SECONDS = 150
 """The last seconds of the sample play in real time. Everything earlier is posted at once."""
 
 _PRETENDED_UPTIME_SECONDS = 45 * 60
-_CONFIG = "[budget]\nday = 25\nmonth = 400\nsession = 5\n"
+_CONFIG = "[budget]\nday = 25\nmonth = 400\nsession = 1.5\n"
 _TAGS = {"41-search-1": ["release"], "review-49-1": ["release", "payments"], "nightly-deps-0412": ["upkeep"]}
 
 Script = list[tuple[float, Event]]
@@ -51,7 +51,10 @@ def demo(port: int, no_open: bool) -> None:
             click.echo("This is a sample. It reads none of your sessions, and its files go when it stops.")
             threading.Thread(target=_play, args=(script, url), daemon=True).start()
             tasks.append(asyncio.create_task(_ask_the_owner(daemon, [event for _, event in script])))
-            click.echo(f"To answer its permission request, sign in: board open --home {shlex.quote(folder)}")
+            option = f"--home {shlex.quote(folder)}"
+            click.echo(f"To answer its permission request, sign in: board open {option}")
+            click.echo(f"For its day as Markdown: board report {option}")
+            click.echo(f"To let an agent ask about it, add this stdio MCP server: board mcp {option}")
 
         run_board(home, "127.0.0.1", port, Options(follow=False), not no_open, on_ready=start)
 

@@ -20,9 +20,9 @@ from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.price_list import Download
 from board.model.prices import Prices
+from board.store.claim_collector import ClaimCollector, PricedClaims
 from board.store.fold import LogSummary
 from board.store.jsonl import Appended, reading
-from board.store.ledger import ClaimCollector, PricedClaims
 from board.store.log import LogContext, LogSnapshot, SessionLog
 from board.store.session_files import LOG_SUFFIX, hashed_stem, plain_stem
 from board.system.config import Masking

@@ -15,6 +15,8 @@ from board.system.notify_settings import HappeningType
 FINISHES: tuple[HappeningType, ...] = ("failed", "died", "done")
 CROSSINGS: tuple[HappeningType, ...] = ("budget", "limit")
 
+_RESET_DRIFT_SECONDS = 600
+
 
 class Happening(msgspec.Struct, frozen=True, omit_defaults=True):
     """One wait, finish, warning or crossing. It is stored, so it holds nobody's words."""
@@ -29,6 +31,8 @@ class Happening(msgspec.Struct, frozen=True, omit_defaults=True):
     """The event that says what the wait is for, or how the turn ended."""
     is_from_process: bool = False
     """Whether only the agent's process tells of it, and no event that the agent sent."""
+    resets_at: float | None = None
+    """For a plan's limit, when its window ends."""
 
     @property
     def id(self) -> str:
@@ -44,7 +48,8 @@ class Happening(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.type in FINISHES:
             return self.key == earlier.key or self.at <= earlier.at
         if self.type in CROSSINGS:
-            return self.key == earlier.key
+            is_same_window = abs((self.resets_at or 0) - (earlier.resets_at or 0)) <= _RESET_DRIFT_SECONDS
+            return self.key == earlier.key and is_same_window
         if self.type == "warning":
             return self.key == earlier.key and (is_still_open or self.at == earlier.at)
         if self.seq and earlier.seq:

@@ -10,7 +10,7 @@ from board.model.event import Event
 from board.queries.interface import Filters, Search
 from board.queries.results.rows import SessionName
 from board.queries.results.search import TITLE_KIND, Hit, SearchCursor, SearchResults
-from board.queries.search_syntax import SearchTerms, hash_terms
+from board.queries.search_syntax import SearchTerms
 from board.queries.snippets import Snippet, SnippetMaker
 from board.store.log_lines import LATEST_TS
 from board.store.search_shard import Match, millisecond_of
@@ -64,8 +64,12 @@ class _Candidate(NamedTuple):
 async def find(store: SearchStore, search: Search) -> SearchResults:
     if not search.terms.required:
         return SearchResults([], None, store.unindexed)
-    if (sha := search.terms.commit_hash) and (makers := await store.makers(sha)):
-        terms = hash_terms(min([sha, *makers.values()], key=len))
+    terms, makers = search.terms, set[str]()
+    for sha, typed in search.terms.commit_hashes.items():
+        if made := await store.makers(sha):
+            terms = terms.with_hash(typed, min([sha, *made.values()], key=len))
+            makers.update(made)
+    if makers:
         return await _find_makers_first(store, search._replace(terms=terms), frozenset(makers))
     return await _find(store, search)
 

@@ -18,6 +18,7 @@ from board.model.words import (
 )
 
 MAX_QUERY_CHARS = 2000
+_MOST_HASHES = 8
 # `file://` starts a URL. A quote that is never closed is punctuation, except around an operator's value.
 _TERM = re.compile(
     r"""(?:(?<!["“”])(?P<operator>(?i:file|kind)):(?!//)(?=\S))?
@@ -60,10 +61,19 @@ class SearchTerms(NamedTuple):
         return both.join(f"({term})" for term in terms)
 
     @property
-    def commit_hash(self) -> str | None:
-        """The one word of a search that could be a commit's hash."""
-        words = self.texts[0][0].words if len(self.texts) == 1 and not self.has_operator else ()
-        return words[0] if len(words) == 1 and COMMIT_HASH.fullmatch(words[0]) else None
+    def commit_hashes(self) -> dict[str, Phrase]:
+        """The first few terms that could be a commit's hash."""
+        words = (spellings[0] for spellings in self.texts if len(spellings[0].words) == 1)
+        hashes = [phrase for phrase in words if COMMIT_HASH.fullmatch(phrase.words[0])]
+        return {phrase.words[0]: phrase for phrase in hashes[:_MOST_HASHES]}
+
+    def with_hash(self, typed: Phrase, sha: str) -> "SearchTerms":
+        """In place of the typed term, finds this hash and every longer form of it."""
+        phrase = Phrase((sha,), is_prefix=True)
+        return self._replace(
+            required=[((phrase,),) if term[0] == (typed,) else term for term in self.required],
+            texts=[[phrase] if spellings[0] == typed else spellings for spellings in self.texts],
+        )
 
 
 class _Term(NamedTuple):
@@ -89,12 +99,6 @@ def parse_query(typed: str, *, is_unfinished: bool = False) -> SearchTerms:
             paths += _spellings(term.text, term.is_prefix)
     distinct = list(dict.fromkeys(tuple(readings) for readings in (*required, kinds) if readings))
     return SearchTerms(distinct, texts, paths, any(term.operator for term in terms))
-
-
-def hash_terms(sha: str) -> SearchTerms:
-    """Finds a commit's hash, and every longer form of it."""
-    phrase = Phrase((sha,), is_prefix=True)
-    return SearchTerms([((phrase,),)], [[phrase]], [], has_operator=False)
 
 
 def _split(typed: str, is_unfinished: bool) -> list[_Term]:

@@ -21,21 +21,14 @@ from board.model.forwarding import Requests, is_forwarded
 from board.model.jsontext import encode
 from board.model.prices import Prices
 from board.store.cache import Cache
-from board.store.claims import NANO, Claim, claim_of, latest_figures, priced_claim, with_agent_figure
+from board.store.claim_collector import SLICE, PricedClaims
+from board.store.claim_table import write_claims
+from board.store.claims import NANO, Claim, claim_of, priced_claim
 from board.store.jsonl import FilePosition
 
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _MOST_PENDING = 256
-_LINES_A_SLICE = 512
-_REQUESTS_TO_RECOUNT = """
-SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
-GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
-"""
-_AGENT_FIGURES = """
-SELECT agent_figures FROM claims INDEXED BY claims_with_figures WHERE session = ? AND agent_figures IS NOT NULL
-ORDER BY ts, seq
-"""
 _COUNTED = """
 SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate FROM claims
 WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
@@ -94,66 +87,11 @@ def total(tallies: Iterable[Iterable[int]]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))
 
 
-class _Changes(defaultdict[tuple[str, str, int], list[Iterable[int]]]):
-    """What to add to the tally of a session, a model and a slot."""
-
-    def __init__(self, first_seqs: dict[str, int] | None) -> None:
-        super().__init__(list)
-        self.first_seqs = first_seqs
-
-
-class _Slice(NamedTuple):
-    """Some of a log's claims. They replace all that the ledger holds for the seqs past `after` and up to `last`."""
-
-    after: int
-    last: int
-    claims: dict[int, Claim | None]
-
-
-_SLICE = msgspec.msgpack.Decoder(_Slice)
-
-
-class PricedClaims(NamedTuple):
-    """A whole log's claims as a worker hands them over. The slices stay encoded until the ledger gets to each."""
-
-    lines: int
-    slices: list[bytes]
-
-
 class RequestsRead(NamedTuple):
     """How much of a forwarded session's file of requests the ledger holds, and its home's checksum of that."""
 
     position: FilePosition
     checksum: str
-
-
-class ClaimCollector:
-    """Takes the ledger's place while a worker folds one log."""
-
-    def __init__(self, prices: Prices) -> None:
-        self._prices = prices
-        self._claims: dict[int, Claim | None] = {}
-        self._kept_lines = 0
-
-    def keep_up_to(self, line: int) -> None:
-        """The ledger already holds the claims of the lines up to this one."""
-        self._kept_lines = line
-
-    def note(self, session: str, seq: int, event: Event | None) -> None:
-        self._claims[seq] = claim_of(session, seq, event, self._prices) if event else None
-
-    def forget(self, session: str, after: int = 0) -> None:
-        self._claims = {seq: claim for seq, claim in self._claims.items() if seq <= after}
-        self._kept_lines = min(self._kept_lines, after)
-
-    def priced(self, lines: int) -> PricedClaims:
-        starts = range(0, lines, _LINES_A_SLICE)
-        slices = [_Slice(max(start, self._kept_lines), min(start + _LINES_A_SLICE, lines), {}) for start in starts]
-        for seq, claim in self._claims.items():
-            slices[(seq - 1) // _LINES_A_SLICE].claims[seq] = claim
-        return PricedClaims(
-            lines, [msgspec.msgpack.encode(part) for part in slices if part.claims or part.after < part.last]
-        )
 
 
 class Ledger:
@@ -230,7 +168,7 @@ class Ledger:
         self.forget(session, after=claims.lines)
         self.adopting[session] = noted_since = set[int]()
         for encoded in claims.slices:
-            after, last, given = _SLICE.decode(encoded)
+            after, last, given = SLICE.decode(encoded)
             query = "SELECT seq FROM claims WHERE session = ? AND seq > ? AND seq <= ?"
             outdated = [seq for (seq,) in self._cache.select(query, session, after, last)]
             outdated += [seq for owner, seq in self._pending if owner == session and after < seq <= last]
@@ -324,12 +262,13 @@ class Ledger:
         return True
 
     def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
-        changes = _Changes(self._first_changed)
-        old, new = self._write_claims(db, changes)
-        self._apply_agent_figures(db, old, new, changes)
-        requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
-        for (request,) in db.execute(_REQUESTS_TO_RECOUNT, (requests,)).fetchall():
-            self._count_largest(db, request, changes)
+        """Returns what was added to the tally of each session, model and slot."""
+        changes: defaultdict[tuple[str, str, int], list[Iterable[int]]] = defaultdict(list)
+        for claim, is_counted in write_claims(db, self._forgotten, self._pending, self.prices):
+            tally = _tally_of(claim)
+            changes[claim.session, claim.model, slot_of(claim.ts)].append(tally if is_counted else map(neg, tally))
+            if (first := self._first_changed) is not None:
+                first[claim.session] = min(claim.seq, first.get(claim.session, claim.seq))
         summed = {key: total(tallies) for key, tallies in changes.items()}
         for key, change in summed.items():
             _write_tally(db, key, change)
@@ -339,72 +278,11 @@ class Ledger:
                 db.execute("INSERT INTO requests_read VALUES (?, ?)", (session, msgspec.msgpack.encode(read)))
         return summed
 
-    def _write_claims(self, db: sqlite3.Connection, changes: _Changes) -> tuple[list[Claim], list[Claim]]:
-        """Returns the claims that it withdrew, and those that it added."""
-        withdrawn: set[tuple[Any, ...]] = set()
-        for key in self._forgotten.items():
-            withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
-        seqs: defaultdict[str, list[int]] = defaultdict(list)
-        for session, seq in self._pending:
-            seqs[session].append(seq)
-        for session, noted_seqs in seqs.items():
-            query = "SELECT * FROM claims WHERE session = ? AND seq IN (SELECT value FROM json_each(?))"
-            withdrawn.update(db.execute(query, (session, str(noted_seqs))))
-        old = [Claim(*row) for row in withdrawn]
-        db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
-        new = list(filter(None, self._pending.values()))
-        db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(Claim._fields))})", new)
-        for claim in old:
-            if claim.counted:
-                _change(changes, claim, counted=False)
-        for claim in new:
-            _change(changes, claim, counted=True)
-        return old, new
-
-    def _apply_agent_figures(
-        self, db: sqlite3.Connection, old: list[Claim], new: list[Claim], changes: _Changes
-    ) -> None:
-        """Prices the claims that have no exact price by their agent's totals, whichever of the two came first."""
-        affected: defaultdict[str, list[Claim]] = defaultdict(list)
-        for claim in new:
-            if claim.totalled_in:
-                affected[claim.totalled_in].append(claim)
-        for session in {claim.session for claim in (*old, *new) if claim.agent_figures}:
-            rows = db.execute("SELECT * FROM claims WHERE totalled_in = ?", (session,))
-            affected[session] = [Claim(*row) for row in rows]
-        for session, claims in affected.items():
-            figures = latest_figures(encoded for (encoded,) in db.execute(_AGENT_FIGURES, (session,)))
-            for claim in claims:
-                priced = with_agent_figure(claim, figures.get(claim.model), self.prices)
-                if priced != claim:
-                    update = "UPDATE claims SET cost = ?, approximate = ? WHERE session = ? AND seq = ?"
-                    db.execute(update, (priced.cost, priced.is_approximate, *claim[:2]))
-                    if claim.counted:
-                        _change(changes, claim, counted=False)
-                        _change(changes, priced, counted=True)
-
-    def _count_largest(self, db: sqlite3.Connection, request: str, changes: _Changes) -> None:
-        claims = [Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
-        # Among equals the original wins over a fork's copy, and the rest only makes the choice repeatable.
-        claims.sort(key=lambda claim: (-claim.size, claim.copied, claim.ts, claim.session, claim.seq))
-        for place, claim in enumerate(claims):
-            counted = place == 0
-            if claim.counted != counted:
-                db.execute("UPDATE claims SET counted = ? WHERE session = ? AND seq = ?", (counted, *claim[:2]))
-                _change(changes, claim, counted=counted)
-
 
 def _tally_of(claim: Claim) -> Tally:
     is_priced, size = claim.cost is not None, claim.size
     tokens = (claim.input, claim.output, claim.cache_read, claim.cache_write)
     return Tally(1, *tokens, claim.cost or 0, is_priced, 0 if is_priced else size, size if claim.is_approximate else 0)
-
-
-def _change(changes: _Changes, claim: Claim, *, counted: bool) -> None:
-    key = (claim.session, claim.model, slot_of(claim.ts))
-    changes[key].append(_tally_of(claim) if counted else map(neg, _tally_of(claim)))
-    if changes.first_seqs is not None:
-        changes.first_seqs[claim.session] = min(claim.seq, changes.first_seqs.get(claim.session, claim.seq))
 
 
 def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:

@@ -15,9 +15,10 @@ from board.model.masking import Masker
 from board.model.revision import Versions
 from board.model.state import scans_for
 from board.store.cache import Cache
+from board.store.claim_collector import ClaimCollector
 from board.store.fold import LineReader, LogFold, LogSummary
 from board.store.jsonl import Appended, Line, LogChanged, read_line, reading, whole_lines
-from board.store.ledger import ClaimCollector, Ledger
+from board.store.ledger import Ledger
 from board.store.timeline import Timeline
 from board.system.files import FileStamp, stamp_of
 

@@ -10,6 +10,7 @@ from board.queries.family.period import Period
 from board.queries.family.report import ActiveFamily, lasting_filters
 from board.queries.interface import Filters
 from board.queries.time_slice import TimeSlice
+from board.queries.usage import is_model_called
 from board.store.ledger import Tally, slot_of
 from board.team.connecting import Connection
 from board.team.database import Database
@@ -33,7 +34,7 @@ WITH heads AS (
     ) AS head
     WHERE {active}
 )
-SELECT heads.id, array_agg(sessions.id), array_agg(sessions.key), bool_or({untimed})
+SELECT heads.id, array_agg(sessions.id), array_agg(sessions.key) FILTER (WHERE {lasting}), bool_or({untimed})
 FROM heads, LATERAL (
     SELECT * FROM sessions WHERE id = heads.id UNION ALL SELECT * FROM sessions WHERE root = heads.id AND is_root
     OFFSET 0 -- keeps the planner to one look-up for each family, where a join might scan every session
@@ -43,15 +44,16 @@ GROUP BY heads.id, heads.last_active HAVING bool_or({lasting}) ORDER BY heads.la
 _SIZE = "(input + output + cache_read + cache_write)"
 # The quarters of an hour that lie only partly in the period are summed from their requests.
 _SPENT = f"""
-SELECT session, {TALLY_SUMS} FROM session_usage
-WHERE session = ANY(%(keys)s) AND slot >= %(first)s AND slot < %(last)s GROUP BY 1
+SELECT session, model, {TALLY_SUMS} FROM session_usage
+WHERE session = ANY(%(keys)s) AND slot >= %(first)s AND slot < %(last)s GROUP BY 1, 2
 UNION ALL
-SELECT session, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), coalesce(sum(nano_cost), 0),
-    count(nano_cost), sum({_SIZE} * (nano_cost IS NULL)::int), sum({_SIZE} * is_approximate::int)
+SELECT session, model, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write),
+    coalesce(sum(nano_cost), 0), count(nano_cost),
+    sum({_SIZE} * (nano_cost IS NULL)::int), sum({_SIZE} * is_approximate::int)
 FROM requests
 WHERE session = ANY(%(keys)s) AND ts >= %(since)s AND ts < %(until)s
     AND (%(since)s < %(first)s AND ts < %(first)s OR %(last)s < %(until)s AND ts >= %(last)s)
-GROUP BY 1
+GROUP BY 1, 2
 """
 
 
@@ -59,6 +61,7 @@ class _Family(NamedTuple):
     root: str
     ids: list[str]
     keys: list[int]
+    """Of the members that the filters choose."""
     matches_now: bool | None
 
 
@@ -69,7 +72,7 @@ async def active_families(database: Database, readers: TeamReaders, filters: Fil
     for start in range(0, len(families), _FAMILIES_AT_ONCE):
         some = families[start : start + _FAMILIES_AT_ONCE]
         found = {one.id: one for one in await readers.of(functools.partial(_members, some))}
-        spent = await database.run(_spent, some, Period.of(filters))
+        spent = await database.run(_spent, some, filters)
         for family in some:
             await time_slice.pause_if_used_up()
             if family.root not in found:
@@ -99,11 +102,13 @@ def _members(families: list[_Family], connection: Connection) -> list[Stored]:
     return list(by_id(connection, (member for family in families for member in family.ids)).values())
 
 
-def _spent(connection: Connection, families: list[_Family], period: Period) -> defaultdict[str, Tally]:
+def _spent(connection: Connection, families: list[_Family], filters: Filters) -> defaultdict[str, Tally]:
     """By the id of each root."""
+    period = Period.of(filters)
     roots = {key: family.root for family in families for key in family.keys}
     values = {"keys": list(roots), **period._asdict(), "first": -slot_of(-period.since), "last": slot_of(period.until)}
     spent: defaultdict[str, Tally] = defaultdict(Tally)
-    for key, *sums in connection.execute(_SPENT, values):
-        spent[roots[key]] = spent[roots[key]].plus(map(int, sums))
+    for key, model, *sums in connection.execute(_SPENT, values):
+        if not filters.model or is_model_called(model, filters.model):
+            spent[roots[key]] = spent[roots[key]].plus(map(int, sums))
     return spent

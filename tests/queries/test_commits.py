@@ -103,7 +103,7 @@ def read(engine, tmp_path, session, lines):
 
 HISTORY = [
     line("user", "Ship it", 90),
-    *bash(1, "git ci", "ok", commit={"sha": "9999999"}),
+    *bash(1, "git log -1", "9999999 Old", commit={"sha": "9999999"}),
     *bash(2, "./ship 'git commit'", "shipped", commit={"sha": "aaaaaaa", "kind": "committed"}),
     *bash(3, "grep 'git commit' -A1 old.log", "[main bbbbbbb] Old", commit={"sha": "bbbbbbb", "kind": "committed"}),
     link(f"{URL}1", 141),
@@ -128,6 +128,28 @@ def test_what_claude_code_states_counts_once_and_only_if_the_call_allows(engine,
     assert engine.found("aaaaaaa0123")[0][0] == "s"
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        bash(1, "git ci -m Fix | tail -5", "[main aaaaaaa] Fix", commit={"sha": "aaaaaaa"}),
+        bash(1, "echo done", "done", commit={"sha": "aaaaaaa"}),
+        bash(1, "git commit -m Fix", "[main aaaaaaa] Fix", commit={"sha": "aaaaaaa"})[1:],
+        bash(1, "git commit -qm Fix", "", commit={"sha": "aaaaaaa"})[1:],
+    ],
+    ids=["alias", "other call", "lost call", "lost quiet call"],
+)
+def test_what_claude_code_states_needs_no_usual_call_beside_it(engine, tmp_path, lines):
+    read(engine, tmp_path, "s", [link(URL, 89), line("user", "Ship it", 90), *lines])
+    assert made(engine) == ["aaaaaaa", URL]
+
+
+def test_a_summary_stands_in_for_the_command_only_where_the_output_bears_it_out(engine):
+    calls = {"git commit -m Fix": "[main aaaaaaa] Fix", "gh pr create": URL, "git log": "[main bbbbbbb] Old"}
+    calls["git commit comes next"] = ""
+    tell(engine, "s", *({"kind": "git", "summary": one, "detail": calls[one], "ok": True} for one in calls))
+    assert made(engine) == ["aaaaaaa", URL]
+
+
 def test_a_copy_under_the_original_id_takes_nothing_from_the_original(engine, tmp_path):
     lines = [one | {"sessionId": "first-run"} for one in HISTORY]
     for name, head in [("first-run", []), ("resumed", [link(URL, 500)])]:
@@ -150,6 +172,8 @@ def test_search_puts_the_maker_first_on_every_size_of_page(store, shown):
         assert store.found(typed) == [("maker", 2), ("maker", 1), ("lister", 1)]
     assert store.found(WHOLE, session=frozenset({"lister"})) == [("lister", 1)]
     assert store.found(f"{WHOLE[:6]}0") == []
+    assert store.found(f"push {WHOLE[:10]}") == [("maker", 2)]
+    assert store.found(f"{WHOLE} kind:command commit") == [("maker", 1), ("lister", 1)]
     for limit, per_session in [(1, None), (2, None), (1, 3), (2, 3)]:
         request, found = Search(parse_query(WHOLE), Filters(), limit, None, per_session), []
         while request:

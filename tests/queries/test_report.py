@@ -118,6 +118,17 @@ def test_costs_add_up_to_the_usage_of_the_same_period(store):
     assert report_of(store, since, since + 60)["cost"] == 10
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "cost"), [("agent", "Nell", 3), ("agent", "Explore", 4), ("model", "small", 6), ("task", "7", 3)]
+)
+def test_a_filter_chooses_the_same_requests_as_in_usage(store, name, value, cost):
+    small = {"kind": "usage", "usage": {"input": 10, "cost": 2, "model": "small"}}
+    tell(store, "a", TODAY, spends(1), small, name="Nell", model="large", task="7")
+    tell(store, "helper", TODAY, spends(4), parent="a", name="Explore", model="small")
+    chosen = {name: frozenset({value})}
+    assert report_of(store, **chosen)["cost"] == store.usage("session", **chosen)["total"]["cost"] == cost
+
+
 @pytest.mark.parametrize("answered", [{}, {"duration": 1500, "facts": {"call": "deploy"}}])
 def test_a_wait_is_cut_at_midnight_and_an_open_one_needs_follow_up(store, answered):
     tell(store, "s", TODAY - 360, asks("Deploy the shop"), {"kind": "wait", "summary": "Run deploy.sh?"} | answered)

@@ -65,6 +65,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
     """Whether the previous line announced a command that the terminal runs without the model."""
     links: dict[str, tuple[str, float]] = {}
     """For each linked pull request's URL, the id of the event that carries the link, and the link's time."""
+    early_links: dict[str, float] = {}
+    """The links that came before the first event, which shows whether they are a fork's copies."""
 
     def describe_subagent(self, call: JSONObject) -> None:
         name, title = as_text(call.get("subagent_type")), as_text(call.get("description"))
@@ -81,6 +83,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         if line["type"] != "attachment" or messages.queued_prompt(line):
             self._read_context(line)
             yield from self.complete(self._events(line, ts, is_copied), ts)
+            while self.early_links and self.last_id:
+                yield from self.read_link(*self.early_links.popitem(), is_copied)
         if uuid:
             # An attachment or a notice may come between a rewind and the person's next line.
             is_notice = line["type"] in ("attachment", "system") and line.get("subtype") != "compact_boundary"
@@ -104,8 +108,11 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         """
         if not url or url in self.links:
             return
+        if not (self.last_id or is_copied):
+            self.early_links.setdefault(url, ts)
+            return
         self.links[url] = "" if is_copied else self.last_id, ts
-        if self.last_id and not is_copied:
+        if not is_copied:
             rank = int(Rank.TRANSCRIPT_RESULT) if self.last_id == self.calls.last_finished else self.last_rank
             links = [PullRequestLink(url=one, ts=at) for one, (on, at) in self.links.items() if on == self.last_id]
             yield {"session": self.session, "id": self.last_id, "facts": {"linkedPullRequests": links, "rank": rank}}

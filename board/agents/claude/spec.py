@@ -28,7 +28,9 @@ SPEC = AgentSpec(
     running_processes=installation.running_processes,
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
-    context_rules=ContextRules(warn_from=0.7, usual_window=200_000, may_compact_by=400_000),
+    context_rules=ContextRules(
+        warn_from=0.7, usual_window=200_000, usual_window_models=("-4-6", "-4.6"), may_compact_by=400_000
+    ),
     read_status_line=status_line.read,
     mcp=McpSettings(
         installation.state_files, [".mcp.json"], entry=lambda words: {"type": "stdio"} | command_and_args(words)

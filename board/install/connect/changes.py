@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +10,8 @@ from pathlib import Path
 from board.install.connect import settings
 from board.install.files import is_read_only, write_whole
 from board.system.home import Home
+
+_FOLDERS_MADE = "folders-made"
 
 
 class SettingsError(Exception):
@@ -59,10 +61,27 @@ class Change:
             if read(self.path) != self.before:
                 raise ValueError("another program changed it just now. Try again")
             if self.after is None:
-                self.path.resolve().unlink()
+                self._remove(home)
             else:
-                write_whole(self.path, self.after.encode())
+                self._write(home, self.after)
             return backup
+
+    def _write(self, home: Home, text: str) -> None:
+        """Notes how many folders are made for a new file, so that they can go with it."""
+        missing = sum(not folder.exists() for folder in self.path.parents)
+        write_whole(self.path, text.encode())
+        if missing:
+            home.create()
+            write_whole(backups_of(home, self.path) / _FOLDERS_MADE, str(missing).encode())
+
+    def _remove(self, home: Home) -> None:
+        self.path.resolve().unlink()
+        record = backups_of(home, self.path) / _FOLDERS_MADE
+        with suppress(OSError, ValueError):  # a folder that holds anything stays
+            made = int(record.read_text())
+            record.unlink()
+            for folder in self.path.parents[:made]:
+                folder.rmdir()
 
 
 def has_approvals(path: Path) -> bool:

@@ -42,7 +42,7 @@ class ActiveFamily(NamedTuple):
     members: Sequence[SessionReader]
     """The root comes first. They need not be loaded."""
     spent: Tally
-    """In the period."""
+    """In the period, by the members and models that the `lasting_filters` choose, as in usage."""
     matches_now: bool
     """Whether a member also matches the other filters, as it stands today."""
     may_load: bool = True

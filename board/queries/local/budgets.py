@@ -105,7 +105,7 @@ class Budgets:
         registry.ledger.settle()
         self._changed.update(filter(None, map(registry.get, self._repriced)))
         self._repriced.clear()
-        own = (session for session in self._changed if not session.forwarded)
+        own = [one for one in self._changed if not (one.forwarded or self._is_old_and_alone(one, now))]
         affected = {one for session in own for one in (self._roots.pop(session, session), session)}
         self._changed.clear()
         for session in affected:
@@ -125,6 +125,11 @@ class Budgets:
                 if _is_passed(self._budget.session, tally):
                     self._over.add(root)
         return now
+
+    def _is_old_and_alone(self, session: Session, now: float) -> bool:
+        """Most of a long history is, so the first update need not sum it."""
+        is_old = now - (session.state.usage_at or 0) >= RECENT_SECONDS and session not in self._recent
+        return is_old and not (session.parent or session in self._roots or self._registry.children(session))
 
     def _root_of(self, session: Session) -> Session:
         passed = {session}

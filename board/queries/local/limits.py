@@ -10,8 +10,6 @@ from board.model.limits import NEARLY_USED_PERCENT, expiry_of, limit_key, standi
 from board.queries.results.headroom import Crossing, Limit
 from board.store.limit_table import LimitTable
 
-_RESET_STEP_SECONDS = 600  # a reset time moves by a second or two from one reading to the next
-
 
 class Limits:
     """Looks only at the sessions that have changed, until a standing reading resets or is withdrawn.
@@ -42,14 +40,15 @@ class Limits:
     def crossings(self) -> Iterator[Crossing]:
         for reading in self._latest():
             if (used := reading["usedPercent"]) >= NEARLY_USED_PERCENT:
-                step = 60 * reading["windowMinutes"] if "resetsAt" not in reading else _RESET_STEP_SECONDS
-                parts = ("limit", *limit_key(reading), round(expiry_of(reading) / step))
+                resets_at = reading.get("resetsAt")
+                window = "" if resets_at else round(reading["at"] / (60 * reading["windowMinutes"]))
                 level = 100 if used >= 100 else NEARLY_USED_PERCENT
                 plan = " ".join(filter(None, (source_title(reading["source"]), reading.get("name"))))
                 text = f"{plan} has used {int(used)}% of its {window_name(reading['windowMinutes'])} limit."
-                if "resetsAt" in reading:
-                    text += f" It resets in {_rough_span(reading['resetsAt'] - self._clock())}."
-                yield Crossing(":".join(map(str, (*parts, level))), "limit", text, reading["at"], None)
+                if resets_at:
+                    text += f" It resets in {_rough_span(resets_at - self._clock())}."
+                crossing_id = ":".join(map(str, ("limit", *limit_key(reading), window, level)))
+                yield Crossing(crossing_id, "limit", text, reading["at"], None, resets_at)
 
     def _latest(self) -> list[LimitReading]:
         now = self._clock()
@@ -58,7 +57,8 @@ class Limits:
         while self._changed:
             session = self._changed.pop()
             replaced += self._readings.pop(session, ())
-            if (readings := session.state.limits) and session.exists and not session.forwarded:
+            readings = [one for one in session.state.limits or () if expiry_of(one) > now]
+            if readings and session.exists and not session.forwarded:
                 self._readings[session] = readings
                 new += readings
         before = self._standing

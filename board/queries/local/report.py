@@ -13,6 +13,7 @@ from board.queries.local.active_days import ActiveDays
 from board.queries.local.reader import LocalReaders
 from board.queries.local.rows import matches
 from board.queries.time_slice import TimeSlice
+from board.queries.usage import is_model_called
 from board.store.ledger import total
 
 
@@ -31,11 +32,12 @@ class ActiveFamilies:
         for root in await self._active_roots(period):
             await time_slice.pause_if_used_up()
             members = [root, *registry.descendants(root)]
-            if any(matches(registry, lasting, one) for one in members):
+            if chosen := [one.id for one in members if matches(registry, lasting, one)]:
                 matches_now = is_all_lasting or any(matches(registry, untimed, one) for one in members)
-                rows = registry.ledger.between(*period, by_slot=False, sessions=[one.id for one in members])
+                rows = registry.ledger.between(*period, by_slot=False, sessions=chosen)
+                spent = total(row[3:] for row in rows if not filters.model or is_model_called(row[1], filters.model))
                 with _freed_afterwards(members):
-                    yield ActiveFamily([*map(self._readers.of, members)], total(row[3:] for row in rows), matches_now)
+                    yield ActiveFamily([*map(self._readers.of, members)], spent, matches_now)
 
     async def _active_roots(self, period: Period) -> list[Session]:
         """Latest activity first."""
