@@ -41,10 +41,10 @@ function ago(date, age) {
   return age < 86_400 ? `${Math.floor(age / 3600)}h ago` : dayUnlessToday(date) || minute(date);
 }
 
-/** A time that is to come. Its weekday is enough while that cannot be taken for today's. */
+/** A time that is to come. Its weekday is enough while that cannot be taken for today's, and it needs no year. */
 function soon(date, age) {
-  const otherDay = dayUnlessToday(date);
-  return [otherDay && (-age < 6 * 86_400 ? weekday(date) : otherDay), minute(date)].filter(Boolean).join(" ");
+  const otherDay = dayUnlessToday(date) && (-age < 6 * 86_400 ? weekday(date) : day(date));
+  return [otherDay, minute(date)].filter(Boolean).join(" ");
 }
 
 const STYLES = {

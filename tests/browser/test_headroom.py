@@ -1,3 +1,4 @@
+import re
 import time
 
 from playwright.sync_api import expect
@@ -20,8 +21,12 @@ def test_limits_arrive_in_the_header_and_fit_a_phone_and_rows_show_their_context
     ]
     daemon.post("s", kind="usage", facts={"limits": readings})
     expect(page.locator("header .limit b")).to_have_text(["100%"] * 4)
-    expect(page.locator("header .limit time").last).to_contain_text(":")
-    assert page.evaluate("limits.scrollWidth <= limits.clientWidth && limits.scrollHeight <= limits.clientHeight")
+    expect(page.locator("header .limit time").last).to_have_text(re.compile(r"^\w{3} \d\d? \d\d:\d\d$"))
+    fits_the_longest_times = """() => {
+        limits.querySelectorAll("time").forEach((time, at) => time.textContent = at % 2 ? "May 28 00:00" : "Wed 00:00");
+        return limits.scrollWidth <= limits.clientWidth && limits.scrollHeight <= limits.clientHeight;
+    }"""
+    assert page.evaluate(fits_the_longest_times)
     page.goto("/usage")
     expect(page.locator("header .limit")).to_have_count(4)
     expect(page.locator("#budgets")).to_contain_text("$2.00 of a budget of $1.00: passed")
