@@ -59,6 +59,7 @@ async def review(members: Sequence[SessionReader], family: Family, parent: Sessi
         models=_model_totals(spans),
         timebar=timebar_of(root, timelines, spans),
         incomplete=incomplete,
+        is_numbers_only=root.info.forwarded is not None and root.info.forwarded.share == "numbers",
     )
 
 

@@ -89,6 +89,8 @@ class Review(NamedTuple):
     timebar: Timebar | None
     incomplete: Incomplete | None
     """If it is set, the prompts, answer, files and commits are left empty. `family` is still as its home tells it."""
+    is_numbers_only: bool
+    """This also holds while such a session is still being copied."""
 
 
 class FileEdits(NamedTuple):
