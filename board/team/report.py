@@ -11,12 +11,14 @@ from board.queries.family.report import ActiveFamily, lasting_filters
 from board.queries.interface import Filters
 from board.queries.time_slice import TimeSlice
 from board.queries.usage import is_model_called
-from board.store.ledger import Tally, slot_of
+from board.store.ledger import Tally, split_at_slots
 from board.team.connecting import Connection
 from board.team.database import Database
 from board.team.filters import Values, condition
 from board.team.reader import TALLY_SUMS, TeamReaders
+from board.team.roll_up import SUMS
 from board.team.sessions import Stored, by_id
+from board.team.usage import OF_A_REQUEST
 
 MAX_LINES = 100_000
 """How many lines a report may fold, besides those of its latest family. The cache of folded logs has room for them."""
@@ -41,19 +43,16 @@ FROM heads, LATERAL (
 ) AS sessions
 GROUP BY heads.id, heads.last_active HAVING bool_or({lasting}) ORDER BY heads.last_active DESC, heads.id DESC
 """
-_SIZE = "(input + output + cache_read + cache_write)"
 # The quarters of an hour that lie only partly in the period are summed from their requests.
 _SPENT = f"""
-SELECT session, model, {TALLY_SUMS} FROM session_usage
-WHERE session = ANY(%(keys)s) AND slot >= %(first)s AND slot < %(last)s GROUP BY 1, 2
-UNION ALL
-SELECT session, model, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write),
-    coalesce(sum(nano_cost), 0), count(nano_cost),
-    sum({_SIZE} * (nano_cost IS NULL)::int), sum({_SIZE} * is_approximate::int)
-FROM requests
-WHERE session = ANY(%(keys)s) AND ts >= %(since)s AND ts < %(until)s
-    AND (%(since)s < %(first)s AND ts < %(first)s OR %(last)s < %(until)s AND ts >= %(last)s)
-GROUP BY 1, 2
+SELECT session, model, {TALLY_SUMS} FROM (
+    SELECT session, model, {", ".join(SUMS)} FROM session_usage WHERE slot >= %(first)s AND slot < %(last)s
+    UNION ALL
+    SELECT session, model, {OF_A_REQUEST} FROM requests
+    WHERE ts >= %(since)s AND ts < %(until)s
+        AND (%(since)s < %(first)s AND ts < %(first)s OR %(last)s < %(until)s AND ts >= %(last)s)
+) AS spent
+WHERE session = ANY(%(keys)s) GROUP BY session, model
 """
 
 
@@ -106,7 +105,8 @@ def _spent(connection: Connection, families: list[_Family], filters: Filters) ->
     """By the id of each root."""
     period = Period.of(filters)
     roots = {key: family.root for family in families for key in family.keys}
-    values = {"keys": list(roots), **period._asdict(), "first": -slot_of(-period.since), "last": slot_of(period.until)}
+    first, last, _ = split_at_slots(*period)
+    values = {"keys": list(roots), **period._asdict(), "first": first, "last": last}
     spent: defaultdict[str, Tally] = defaultdict(Tally)
     for key, model, *sums in connection.execute(_SPENT, values):
         if not filters.model or is_model_called(model, filters.model):

@@ -29,7 +29,7 @@ T = TypeVar("T")
 _DAY = 24 * 3600
 _END_OF_TIME = LATEST_TS + SLOT_SECONDS
 _TOKENS = "(input + output + cache_read + cache_write)"
-_OF_A_REQUEST = f"""
+OF_A_REQUEST = f"""
 1, input, output, cache_read, cache_write, coalesce(nano_cost, 0), (nano_cost IS NOT NULL)::int,
 {_TOKENS} * (nano_cost IS NULL)::int, {_TOKENS} * is_approximate::int, 0
 """
@@ -151,7 +151,7 @@ class _TeamUsage(ChosenUsage):
             parts = [part("session_usage", "slot", _COLUMNS, f"slot >= {self._first} AND slot < {self._end}")]
         for start, end in self._edges:
             slot, within = slot_of(start), f"ts >= {values.time(start)} AND ts < {values.time(end)}"
-            parts.append(part("requests", str(slot), _OF_A_REQUEST, within))
+            parts.append(part("requests", str(slot), OF_A_REQUEST, within))
             parts.append(part("session_usage", "slot", _OF_A_WAIT, f"slot = {slot} AND waited_micros > 0"))
         return f"({' UNION ALL '.join(parts)}) AS entries (key, slot, {_COLUMNS})"
 

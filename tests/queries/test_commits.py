@@ -120,12 +120,12 @@ HISTORY = [
 
 
 @pytest.mark.parametrize("head", [[], [link(URL, 500)]], ids=["unmarked", "marked"])
-def test_what_claude_code_states_counts_once_and_only_if_the_call_allows(engine, tmp_path, head):
-    read(engine, tmp_path, "fork", [*head, *HISTORY, line("user", "Go on", 500), link(URL, 501)])
-    read(engine, tmp_path, "s", HISTORY)
-    assert made(engine) == ["aaaaaaa", URL]
-    assert made(engine, "fork") == []
-    assert engine.found("aaaaaaa0123")[0][0] == "s"
+def test_what_claude_code_states_counts_once_and_only_if_the_call_allows(store, tmp_path, head):
+    read(store, tmp_path, "fork", [*head, *HISTORY, line("user", "Go on", 500), link(URL, 501)])
+    read(store, tmp_path, "s", HISTORY)
+    assert made(store) == ["aaaaaaa", URL]
+    assert made(store, "fork") == []
+    assert store.found("aaaaaaa0123")[0][0] == "s"
 
 
 @pytest.mark.parametrize(

@@ -216,3 +216,14 @@ def test_servers_answer_503_without_their_database_and_recover(
             assert late.process.wait(20) == 0
         assert "Traceback" not in late.output()
         assert list(late.empty_home.iterdir()) == []
+
+
+def test_the_page_of_a_session_that_shares_only_numbers_says_so(servers, engine, sql):
+    engine.post(kind="prompt", detail="Fix the cart", source="claude")
+    engine.post(kind="edit", file="cart.py")
+    engine.post(kind="test", cmd="pytest | tail", ok=True, detail="1 failed in 0.1s")
+    member = Member(sql, "counts-only", engine, share="numbers")
+    servers[0].take(member)
+    page = servers[1].http.get(f"/s/{member.id_of('s')}", params={"show": "failures"}).text
+    assert [text for text in ("Only numbers are shared", "Failed", "1 file changed") if text not in page] == []
+    assert [text for text in ("No failures", "None were run", 'id="asked"', 'id="resume"') if text in page] == []

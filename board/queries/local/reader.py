@@ -1,6 +1,7 @@
 """Reads this machine's sessions for the code in `queries/family/`."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from board.engine.loader import Loader
@@ -66,7 +67,7 @@ class LocalReader(SessionReader):
     def id(self) -> str:
         return self.session.id
 
-    @property
+    @functools.cached_property
     def info(self) -> SessionInfo:
         session = self.session
         state, identity = session.state, session.identity
@@ -103,6 +104,7 @@ class LocalReader(SessionReader):
         if with_timeline:
             await self._loader.load([self.id])
             self._registry.opened(self.id)
+            vars(self).pop("info", None)  # new lines may have changed it
             self._loaded_summary = self.session.log.summary
 
     def given_title(self) -> str | None:
