@@ -33,7 +33,7 @@ export async function jump(from = document.activeElement) {
 export function setUpTerminal(live) {
   const field = byId("terminal-text").elements.text;
   live.addEventListener("click", ({ target }) => {
-    const button = target.closest(".terminal-buttons > button");
+    const button = target.closest(".terminal-buttons > button, .wait-details > [data-act=reply]");
     if (button?.dataset.act === "jump") jump(button);
     else if (button) openPanel(button, field);
   });

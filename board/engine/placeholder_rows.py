@@ -12,7 +12,7 @@ from board.client.processes import pid_namespace
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import clean
-from board.model.event import Event, RunSpan
+from board.model.event import Event, ProcessFact, RunSpan
 
 SOURCE_NAME = "run"
 
@@ -40,6 +40,18 @@ class PlaceholderRows:
         self._registry = registry
         self._store = store
         self._shown: dict[str, _Run] = {}
+        self._running: dict[str, _Run] = {}
+        """Also the runs whose row has given way to a session of their own."""
+
+    def command_of(self, session: Session) -> ProcessFact | None:
+        """The local process that `board run` started, for its placeholder row or a session that began under it."""
+        runs = [
+            run
+            for row_id, run in self._running.items()
+            if row_id == session.id or (self._reports_for(session, run) and _began_during(session, run))
+        ]
+        facts = runs[0].event["facts"] if len(runs) == 1 else {}
+        return None if "host" in facts else facts.get("process")
 
     def pass_on_failure(self, event: Event) -> None:
         """Readdresses the `end` of a command that failed, if the command reported exactly one session of its own."""
@@ -67,13 +79,18 @@ class PlaceholderRows:
         Also removes `facts.standIn` from the event, so that the mark is never stored.
         """
         span = event["facts"].pop("standIn", None)
-        if span is None or session.is_stored:
+        if span is None or session.state.activity:  # a row that holds only the owner's keys is still a placeholder
             return False
         run = self._run_of(event, span)
         self._shown.pop(session.id, None)
+        if event.get("running"):
+            self._running[session.id] = run
+        else:
+            self._running.pop(session.id, None)
         reported = list(self._sessions_of(run, session.id))
         # Where a command with several sessions fails, nothing says which of them failed. So it keeps its own row.
-        if reported and not (_tells_of_failure(event) and sum(not other.parent for other in reported) > 1):
+        keeps_row = _tells_of_failure(event) and sum(not other.parent for other in reported) > 1
+        if reported and not keeps_row and not session.is_stored:
             return True
         if event.get("running"):
             self._shown[session.id] = run
@@ -81,7 +98,8 @@ class PlaceholderRows:
 
     def withdraw_for(self, session: Session) -> None:
         if self._shown:
-            self._withdraw([shown for shown, run in self._shown.items() if self._reports_for(session, run)])
+            replaced = (shown for shown, run in self._shown.items() if self._reports_for(session, run))
+            self._withdraw([shown for shown in replaced if not ((row := self._registry.get(shown)) and row.is_stored)])
 
     def expire(self) -> None:
         """Ends the rows of silent runs whose command is gone, and withdraws those of other silent runs.
@@ -89,6 +107,7 @@ class PlaceholderRows:
         A suspended run's row returns when it resumes.
         """
         now = self._registry.clock()
+        self._running = {key: run for key, run in self._running.items() if now - run.last_heard <= _SILENT_SECONDS}
         overdue = [(shown, run) for shown, run in self._shown.items() if now - run.last_heard > _OVERDUE_SECONDS]
         for shown, run in overdue:
             if self._store and _is_command_gone(run.event):
@@ -123,6 +142,10 @@ class PlaceholderRows:
             if session := self._registry.get(session_id):
                 session.live = None
                 self._registry.changed(session)
+
+
+def _began_during(session: Session, run: _Run) -> bool:
+    return (session.state.started_at or 0) >= run.since - _CLOCK_SLACK_SECONDS
 
 
 def _tells_of_failure(event: Event) -> bool:

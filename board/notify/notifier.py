@@ -43,6 +43,7 @@ class Notifier:
         """The text of each current crossing, by its happening's key."""
         self._has_looked = asyncio.Event()
         self._address = ""
+        self._started = engine.registry.clock()
         self._tidied_at = 0.0
         self.deliverers: list[Deliverer] = []
         """Empty until `start`."""
@@ -80,7 +81,8 @@ class Notifier:
 
     async def _deliver(self, deliverer: Deliverer) -> None:
         await self._has_looked.wait()
-        await asyncio.gather(deliverer.check(), asyncio.sleep(_PROCESS_CHECK_SECONDS))
+        has_old_wait = any(one.happening.type == "waiting" and one.happening.at < self._started for one in self._outbox)
+        await asyncio.gather(deliverer.check(), asyncio.sleep(_PROCESS_CHECK_SECONDS if has_old_wait else 0))
         await deliverer.run()
 
     async def _watch(self) -> None:
@@ -141,6 +143,7 @@ class Notifier:
             if "warning" in self._wanted and not family.is_dismissed:
                 current += happenings.warnings(await self._queries.row(session_id))
             self._update(session_id, current)
+            self._outbox.note_activity(session_id, session.last_active, self._registry.clock())
 
     async def _look_at_crossings(self) -> None:
         if self._wanted & {*CROSSINGS}:

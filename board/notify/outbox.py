@@ -59,6 +59,8 @@ class Outbox:
         self._history = _History()
         self._imported: dict[str, float] = {}
         """The time of each recently imported session's last imported event."""
+        self._followed: dict[str, float] = {}
+        """The time of each session's latest activity that this daemon heard of promptly."""
         self._records: defaultdict[str | None, list[Record]] = defaultdict(list)
         """By session, oldest first. Crossings are under None, since they are all looked up together."""
         self._unsaved: dict[str, object] = {}
@@ -97,6 +99,10 @@ class Outbox:
     def note_import(self, session_id: str, last_active: float) -> None:
         self._imported[session_id] = self._unsaved[f"imported/{session_id}"] = last_active
 
+    def note_activity(self, session_id: str, last_active: float, now: float) -> None:
+        if last_active >= now - _LATE_SECONDS:
+            self._followed[session_id] = last_active
+
     def note_all_seen(self, now: float) -> None:
         self._has_looked = True
         if abs(now - self._history.looked) > _LATE_SECONDS:
@@ -134,6 +140,7 @@ class Outbox:
         crossings = [one for one in ended if one.happening.type in CROSSINGS]
         recent = [one for one in ended if one.happening.type not in CROSSINGS and (one.ended or 0) > now - KEPT_SECONDS]
         self._drop(set(ended) - {*crossings[:MOST_KEPT], *recent[:MOST_KEPT]})
+        self._followed = {session_id: at for session_id, at in self._followed.items() if at >= now - KEPT_SECONDS}
         for session_id in [session_id for session_id, at in self._imported.items() if at < now - KEPT_SECONDS]:
             del self._imported[session_id]
             self._unsaved[f"imported/{session_id}"] = None
@@ -163,9 +170,11 @@ class Outbox:
         imports = self._imported.values() if kind in CROSSINGS else [self._imported.get(happening.session or "", 0)]
         if at <= max(imports, default=0) + _IMPORT_SLACK_SECONDS:
             return []
-        # An old turn that shows up only now was found in a newly followed folder, or by a mended parser. A death is
-        # dated at the agent's last event, so it may well be old.
-        if kind in ("failed", "done") and at < self._history.looked - _LATE_SECONDS:
+        # An old turn that shows up only now was found in a newly followed folder, or by a mended parser. But where the
+        # board was following the session, its sender was only cut off for a while. A death is dated at the agent's last
+        # event, so it may well be old.
+        was_awaited = at >= self._followed.get(happening.session or "", math.inf)
+        if kind in ("failed", "done") and at < self._history.looked - _LATE_SECONDS and not was_awaited:
             return []
         # The first look has recorded all that the logs held. So an event that is new since then is no history, even
         # if its sender's clock puts it just before a target was added.

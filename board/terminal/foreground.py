@@ -1,9 +1,11 @@
 """Asks the system which tmux server a process runs under, and whether that process is what reads its terminal."""
 
 import contextlib
+import fcntl
 import os
 import re
 import termios
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import psutil
@@ -11,7 +13,9 @@ import psutil
 from board.client.processes import foreground_group_of, terminal_of
 
 _SHELL = re.compile(r"-?(a|ba|c|da|fi|k|mk|tc|z)?sh|nu|pwsh|xonsh|elvish")
+_TAKES_A_VALUE = re.compile(r"--rcfile|--init-file|[-+][a-z]*[oO]")
 _EDITOR_OR_PAGER = re.compile(r"(n?vim?|view|nano|pico|emacs(client)?|hx|helix|kak|micro|joe|ed|less|more)([.-].*)?")
+_WAY_TO_A_SHELL = re.compile(r"ssh|mosh(-client)?|telnet|su|sudo|doas|screen|tmux(:.*)?|zellij")
 
 
 class Seat(NamedTuple):
@@ -55,8 +59,17 @@ def program_of(process: psutil.Process) -> str:
         return ""
 
 
-def why_not_in_front(agent: psutil.Process, program: str, tty: str) -> str | None:
-    """None if keys that are typed on `tty` go to the agent. `program` is what it ran when it was first found."""
+def is_launcher(program: str) -> bool:
+    """Whether the program does its work through others, which it runs as its children or in its own place."""
+    name = os.path.basename(program)
+    return name == "env" or bool(_SHELL.fullmatch(name))
+
+
+def why_not_in_front(agent: psutil.Process, program: str, tty: str, own_until: float) -> str | None:
+    """None if keys that are typed on `tty` go to the agent.
+
+    `program` is what it ran when it was found. A child that it started by `own_until` counts as a part of it.
+    """
     try:
         if not agent.is_running() or agent.status() == psutil.STATUS_ZOMBIE:
             return "the agent has exited"
@@ -64,7 +77,7 @@ def why_not_in_front(agent: psutil.Process, program: str, tty: str) -> str | Non
         if agent.status() == psutil.STATUS_STOPPED or foreground_group_of(str(agent.pid)) != str(group):
             return "the agent is suspended, or another program is in front of it in its pane"
         now = psutil.Process(agent.pid)
-        if program_of(agent) != program or _is_shell_prompt(now) or _EDITOR_OR_PAGER.fullmatch(now.name()):
+        if program_of(agent) != program or _is_never_an_agent(now):
             return f"its process now runs {now.name()}, which is not the agent"
         if psutil.LINUX and terminal_of(str(agent.pid)) not in (tty, "/dev/tty"):
             return "the agent does not read from its pane"
@@ -72,27 +85,56 @@ def why_not_in_front(agent: psutil.Process, program: str, tty: str) -> str | Non
         for child in agent.children(recursive=True):
             with contextlib.suppress(psutil.Error, ProcessLookupError):
                 is_reader = terminal_of(str(child.pid)) in (tty, "/dev/tty") or _EDITOR_OR_PAGER.fullmatch(child.name())
-                if is_reader and os.getpgid(child.pid) == group:
+                is_in_front = is_reader and os.getpgid(child.pid) == group
+                if is_in_front and (child.create_time() > own_until or _is_never_an_agent(child)):
                     return f"{child.name()} is in front of the agent in its pane"
     except (psutil.Error, OSError):
         return "the agent has exited"
     return None
 
 
+def _is_never_an_agent(process: psutil.Process) -> bool:
+    name = process.name()
+    return bool(_EDITOR_OR_PAGER.fullmatch(name) or _WAY_TO_A_SHELL.fullmatch(name)) or _is_shell_prompt(process)
+
+
 def _is_shell_prompt(process: psutil.Process) -> bool:
     """A shell that runs a script may be an agent. One that has no script, or is told to be interactive, is none."""
-    arguments = process.cmdline()[1:]
-    is_interactive = any(re.fullmatch(r"-[a-z]*[is][a-z]*", word) for word in arguments)
-    return bool(_SHELL.fullmatch(process.name())) and (is_interactive or all(word[:1] == "-" for word in arguments))
+    if not _SHELL.fullmatch(process.name()):
+        return False
+    arguments = iter(process.cmdline()[1:])
+    for word in arguments:
+        if not word.startswith(("-", "+")):
+            return False
+        if re.fullmatch(r"-[a-z]*[is][a-z]*", word):
+            break
+        if _TAKES_A_VALUE.fullmatch(word):
+            next(arguments, None)
+    return True
 
 
 def reads_whole_lines(tty: str) -> bool:
     """Whether the terminal keeps what is typed until a line is complete. No full-screen program leaves it so."""
+    with contextlib.suppress(OSError, termios.error), _opened(tty) as descriptor:
+        return bool(termios.tcgetattr(descriptor)[3] & termios.ICANON)
+    return True
+
+
+def has_unread_line(tty: str) -> bool:
+    with contextlib.suppress(OSError), _opened(tty) as descriptor:
+        return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+    return False
+
+
+def discard_unread(tty: str) -> None:
+    with contextlib.suppress(OSError, termios.error), _opened(tty) as descriptor:
+        termios.tcflush(descriptor, termios.TCIFLUSH)
+
+
+@contextlib.contextmanager
+def _opened(tty: str) -> Iterator[int]:
+    descriptor = os.open(tty, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
     try:
-        descriptor = os.open(tty, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
-        try:
-            return bool(termios.tcgetattr(descriptor)[3] & termios.ICANON)
-        finally:
-            os.close(descriptor)
-    except (OSError, termios.error):
-        return True
+        yield descriptor
+    finally:
+        os.close(descriptor)

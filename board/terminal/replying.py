@@ -1,6 +1,7 @@
 """Shows a session's screen, and types there only while the screen, the session and the agent are as they were shown."""
 
 import asyncio
+import math
 import secrets
 import time
 import weakref
@@ -8,13 +9,14 @@ from typing import NamedTuple
 
 import psutil
 
+from board.agents.catalog import agent_named
 from board.engine.engine import Engine
 from board.engine.session import Session
 from board.model.cleaning import clean
 from board.model.event import RawEvent
 from board.model.text import counted
 from board.terminal.errors import TerminalRefusal
-from board.terminal.foreground import reads_whole_lines, why_not_in_front
+from board.terminal.foreground import discard_unread, has_unread_line, is_launcher, reads_whole_lines, why_not_in_front
 from board.terminal.panes import Panes, Place
 from board.terminal.screen import Screen, Style
 from board.terminal.tmux import Capture, Pane, Server
@@ -28,8 +30,11 @@ _BEFORE_ENTER_SECONDS = 0.5
 """An agent takes an Enter that follows text sooner than this for a part of a paste."""
 _REDRAW_SECONDS = 1.0
 _ECHO_SECONDS = 3.0
+_READ_SECONDS = 0.3
+"""A program that waits for a line has read it within this time."""
 _SHORTEST_SURE_ECHO = 4
 _LOOK_AGAIN = "look at its screen again"
+_READS_NO_KEYS = "the agent is working and reads no keys, so the shell would get them later"
 
 
 class Shown(NamedTuple):
@@ -84,7 +89,7 @@ class Replies:
             self._marks = {name: one for name, one in self._marks.items() if one.place.process != mark.place.process}
             at, was_waiting = self._registry.clock(), bool(self._waits(session))
             if not text:
-                await server.press(pane, key)
+                await self._press(session, server, pane, key)
                 self._log(session, at, by, f"pressed {key}")
                 await _redrawn(server, pane, before, _REDRAW_SECONDS)
                 return True
@@ -95,10 +100,20 @@ class Replies:
             event_id = self._log(session, at, by, typed)
             before_key = await self._follow_text(mark, before, text, was_waiting) if key else None
             if before_key:
-                await server.press(pane, key)
+                await self._press(session, server, pane, key)
                 self._log(session, at, by, f"{typed} and pressed {key}", event_id)
             await _redrawn(server, pane, before_key or before, _REDRAW_SECONDS)
             return not key or before_key is not None
+
+    async def _press(self, session: Session, server: Server, pane: Pane, key: str) -> None:
+        """Takes a line back if a working agent leaves it unread, since the shell would run it once the agent exits."""
+        may_go_unread = key == "Enter" and self._may_read_no_keys(session, pane)
+        await server.press(pane, key)
+        if may_go_unread:
+            await asyncio.sleep(_READ_SECONDS)
+            if has_unread_line(pane.tty):
+                discard_unread(pane.tty)
+                raise TerminalRefusal(f"{_READS_NO_KEYS}, and the line was taken back")
 
     async def _follow_text(self, mark: _Mark, before: Screen, text: str, was_waiting: bool) -> Screen | None:
         """The screen on which Enter would submit the text. None if a dialog took the text for its answer."""
@@ -106,15 +121,19 @@ class Replies:
             await asyncio.sleep(_BEFORE_ENTER_SECONDS)
             server, pane = await self.panes.pane_of(mark.place)
             after, deadline = await _read(server, pane), time.monotonic() + _ECHO_SECONDS
-            while before.may_have_a_selection and after.has_same_words(before) and time.monotonic() < deadline:
+            is_by_line = reads_whole_lines(pane.tty)
+            is_prompt = is_by_line or (before.capture.is_at_prompt and after.capture.is_at_prompt)
+            may_be_a_menu = before.may_have_a_selection and not is_prompt
+            while may_be_a_menu and after.has_same_words(before) and time.monotonic() < deadline:
                 await asyncio.sleep(_SAMPLE_SECONDS)
                 after = await _read(server, pane)
             has_moved_on = self._progress(mark.session) != mark.progress
-            if was_waiting and len(text) == 1 and (has_moved_on or after.has_new_words(before, text)):
+            may_be_the_answer = was_waiting and len(text) == 1 and not is_by_line
+            if may_be_the_answer and (has_moved_on or after.has_new_words(before, text)):
                 await self._check_agent(mark.session, mark.place, pane)
                 return None
             await self._check(mark)
-            if not _would_submit(before, after, text, was_waiting):
+            if not is_prompt and not _would_submit(before, after, text, was_waiting):
                 raise TerminalRefusal("the screen does not show the text, so Enter might choose something else")
         except TerminalRefusal as refusal:
             raise TerminalRefusal(f"the text was sent, but Enter was not pressed: {refusal}") from None
@@ -133,15 +152,21 @@ class Replies:
             raise TerminalRefusal(pane.obstacle)
         if self._progress(mark.session) != mark.progress:
             raise TerminalRefusal(f"the session has moved on: {_LOOK_AGAIN}")
-        is_working = self._registry.status_of(self._registry.root_of(mark.session)).status == "working"
-        if is_working and not self._waits(mark.session) and reads_whole_lines(pane.tty):
-            raise TerminalRefusal("the agent is working and reads no keys, so the shell would get them later")
+        if self._may_read_no_keys(mark.session, pane) and has_unread_line(pane.tty):
+            raise TerminalRefusal(_READS_NO_KEYS)
         return server, pane
 
+    def _may_read_no_keys(self, session: Session, pane: Pane) -> bool:
+        """A headless run leaves its terminal as the shell set it, and so does a script that asks for a line."""
+        is_working = self._registry.status_of(self._registry.root_of(session)).status == "working"
+        return is_working and not self._waits(session) and reads_whole_lines(pane.tty)
+
     async def _check_agent(self, session: Session, place: Place, pane: Pane) -> None:
-        if reason := await asyncio.to_thread(why_not_in_front, place.process, place.program, pane.tty):
+        root = self._registry.root_of(session)
+        own_until = _children_are_its_own_until(root, place)
+        if reason := await asyncio.to_thread(why_not_in_front, place.process, place.program, pane.tty, own_until):
             raise TerminalRefusal(reason)
-        if self.panes.has_successor(self._registry.root_of(session), place):
+        if self.panes.has_successor(root, place):
             raise TerminalRefusal("its terminal has gone on to another session")
 
     async def _unchanged_screen(self, mark: _Mark, server: Server, pane: Pane) -> Screen:
@@ -183,6 +208,17 @@ class Replies:
         event |= {"summary": f"Replied from the board: {what}", "detail": f"Sent by {by}."}
         self._engine.ingest.merge([clean(event, self._registry.masker)])
         return event_id
+
+
+def _children_are_its_own_until(root: Session, place: Place) -> float:
+    """A helper that ran before the agent first reported is no editor that it has opened since.
+
+    A script works through its children, and so may the command of `board run`, such as `uv run` or `npx`.
+    """
+    named = root.state.process
+    if is_launcher(place.program) or not (named or agent_named(root.state.source)):
+        return math.inf
+    return named["seen"] if named else 0
 
 
 def _would_submit(before: Screen, after: Screen, text: str, was_waiting: bool) -> bool:

@@ -51,6 +51,8 @@ class Capture(NamedTuple):
     """The screen, with its colour codes."""
     above: str
     """The last lines that have scrolled off, where a secret on the screen may begin."""
+    is_at_prompt: bool
+    """Whether the cursor shows, with no line below it. A menu hides the cursor, or keeps it among its options."""
 
 
 class Server:
@@ -78,9 +80,15 @@ class Server:
     async def capture(self, pane: Pane) -> Capture:
         divider, capture = secrets.token_hex(8), ["capture-pane", "-p", "-J", "-t", pane.id]
         between = [";", "display-message", "-p", divider, ";"]
-        output = await self._run(*capture, "-e", *between, *capture, *between, *capture, "-S", f"-{_LINES_ABOVE}")
-        coloured, visible, whole = output.split(f"{divider}\n")
-        return Capture(coloured, whole.removesuffix(visible) if whole.endswith(visible) else "")
+        output = await self._run(
+            *(*capture, "-e", *between, *capture, *between, *capture, "-S", f"-{_LINES_ABOVE}", *between),
+            *("capture-pane", "-p", "-t", pane.id, *between),
+            *("display-message", "-p", "-t", pane.id, "#{cursor_flag} #{alternate_on} #{cursor_y}"),
+        )
+        coloured, visible, whole, rows, cursor = output.split(f"{divider}\n")
+        shows_cursor, is_full_screen, cursor_row = map(int, cursor.split())
+        is_at_prompt = bool(shows_cursor) and not is_full_screen and rows.rstrip().count("\n") <= cursor_row
+        return Capture(coloured, whole.removesuffix(visible) if whole.endswith(visible) else "", is_at_prompt)
 
     async def select(self, pane: Pane) -> bool:
         """Makes the pane current, and switches a client to its session. Returns False if no client is attached."""

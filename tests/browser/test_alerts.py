@@ -1,7 +1,10 @@
+import re
 import time
+from contextlib import closing
 
 from playwright.sync_api import expect
 
+from tests.notify.sinks import Sink
 from tests.support import eventually
 
 # A headless browser shows no notifications and hides no tab, so these two scripts imitate both.
@@ -55,3 +58,19 @@ def test_eight_tabs_stay_current_and_each_change_is_told_once(board, context, vi
     board.post("s", kind="end")
     board.post("other", "last of all", "wait", name="Reed")
     eventually(lambda: heard()[1:], ["Done: Cart | Nell in shop on vat", "Needs you: Reed | last of all"])
+
+
+def test_an_open_page_names_a_failing_target_until_a_message_gets_through(daemon, visit):
+    with closing(Sink()) as sink:
+        settings = f'[[notify]]\nwebhook = "http://{sink.address}/fail/private"\nafter_seconds = 0\n'
+        (daemon.home / "config.toml").write_text(settings)
+        daemon.start("--no-follow")
+        page = visit()
+        page.set_viewport_size({"width": 390, "height": 800})
+        daemon.post("s", kind="wait")
+        notice = page.locator("#failing-targets")
+        expect(notice).to_contain_text(re.compile(r"Target 1 \(webhook\).*it answered 500"))
+        expect(notice).to_be_in_viewport(ratio=1)
+        assert "private" not in page.content()
+        sink.is_mended = True
+        expect(notice).to_have_count(0)

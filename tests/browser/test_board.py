@@ -69,7 +69,7 @@ def test_a_row_shows_its_work_its_cost_and_warnings_that_clear(board, visit):
     board.send([{"session": "s", "kind": "test", "cmd": "pytest", "ok": False}] * 3)
     board.post("s", "pytest -q", running=True)
     row = visit().locator("#row-s")
-    expect(row.locator(".where")).to_have_text("apilimits")
+    expect(row.locator(".where")).to_have_text("apilimits10 context")
     expect(row.locator(".what .line").first).to_have_text("pytest -q")
     expect(row.locator(".plan")).to_have_text("1/2")
     expect(row.locator(".changes")).to_have_text("1 file +3 −1 tests failed")

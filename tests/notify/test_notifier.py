@@ -212,6 +212,15 @@ def test_history_tells_nobody_but_what_happened_while_the_daemon_was_down_does(b
     assert board.told(60) == [("waiting", "imported")] * 2
 
 
+def test_a_late_finish_is_news_if_the_board_was_following_the_session(board):
+    board.start(WEBHOOK)
+    board.post("cut off", kind="prompt")
+    assert board.after(3600) == []
+    for session in ("cut off", "found late"):
+        board.post(session, kind="error", ts=board.engine.now - 1800)
+    assert board.told() == [("failed", "cut off")]
+
+
 def test_a_failing_target_keeps_ids_drops_ended_waits_and_is_not_held_up_by_one_message(board):
     board.start(WEBHOOK + "after_seconds = 0")
     board.refuses = lambda message: True

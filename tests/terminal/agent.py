@@ -1,7 +1,7 @@
 """A small terminal program that stands in for an agent: `agent.py FOLDER`.
 
 It shows the file `screen`, with `{spinner}` and `{clock}` kept moving, and appends each byte that it reads to `typed`.
-Like a real agent it echoes text, unless the screen is a menu, in which the arrows move the selection.
+Like a real agent it echoes text, unless the screen is a menu, which hides the cursor and takes the arrows.
 """
 
 import itertools
@@ -24,6 +24,7 @@ os.write(1, b"\x1b[?2004h")
 typed, drawn = b"", None
 for frame in itertools.count():
     screen = (folder / "screen").read_text()
+    cursor = "\x1b[?25l" if "{menu}" in screen else "\x1b[?25h"
     if "{menu}" in screen:
         menu = "  1. Yes\n> 2. No" if typed.count(b"\x1b[B") % 2 else "> 1. Yes\n  2. No"
         screen = "Next question: which branch?" if typed.endswith(b"1") else screen.replace("{menu}", menu)
@@ -31,7 +32,7 @@ for frame in itertools.count():
         screen += "\n: " + re.sub(r"\x1b\[20[01]~|\r", "", typed.decode(errors="replace"))
     screen = screen.replace("{spinner}", "|/-\\"[frame % 4]).replace("{clock}", time.strftime("%H:%M:%S"))
     if screen != drawn:
-        os.write(1, f"\x1b[H{screen}".replace("\n", "\x1b[K\n").encode() + b"\x1b[J")
+        os.write(1, f"{cursor}\x1b[H{screen}".replace("\n", "\x1b[K\n").encode() + b"\x1b[J")
         drawn = screen
     if select.select([0], [], [], 0.07)[0]:
         typed += os.read(0, 65536)

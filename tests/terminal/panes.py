@@ -9,9 +9,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import eventually
@@ -43,12 +43,36 @@ class Tmux:
         shutil.rmtree(self.folder)
 
 
-class Agent:
+class Owner:
+    """Replies to a session whose program writes what it reads to `typed` in the folder."""
+
+    def __init__(self, board, session, folder):
+        self.board, self.id, self.folder = board, session, folder
+
+    @property
+    def typed(self):
+        return (self.folder / "typed").read_bytes().decode() if (self.folder / "typed").exists() else ""
+
+    def call(self, method, route, body=None, session=None):
+        path = f"/api/sessions/{session or self.id}/{route}"
+        return self.board.http.request(method, path, json=body, headers=self.board.owner())
+
+    def screen(self):
+        reply = self.call("GET", "screen")
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def keys(self, mark=None, **body):
+        return self.call("POST", "keys", {"mark": mark or self.screen()["mark"], **body})
+
+
+class Agent(Owner):
     """A waiting session whose process runs in a new window, under an interactive shell if `in_shell`."""
 
     def __init__(self, board, tmux, screen="What next?", kind="wait", in_shell=False, **fields):
-        self.board, self.tmux, self.id = board, tmux, f"agent-{next(_numbers)}"
-        self.folder = tmux.folder / self.id
+        session = f"agent-{next(_numbers)}"
+        super().__init__(board, session, tmux.folder / session)
+        self.tmux = tmux
         self.folder.mkdir()
         self._write("screen", screen)
         command = shlex.join([sys.executable, "-S", str(Path(__file__).with_name("agent.py")), str(self.folder)])
@@ -58,7 +82,7 @@ class Agent:
             tmux("send-keys", "-t", self.pane, command, "Enter")
         self.wait_for(screen[:4])
         self.pid = int((self.folder / "pid").read_text())
-        facts = {"process": {"pid": self.pid, "seen": time.time()}}
+        facts = {"process": {"pid": self.pid, "seen": psutil.Process(self.pid).create_time()}}
         board.post(self.id, "did a thing", "edit", facts=facts, **fields)
         board.post(self.id, "asks something", kind)
 
@@ -78,22 +102,6 @@ class Agent:
 
     def wait_until_in_front(self, program):
         eventually(lambda: self.tmux("display", "-p", "-t", self.pane, "#{pane_current_command}"), program)
-
-    @property
-    def typed(self):
-        return (self.folder / "typed").read_bytes().decode() if (self.folder / "typed").exists() else ""
-
-    def call(self, method, route, body=None, session=None):
-        path = f"/api/sessions/{session or self.id}/{route}"
-        return self.board.http.request(method, path, json=body, headers=self.board.owner())
-
-    def screen(self):
-        reply = self.call("GET", "screen")
-        assert reply.status_code == 200, reply.text
-        return reply.json()
-
-    def keys(self, mark=None, **body):
-        return self.call("POST", "keys", {"mark": mark or self.screen()["mark"], **body})
 
 
 def refusal(reply, status=409):
