@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 import psutil
 
+from board.agents.catalog import agent_named
 from board.agents.shared.calls import left_unfinished
 from board.agents.spec import CLOCK_SLACK_SECONDS, AgentProcess, AgentSpec
 from board.engine.ingest import Ingest
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import clean
-from board.model.event import RawEvent
+from board.model.event import ProcessFact, RawEvent
 from board.model.status import Presence, is_mid_turn
 from board.receivers.open_waits import OpenWaits
 
@@ -66,7 +67,7 @@ class Processes:
         """The session's own living process. A shared server is not its own."""
         if session.id in self._in_shared_server or self._missed.get(session.id):
             return None
-        agent_process = self._watched.get(session.id) or self._from_log(session)
+        agent_process = self._watched.get(session.id) or self._from_log(session) or self._from_run(session)
         handle = self._handles.get(session.id)
         if agent_process and (handle is None or handle.pid != agent_process.pid):
             return agent_process.find()
@@ -85,7 +86,15 @@ class Processes:
         self._watched |= waiting
 
     def _from_log(self, session: Session) -> AgentProcess | None:
-        process = session.state.process
+        return self._if_live_and_local(session, session.state.process)
+
+    def _from_run(self, session: Session) -> AgentProcess | None:
+        """The command of `board run` stands for a program that names no process. A known agent's may be elsewhere."""
+        if session.state.process or agent_named(session.state.source):
+            return None
+        return self._if_live_and_local(session, self._ingest.placeholder_rows.command_of(session))
+
+    def _if_live_and_local(self, session: Session, process: ProcessFact | None) -> AgentProcess | None:
         if process is None or session.host or session.state.activity_kind == "end":
             return None
         agent_process = AgentProcess(session.id, process["pid"], process["seen"], process.get("namespace"), None)

@@ -19,7 +19,7 @@ from board.model.pane import TmuxPane
 from board.model.text import one_line, plain, without_terminal_codes
 from board.terminal.clues import clues_of, shows_any
 from board.terminal.errors import TerminalRefusal
-from board.terminal.foreground import Seat, program_of, seat_of
+from board.terminal.foreground import Seat, is_launcher, program_of, seat_of
 from board.terminal.tmux import Pane, Server
 
 _RENAME_SECONDS = 3
@@ -88,6 +88,8 @@ class Panes:
         if process is None:
             raise TerminalRefusal("no running process is known for it, so neither is its tmux pane")
         place = self._place(root, process)
+        if is_launcher(place.program):  # a script may since have handed its process over to the agent itself
+            place = self._places[root] = place._replace(program=program_of(process))
         return place, *await self.pane_of(place)
 
     async def pane_of(self, place: Place) -> tuple[Server, Pane]:
