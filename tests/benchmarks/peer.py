@@ -32,6 +32,7 @@ class Contender:
     """A server in a HOME of its own. A subclass says how to ask it each thing."""
 
     environment = {}
+    headers = {}
 
     def __init__(self, home, sessions):
         self.home, self.sessions = home, sessions
@@ -58,7 +59,7 @@ class Contender:
     @contextlib.contextmanager
     def request(self, path, body=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-            connection.request("POST" if body else "GET", path, body)
+            connection.request("POST" if body else "GET", path, body, self.headers)
             reply = connection.getresponse()
             if reply.status != 200:
                 raise ConnectionError(f"{path}: {reply.status} {reply.read(200)}")
