@@ -4,6 +4,7 @@ One lane sends small batches of live sessions. The others send the backlog, so a
 """
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
@@ -17,7 +18,7 @@ from board.forward.tasks import until_first_ends
 from board.forward.updates import NotYet, Source, Updates
 from board.forward.watching import Watcher
 from board.model.forwarding import HEARTBEAT_SECONDS, MAX_LINE_BYTES, Held, Receipt, Reply
-from board.system.workers import WorkerDied
+from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ class Sender:
         self._packer = packer
         self._link = link
         self._is_wanted = is_wanted
+        # The engine's workers yield to every other program, so on a busy build box a copy would hardly advance.
+        self._workers = Workers(is_low_priority=False)
         self._updates = Updates(source, sharing)
         self._held: dict[str, Held] = {}
         self.queues = Queues()
@@ -70,7 +73,8 @@ class Sender:
         return not self._watcher.has_checked_all or self.queues.is_checking
 
     async def run(self) -> None:
-        await until_first_ends(self._watcher.follow_feed(), self._watcher.keep_time(), self._keep_sending())
+        with contextlib.closing(self._workers):
+            await until_first_ends(self._watcher.follow_feed(), self._watcher.keep_time(), self._keep_sending())
 
     async def _keep_sending(self) -> None:
         while True:
@@ -204,7 +208,7 @@ class Sender:
         if self._packer.bytes_to_decode(drafts) <= _LIVE_BYTES:
             return await asyncio.to_thread(self._packer.pack, drafts)
         try:
-            return await self._source.engine.workers.run(self._packer.pack, drafts)
+            return await self._workers.run(self._packer.pack, drafts)
         except WorkerDied:
             return await asyncio.to_thread(self._packer.pack, drafts)
 
