@@ -74,6 +74,9 @@ def test_the_route_and_the_command(board):
     for query in ("by=model", "format=csv", "since=soon", "since=today&until=yesterday", "since=1e20", "tz=Mars"):
         reply = board.http.get(f"/api/report?{query}")
         assert reply.status_code == 422 and query.split("=")[0] in reply.json()["detail"]
+    for until, spelled in (("9999-01-01", "9999-01-01"), ("9999-12-31", "9999-12-29")):
+        endless = board.get("/api/report", since="1h", until=until, tz="UTC")
+        assert (time.strftime("%F", time.gmtime(endless["until"])), endless["sessions"]) == (spelled, 2)
     for query in ("since=0", "until=0", "since=9999-12-31", "until=99999999999999999999"):
         assert board.http.get(f"/api/report?format=md&{query}").status_code in (200, 422)
 
