@@ -205,6 +205,7 @@ def _preview(home: Home, sharing: Sharing) -> None:
     after, sessions = "", set[str]()
     with _own_board(home) as api:
         api.timeout = None
+        is_whole = not api.is_offline and api.get("/healthz")["caughtUp"]
         while page := api.download(_PREVIEW, share=sharing.share, project=sharing.projects, after=after):
             sys.stdout.buffer.write(page)
             named = [msgspec.json.decode(line, type=_Named).session for line in page.split(b"\n")[:-1]]
@@ -212,10 +213,11 @@ def _preview(home: Home, sharing: Sharing) -> None:
             if not (after := named[-1]):
                 break
     sys.stdout.buffer.flush()
-    stored = " The board is not running, so transcripts that it has yet to read are missing." * api.is_offline
-    click.echo(
-        plain_line(f"This is {sharing}: {counted(len(sessions), 'session')}. Nothing was sent.{stored}"), err=True
-    )
+    note = f"Nothing was sent. Forwarding {sharing} would send {counted(len(sessions), 'session')}."
+    if not is_whole:
+        state = "not running" if api.is_offline else "still catching up"
+        note += f" The board is {state}, so transcripts that it has yet to read are missing."
+    click.echo(plain_line(note), err=True)
 
 
 class _Named(msgspec.Struct):

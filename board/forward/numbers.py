@@ -37,8 +37,9 @@ _ID_BYTES = 12
 
 
 def summary_in_numbers(summary: Summary) -> Summary:
-    """The task is reduced to its ticket, and the project to its last part, since either may be any text."""
+    """The task is reduced to its ticket, since it may be any text."""
     agent_id, kind = summary.agent_id, summary.last_kind and _kind(summary.last_kind)
+    project = summary.project and _project_name(summary.project)
     return Summary(
         **{name: getattr(summary, name) for name in _SUMMARY_FIELDS},
         share="numbers",
@@ -49,7 +50,8 @@ def summary_in_numbers(summary: Summary) -> Summary:
         models=sorted(set(map(without_folders, summary.models))),
         task=ticket_in(summary.task, None),
         source=summary.source and without_folders(summary.source),
-        project=summary.project and _last_part(summary.project),
+        project=project,
+        project_path=project if project and "/" in project else None,  # so that a filter for `api` finds `shop/api`
         last_kind=kind,
         activity_kind=kind or "other",
     )
@@ -99,6 +101,11 @@ def _hashed(event_id: str, key: bytes) -> str:
     start = _MEANINGFUL_START.match(event_id)
     assert start
     return start[0] + hashlib.blake2b(event_id.encode(), key=key, digest_size=_ID_BYTES).hexdigest()
+
+
+def _project_name(name: str) -> str:
+    """The home tells projects of one name apart by a parent folder, as in `shop/api`. A longer name is a path."""
+    return without_folders(name) if name.count("/") < 2 and "\\" not in name else _last_part(name)
 
 
 def _last_part(path: str) -> str:

@@ -22,7 +22,7 @@ class Sharing(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         what = "everything" if self.share == "all" else "only numbers"
-        return f"{what} of {', '.join(self.projects) or 'every project'}"
+        return f"{what} from {', '.join(self.projects) or 'all projects'}"
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):

@@ -56,6 +56,7 @@ def timestamp(value: Any) -> float:
     if type(value) is float and 0 <= value < _MILLISECONDS_FROM:
         return value
     rule = "must be epoch seconds, epoch milliseconds or ISO 8601, such as 2026-03-09T14:30:00Z"
+    is_number = True
     if type(value) is str:
         spelling = value.strip()
         if compact := _COMPACT_DATE.fullmatch(spelling):
@@ -67,7 +68,7 @@ def timestamp(value: Any) -> float:
             raise ValueError(rule) from None
     if type(value) not in (int, float) or not 0 <= value < 1e30:
         raise ValueError(rule)
-    seconds: float = value / 1000 if value >= _MILLISECONDS_FROM else value
+    seconds: float = value / 1000 if is_number and value >= _MILLISECONDS_FROM else value
     return seconds
 
 

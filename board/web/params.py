@@ -30,7 +30,7 @@ Choice = TypeVar("Choice", bound=str)
 MAX_HITS = 1000
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
-_LATEST_BOUND = 221_845_392_000  # a report's title must be able to spell the date
+_LATEST_BOUND = 253_402_041_600  # 9999-12-29: a report must be able to spell its end, and the next day, in any zone
 _ZONE_COOKIE = "board-time-zone"  # static/browse.js sets it
 _ZONE_NAME = re.compile(r"[\w+-]{1,32}(?:/[\w+-]{1,32}){0,2}", re.ASCII)
 _HOME_ID = re.compile("[0-9a-f]{32}")
@@ -136,9 +136,9 @@ def page_filters(request: Request) -> Filters:
 def report_filters(request: Request, *, is_page: bool = False) -> Filters:
     """Unless it is given, the period's end is that of today, and its start is that of the day on which it ends."""
     given = filters(request, is_page=is_page)
-    since, until, zone = given.since, given.until, given.zone
-    if any(bound is not None and bound > _LATEST_BOUND for bound in (since, until)):
-        raise HTTPException(422, "'since' and 'until' must be before the year 9000")
+    since, until, zone = given.since, given.until and min(given.until, _LATEST_BOUND), given.zone
+    if since is not None and since >= _LATEST_BOUND:
+        raise HTTPException(422, "'since' must be before the end of the year 9999")
     if until is None:
         until = day_start(day_of(max(queries_of(request).now(), since or 0), zone) + timedelta(days=1), zone)
     if since is None:

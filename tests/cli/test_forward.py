@@ -40,7 +40,7 @@ def forward(*arguments, token=TOKEN):
 
 def test_the_choice_is_kept_for_the_owner_alone_until_it_is_turned_off(home, far):
     assert forward(f"{far.url}/", "--project", "shop").output.splitlines() == [
-        f"Forwarding only numbers of shop to {far.url} as ann.",
+        f"Forwarding only numbers from shop to {far.url} as ann.",
         "The board is not running. It begins when you start it.",
     ]
     assert {path.stat().st_mode & 0o777 for path in (home.forwarding, home.forwarding_key)} == {0o600}
@@ -88,7 +88,7 @@ def test_a_dry_run_prints_what_would_go_and_sends_and_keeps_nothing(home, far):
         ["shop", "blog"],
     )
     assert "wish" not in numbers.stdout
-    assert "2 sessions. Nothing was sent." in numbers.stderr
+    assert "would send 2 sessions. The board is not running" in numbers.stderr
     whole = forward("--dry-run", "--share", "all", "--project", "/srv/shop/").stdout
     assert ("a private wish" in whole, "another wish" in whole) == (True, False)
     assert (far.requests, home.forwarding.exists(), (home.state / "feed-forward.jsonl").exists()) == ([], False, False)

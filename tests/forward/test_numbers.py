@@ -7,6 +7,7 @@ import random
 import msgspec
 import pytest
 
+from board.engine.projects import Project
 from board.forward.numbers import line_in_numbers, summary_in_numbers
 from board.model.event_codes import KINDS
 from board.model.fields import FACT_READERS, READERS
@@ -35,8 +36,8 @@ def marked_event(rng, session):
         "limits": [reading],
         "linkedPullRequests": [{"url": f"https://example.com/{MARK}/pull/1", "ts": 1}],
         "agentTotals": [{"model": words(), "cost": 1}],
-        "project": f"/home/{MARK}/shop",
-        "repository": f"/home/{MARK}/shop",
+        "project": f"/home/{MARK}/a/shop",
+        "repository": f"/home/{MARK}/a/shop",
         "pending": True,
         "heldUp": True,
         "unset": ["detail"],
@@ -48,7 +49,7 @@ def marked_event(rng, session):
         "summary": rng.choice([words(), f"Session ended {MARK}"]),
         "cmd": rng.choice([f"pytest {MARK}", f"git commit -m {MARK}"]),
         "detail": rng.choice([words(), f"[main 1234abc] {MARK}", f"1 failed in {MARK}"]),
-        "cwd": f"/{MARK}{rng.randrange(2)}/shop",
+        "cwd": f"/{MARK}/{rng.choice('ab')}/shop",
         "task": rng.choice([words(), f"45-{MARK}"]),
         "agent": f"the {MARK} agent",
         "model": f"/models/{MARK}/llama.gguf",
@@ -86,6 +87,25 @@ def test_no_word_leaves_whichever_field_holds_it(engine, seed):
     assert sent["all"].count(MARK.encode()) > 1000
     assert MARK.encode() not in sent["numbers"].lower()
     assert sent["numbers"].count(b'"project":"shop"') > 10
+
+
+@pytest.mark.parametrize(
+    ("at_home", "sent"),
+    [
+        ("api", "api"),
+        ("shop/api", "shop/api"),
+        ("shop/private/src/api", "api"),
+        ("shop\\private\\api\\", "api"),
+        ("/srv/private/api", "api"),
+        ("C:/private/api", "api"),
+        ("/", "/"),
+    ],
+)
+def test_a_project_keeps_the_name_that_tells_it_apart_unless_that_is_a_path(at_home, sent):
+    summary = summary_in_numbers(Summary("Agent", "idle", project=at_home, project_path="/srv/private/api"))
+    assert summary.project == sent
+    assert Project(summary.project, summary.project_path).is_called([sent.rpartition("/")[2] or "/"])
+    assert "private" not in repr(summary)
 
 
 def test_a_field_that_is_added_later_is_withheld():

@@ -57,6 +57,7 @@ def test_a_period_matches_the_sessions_with_an_event_in_it(store):
         ("7d", "2025-12-25T15:00", "2025-12-25T15:00"),
         ("12h", "2026-01-01T03:00", "2026-01-01T03:00"),
         ("2025-03-09", "2025-03-09", "2025-03-09"),
+        ("9999-01-01", "9999-01-01", "9999-01-01"),
     ],
 )
 def test_times_as_people_type_them(text, since, until):
