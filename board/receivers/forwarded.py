@@ -53,6 +53,8 @@ class ForwardedReceiver:
         self._forwarded = engine.registry.forwarded
         self._turn = asyncio.Lock()
         self._needs_wiping = (self._forwarded.folder / _UNWIPED).exists()
+        self._deleted: set[str] = set()
+        """The sessions whose words may still be in the search index. After a restart, the index finds them itself."""
 
     async def holdings(self, owner: str, home: str, after: str) -> Holdings:
         sender = self._forwarded.sender(owner, home)
@@ -83,12 +85,15 @@ class ForwardedReceiver:
         return Reply(sender.counter, receipts)
 
     async def wipe(self) -> None:
-        """A background job. It takes what was deleted out of the marks and the cache. Raises OSError."""
+        """A background job. It takes what was deleted out of the marks and the caches. Raises OSError."""
         if not self._needs_wiping:
             return
         registry, folder = self._registry, self._forwarded.folder
         self._needs_wiping = False
         try:
+            async with self._engine.index.paused():
+                self._engine.index.discard_words_of(self._deleted)
+                self._deleted.clear()
             registry.marks.erase(set(filter(is_forwarded, registry.marks.marked_ids())) - self._forwarded.shown.keys())
             for draft in folder.glob(".draft-*"):
                 draft.unlink()
@@ -117,7 +122,7 @@ class ForwardedReceiver:
         session_id = origin.id_of(update.session)
         if update.is_gone:
             if self._forwarded.get(session_id):
-                await self._remove(session_id)
+                self._remove(session_id)
             return Receipt(update.session)
         await self._catch_up(session_id)
         if self._is_unwanted(session_id, update.summary):
@@ -132,7 +137,7 @@ class ForwardedReceiver:
         record.generation, record.summary = update.generation, accepted.summary
         record.summary_checksum = update.summary_checksum
         if accepted.starts_over:
-            await self._start_over(session_id, record)
+            self._start_over(session_id, record)
         first_line, lines = accepted.first_line, accepted.lines
         while lines:
             await self._loader.load([session_id])
@@ -161,27 +166,20 @@ class ForwardedReceiver:
         )
         return Record(origin.owner, origin.home, update.session, first_heard, history_until)
 
-    async def _start_over(self, session_id: str, record: Record) -> None:
+    def _start_over(self, session_id: str, record: Record) -> None:
         """The row stays in view. The old lines go first, so that none is ever held under the new generation."""
-        registry = self._registry
-        has_stray_log = self._loader.ignored.pop(registry.stem_for(session_id), None)
-        is_new = not (registry.known(session_id) or has_stray_log)
-        async with contextlib.nullcontext() if is_new else self._engine.index.paused():
-            if registry.marks.forgotten.blocks(session_id):
-                return
-            if not is_new:
-                self._delete_log(session_id)
-            self._forwarded.delete_requests(session_id)
-            forwarded = self._forwarded.store(session_id, record, self._engine.ingest.unsynced)
-            forwarded.was_sent_whole = True
-            registry.show_forwarded(session_id, forwarded)
-
-    async def _remove(self, session_id: str) -> None:
-        registry = self._registry
-        async with self._engine.index.paused():
+        has_stray_log = self._loader.ignored.pop(self._registry.stem_for(session_id), None)
+        if self._registry.known(session_id) or has_stray_log:
             self._delete_log(session_id)
-            self._forwarded.drop(session_id)
-            registry.show_forwarded(session_id, None)
+        self._forwarded.delete_requests(session_id)
+        forwarded = self._forwarded.store(session_id, record, self._engine.ingest.unsynced)
+        forwarded.was_sent_whole = True
+        self._registry.show_forwarded(session_id, forwarded)
+
+    def _remove(self, session_id: str) -> None:
+        self._delete_log(session_id)
+        self._forwarded.drop(session_id)
+        self._registry.show_forwarded(session_id, None)
 
     def _release_pruned(self, sender: Sender, keeps_since: float) -> None:
         """The sender keeps back what is this old, so a pruned session need not be refused. If resumed, it returns."""
@@ -195,11 +193,11 @@ class ForwardedReceiver:
                 self._forwarded.drop(session_id)
 
     def _delete_log(self, session_id: str) -> None:
-        """The index must be paused."""
+        """The rest is left to `wipe`, since a sender must not wait for the search index."""
         self._needs_wiping = True
+        self._deleted.add(session_id)
         with contextlib.suppress(OSError):  # a full disk must not prevent a deletion
             (self._forwarded.folder / _UNWIPED).touch(mode=0o600)
-        self._engine.index.discard_words_of([session_id])
         self._registry.delete(session_id)
 
     def _append_some(self, session: Session, lines: list[Raw], origin: Origin) -> int:

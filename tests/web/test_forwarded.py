@@ -1,6 +1,7 @@
 """Two real daemons, one of which forwards to the other."""
 
 import contextlib
+import time
 
 from tests.support import Daemon, bearer, eventually
 
@@ -32,6 +33,14 @@ def test_a_build_box_shows_on_a_laptop(daemon, tmp_path):
 
         assert laptop.http.post("/api/events?merge=true", json={"session": key, "kind": "end"}).status_code == 422
         laptop.http.post("/hooks/claude", json={"session_id": key, "hook_event_name": "SessionEnd"})
+        named = {"session.id": key, "gen_ai.conversation.id": key, "gen_ai.operation.name": "chat"}
+        span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "chat", "startTimeUnixNano": str(time.time_ns())}
+        span["attributes"] = [{"key": name, "value": {"stringValue": value}} for name, value in named.items()]
+        traces = {"resourceSpans": [{"scopeSpans": [{"spans": [span | {"endTimeUnixNano": str(time.time_ns())}]}]}]}
+        assert laptop.http.post("/v1/traces", json=traces).status_code == 200
+        export = laptop.http.get(f"/api/sessions/{key}/export?format=jsonl").content
+        assert laptop.http.post("/api/import", content=export).json()["accepted"] == 2
+        assert laptop.http.delete(f"/api/sessions/copy-{key[4:]}", headers=laptop.owner()).status_code == 200
         assert (laptop.row(key), len(laptop.events(key))) == (row, 2)
 
         marked = laptop.http.patch(f"/api/sessions/{key}", json={"title": "Mine", "addTags": ["ci"]}).json()
