@@ -1,5 +1,6 @@
 """Finds a search's newest matches in PostgreSQL, one stretch of time after another."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -10,7 +11,7 @@ from board.model.jsontext import decode
 from board.queries.interface import Filters
 from board.queries.results.rows import SessionName
 from board.queries.search import Matches, Scope, SearchStore
-from board.queries.search_syntax import SearchTerms
+from board.queries.search_syntax import Phrase, Reading, SearchTerms
 from board.store.search_shard import Match, millisecond_of
 from board.team.connecting import Connection
 from board.team.database import Database
@@ -20,6 +21,8 @@ from board.team.session_columns import facets
 from board.team.sessions import names_of, read_sessions
 from board.team.words import pattern_of, tsquery_of
 
+_MOST_INDEXED_TERMS = 6
+_SHORTEST_INDEXED_PREFIX = 3
 _EVENTS = """
 SELECT place, coalesce(revised, (SELECT data FROM lines WHERE session = events.session AND line = events.seq))
 FROM unnest(%s::text[], %s::integer[]) WITH ORDINALITY AS hit (id, seq, place), LATERAL (
@@ -56,6 +59,7 @@ class _TeamMatches(Matches):
     def __init__(self, database: Database, terms: SearchTerms, filters: Filters, without: Collection[str]) -> None:
         self._database = database
         self._terms = terms
+        self._indexed = _for_the_index(terms)
         self._filters = filters
         self._without = without
 
@@ -130,11 +134,12 @@ class _TeamMatches(Matches):
         if stretch.index_words is None:
             matches = f"ts >= {since} AND ts < {until} AND {self._like(values)}"
         else:
-            # The sum keeps the planner from the index on `ts`. Only a phrase needs the event's words to be read.
+            # The sum keeps the planner from the index on `ts`.
             tsquery = values.text(self._tsquery(stretch.index_words))
             matches = f"search_vector(words, session, ts) @@ {tsquery}::tsquery"
             matches += f" AND ts + 0 >= {since} AND ts + 0 < {until}"
-            if any(len(phrase.words) > 1 for term in self._terms.required for one in term for phrase in one):
+            has_phrase = any(len(one.words) > 1 for term in self._terms.required for one in itertools.chain(*term))
+            if has_phrase or self._indexed != self._terms:  # otherwise no event's words need be read
                 matches += f" AND {self._like(values)}"
         place = f"({values.time(before.ts)}, {values.text(before.session_id)}, {values.add(before.seq, 'numeric')})"
         query = f"""
@@ -154,7 +159,28 @@ class _TeamMatches(Matches):
 
     def _tsquery(self, index_words: list[str]) -> str:
         narrowing = " | ".join(f"'{word}'" for word in index_words)
-        return self._terms.spelled(tsquery_of, " & ", " | ") + (narrowing and f" & ({narrowing})")
+        return self._indexed.spelled(tsquery_of, " & ", " | ") + (narrowing and f" & ({narrowing})")
 
     def _like(self, values: Values) -> str:
-        return self._terms.spelled(lambda phrase: f"words LIKE {values.text(pattern_of(phrase))}")
+        """COALESCE spares the planner an estimate for each pattern, which takes seconds for a long pasted text."""
+        likes = self._terms.spelled(lambda phrase: f"words LIKE {values.text(pattern_of(phrase))}")
+        return f"coalesce({likes}, false)"
+
+
+def _for_the_index(terms: SearchTerms) -> SearchTerms:
+    """The longest terms, which narrow a search the most. The index is slow for hundreds of terms, and for a short
+    prefix, since it then gathers the events of thousands of words."""
+
+    def is_short_prefix(phrase: Phrase) -> bool:
+        return phrase.is_prefix and len(phrase.words[-1]) < _SHORTEST_INDEXED_PREFIX
+
+    def shortened(phrase: Phrase) -> Phrase:
+        return Phrase(phrase.words[:-1], False) if is_short_prefix(phrase) and phrase.words[:-1] else phrase
+
+    def length(term: tuple[Reading, ...]) -> int:
+        return min(len("".join(phrase.words)) for phrase in itertools.chain(*term))
+
+    required = [tuple(tuple(map(shortened, reading)) for reading in term) for term in terms.required]
+    quick = [term for term in required if not any(map(is_short_prefix, itertools.chain(*term)))] or required
+    longest = sorted(quick, key=length, reverse=True)[:_MOST_INDEXED_TERMS]
+    return terms._replace(required=[term for term in required if term in longest])

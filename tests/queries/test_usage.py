@@ -15,7 +15,8 @@ def column(store, by, name="input", **filters):
     return [(row["key"], row[name]) for row in store.usage(by, **filters)["rows"]]
 
 
-def test_groups_come_costliest_first_and_filters_choose_sessions_or_requests(store):
+def test_groups_come_costliest_first_and_filters_choose_sessions_or_requests(store, monkeypatch):
+    monkeypatch.setattr("board.team.usage._FEW_SESSIONS", 1)  # at a team, two sessions then count as many
     store.post("a", cwd="/srv/shop", source="x", name="Nell", task="7", usage={"input": 1, "cost": 1, "model": "v/big"})
     store.post("a", usage={"input": 2, "cost": 2, "model": "small"}, title="Cart")
     store.post("b", cwd="/srv/blog", branch="fix", usage={"input": 4, "cost": 4, "model": "v/big"})
@@ -34,6 +35,7 @@ def test_groups_come_costliest_first_and_filters_choose_sessions_or_requests(sto
     assert column(store, "project", model={"big"}) == [("blog", 4), ("shop", 1)]
     assert column(store, "model", model={"big", "small"}) == [("v/big", 5), ("small", 2)]
     assert column(store, "model", project={"shop"}) == [("small", 2), ("v/big", 1)]
+    assert column(store, "model", project={"shop", "blog"}) == [("v/big", 5), ("small", 2)]
     nothing = store.usage("day", model={"none"})
     assert (nothing["rows"], nothing["total"]["cost"], nothing["total"]["input"]) == ([], None, 0)
 
