@@ -27,6 +27,7 @@ from board.team.sessions import names_of
 T = TypeVar("T")
 
 _DAY = 24 * 3600
+_FEW_SESSIONS = 500
 _END_OF_TIME = LATEST_TS + SLOT_SECONDS
 _TOKENS = "(input + output + cache_read + cache_write)"
 OF_A_REQUEST = f"""
@@ -70,7 +71,7 @@ class _TeamUsage(ChosenUsage):
     def groups(self, by: Grouping) -> Groups:
         values = Values()
         if by == "day":
-            return self._by_key_and_day(self._entries("all", values, by_day=True), "true", values)[""]
+            return self._by_key_and_day(self._entries("all", values, days_of=[""]), values)[""]
         query = f"SELECT key, {_SUMMED} FROM {self._entries(by, values)} GROUP BY key"
         rows: defaultdict[str | None, list[list[Any]]] = defaultdict(list)
         spellings: dict[str, str] = {}
@@ -81,21 +82,24 @@ class _TeamUsage(ChosenUsage):
     def days_of(self, by: Grouping, keys: list[str | None]) -> list[Groups]:
         values, stored_keys = Values(), [key or "" for key in keys]
         first_tag = _first_tag(stored_keys, values) if by == "tag" else None
-        entries = self._entries(by, values, by_day=True, key=first_tag)
-        days = self._by_key_and_day(entries, f"key = ANY({values.texts(stored_keys)})", values)
+        days = self._by_key_and_day(self._entries(by, values, days_of=stored_keys, key=first_tag), values)
         return [days[key] for key in stored_keys]
 
     def largest_sessions(self, measure: Measure, limit: int) -> tuple[Groups, int]:
         values = Values()
-        size = "nano_cost" if measure == "cost" else _TOKENS
+        # Floats sum several times faster than numerics, and are exact up to nine million dollars for a session.
+        size, unpriced = (
+            f"sum(least({figure}, 9e18)::bigint::float8)"
+            for figure in ("nano_cost" if measure == "cost" else _TOKENS, "unpriced")
+        )
         ranking = f"""
             SELECT key, count(*) OVER () FROM {self._entries("session", values, key="session")} GROUP BY key
-            ORDER BY sum({size}) DESC, sum(unpriced) DESC, key LIMIT {values.add(max(limit, 1), "bigint")}
+            ORDER BY {size} DESC, {unpriced} DESC, key LIMIT {values.add(max(limit, 1), "bigint")}
         """
         largest = self._connection.execute(ranking, values).fetchall()
         values = Values()
-        only = f"session = ANY({values.add([key for key, _ in largest], 'bigint[]')})"
-        query = f"SELECT key, {_SUMMED} FROM {self._entries('session', values, only=only)} GROUP BY key"
+        entries = self._entries("session", values, sessions=[key for key, _ in largest])
+        query = f"SELECT key, {_SUMMED} FROM {entries} GROUP BY key"
         groups = {key: _used([sums]) for key, *sums in self._connection.execute(query, values)}
         return groups, largest[0][1] if largest else 0
 
@@ -120,42 +124,66 @@ class _TeamUsage(ChosenUsage):
     def _first_slot(self, day: date) -> int:
         return -slot_of(-day_start(day, self._zone))
 
-    def _by_key_and_day(self, entries: str, chosen: str, values: Values) -> dict[str, dict[str | None, Used]]:
+    def _by_key_and_day(self, entries: str, values: Values) -> dict[str, dict[str | None, Used]]:
         days, starts = list(self._days), values.add([start for start, _ in self._days.values()], "bigint[]")
-        query = f"SELECT key, width_bucket(slot, {starts}), {_SUMMED} FROM {entries} WHERE {chosen} GROUP BY 1, 2"
+        query = f"SELECT key, width_bucket(slot, {starts}), {_SUMMED} FROM {entries} GROUP BY 1, 2"
         groups: defaultdict[str, dict[str | None, Used]] = defaultdict(dict)
         for key, number, *sums in self._connection.execute(query, values):
             groups[key][days[number - 1].isoformat()] = _used([sums])
         return groups
 
-    def _entries(
-        self, dimension: str, values: Values, *, by_day: bool = False, key: str | None = None, only: str = "true"
-    ) -> str:
-        """A table of `key`, `slot` and the sums. With `by_day`, no entry reaches into two days.
+    @functools.cached_property
+    def _few_sessions(self) -> list[int] | None:
+        """The keys of the chosen sessions, if they are few. Without them, the planner reads the period of everyone."""
+        if not self._session_filters:
+            return None
+        values = Values()
+        query = f"SELECT key FROM sessions WHERE {condition(self._session_filters, values)} LIMIT {_FEW_SESSIONS + 1}"
+        keys = [key for (key,) in self._connection.execute(query, values)]
+        return keys if len(keys) <= _FEW_SESSIONS else None
 
-        `key` is SQL to use in place of the dimension's own key. `only` is a further condition on `session`.
+    def _entries(
+        self,
+        dimension: str,
+        values: Values,
+        *,
+        days_of: list[str] | None = None,
+        key: str | None = None,
+        sessions: list[int] | None = None,
+    ) -> str:
+        """A table of `key`, `slot` and the sums.
+
+        With `days_of` it has only these keys, and no entry that reaches into two days. `key` is SQL to use in place of
+        the dimension's own key. `sessions` are the keys of some of the chosen sessions.
         """
-        filters = self._session_filters
-        is_rolled_up = not (key or filters or dimension == "session") and (self._models is None or dimension == "model")
+        filters, models = self._session_filters, self._models
+        is_rolled_up = not (key or filters or dimension == "session") and (models is None or dimension == "model")
         key = key or _KEYS.get(dimension, f"coalesce(sessions.{dimension}, '')")
-        joined = "JOIN sessions ON sessions.key = session" if filters or "sessions." in key else ""
-        models = "" if self._models is None else values.texts(self._models)
-        chosen = f"{only} AND {condition(filters, values)}" + (models and f" AND model = ANY({models})")
+        sessions = self._few_sessions if sessions is None else sessions
+        chosen = (
+            condition(filters, values) if sessions is None else f"session = ANY({values.add(sessions, 'bigint[]')})"
+        )
+        if models is not None:
+            chosen += f" AND model = ANY({values.texts(models)})"
+        joined = "JOIN sessions ON sessions.key = session" if "sessions." in key + chosen else ""
 
         def part(table: str, slot: str, sums: str, when: str) -> str:
             return f"SELECT {key}, {slot}, {sums} FROM {table} {joined} WHERE {when} AND {chosen}"
 
         if is_rolled_up:
-            parts = [self._rolled_up(dimension, values, by_day) + (models and f" WHERE key = ANY({models})")]
+            parts = [self._rolled_up(dimension, values, days_of or models, by_day=bool(days_of))]
         else:
-            parts = [part("session_usage", "slot", _COLUMNS, f"slot >= {self._first} AND slot < {self._end}")]
+            slot = "slot" if sessions is None else "slot + 0"  # the sum makes the planner use the index by session
+            parts = [part("session_usage", "slot", _COLUMNS, f"{slot} >= {self._first} AND {slot} < {self._end}")]
         for start, end in self._edges:
-            slot, within = slot_of(start), f"ts >= {values.time(start)} AND ts < {values.time(end)}"
-            parts.append(part("requests", str(slot), OF_A_REQUEST, within))
+            slot, within = str(slot_of(start)), f"ts >= {values.time(start)} AND ts < {values.time(end)}"
+            parts.append(part("requests", slot, OF_A_REQUEST, within))
             parts.append(part("session_usage", "slot", _OF_A_WAIT, f"slot = {slot} AND waited_micros > 0"))
-        return f"({' UNION ALL '.join(parts)}) AS entries (key, slot, {_COLUMNS})"
+        entries = f"({' UNION ALL '.join(parts)}) AS entries (key, slot, {_COLUMNS})"
+        return f"{entries} WHERE key = ANY({values.texts(days_of)})" if days_of else entries
 
-    def _rolled_up(self, dimension: str, values: Values, by_day: bool) -> str:
+    def _rolled_up(self, dimension: str, values: Values, keys: list[str] | None, *, by_day: bool) -> str:
+        has_key = "true" if keys is None else f"key = ANY({values.texts(keys)})"
         periods = self._days.values() if by_day else [(self._first, self._end)]
         ranges = [one for start, end in periods for one in covering(max(start, self._first), min(end, self._end))]
         arrays = ", ".join(values.add([one[index] for one in ranges], "bigint[]") for index in range(3))
@@ -164,7 +192,7 @@ class _TeamUsage(ChosenUsage):
             SELECT key COLLATE "default", start, {_COLUMNS}
             FROM unnest({arrays}) AS range (length, first, past), LATERAL (
                 SELECT * FROM usage_totals WHERE dimension = {values.text(dimension)}
-                AND span = length AND start >= first AND start < past OFFSET 0
+                AND span = length AND start >= first AND start < past AND {has_key} OFFSET 0
             ) AS totals
         """
 
