@@ -8,7 +8,7 @@ import logging
 import sqlite3
 import time
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,6 +69,8 @@ class SearchIndex:
         """Sessions with lines to index."""
         self._workers = workers
         self._lock = asyncio.Lock()
+        self._may_catch_up = asyncio.Event()
+        self._may_catch_up.set()
         self._is_loaded = False
         self._is_kept_up = False
         self._has_bulk_work = False
@@ -109,7 +111,7 @@ class SearchIndex:
         """Raises OSError."""
         self._reported_at = time.monotonic()
         try:
-            while await self._step(may_use_worker=True):
+            while await self._may_catch_up.wait() and await self._step(may_use_worker=True):
                 self._report()
         except (sqlite3.Error, WorkerDied) as error:
             raise OSError(0, str(error)) from None
@@ -127,6 +129,15 @@ class SearchIndex:
         async with self._lock:
             await self._load()
             yield
+
+    @contextlib.contextmanager
+    def backlog_postponed(self) -> Iterator[None]:
+        """For a caller that discards many sessions' words in turn, since a shard would be rebuilt after each one."""
+        self._may_catch_up.clear()
+        try:
+            yield
+        finally:
+            self._may_catch_up.set()
 
     def discard_words_of(self, session_ids: Iterable[str]) -> None:
         """Deletes every shard that holds these sessions' words. The index must be paused."""

@@ -170,6 +170,7 @@ class Updates:
 
     def _summary(self, session: Session, lines: int) -> Summary:
         summary = self._source.summaries.of(session, lines)
+        self._registry.note_sent(session)
         if self._sharing.share != "all":
             return summary_in_numbers(summary)
         for warning in summary.warnings if self._sharing.projects else ():

@@ -95,9 +95,10 @@ class _Worker:
 
         with _safe_to_spawn():
             # A fork would copy the locks of the daemon's threads, its listening socket and its lock on the home.
-            self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            context = multiprocessing.get_context("spawn")
+            self.executor = ProcessPoolExecutor(1, context, _set_up_worker, (is_low_priority,))
             with _ctrl_c_blocked():
-                self.executor.submit(_set_up_worker, is_low_priority)
+                self.executor.submit(int)  # the first job starts the process
         [self.process] = self.executor._processes.values()
         self.executor._result_queue._writer.close()  # type: ignore[attr-defined]
         self.executor._call_queue._reader.close()  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import json
 import os
 import random
@@ -19,6 +20,7 @@ from board.queries.forwarded import row_of
 from board.store import jsonl
 from board.store.ledger import total
 from tests.forward.faulty_receiver import FaultyReceiver
+from tests.forwarding import Forwarding
 
 TOKEN = "brd_the-token"
 MODEL = "claude-opus-4-1"
@@ -354,3 +356,15 @@ async def test_another_programs_lines_are_masked_and_keep_their_numbers(engine, 
         dry_run = await forwarder.preview(Sharing("all"), "")
     assert [line and line["summary"] for line in far.sessions["s"].lines] == ["first", None, None, "key [masked]"]
     assert list(map(json.loads, dry_run.splitlines()[1:])) == json.loads(encode(far.updates))
+
+
+def test_a_warning_that_was_sent_is_taken_back_even_if_it_came_and_went_between_two_ticks(engine):
+    edit, sending = {"kind": "edit", "summary": "edit", "file": "/shop/cart.py"}, Forwarding(engine)
+    engine.send({"session": "a", **edit})
+    engine.registry.tick()
+    engine.send({"session": "b", **edit})
+    assert b"is also editing" in b"".join(map(gzip.decompress, sending.batches()))
+    engine.send({"session": "b", "kind": "end"})
+    with engine.registry.subscribe() as subscription:
+        engine.registry.tick()
+        assert "a" in subscription.take()

@@ -49,7 +49,7 @@ def _unequal(where, ours, theirs):
         if type(here) is type(there) is dict:
             yield from _unequal(f"{where}, {key}", here, there)
         elif here != there:
-            yield f"{where}, {key}: {here!r:.200} at home, and {there!r:.200} at the receiver"
+            yield f"{where}, {key}: {here!r:.600} at home, and {there!r:.600} at the receiver"
 
 
 def _with_ids(fields, origin):

@@ -55,6 +55,7 @@ class Run:
         self.compare(holding=set())
         self.check_members()
         self.check_that_a_difference_shows()
+        eventually(_orphans, [])
 
     def kill(self, name):
         time.sleep(self.rng.uniform(0, 2))
@@ -180,6 +181,11 @@ class Run:
             self.ana.post("past-1", usage={"input": 1, "model": "acme-1"})
             found = "\n".join(self.differences())
             assert all(part in found for part in ("past-1, count", "past-1, events", "usage by day")), found
+
+
+def _orphans():
+    """The first process of this namespace adopts what a killed process leaves running."""
+    return [process for process in psutil.Process(1).children() if process != psutil.Process()]
 
 
 def _each(processes, act):

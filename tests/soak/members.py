@@ -69,7 +69,8 @@ class Member(Daemon):
     def scrub_and_reprice(self):
         (self.home / "config.toml").write_text(_CHANGED_CONFIG)
         self.stop()
-        self.start().run("scrub")
+        # On a busy machine its workers, which yield to everything else, take longer than `cli` waits.
+        assert self.start().http.post("/api/scrub", headers=self.owner(), timeout=600).json()["ok"]
 
 
 class _MarkingWriter(Writer):

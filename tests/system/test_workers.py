@@ -1,12 +1,15 @@
 import asyncio
 import contextlib
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
 from board.system.workers import WorkerDied, Workers
+from tests.support import eventually
 
 AUTOGROUP = Path("/proc/self/autogroup")
 
@@ -86,3 +89,27 @@ def test_the_folder_in_which_the_board_was_started_does_not_matter(tmp_path, mon
             return await workers.run(abs, -1)
 
     assert (asyncio.run(run()), os.environ.get("PYTHONSAFEPATH")) == (1, None)
+
+
+KILLED_BEFORE_THE_FIRST_JOB = """
+import asyncio, multiprocessing, multiprocessing.queues, os
+from board.system.workers import Workers
+
+def die(*_, **__):
+    print(multiprocessing.active_children()[0].pid, flush=True)
+    os.kill(os.getpid(), 9)
+
+multiprocessing.queues.Queue.put = die
+asyncio.run(Workers().run(abs, -1))
+"""
+
+
+def test_a_worker_exits_with_a_daemon_that_is_killed_before_it_sends_any_job():
+    with subprocess.Popen([sys.executable, "-c", KILLED_BEFORE_THE_FIRST_JOB], stdout=subprocess.PIPE) as daemon:
+        worker = psutil.Process(int(daemon.stdout.readline()))
+    try:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            eventually(worker.status, psutil.STATUS_ZOMBIE)
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()

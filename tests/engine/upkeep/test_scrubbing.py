@@ -1,12 +1,16 @@
 """Scrubbing masks what is stored, and loses nothing."""
 
+import asyncio
 import json
 import signal
 import socket
 import threading
 
-from board.engine.upkeep.scrubbing import masked_line
+from board.engine.upkeep.scrubbing import Scrubber, masked_line
 from board.model.masking import Masker
+from board.store import search_shard
+from board.system.config import Masking
+from tests.receivers.test_forwarded import forgetter_of
 from tests.support import eventually, files_holding, json_lines
 
 SECRET = "zqx" + "48151623"
@@ -84,3 +88,24 @@ def test_a_kill_in_the_middle_leaves_the_log_whole(daemon):
     assert log.read_text() == lines or log.read_text().count("[masked]") == 8000
     assert board.cli("scrub").returncode == 0
     assert (log.read_text().count("[masked]"), files_holding(board.home, SECRET)) == (8000, [])
+
+
+def test_the_index_is_rebuilt_once_and_not_after_each_log(engine, monkeypatch):
+    engine.send(*({"session": f"s{number}", "summary": f"use {SECRET}"} for number in range(4)))
+    assert len(engine.found(SECRET)) == 4
+    created, create = [], search_shard.create
+    monkeypatch.setattr(search_shard, "create", lambda *arguments: created.append(create(*arguments)))
+
+    async def keep_up():
+        while True:
+            await engine.index.catch_up()
+            await asyncio.sleep(0.001)
+
+    async def scrub():
+        parts = engine.registry, engine.loader, engine.index, forgetter_of(engine)
+        indexing = asyncio.create_task(keep_up())
+        await Scrubber(*parts, Masking(patterns=(SECRET,)), engine.parts.workers).run()
+        indexing.cancel()
+
+    engine.run(scrub())
+    assert (engine.found(SECRET), len(engine.found("use")), len(created)) == ([], 4, 1)
