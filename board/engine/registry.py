@@ -295,6 +295,13 @@ class Registry:
             if shown is None or shown != was:
                 self._notify_subscribers(session_id)
 
+    def note_sent(self, session: Session) -> None:
+        """Call it when a row is sent elsewhere. Another session can give it a warning that is gone by the next tick,
+        and that tick must then announce the row, although it looks as it did at the last one."""
+        was = self._live.get(session.id)
+        if was and was[1] != self.warnings_of(session, self.status_of(session), self.clock()):
+            self._live[session.id] = None
+
     def drop_stale_live_lines(self) -> None:
         """Drops old live lines, since a session that sent only `running` events would otherwise stay in memory."""
         oldest = self.clock() - QUIET_AFTER_WAITING

@@ -74,6 +74,7 @@ class Scrubber:
         done = Scrubbed()
         async with self._forgetter.lock, contextlib.AsyncExitStack() as cleanup:
             cleanup.callback(self._draft.unlink, missing_ok=True)
+            cleanup.enter_context(self._index.backlog_postponed())
             await self._forgetter.empty_spool()
             async with self._index.paused():
                 pass  # loading the index deletes the shards that were made with other patterns
