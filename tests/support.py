@@ -9,12 +9,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 from urllib.parse import quote
 
 import httpx2
 
 from board.system.home import Home
 from board.system.lock import running_keys
+from tests import fork_server
 
 BOARD = [sys.executable, "-m", "board"]
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -68,10 +70,13 @@ class Daemon:
     def start(self, *flags, caught_up=True):
         self._flags = flags or self._flags
         command = [*BOARD, "serve", "--port", str(self.port), "--no-open", *self._flags]
-        with self._output.open("ab") as output:
-            self.process = subprocess.Popen(command, env=self.env, cwd=self.user_home, stdout=output, stderr=output)
+        self._launch(command, self.user_home)
         eventually(lambda: self._health().get("caughtUp" if caught_up else "ok"), seconds=60)
         return self
+
+    def _launch(self, command, folder):
+        with open(os.devnull) as nothing, self._output.open("ab") as output:
+            self.process = fork_server.start(command, self.env, folder, nothing, output, output)
 
     def _health(self):
         assert self.process.poll() is None, self.output()
@@ -97,8 +102,18 @@ class Daemon:
         return self._output.read_text() if self._output.exists() else ""
 
     def cli(self, *arguments, stdin=None, env=None):
-        options = {"env": self.env | (env or {}), "cwd": self.user_home, "capture_output": True, "text": True}
-        return subprocess.run([*BOARD, *arguments], input=stdin or "", timeout=60, **options)
+        command = [*BOARD, *map(os.fspath, arguments)]
+        with TemporaryFile("w+") as given, TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
+            given.write(stdin or "")
+            given.seek(0)
+            process = fork_server.start(command, self.env | (env or {}), self.user_home, given, output, errors)
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
+            output.seek(0)
+            errors.seek(0)
+            return subprocess.CompletedProcess(command, process.returncode, output.read(), errors.read())
 
     def owner(self):
         """The headers with which the owner's commands call."""

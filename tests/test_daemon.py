@@ -81,6 +81,7 @@ def test_a_mistake_in_the_configuration_gets_one_line(daemon, text, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.fresh_processes
 def test_ctrl_c_ends_it_cleanly_with_streams_open_and_stalled(board):
     with socket.socket() as stalled, board.stream("/api/stream") as rows:
         stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)

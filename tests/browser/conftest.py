@@ -12,8 +12,7 @@ expect.set_options(timeout=20_000)
 
 
 # Playwright keeps an event loop running, which must be gone before another folder's tests call asyncio.run.
-# Firefox is slow to start, and runs this folder alone.
-@pytest.fixture(scope="session" if IN_FIREFOX else "module")
+@pytest.fixture(scope="package")
 def browser(tmp_path_factory):
     with (firefox if IN_FIREFOX else chromium)(tmp_path_factory.mktemp("browser")) as browser:
         yield browser

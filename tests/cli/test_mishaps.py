@@ -6,6 +6,9 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from board.cli.main import COMMANDS
 from tests.support import BOARD
 
 
@@ -60,3 +63,11 @@ def test_on_windows_every_command_points_to_wsl(daemon):
             [sys.executable, "-c", as_windows, *words], env=daemon.env, capture_output=True, text=True, timeout=60
         )
         assert (done.returncode, "WSL" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+@pytest.mark.fresh_processes
+def test_each_module_of_commands_loads_with_no_other_before_it(daemon):
+    """A circle of imports can hide from the other tests, whose forks have every module already."""
+    for command in {module: command for command, module in COMMANDS.items()}.values():
+        done = daemon.cli(command, "--help")
+        assert (done.returncode, done.stderr, f"Usage: board {command}" in done.stdout) == (0, "", True)

@@ -16,7 +16,7 @@ def random_event(rng, now):
         "id": (0.6, ["1", "2", "3", "4", "5"]),
         "kind": (0.7, KINDS),
         "summary": (0.6, ["one", "two\nlines", "x" * 290 + " PASSWORD=" + "fake1" * 9]),
-        "detail": (0.2, ["body", "y " * 40_000]),
+        "detail": (0.2, [*["body"] * 9, "y " * 40_000]),
         "ts": (0.5, [now - 2000, now - 50, now - 50, now - 7, now + 10, now + 10**6]),
         "removed": (0.15, [True, True, False]),
         "running": (0.1, [True, True, False]),

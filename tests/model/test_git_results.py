@@ -125,9 +125,12 @@ def test_a_pull_request_counts_only_if_it_is_new(command, output, ok, is_made):
 
 
 def test_a_cut_neither_loses_a_url_nor_shortens_it():
-    for before in range(FIELD_BYTES // 2 - 2200, FIELD_BYTES // 2, 7):
-        output = f"{'.' * before}\n{URL}123\n{'. ' * FIELD_BYTES}"
-        assert made(cmd="gh pr create --fill", detail=output, ok=True) == [(f"{URL}123", "")]
+    def call(before):
+        return {"cmd": "gh pr create --fill", "detail": f"{'.' * before}\n{URL}123\n{'. ' * FIELD_BYTES}", "ok": True}
+
+    cut = clean({"session": "s", **call(FIELD_BYTES // 2)}, Masker())["detail"].index("\n[…")
+    for before in (*range(cut - len(URL) - 6, cut + 2), cut - 1000, cut + 1000, FIELD_BYTES // 2):
+        assert made(**call(before)) == [(f"{URL}123", "")]
 
 
 def test_a_call_that_never_ran_made_nothing():

@@ -13,6 +13,11 @@ from tests.real_agents.ntfy import Ntfy  # noqa: E402
 
 
 @pytest.fixture
+def forked_processes():
+    """Replaces the fixture of this name, so that the real CLIs meet a board that started as a user's does."""
+
+
+@pytest.fixture
 def api():
     """The provider's API that the model speaks. The tests of another CLI override it."""
     return MessagesHandler

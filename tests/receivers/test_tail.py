@@ -66,6 +66,7 @@ def test_a_transcript_is_followed_whatever_happens_to_it(daemon):
     eventually(lambda: "1, unknown line type 'from-the-future'" in daemon.cli("doctor").stdout)
 
 
+@pytest.mark.fresh_processes
 def test_an_import_goes_newest_first_resumes_after_a_kill_and_leaves_no_worker(daemon):
     paths = make_corpus(daemon.user_home / ".claude/projects", sessions=60, lines=100)
     daemon.start(caught_up=False)

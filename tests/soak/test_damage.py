@@ -42,6 +42,7 @@ def test_after_the_clock_jumps_and_returns_the_order_and_status_hold(engine, jum
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.fresh_processes
 def test_input_past_each_limit_is_refused_under_a_memory_cap(daemon):
     (daemon.user_home / ".claude/projects").mkdir(parents=True)
     daemon.start()

@@ -7,6 +7,7 @@ import statistics
 import time
 
 import psutil
+import pytest
 
 from tests.agents.feeding import recorded_hooks
 from tests.benchmarks.corpus import Writer
@@ -26,6 +27,7 @@ def unread_streams(board, count):
         yield
 
 
+@pytest.mark.fresh_processes
 def test_streams_that_nobody_reads_hold_up_no_other_and_hold_little_memory(board, length):
     process = psutil.Process(board.process.pid)
     board.post("s0")
@@ -44,6 +46,7 @@ def test_streams_that_nobody_reads_hold_up_no_other_and_hold_little_memory(board
     eventually(lambda: len(process.net_connections()) < 10)
 
 
+@pytest.mark.fresh_processes
 def test_memory_and_open_files_stay_flat(daemon, length):
     transcript = daemon.user_home / ".claude/projects/shop/followed.jsonl"
     transcript.parent.mkdir(parents=True)

@@ -1,7 +1,5 @@
 """A real `board team serve` process, which is asked as `tests.support.Daemon` asks an ordinary one."""
 
-import subprocess
-
 from tests.support import BOARD, Daemon, bearer, eventually
 
 
@@ -16,9 +14,7 @@ class Server(Daemon):
         self.http.headers.update(bearer(token))
 
     def start(self):
-        command = [*BOARD, "team", "serve", "--port", str(self.port)]
-        with self._output.open("ab") as output:
-            self.process = subprocess.Popen(command, env=self.env, cwd=self.empty_home, stdout=output, stderr=output)
+        self._launch([*BOARD, "team", "serve", "--port", str(self.port)], self.empty_home)
         eventually(lambda: "Ctrl-C stops" in self.output() or self.process.poll() is not None, seconds=60)
         assert self.process.poll() is None, self.output()
         return self
