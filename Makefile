@@ -16,7 +16,7 @@ team: .venv/.team  ## A sample team's board, on a scratch PostgreSQL.
 
 test: setup
 	$(BIN)/python -m tests.get_browser
-	$(BIN)/python -m pytest --quiet --numprocesses 3 $(FAIL_IF_HUNG) $(ARGS)
+	$(BIN)/python -m pytest --quiet --numprocesses 4 --dist worksteal $(FAIL_IF_HUNG) $(ARGS)
 
 test-firefox: .venv/firefox  ## The page tests again, in the installed Firefox.
 	BOARD_TEST_IN=firefox PYTHONPATH=.venv/firefox $(BIN)/python -m pytest --quiet $(FAIL_IF_HUNG) tests/browser $(ARGS)
@@ -31,7 +31,7 @@ bench: setup  ## Every benchmark, or those named in ARGS.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 soak: setup  ## The fault tests at full length: about half an hour.
-	$(BIN)/python -m pytest tests/soak --soak --capture no $(ARGS)
+	$(BIN)/python -m pytest tests/soak --soak --fresh-processes --capture no $(ARGS)
 
 test-agents: setup
 	sh tests/real_agents/run $(ARGS)

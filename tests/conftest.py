@@ -1,10 +1,13 @@
+import gc
 import os
 import shutil
+import sys
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support", "tests.receivers.driven.driving")
 
+from tests import fork_server  # noqa: E402
 from tests.inprocess import Engine  # noqa: E402
 from tests.postgres import SKIPPED, database_url, postgres, sql  # noqa: E402, F401
 from tests.stores import store, team  # noqa: E402, F401
@@ -30,6 +33,23 @@ def user_home(tmp_path, monkeypatch):
     # A courier outlives its sender, and ends once it has nothing left to carry.
     for records in list(tmp_path.glob("**/spool/boards")):
         shutil.rmtree(records.parent, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def fork_server_address():
+    with fork_server.running() as address:
+        yield address
+
+
+@pytest.fixture(autouse=True)
+def forked_processes(request):
+    """A fork of a process with so many libraries is safe only on Linux."""
+    is_fresh = request.config.getoption("--fresh-processes") or request.node.get_closest_marker("fresh_processes")
+    if is_fresh or sys.platform != "linux":
+        yield
+    else:
+        with fork_server.forking_at(request.getfixturevalue("fork_server_address")):
+            yield
 
 
 @pytest.fixture
@@ -63,6 +83,16 @@ def other_engine(tmp_path):
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the tests in tests/soak at full length")
     parser.addoption("--require-postgres", action="store_true", help="fail the tests that would skip for lack of it")
+    parser.addoption("--fresh-processes", action="store_true", help="start a new Python for each command and daemon")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "fresh_processes: starts its commands, daemons and workers as a user would")
+    gc.set_threshold(50_000)  # at the default, each process would walk its modules and tests again and again
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -11,6 +11,8 @@ import pytest
 from board.system.workers import WorkerDied, Workers
 from tests.support import eventually
 
+pytestmark = pytest.mark.fresh_processes
+
 AUTOGROUP = Path("/proc/self/autogroup")
 
 
