@@ -21,21 +21,23 @@ _ZONE = "Asia/Kathmandu"
 
 
 def differences(board, members):
-    """Yields a sentence for each."""
-    unclaimed = board.rows()
-    for member in members:
+    """Yields a sentence for each. Rows change with the clock, so both sides' are read first, and close together."""
+    at_home, unclaimed, pairs = {member: member.rows() for member in members}, board.rows(), []
+    for member, rows in at_home.items():
         origin = Origin(member.name, home_id(own_key(Home(member.home))), "")
-        for session, row in member.rows().items():
-            where, opaque = f"{member.name}'s {session}", origin.id_of(session)
-            if opaque not in unclaimed:
+        for session, row in rows.items():
+            where = f"{member.name}'s {session}"
+            if received := unclaimed.pop(origin.id_of(session), None):
+                pairs.append((where, member, origin, session))
+                yield from _unequal(where, _row(_as_received(row, origin), member), _row(received, member))
+            else:
                 yield f"{where} is missing"
-                continue
-            yield from _unequal(where, _row(_as_received(row, origin), member), _row(unclaimed.pop(opaque), member))
-            ours = [_event(_with_ids(event, origin), member) for event in member.events(session)]
-            theirs = [_event(event, member) for event in board.events(opaque)]
-            assert len(ours) < 5000, "the timeline is longer than the page that is compared"
-            yield from _unequal(f"{where}, events", dict(enumerate(ours)), dict(enumerate(theirs)))
     yield from (f"{row['owner']} does not have {row['id']} ({row['title']})" for row in unclaimed.values())
+    for where, member, origin, session in pairs:
+        ours = [_event(_with_ids(event, origin), member) for event in member.events(session)]
+        theirs = [_event(event, member) for event in board.events(origin.id_of(session))]
+        assert len(ours) < 5000, "the timeline is longer than the page that is compared"
+        yield from _unequal(f"{where}, events", dict(enumerate(ours)), dict(enumerate(theirs)))
     for by in ("owner", "project", "model", "day"):
         yield from _unequal(f"usage by {by}", _roughly(_totals(by, members)), _totals(by, [board]))
         for member in members:

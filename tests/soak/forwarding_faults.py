@@ -2,6 +2,7 @@
 of kills, and a seed. The seed fixes the faults and their order, but not where in a batch each one falls."""
 
 import contextlib
+import itertools
 import random
 import re
 import sys
@@ -113,7 +114,7 @@ class Run:
             self.say("restore")
             self.receiver.restore()
             self.settle()
-        assert not self.receiver.holding(_WORDS)
+            self.check_words(set())
 
     def share_less_and_more(self):
         self.ben.namespace.mend()
@@ -138,12 +139,18 @@ class Run:
     def compare(self, holding):
         with self.paused():
             self.settle()
-            eventually(lambda: self.receiver.holding(_WORDS), holding)
+            self.check_words(holding)
+
+    def check_words(self, holding):
+        deadline = time.monotonic() + 30  # an ordinary board wipes its caches a moment later
+        while (held := self.receiver.holding(_WORDS)) != holding:
+            assert time.monotonic() < deadline, f"the receiver holds the words {held}, and should hold {holding}"
+            time.sleep(1)
 
     def settle(self):
         deadline = time.monotonic() + _SETTLING_SECONDS
-        while found := self.differences():
-            if time.monotonic() > deadline:
+        while self.differences(most=1):
+            if time.monotonic() > deadline and (found := self.differences()):
                 lags = [member.lag() for member in self.members]
                 one_of_each = {re.sub(r"\d+|^.*?, ", "", text.partition(": ")[0]): text for text in found}
                 raise AssertionError("\n".join([f"{len(found)} differences remain:", *one_of_each.values(), *lags]))
@@ -151,12 +158,12 @@ class Run:
         rows = self.receiver.boards[0].rows().values()
         self.say(f"equal: {len(rows)} sessions, {sum(row['count'] for row in rows):,} events")
 
-    def differences(self):
+    def differences(self, most=None):
         try:
             if not all(member.get("/healthz")["caughtUp"] for member in self.members):
                 return ["a member is still reading its transcripts"]
             for board in self.receiver.boards:
-                if found := list(differences(board, self.members)):
+                if found := list(itertools.islice(differences(board, self.members), most)):
                     return found
         except (AssertionError, httpx2.TransportError) as error:
             return [f"a board does not answer: {error!r}"]
