@@ -186,7 +186,7 @@ class Run:
         with self.paused():
             self.ana.run("forward", "--off")
             self.ana.post("past-1", usage={"input": 1, "model": "acme-1"})
-            found = "\n".join(self.differences())
+            found = "\n".join(differences(self.receiver.boards[0], self.members))
             assert all(part in found for part in ("past-1, count", "past-1, events", "usage by day")), found
 
 
