@@ -41,7 +41,7 @@ def differences(board, members):
     for by in ("owner", "project", "model", "day"):
         yield from _unequal(f"usage by {by}", _roughly(_totals(by, members)), _totals(by, [board]))
         for member in members:
-            ours, theirs = _totals(by, [member]), _totals(by, [board], owner=member.name)
+            ours, theirs = _roughly(_totals(by, [member])), _totals(by, [board], owner=member.name)
             yield from _unequal(f"{member.name}'s usage by {by}", ours, theirs)
 
 
@@ -70,7 +70,8 @@ def _as_received(row, origin):
 
 
 def _row(row, member):
-    """A home's own rows name no host."""
+    """A home's own rows name no host. Among so many rows, some count of silent minutes is always just rising."""
+    row = row | {"warnings": [one["kind"] if one["kind"] == "silent" else one for one in row["warnings"]]}
     return {name: row[name] for name in (row if member.share == "all" else _ROW_NUMBERS) if name != "host"}
 
 
@@ -82,7 +83,7 @@ def _event(event, member):
 
 
 def _roughly(totals):
-    """Each board rounds its own cost and time, so the sum of several can be off in the last place."""
+    """Each board rounds its own cost and time, so two equal sums can differ in the last place."""
     return {
         key: sums | {"cost": pytest.approx(sums["cost"], abs=2e-6), "waited": pytest.approx(sums["waited"], abs=2e-3)}
         for key, sums in totals.items()
