@@ -32,7 +32,20 @@ class TeamCorpus:
         return sorted(counts, key=lambda word: (abs(counts[word] / len(self._texts) - share), word))[:15]
 
     def batch(self, member, numbers=()):
-        updates = list(map(self._update, numbers))
+        return self._packed(member, list(map(self._update, numbers)))
+
+    def live_batch(self, member, step):
+        """One more event of the member's live session, as a sender that keeps up sends it. `step` counts from 1."""
+        seq, summary = EVENTS_A_SESSION + step, self._update(member).summary
+        summary.count = summary.lines = seq
+        summary.last = summary.last_active = ts = self._now + step
+        event = self._event(random.Random(f"{member}/{step}"), ts, seq, summary.agent_model, summary.project)
+        priced = [PricedRequest(seq, event["model"], ts, 1, 1, 1, 0, 1, False)] if "usage" in event else []
+        requests = Requests("r", priced, after=seq - 1, follows="r") if priced else None
+        line = msgspec.Raw(msgspec.json.encode(event))
+        return self._packed(member, [Update(f"s{member}", "g", seq, [line], summary, f"s{step}", requests)])
+
+    def _packed(self, member, updates):
         batch = {"version": VERSION, "home": f"{member:032x}", "host": f"laptop-{member}", "updates": updates}
         return gzip.compress(msgspec.json.encode(batch), 1)
 

@@ -47,10 +47,13 @@ class Team:
 
     def forward(self, member, numbers=()):
         """Returns the size of the batch."""
-        body, headers = self.corpus.batch(member, numbers), bearer(self._secrets[member]) | {"content-encoding": "gzip"}
+        return self.send(member, self.corpus.batch(member, numbers), [EVENTS_A_SESSION] * len(numbers))
+
+    def send(self, member, body, lines_afterwards):
+        headers = bearer(self._secrets[member]) | {"content-encoding": "gzip"}
         reply = self.servers[member % 2].http.post(PATH, content=body, headers=headers, timeout=600)
         receipts = reply.raise_for_status().json().get("receipts", [])
-        assert [receipt["held"]["lines"] for receipt in receipts] == [EVENTS_A_SESSION] * len(numbers)
+        assert [receipt["held"]["lines"] for receipt in receipts] == lines_afterwards
         return len(body)
 
     def load(self):
@@ -109,7 +112,10 @@ def compare(report, small, large):
         report.figure("  growth", after / before, "×", at_most=2)
 
 
-def load_and_count(report, cluster, team):
+@contextlib.contextmanager
+def costs(report, cluster, team, what, count):
+    """Reports what each of `count` things, which the block sends, has cost."""
+
     def used():
         [(stored, logged)] = team.sql.execute(
             "SELECT pg_database_size(current_database()), (pg_current_wal_lsn() - '0/0')::bigint"
@@ -121,12 +127,29 @@ def load_and_count(report, cluster, team):
             ("written to the write-ahead log", "bytes"): logged,
         }
 
-    events, before, began = team.corpus.sessions * EVENTS_A_SESSION, used(), time.perf_counter()
-    sent = team.load()
-    report.figure(f"forwarding {events:,} events", time.perf_counter() - began, "s")
-    report.figure("each event: sent", sent / events, "bytes")
-    for (what, unit), after in used().items():
-        report.figure(f"each event: {what}", (after - before[what, unit]) / events, unit)
+    before = used()
+    yield
+    for (name, unit), after in used().items():
+        report.figure(f"each {what}: {name}", (after - before[name, unit]) / count, unit)
+
+
+def load_and_count(report, cluster, team):
+    events, began = team.corpus.sessions * EVENTS_A_SESSION, time.perf_counter()
+    with costs(report, cluster, team, "event", events):
+        sent = team.load()
+        report.figure(f"forwarding {events:,} events", time.perf_counter() - began, "s")
+        report.figure("each event: sent", sent / events, "bytes")
+
+
+def count_live_traffic(report, cluster, team):
+    """A member that is up to date sends each event in a batch of its own, and heartbeats between them."""
+    turns = [(member, step) for step in range(1, ROUNDS + 1) for member in range(MEMBERS)]
+    with costs(report, cluster, team, "live event", len(turns)):
+        for member, step in turns:
+            team.send(member, team.corpus.live_batch(member, step), [EVENTS_A_SESSION + step])
+    with costs(report, cluster, team, "heartbeat", len(turns)):
+        for member, _ in turns:
+            team.forward(member)
 
 
 def _cpu_of(cluster):
@@ -144,6 +167,7 @@ def main(sessions):
         small = Team(cluster, sessions // 10, now, stack)
         small.load()
         compare(report, small, large)
+        count_live_traffic(report, cluster, large)
 
 
 if __name__ == "__main__":
