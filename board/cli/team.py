@@ -35,7 +35,9 @@ database_option = click.option(
 def team_errors() -> Iterator[None]:
     """Import `board.team` inside this, since it needs the extra."""
     if not all(map(importlib.util.find_spec, ("psycopg", "psycopg_pool"))):
-        raise click.ClickException("a team's board needs the extra `team`: pip install 'agent-activity-board[team]'")
+        raise click.ClickException(
+            "a team's board needs the extra `team`: in the project's folder, pip install '.[team]'"
+        )
     from board.team.connecting import DatabaseDown, SetupError
 
     try:
