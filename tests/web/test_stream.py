@@ -17,7 +17,8 @@ def test_live_rows_come_first_and_then_every_change(board):
         board.post("child", parent="live", name="Explore")
         assert until(frames, lambda row: row["id"] == "live")["status"] == "working"
         board.send([{"session": "over", "summary": n} for n in range(300)])
-        assert until(frames, lambda row: row["id"] == "over")["count"] == 301
+        # The clock's next tick may first announce the row as it was before the batch.
+        assert until(frames, lambda row: row["id"] == "over" and row["count"] > 1)["count"] == 301
         (board.sessions / "old.jsonl").unlink()
         assert next(data for name, _, data in frames if name == "gone") == {"id": "old"}
 
