@@ -4,6 +4,7 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 """
 
 import functools
+import itertools
 import json
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from board.model.commands.git_lines import announcements
 from board.model.event import Event, JSONObject
 from board.model.fields import READERS, USAGE_READERS, word
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
+from board.model.long_text import LONG_TEXT_CHARS, with_ends_masked
 from board.model.masking import Masker
 from board.model.spellings import Warn, as_meant
 from board.model.text import (
@@ -24,6 +26,7 @@ from board.model.text import (
 )
 
 MAX_BATCH = 10_000
+MAX_EXTRA_FIELDS = 1000
 
 # Masking or cutting these would make two sessions, events or requests into one.
 IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId", "totalledIn"})
@@ -68,16 +71,28 @@ def _check_size(count: int) -> None:
 def clean_batch(values: list[Any], masker: Masker, warn: Warn = lambda _: None) -> list[Event]:
     """The events of one request, where an array stands for its items. One bad event refuses them all."""
     if len(values) == 1 and type(values[0]) is dict:
-        return [clean(as_meant(values[0], warn), masker)]
+        return [_clean_posted(values[0], masker, warn)]
     items = [item for value in values for item in (value if type(value) is list else [value])]
     _check_size(len(items))
     events = []
     for position, item in enumerate(items, 1):
         try:
-            events.append(clean(as_meant(item, warn), masker))
+            events.append(_clean_posted(item, masker, warn))
         except BadEvent as error:
             raise BadEvent(f"event {position} of {len(items)}: {error}; none of the batch was stored") from None
     return events
+
+
+def _clean_posted(raw: Any, masker: Masker, warn: Warn) -> Event:
+    """A sender can be told of too many extra fields. From any other source, `clean` keeps the first of them."""
+    if type(raw) is dict and (len(raw) > MAX_EXTRA_FIELDS or "extra" in raw):
+        count = _count_extra(raw)
+        if count > MAX_EXTRA_FIELDS:
+            raise BadEvent(
+                f"an event holds at most {MAX_EXTRA_FIELDS:,} extra fields, and this one has {count:,}: "
+                "send such data as the value of one field"
+            )
+    return clean(as_meant(raw, warn), masker)
 
 
 def clean(raw: Any, masker: Masker) -> Event:
@@ -87,6 +102,8 @@ def clean(raw: Any, masker: Masker) -> Event:
     usage = raw.get("usage")
     has_extra_usage = type(usage) is dict and not _USAGE_NAMES.issuperset(usage)
     extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
+    if len(raw) > MAX_EXTRA_FIELDS:
+        raw = {name: raw[name] for name in READERS if name in raw}
     for name, value in raw.items():
         if type(value) is str and name in _WORDS:
             # This is most fields of most events, so it is spared the two calls that a reader costs.
@@ -120,8 +137,8 @@ def clean(raw: Any, masker: Masker) -> Event:
 
 def fit(text: str, masker: Masker) -> str:
     """Masks before it cuts, since half a secret no longer looks like one."""
-    masked = masker.text(without_base64(text))
-    fitted = head_and_tail(masked, announcements)
+    masked = with_ends_masked(without_base64(text), masker)
+    fitted = head_and_tail(masked, functools.partial(announcements, mask=masker.text))
     return fitted if fitted is masked else head_and_tail(masker.text(fitted), announcements)
 
 
@@ -145,7 +162,10 @@ def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
     joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
     if not joined:
         return
-    is_suspect = _suspects_short(masker, joined) if len(joined) <= _SHORT_TEXT_CHARS else masker.suspects(joined)
+    if len(joined) <= _SHORT_TEXT_CHARS:
+        is_suspect = _suspects_short(masker, joined)
+    else:
+        is_suspect = len(joined) > LONG_TEXT_CHARS or masker.suspects(joined)
     if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
         for name, value in record.items():
             is_text = type(value) is str and name not in IDENTIFIERS
@@ -178,11 +198,19 @@ def masked_json(text: str, masker: Masker) -> str:
     return text if masked == value else readable(masked)
 
 
+def _count_extra(raw: dict[str, Any]) -> int:
+    count = len(raw) - sum(name in raw for name in READERS)
+    return count - 1 + len(raw["extra"]) if type(raw.get("extra")) is dict else count
+
+
 def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:
     """The fields that the board does not define, and those in `extra`, so that a stored event can be posted again."""
-    extra = {name: value for name, value in raw.items() if name not in READERS}
-    if type(extra.get("extra")) is dict:
-        extra = {**extra.pop("extra"), **extra}
+    inner = raw["extra"] if type(raw.get("extra")) is dict else None
+    outer = (item for item in raw.items() if item[0] not in READERS and (inner is None or item[0] != "extra"))
+    extra = dict(itertools.islice(itertools.chain((inner or {}).items(), outer), MAX_EXTRA_FIELDS))
+    if len(extra) == MAX_EXTRA_FIELDS and (left_out := _count_extra(raw) - MAX_EXTRA_FIELDS) > 0:
+        extra.popitem()
+        extra["…"] = f"[{left_out + 1:,} more fields left out]"
     usage = raw.get("usage")
     if type(usage) is dict and (unknown := {key: item for key, item in usage.items() if key not in USAGE_READERS}):
         extra["usage"] = unknown

@@ -56,6 +56,10 @@ class Masker:
                 return True
         return False
 
+    def matches_added(self, text: str) -> bool:
+        """Whether one of the user's `patterns` is found in `text`."""
+        return self._enabled and any(regex.search(text) for regex in self._added)
+
     def text(self, text: str) -> str:
         """`text` with its secrets masked. Masking it again changes nothing."""
         # A mask changes what its neighbours follow, so go on until nothing is left to find.

@@ -14,10 +14,10 @@ from typing import Generic, NamedTuple, TypeVar
 from board.model.event import Event
 from board.model.masking import Masker
 from board.model.state import SessionState, scans_for
-from board.queries.time_slice import TimeSlice
 from board.store.fold import LineReader, LogFold, LogSummary
 from board.store.jsonl import Line, LogChanged
 from board.store.timeline import Timeline
+from board.system.time_slice import TimeSlice
 from board.team.database import Database
 
 K = TypeVar("K")

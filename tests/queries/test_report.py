@@ -168,7 +168,7 @@ def test_a_long_session_is_read_in_slices_that_change_no_figure(engine, monkeypa
     whole = report_of(engine)
     assert (entries(whole)["s"]["waited"], entries(whole)["s"]["worked"]) == (30 + 79 * 60, 120 + 79 * 180)
     monkeypatch.setattr(period, "_EVENTS_A_SLICE", 7)
-    monkeypatch.setattr("board.queries.time_slice._SLICE_SECONDS", 0)
+    monkeypatch.setattr("board.system.time_slice._SLICE_SECONDS", 0)
 
     async def beside_other_work():
         task = asyncio.create_task(engine.queries.report("ticket", Filters(since=TODAY, until=TODAY + DAY)))

@@ -1,6 +1,7 @@
 """The lines with which git and gh announce a new commit or pull request. A line's pattern starts at a line break."""
 
 import re
+from collections.abc import Callable
 
 _URL = r"https?://[\w.:-]{1,200}+/[\w./-]{1,300}/(?:pull|merge_requests)/\d{1,9}+"
 _LABEL = r"(?:Output: |Stdout: )?"  # some agents put this before a command's first line
@@ -24,11 +25,13 @@ def is_web_address(url: str) -> bool:
     return bool(_WEB_ADDRESS.fullmatch(url))
 
 
-def announcements(text: str) -> list[str]:
-    """The lines to keep from the part of a long output that is cut."""
+def announcements(text: str, mask: Callable[[str], str] = str) -> list[str]:
+    """The lines to keep from the part of a long output that is cut. Each is masked before it is shortened."""
     lines = list(COMMIT_LINE.finditer(text))
     if "/pull/" in text or "/merge_requests/" in text:
         lines += [line for line in PULL_REQUEST_LINE.finditer(text) if not line["label"]]
     # A URL after gh's refusal would pass for a new pull request once the refusal is cut.
     lines = [line for line in lines if "already exists" not in text[max(0, line.start() - 20) : line.start()]]
-    return [line[0][1:_LONGEST_LINE_KEPT] for line in sorted(lines, key=re.Match.start)[-_MOST_LINES_KEPT:]]
+    return [
+        mask(line[0][1:])[: _LONGEST_LINE_KEPT - 1] for line in sorted(lines, key=re.Match.start)[-_MOST_LINES_KEPT:]
+    ]

@@ -15,10 +15,10 @@ from board.model.state import BOOKKEEPING, SessionState
 from board.queries.family.reader import SessionReader, event_at
 from board.queries.interface import Filters
 from board.queries.results.report import Activity, Stretch
-from board.queries.time_slice import TimeSlice
 from board.store.spans import spans_of
 from board.store.stats import TestEvidence, evidence_before
 from board.store.timeline import Timeline
+from board.system.time_slice import TimeSlice
 
 ASKED_CHARS = 120
 ANSWER_CHARS = 200

@@ -8,8 +8,8 @@ from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter
 from board.queries.family.reader import SessionReader
 from board.queries.interface import EventFilter, NotFound, Unreadable, WindowRequest
 from board.queries.results.timelines import EventPage, SubagentFailures, Window, WindowEntry
-from board.queries.time_slice import TimeSlice
 from board.store.timeline import Timeline
+from board.system.time_slice import TimeSlice
 
 WINDOW_SIZE = 200
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from board.engine.registry import Registry
 from board.engine.session import Session
-from board.queries.time_slice import TimeSlice
 from board.store.active_periods import was_active
+from board.system.time_slice import TimeSlice
 
 _DAY = 86400
 

@@ -19,8 +19,8 @@ from board.queries.local.reader import event_at
 from board.queries.local.rows import Rows, matches
 from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.results.families import Activity, Counts, DetailedStatus, Family, Member, Overview, Terminal
-from board.queries.time_slice import TimeSlice
 from board.queries.totals import request_totals
+from board.system.time_slice import TimeSlice
 
 
 class Families:

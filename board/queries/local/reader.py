@@ -17,11 +17,11 @@ from board.queries.family.reader import SessionInfo, SessionReader
 from board.queries.interface import NoSuchSession, Unreadable
 from board.queries.local.commits import Commits
 from board.queries.results.timelines import StoredLine
-from board.queries.time_slice import TimeSlice
 from board.store.jsonl import LogChanged
 from board.store.ledger import Tally
 from board.store.stats import SessionStats
 from board.store.timeline import Timeline
+from board.system.time_slice import TimeSlice
 
 
 class LocalReaders:

@@ -12,9 +12,9 @@ from board.queries.interface import Filters
 from board.queries.local.active_days import ActiveDays
 from board.queries.local.reader import LocalReaders
 from board.queries.local.rows import matches
-from board.queries.time_slice import TimeSlice
 from board.queries.usage import is_model_called
 from board.store.ledger import total
+from board.system.time_slice import TimeSlice
 
 
 class ActiveFamilies:
