@@ -2,6 +2,7 @@
 
 import click
 
+from board.cli import suggestions
 from board.cli.api import find_session, session_path
 from board.cli.locating import board_api
 from board.cli.options import home_option
@@ -11,7 +12,7 @@ from board.system.home import Home
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=suggestions.sessions)
 @home_option
 def jump(home: Home, session: str | None) -> None:
     """Select a session's tmux pane. With no session, that of the longest wait."""

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from board.cli import suggestions
 from board.cli.locating import board_api
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
@@ -16,7 +17,12 @@ from board.system.home import Home
 @click.command()
 @click.argument("summary", nargs=-1)
 @click.option("-s", "--session", help="The session's id. Without it, events are read as JSON from standard input.")
-@click.option("-k", "--kind", help="Such as message, edit, test, wait, idle or end.  [default: other]")
+@click.option(
+    "-k",
+    "--kind",
+    help="Such as message, edit, test, wait, idle or end.  [default: other]",
+    shell_complete=suggestions.kinds,
+)
 @click.option("--detail", help="The body; - reads it from standard input.")
 @click.option("--id", help="The event's id. Sending it again stores a revision if the event changed, else nothing.")
 @click.option("--agent", help="The agent's id.  [default: $BOARD_AGENT_ID]")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from board.cli import terminal
+from board.cli import suggestions, terminal
 from board.cli.api import MAX_PAGE, Api, Query, Unreachable, find_session, session_path
 from board.cli.locating import board_api, board_or_files
 from board.cli.options import filter_options, home_option, json_option
@@ -133,7 +133,7 @@ def _cells(row: "Row", is_prefix_unique: bool) -> dict[str, str]:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=suggestions.sessions)
 @click.option(
     "-n", "--limit", type=click.IntRange(1), default=200, show_default=True, help="The last this many events."
 )
@@ -167,7 +167,7 @@ def show(home: Home, session: str, limit: int, full: bool, as_json: bool) -> Non
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=suggestions.sessions)
 @click.option(
     "-n", "--limit", type=click.IntRange(0, MAX_PAGE), default=10, show_default=True, help="Earlier events first."
 )
@@ -224,7 +224,7 @@ def _frames_with_reconnect(api: Api, query: Callable[[], Query]) -> Iterator[tup
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=suggestions.sessions)
 @click.option(
     "-f",
     "--format",

@@ -2,14 +2,20 @@
 
 import click
 
-from board.cli import terminal
+from board.cli import suggestions, terminal
 from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.system.home import Home
 
 
 @click.command()
-@click.option("--by", default="ticket", show_default=True, help="Or branch, project, tag or owner.")
+@click.option(
+    "--by",
+    default="ticket",
+    show_default=True,
+    help="Or branch, project, tag or owner.",
+    shell_complete=suggestions.report_groupings,
+)
 @filter_options
 @json_option
 @home_option

@@ -32,6 +32,8 @@ class _TextCommand(click.Command):
                 words += rest
             elif arg in options and not options[arg].is_flag:
                 if (value := next(rest, None)) is None:
+                    if ctx.resilient_parsing:  # the shell is completing this option's value
+                        break
                     raise click.BadOptionUsage(arg, f"Option {arg!r} requires an argument.", ctx)
                 named += [arg, value]
             elif arg in options or re.fullmatch(r"-n\d+", arg) or (arg[:2] == "--" and arg.split("=")[0] in options):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from board.cli import terminal
+from board.cli import suggestions, terminal
 from board.cli.api import Api, Unreachable, find_session, session_path
 from board.cli.locating import board_or_files
 from board.cli.options import home_option, json_option
@@ -20,8 +20,8 @@ _RUN_TIMEOUT_SECONDS = 1
 
 
 @click.command()
-@click.argument("session")
-@click.argument("tags", nargs=-1, metavar="[TAG]...")
+@click.argument("session", shell_complete=suggestions.sessions)
+@click.argument("tags", nargs=-1, metavar="[TAG]...", shell_complete=suggestions.from_rows("tags"))
 @click.option("--remove", is_flag=True, help="Remove these tags.")
 @json_option
 @home_option

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from board.cli import terminal
+from board.cli import suggestions, terminal
 from board.cli.api import find_session, session_path
 from board.cli.locating import board_or_files
 from board.cli.options import home_option, json_option
@@ -29,7 +29,7 @@ def _confirm(question: str, yes: bool) -> None:
 
 
 @click.command()
-@click.argument("sessions", nargs=-1, required=True, metavar="SESSION...")
+@click.argument("sessions", nargs=-1, required=True, metavar="SESSION...", shell_complete=suggestions.sessions)
 @yes_option
 @home_option
 def forget(home: Home, sessions: tuple[str, ...], yes: bool) -> None:

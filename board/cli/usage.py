@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from board.cli import terminal
+from board.cli import suggestions, terminal
 from board.cli.locating import board_or_files
 from board.cli.options import filter_options, home_option, json_option
 from board.model.limits import window_name
@@ -28,6 +28,7 @@ _HEADINGS = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "WAITED", "COST")
     default="model",
     show_default=True,
     help="Or day, project, agent, task, ticket, tag, branch, host, owner, source or session.",
+    shell_complete=suggestions.usage_groupings,
 )
 @filter_options
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")
