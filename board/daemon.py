@@ -178,6 +178,7 @@ class Daemon:
             (self.registry.cache.write_back, 1.0),
             (self.sync, 1.0),
             (self._tick, 1.0),
+            (self._keep_prices, 1.0),
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
             (self.forwarded.wipe, 1.0),
@@ -296,10 +297,13 @@ class Daemon:
             forgotten = sum(family.sessions for family in chosen)
             logger.info("Forgot %s, as [retention] in config.toml asks.", counted(forgotten, "session"))
 
-    async def _tick(self) -> None:
-        self.registry.ledger.settle()
+    async def _keep_prices(self) -> None:
+        await self.engine.prepare_prices()
         if self.has_all_history:
             self.engine.take_new_price_list()
+
+    async def _tick(self) -> None:
+        self.registry.ledger.settle()
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
 

@@ -140,12 +140,12 @@ def _send_number(connection, number):
 
 def _warm_up():
     from board.cli.main import COMMANDS
-    from board.model.price_list import PriceList
+    from board.model.price_library import built_in_table
     from board.web.pages.render import _environment
 
     for module in (*(f"board.cli.{name}" for name in COMMANDS.values()), *_LAZY_IMPORTS):
         importlib.import_module(module)
-    PriceList().find("a model that matches no entry")
+    built_in_table()
     templates = _environment(False)
     for name in templates.list_templates():
         templates.get_template(name)

@@ -15,7 +15,6 @@ from board.client.destination import other_boards
 from board.install.connect.health import connections
 from board.install.connect.mcp_server import mcp_findings
 from board.model.finding import Finding
-from board.model.price_list import parse_list
 from board.receivers.driven.config import load_checked_config
 from board.system.config import ConfigError, load_config
 from board.system.home import Home
@@ -51,6 +50,8 @@ def _configuration(home: Home) -> Iterator[Finding]:
 def _price_list(home: Home) -> Iterator[Finding]:
     try:
         if home.price_list.exists():
+            from board.model.price_library import parse_list
+
             parse_list(home.price_list.read_bytes())
     except (OSError, ValueError) as error:
         yield Finding("problem", f"{home.price_list} is not used: {error}.", "Run `board prices update`, or delete it.")

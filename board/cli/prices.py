@@ -13,10 +13,9 @@ from board import __version__
 from board.cli import terminal
 from board.cli.locating import board_or_files
 from board.cli.options import home_option, json_option
-from board.model.price_list import parse_list
 from board.model.prices import Prices, how_to_set_a_price
 from board.model.text import counted
-from board.store.price_file import prices_of
+from board.store.price_file import PriceFiles, prices_of
 from board.system.config import ConfigError, load_config
 from board.system.files import write_whole
 from board.system.home import Home
@@ -53,7 +52,7 @@ def prices(context: click.Context, home: Home, models: tuple[str, ...], as_json:
         context.obj = home
         return
     try:
-        known = prices_of(home, load_config(home.config))
+        known = prices_of(PriceFiles.of(home), load_config(home.config))
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
     if models:
@@ -120,12 +119,14 @@ def update(context: click.Context, home: Home, url: str | None) -> None:
     """Fetch genai-prices' current list, and price all history by it."""
     from genai_prices.update_prices import DEFAULT_UPDATE_URL
 
+    from board.model.price_library import parse_list
+
     if context.get_parameter_source("home") is not click.core.ParameterSource.COMMANDLINE:
         home = context.obj  # `--home` may also stand before `update`
     url = url or DEFAULT_UPDATE_URL
     try:
         data = _fetch(url)
-        count = sum(len(provider.models) for provider in parse_list(data).providers)
+        count = sum(len(provider.models) for provider in parse_list(data))
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = error.reason if type(error) is urllib.error.URLError else error
         raise click.ClickException(terminal.plain_line(f"cannot use {url}: {reason}. No price has changed.")) from None

@@ -18,12 +18,12 @@ from board.engine.session import Session
 from board.model.event import Event
 from board.model.identity import Identity
 from board.model.jsontext import encode
-from board.model.price_list import Download
 from board.model.prices import Prices
 from board.store.claim_collector import ClaimCollector, PricedClaims
 from board.store.fold import LogSummary
 from board.store.jsonl import Appended, reading
 from board.store.log import LogContext, LogSnapshot, SessionLog
+from board.store.price_file import PriceFiles
 from board.store.session_files import LOG_SUFFIX, hashed_stem, plain_stem
 from board.system.config import Masking
 from board.system.files import FileStamp
@@ -38,7 +38,7 @@ class BuildSettings(NamedTuple):
     """The `[prices]` settings as JSON, by which a worker keeps its price list from one job to the next."""
     launches: Mapping[str, Identity]
     now: float
-    price_download: Download | None = None
+    price_files: PriceFiles
 
 
 class FoldedLog(NamedTuple):
@@ -64,15 +64,16 @@ class BuiltSession(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def _prices_for(own_rates: bytes, download: Download | None) -> Prices:
-    return Prices(msgspec.json.decode(own_rates), download)
+def _prices_for(own_rates: bytes, files: PriceFiles) -> Prices:
+    files.prepare_tables()
+    return Prices(msgspec.json.decode(own_rates), files.read_tables)
 
 
 def fold_logs(logs: list[tuple[str, str, LogSnapshot | None]], settings: BuildSettings) -> list[FoldedLog | None]:
     """Takes each log's session id, path and last snapshot. Gives None for a log that cannot be read."""
     folded: list[FoldedLog | None] = []
     for session_id, path, snapshot in logs:
-        claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_download))
+        claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_files))
         log = SessionLog(path, LogSummary(session_id), LogContext(settings.masking.masker(), None, claims))
         if snapshot:
             log.restore(snapshot)
@@ -105,7 +106,7 @@ class SessionBuilder:
     def __init__(self, session_id: str, settings: BuildSettings) -> None:
         self._settings = settings
         self._masker = settings.masking.masker()
-        self._claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_download))
+        self._claims = ClaimCollector(_prices_for(settings.own_rates, settings.price_files))
         path = log_path(session_id, settings)
         self.log = log = _LogInMemory(str(path), LogSummary(session_id), LogContext(self._masker, None, self._claims))
         with contextlib.suppress(FileNotFoundError), reading(log.path) as (file, log.stamp):

@@ -1,12 +1,10 @@
 """Builds the engine's parts for one home. Receivers write through them, and queries read from them."""
 
+import contextlib
 import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
-from pathlib import Path
-from zlib import crc32
 
 import msgspec
 
@@ -18,14 +16,13 @@ from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex
 from board.engine.syncing import Syncer
-from board.model.prices import Prices
 from board.store.cache import CACHE_VERSION, Cache
 from board.store.limit_table import LimitTable
 from board.store.owner_marks import OwnerMarks
-from board.store.price_file import price_file_at, prices_of
+from board.store.price_file import PriceFiles, prices_of
 from board.system.config import Config
 from board.system.home import Home
-from board.system.workers import Workers
+from board.system.workers import WorkerDied, Workers
 
 
 class Engine:
@@ -37,31 +34,39 @@ class Engine:
         """`worktree_folders` names the folders in which agents keep worktrees, which a project's name must skip."""
         self.home = home
         self.config = config
-        prices = prices_of(home, config)
-        cache = Cache(home.cache, self._cache_key(prices))
+        price_files = PriceFiles.of(home)
+        prices = prices_of(price_files, config)
+        cache = Cache(home.cache, self._cache_key(price_files))
+        self._prepared_prices: PriceFiles | None = None
         self.workers = Workers()
         self.registry = Registry(
             home, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
         )
         self.limits = LimitTable(home.state)
-        self.ingest = Ingest(self.registry, config)
+        self.ingest = Ingest(self.registry, config, price_files)
         self.syncer = Syncer(home.state, self.ingest)
         self.approvals = Approvals(self.registry, self.ingest)
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
 
-    def _cache_key(self, prices: Prices) -> str:
-        downloaded = prices.download and prices.download.stamp
-        price_sources = (_price_list_checksum(), downloaded, self.config.prices)
-        depends_on = (CACHE_VERSION, __version__, self.config.masking, price_sources)
+    def _cache_key(self, price_files: PriceFiles) -> str:
+        depends_on = (CACHE_VERSION, __version__, self.config.masking, price_files.version(), self.config.prices)
         return hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
 
+    async def prepare_prices(self) -> None:
+        """Has a worker make the price tables if they are missing, so that this process need not load genai-prices."""
+        if (files := PriceFiles.of(self.home)) != self._prepared_prices:
+            self._prepared_prices = files
+            if not files.has_tables():
+                with contextlib.suppress(WorkerDied):  # this process then makes them, once it needs a price
+                    await self.workers.run(files.prepare_tables)
+
     def take_new_price_list(self) -> None:
-        """Has history priced again if the downloaded list has changed. Call it while no worker is pricing."""
-        ledger = self.registry.ledger
-        if price_file_at(self.home.price_list) != ledger.prices.download:
-            ledger.prices = prices_of(self.home, self.config)
-            self.registry.cache.outdate(self._cache_key(ledger.prices))
+        """Has history priced again if `prepare_prices` found a new download. Call it while no worker is pricing."""
+        if (files := self._prepared_prices) and files != self.ingest.price_files:
+            self.ingest.price_files = files
+            self.registry.ledger.prices = prices_of(files, self.config)
+            self.registry.cache.outdate(self._cache_key(files))
 
     def feed_reader(self, name: str, max_age: float = math.inf) -> FeedReader:
         """A reader that is new to this home starts with every session that is live or active in the last `max_age`
@@ -71,10 +76,3 @@ class Engine:
     def close(self) -> None:
         self.workers.close()
         self.registry.cache.close()
-
-
-def _price_list_checksum() -> int:
-    """Changes when genai-prices does. Asking `importlib.metadata` for its version would add 20 ms to every start."""
-    package = find_spec("genai_prices")
-    assert package and package.origin
-    return crc32(b"".join(path.read_bytes() for path in sorted(Path(package.origin).parent.glob("*.py"))))

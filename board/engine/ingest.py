@@ -24,6 +24,7 @@ from board.model.identity import Identity
 from board.model.jsontext import encode
 from board.model.revision import latest_stored_id
 from board.store.log import SessionLog
+from board.store.price_file import PriceFiles
 from board.system.config import Config
 
 logger = logging.getLogger(__name__)
@@ -43,9 +44,10 @@ class Receipt(NamedTuple):
 class Ingest:
     """Stores clean events. `post`, `merge`, `restate` and `restore` each use the `WriteMode` of that name."""
 
-    def __init__(self, registry: Registry, config: Config) -> None:
+    def __init__(self, registry: Registry, config: Config, price_files: PriceFiles) -> None:
         self._registry = registry
         self._config = config
+        self.price_files = price_files
         self._masker = registry.masker
         self._forgotten = registry.marks.forgotten
         self._joins = registry.marks.joins
@@ -79,7 +81,7 @@ class Ingest:
             encode(config.prices),
             dict(self._launches),
             registry.clock(),
-            registry.ledger.prices.download,
+            self.price_files,
         )
 
     async def adopt(self, built: BuiltSession) -> bool:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from board.model.price_list import STANDARD_TIERS, Download, PriceList, Rates
+from board.model.price_list import PriceList, ReadTables
+from board.model.price_table import STANDARD_TIERS, Rates
 
 _MOST_NAMED = 8
 _USUAL_PROPORTIONS = Rates(1, 5, 0.1, 1.25, 2, 0)
@@ -36,10 +37,9 @@ class Tokens(NamedTuple):
 class Prices:
     """The owner's rates, and the list prices."""
 
-    def __init__(self, own_rates: Mapping[str, Mapping[str, float]], download: Download | None = None) -> None:
+    def __init__(self, own_rates: Mapping[str, Mapping[str, float]], read_tables: ReadTables) -> None:
         self._own_rates = own_rates
-        self.download = download
-        self.price_list = PriceList(download)
+        self.price_list = PriceList(read_tables)
 
     def cost(self, model: str, tokens: Tokens, ts: float, requests: int = 1, tier: str = "") -> float | None:
         """The cost in US dollars, or None for a model with no price, not even its family's.
@@ -99,8 +99,3 @@ def _first_names(models: Sequence[str]) -> str:
 def how_to_set_a_price(model: str) -> str:
     table = f"[prices.{json.dumps(model[:200], ensure_ascii=False)}]"
     return f"Run `board prices update`, or set input and output under {table} in config.toml and restart the board."
-
-
-def load_price_list() -> None:
-    """Loads the price list, which takes 200 ms. Call it early in a thread, so that no request has to wait for it."""
-    PriceList().find("claude-opus-4-8")

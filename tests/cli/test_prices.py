@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from board.model.price_list import parse_list
+from board.model.price_library import parse_list
 from tests.support import eventually, json_lines
 
 
@@ -44,7 +44,7 @@ def test_a_bad_list_is_refused(data):
 def test_a_list_may_bring_its_own_units():
     from genai_prices.data_units import unit_data
 
-    (provider,) = parse_list(json.dumps({"units": unit_data, "providers": json.loads(price_list())}).encode()).providers
+    (provider,) = parse_list(json.dumps({"units": unit_data, "providers": json.loads(price_list())}).encode())
     assert [model.id for model in provider.models] == ["acme-2"]
 
 

@@ -3,12 +3,53 @@
 from datetime import UTC, datetime
 
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 
+from board.model.price_library import built_in_table
 from board.model.price_list import PriceList
 from board.model.prices import Prices, Tokens
+from board.store.price_file import PriceFiles
 from board.system.config import Config, Price
+from board.system.home import Home
 
 MARCH, DECEMBER = (datetime(2026, month, 1, tzinfo=UTC).timestamp() for month in (3, 12))
+
+
+def built_in_tables():
+    return [built_in_table()]
+
+
+def names_in(rule):
+    return [rule.text] if rule.text else [name for part in rule.parts for name in names_in(part)]
+
+
+def test_the_table_finds_the_entry_and_the_price_that_the_library_does():
+    table, snapshot = built_in_table(), get_snapshot()
+    listed = {name.lower() for one in table.providers for entry in one.entries for name in names_in(entry.rule)}
+    for name in listed | {name.replace("-2025-12-11", "-20251211") for name in listed} | {"gpt-5-20251341", "team"}:
+        entry = table.entry_for(name)
+        try:
+            _, info = snapshot.find_provider_model(name, None, None, None)
+        except LookupError:
+            assert entry is None, name
+            continue
+        assert (entry.name, entry.window) == (info.id, info.context_window), name
+        for ts in (1.7e9, MARCH, MARCH + 3 * 3600, DECEMBER - 1, DECEMBER + 7 * 3600):
+            price = vars(info.get_prices(datetime.fromtimestamp(ts, UTC))).get("output_mtok") or 0
+            assert entry.standard.price_at(ts).rates_for(0).output == float(getattr(price, "base", price)), name
+
+
+def test_the_cached_tables_are_made_again_when_damaged_or_out_of_date(tmp_path):
+    home = Home(tmp_path)
+    home.cache.mkdir()
+    files = PriceFiles.of(home)
+    assert not files.has_tables()
+    files.prepare_tables()
+    assert (files.has_tables(), files.read_tables()) == (True, built_in_tables())
+    files.tables.write_bytes(files.tables.read_bytes().replace(b"claude-opus", b"claude-opvs"))
+    assert (files.has_tables(), files.read_tables(), files.has_tables()) == (False, built_in_tables(), True)
+    home.price_list.write_text("[]")
+    assert not PriceFiles.of(home).has_tables()
 
 
 @pytest.mark.parametrize(
@@ -27,7 +68,7 @@ MARCH, DECEMBER = (datetime(2026, month, 1, tzinfo=UTC).timestamp() for month in
     ],
 )
 def test_a_model_is_found_in_the_list_or_else_an_earlier_one_of_its_family(model, listed_as, is_exact):
-    found = PriceList().find(model)
+    found = PriceList(built_in_tables).find(model)
     assert (found and found.name, found and found.is_exact) == (listed_as, is_exact)
 
 
@@ -45,14 +86,15 @@ def test_a_model_is_found_in_the_list_or_else_an_earlier_one_of_its_family(model
     ],
 )
 def test_a_tier_changes_the_price(model, tier, ts, factor, is_exact):
-    prices, tokens = Prices({}), Tokens(1000, 200, 0, 0)
+    prices, tokens = Prices({}, built_in_tables), Tokens(1000, 200, 0, 0)
     assert prices.cost(model, tokens, ts, tier=tier) == pytest.approx(factor * prices.cost(model, tokens, ts))
     assert prices.is_exact(model, tier) == is_exact
 
 
 def test_cache_rates_that_the_owner_leaves_out_are_in_the_familys_proportion():
     own = {"input": 10, "output": 40}
-    prices = Prices({"claude-opus-4-9": own, "claude-opus-4-8": own | {"cacheWrite": 11}, "team-coder": own})
+    own_rates = {"claude-opus-4-9": own, "claude-opus-4-8": own | {"cacheWrite": 11}, "team-coder": own}
+    prices = Prices(own_rates, built_in_tables)
     assert prices.own_rates("claude-opus-4-9", DECEMBER) == (10, 40, 1, 12.5, 20, 0)
     assert prices.own_rates("claude-opus-4-8", DECEMBER) == (10, 40, 1, 11, 11, 0)
     assert prices.own_rates("team-coder", DECEMBER) == (10, 40, 10, 10, 10, 0)

@@ -7,6 +7,7 @@ import pytest
 from board.model.prices import Prices, Tokens
 from board.system.config import Config, Price
 from tests.inprocess import RESTARTS
+from tests.model.test_prices import built_in_tables
 
 
 def spent(engine, session="s"):
@@ -65,22 +66,25 @@ def test_costs_equal_the_librarys_own(model, tokens):
         cache_write_1h_tokens=tokens.cache_write_1h,
     )
     listed = genai_prices.calc_price(usage, model, genai_request_timestamp=when).total_price
-    assert Prices({}).cost(model, tokens, when.timestamp()) == pytest.approx(float(listed))
+    assert Prices({}, built_in_tables).cost(model, tokens, when.timestamp()) == pytest.approx(float(listed))
 
 
 def test_a_price_does_not_depend_on_the_request_before_it():
     sizes = (10, 200_000, 200_001, 272_000, 272_001)
     requests = list(itertools.product(("claude-sonnet-4-5", "gpt-5.4"), sizes))
-    alone = {(model, size): Prices({}).cost(model, Tokens(size, 9, 0, 0, 0), 1.78e9) for model, size in requests}
+    alone = {
+        (model, size): Prices({}, built_in_tables).cost(model, Tokens(size, 9, 0, 0, 0), 1.78e9)
+        for model, size in requests
+    }
     assert alone["gpt-5.4", 272_001] > 1.5 * alone["gpt-5.4", 200_000]
-    prices = Prices({})
+    prices = Prices({}, built_in_tables)
     for model, size in itertools.chain.from_iterable(itertools.permutations(requests, 2)):
         assert prices.cost(model, Tokens(size, 9, 0, 0, 0), 1.78e9) == alone[model, size]
 
 
 @pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"])
 def test_a_gateways_name_for_a_model_finds_its_price(name):
-    assert Prices({}).cost(name, Tokens(0, 10**5, 0, 0, 0), 1.78e9) == pytest.approx(1.5)
+    assert Prices({}, built_in_tables).cost(name, Tokens(0, 10**5, 0, 0, 0), 1.78e9) == pytest.approx(1.5)
 
 
 def test_a_sum_of_short_requests_is_not_priced_as_one_long_one(engine):

@@ -23,7 +23,6 @@ from board.engine.ingest import NotStored
 from board.model.event import Event
 from board.model.finding import MOST_LISTED, Finding, first_few
 from board.model.jsontext import without_surrogates
-from board.model.prices import load_price_list
 from board.model.text import byte_size, counted
 from board.receivers.backlog import Backlog, Job
 from board.receivers.tail.packing import is_packed
@@ -170,8 +169,6 @@ class TailReceiver:
                 logger.info("Following %s in %s%s", self._spec.title, watch.folder, note)
             await self._sweep(watch)
             self._unswept.discard(watch)
-            if self.backlog.progress:
-                await asyncio.to_thread(load_price_list)
         async for hints in watch:
             for path in sorted(hints):
                 # A new folder may have been filled before the watch reached it.
