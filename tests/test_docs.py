@@ -11,6 +11,7 @@ import openapi_spec_validator
 import pytest
 from starlette.routing import Route
 
+from board.agents.catalog import AGENTS
 from board.cli.main import main
 from board.daemon import Daemon, Options
 from board.model.fields import FACT_READERS, READERS
@@ -19,7 +20,9 @@ from board.system.home import Home
 from board.web.app import routes
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+DOCS = ROOT / "docs"
+PAGES = {path.relative_to(DOCS).as_posix(): path.read_text() for path in DOCS.rglob("*.md")}
+PAGES["README.md"] = (ROOT / "README.md").read_text()
 PAGE_ROUTES = {"/", "/s/{id}", "/history", "/search", "/usage", "/report", "/sign-in"}
 FILTERS = {"--status", "--outcome", "--source", "--agent", "--model", "--project", "--task", "--since", "--until"}
 FILTERS |= {"--tag", "--ticket", "--branch", "--host", "--owner"}
@@ -122,11 +125,14 @@ def test_every_setting_variable_and_field_is_in_the_manual():
     assert [name for name in (*READERS, *FACT_READERS) if f"`{name}`" not in PAGES["api.md"]] == []
 
 
-def test_every_page_is_in_the_readme_and_every_link_leads_somewhere():
-    assert [name for name in PAGES if name != "README.md" and f"(docs/{name})" not in PAGES["README.md"]] == []
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    agents = {f"agents/{spec.name}.md" for spec in AGENTS}
+    assert [name for name in agents if f"({name})" not in PAGES["agents.md"]] == []
+    assert [name for name in PAGES.keys() - agents - {"README.md"} if f"(docs/{name})" not in PAGES["README.md"]] == []
     for name, page in PAGES.items():
         for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page):
-            path = ROOT / ("" if name == "README.md" else "docs") / (target or name)
+            source = ROOT / name if name == "README.md" else DOCS / name
+            path = source.parent / target if target else source
             assert path.exists(), (name, target)
             if heading:
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)

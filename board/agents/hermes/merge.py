@@ -1,4 +1,18 @@
-"""Merges the web UI's and the database's copies of a conversation. The rules are numbered as in docs/hermes.md."""
+"""Merges the web UI's and the database's copies of a conversation.
+
+Either copy can be ahead, repeat the other with different times, or hold a turn that was cancelled. Two messages are the
+same if their role, text and tool calls are. Spacing, the `[Workspace: …]` tag before a prompt, and times do not count.
+`newest` is the latest time in the web UI's file.
+
+1. The web UI's file comes first, whole and in its own order.
+2. If that file ends in a half-written reply and then a stop notice, nothing is added.
+3. Each of its messages pairs with at most one active database row, which fills in the fields that the message lacks.
+4. An unpaired row that repeats an earlier row exactly, time included, is dropped.
+5. If the file has a `truncation_watermark`, a row is kept only if its time > `newest` > the watermark.
+6. A row that is later than `newest`, or undated, goes on the end.
+7. An older row is dropped, unless it is a prompt with a new text, or further tool calls under a text that is already
+   there. Those rows go in by time, never between a call and its results, and never before the first message.
+"""
 
 import json
 from collections import defaultdict, deque
