@@ -51,13 +51,21 @@ class Loader:
         self._behind: dict[Session, int] = {}
         """About how many bytes of each log are unread, in the order in which to read them."""
         self._in_workers: dict[Session, asyncio.Task[None]] = {}
+        self.rebuilds = 0
+        """How often the cache has been started over."""
+        self._rebuilding: asyncio.Task[None] | None = None
+        self._rebuilding_since = 0.0
         self.ignored: dict[str, str] = {}
         """Why each file that is no session's log was passed over."""
         self.watch = Watch(registry.folder, recursive=False, step_ms=200)
 
     @property
     def caught_up(self) -> bool:
-        return not (self._behind or self._in_workers or self._registry.forwarded.unread_requests)
+        return self._registry.ledger.is_whole and not self._has_unread
+
+    @property
+    def _has_unread(self) -> bool:
+        return bool(self._behind or self._in_workers or self._registry.forwarded.unread_requests)
 
     def start(self, seconds: float | None) -> None:
         """Reads the cache, and for up to `seconds` the logs' new lines, newest first. Bulk is left to `run`.
@@ -128,8 +136,8 @@ class Loader:
 
     async def checkpoint(self, deadline: float | None = None) -> None:
         """Saves what changed to the cache, and frees the timelines that are no longer in use."""
-        if self._registry.cache.is_damaged:
-            await self._rebuild_cache()
+        if deadline is None:  # at exit, a damaged cache is left for the next start to rebuild
+            await self.repair()
         batch, lines = [], 0
         for session in [session for session in self._registry.in_use if session.log.unsaved]:
             batch.append(session)
@@ -146,6 +154,16 @@ class Loader:
                 session.log.unload()
                 self._registry.in_use.remove(session)
 
+    async def repair(self, most_seconds: float | None = None) -> None:
+        """Rebuilds a damaged cache. It returns early if the rebuild has been running for `most_seconds`."""
+        if self._registry.ledger.is_whole:
+            return
+        if self._rebuilding is None or self._rebuilding.done():
+            self._rebuilding, self._rebuilding_since = asyncio.create_task(self._rebuild_cache()), time.monotonic()
+        left = None if most_seconds is None else max(0, self._rebuilding_since + most_seconds - time.monotonic())
+        for task in (await asyncio.wait([self._rebuilding], timeout=left))[0]:
+            task.result()
+
     def _save(self, sessions: list[Session]) -> bool:
         # The ledger goes first: a summary in the cache promises that its lines need not be read again.
         sessions = [session for session in sessions if session.id not in self._registry.ledger.adopting]
@@ -158,12 +176,15 @@ class Loader:
 
     async def _rebuild_cache(self) -> None:
         await self._registry.cache.start_over()
-        self._registry.ledger.reload()
+        self.rebuilds += 1
+        self._registry.ledger.begin_rebuild()
         self._registry.forwarded.unread_requests.update(self._registry.forwarded.shown)
         for session in list(self._registry.newest_first()):
             session.log.mark_outdated()
             self._behind[session] = session.log.summary.position.offset
         await self.read_all()
+        if self._registry.ledger.settle() or not self._registry.cache.is_damaged:
+            self._registry.ledger.end_rebuild()
 
     def _stems_on_disk(self) -> list[str]:
         try:
@@ -235,7 +256,7 @@ class Loader:
 
     async def read_all(self) -> None:
         is_bulk = sum(self._behind.values()) > _INLINE_TOTAL_BYTES
-        while not self.caught_up:
+        while self._has_unread:
             waiting = (session for session in self._behind if session not in self._in_workers)
             session, busy = next(waiting, None), set(self._in_workers.values())
             if self._registry.forwarded.unread_requests:
@@ -261,7 +282,7 @@ class Loader:
 
     def stop(self) -> None:
         self.watch.stop()
-        for task in self._in_workers.values():
+        for task in filter(None, (*self._in_workers.values(), self._rebuilding)):
             task.cancel()
 
     def _read_inline(self, session: Session, deadline: float | None) -> bool:

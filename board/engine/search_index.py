@@ -74,6 +74,8 @@ class SearchIndex:
         self._is_loaded = False
         self._is_kept_up = False
         self._has_bulk_work = False
+        self._damaged: set[str] = set()
+        """The sessions that a damaged shard held. A search waits until they are indexed again."""
         self._reported_at = 0.0
 
     @property
@@ -123,6 +125,11 @@ class SearchIndex:
         elif not self._has_bulk_work:
             with contextlib.suppress(OSError, sqlite3.Error):  # the background job meets it too, and reports it
                 await self._step(may_use_worker=False)
+        with contextlib.suppress(OSError, sqlite3.Error, WorkerDied):
+            while self._damaged and self.sessions_behind and not self._damaged.isdisjoint(self._backlog):
+                if not await self._step(may_use_worker=True):
+                    break
+            self._damaged = set()
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
@@ -158,6 +165,7 @@ class SearchIndex:
             return False
         if shard in self.shards:
             logger.warning("a part of the search index is missing or damaged (%s) and will be rebuilt", error)
+            self._damaged.update(shard.offsets)
         self.discard(shard)
         return True
 

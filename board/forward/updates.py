@@ -138,7 +138,7 @@ class Updates:
             session = self._registry.opened(session_id)
         if session and session.log.read_error:
             raise OSError(0, session.log.read_error)
-        if session_id in self._registry.ledger.adopting:
+        if session_id in self._registry.ledger.adopting or not self._registry.ledger.is_whole:
             raise NotYet
         return session if session and session.exists else None
 

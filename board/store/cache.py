@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
+from board.store import seals
+from board.system.files import stamp_of
+
 logger = logging.getLogger(__name__)
 
 CACHE_VERSION = 7
@@ -18,7 +21,8 @@ CACHE_VERSION = 7
 T = TypeVar("T")
 
 # These faults say nothing about the file's content. Any other failure means that the file cannot be trusted.
-_TEMPORARY_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
+_DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_TEMPORARY_FAULTS = (*_DISK_FAULTS, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
 # SQLite's automatic checkpoint waits for the disk inside a commit, which would stall the event loop. The threshold is
 # high, so that it runs only when `write_back` cannot keep up.
@@ -52,11 +56,19 @@ class Cache:
     def __init__(self, folder: Path, made_by: str) -> None:
         """`made_by` identifies the version and settings that the content depends on. Any other cache is dropped."""
         self.is_damaged = False
+        self.is_in_memory = False
+        """Whether the disk refused the file, so that the cache is kept in memory until it is closed."""
         self._path = folder / "rows.db"
+        self._wal, self._shm = f"{self._path}-wal", f"{self._path}-shm"
+        self._shm_size = 0
+        self._is_closed = False
+        self._is_thread_writing = False
         self._made_by = made_by
         self._in_thread = asyncio.Lock()
         self._changes_written_back = 0
         try:
+            for path in filter(os.path.exists, (str(self._path), self._wal)):
+                seals.check(path)
             self._db = self._open(self._path)
         except (OSError, sqlite3.Error):
             self._db = self._open_anew()
@@ -76,21 +88,41 @@ class Cache:
     async def start_over(self) -> None:
         # The lock keeps out a thread that still has the old file open, and would copy the new write-ahead log into it.
         async with self._in_thread:
-            self.close()
+            self._disconnect()
             self._db = self._open_anew()
             self.is_damaged = False
 
     def close(self) -> None:
-        with contextlib.suppress(sqlite3.Error):
-            self._db.close()
+        is_sound = self.attempt(lambda _: True)
+        with contextlib.suppress(OSError, sqlite3.Error):
+            if is_sound and self.is_in_memory:
+                is_sound = False
+                self._delete_files()
+                self._path.touch(mode=0o600)
+                with connect_to_existing(self._path) as on_disk:
+                    self._db.backup(on_disk)
+                is_sound = True
+        self._disconnect()
+        if is_sound:
+            self._seal()
+        elif self.is_damaged or self.is_in_memory:
+            with contextlib.suppress(OSError):
+                self._delete_files()
 
     def attempt(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         """Runs `work` as one transaction. None if the cache failed, which must never fail the caller."""
+        if self.is_damaged or self._is_closed:
+            return None
         try:
-            with self._db:
-                return work(self._db)
+            try:
+                return self._transaction(work)
+            except sqlite3.Error as error:
+                if self.is_in_memory or _code_of(error) not in _DISK_FAULTS:
+                    raise
+                self._move_to_memory(error)
+                return self._transaction(work)
         except sqlite3.Error as error:
-            if not is_temporary_fault(error):
+            if _code_of(error) != sqlite3.SQLITE_BUSY:
                 logger.warning("the cache is damaged (%s) and will be rebuilt from the logs", error)
                 self.is_damaged = True
             return None
@@ -126,20 +158,74 @@ class Cache:
         """Moves the write-ahead log into the file."""
         if not self.is_damaged and self._db.total_changes != self._changes_written_back:
             self._changes_written_back = self._db.total_changes
-            async with self._in_thread:
-                await asyncio.to_thread(_write_back, self._path)
+            await self._write_in_thread(_write_back)
 
     async def wipe_free_space(self) -> None:
         """Rewrites the file, so that nothing deleted lingers in it or in its write-ahead log. Raises OSError."""
         self.select("PRAGMA busy_timeout = 0")  # writes fail at once instead of blocking, and are retried later
         try:
-            async with self._in_thread:
-                await asyncio.to_thread(_vacuum, self._path)
+            await self._write_in_thread(_vacuum)
+            if self.is_damaged or self.is_in_memory:
+                self._delete_files()
         except (OSError, sqlite3.Error):
             self.is_damaged = True  # the loader then rebuilds the cache
             self._delete_files()
         finally:
             self.select(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+
+    def _transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        if not (self.is_in_memory or self._is_thread_writing):
+            seals.check(self._path)
+            seals.check(self._wal)
+            if self._is_shared_memory_cut():
+                raise sqlite3.DatabaseError("its shared memory is cut short")
+        changes = self._db.total_changes
+        try:
+            with self._db:
+                return work(self._db)
+        finally:
+            if self._db.total_changes != changes and not self.is_in_memory:
+                self._seal()
+
+    async def _write_in_thread(self, write: Callable[[Path], None]) -> None:
+        def write_and_seal() -> None:
+            try:
+                write(self._path)
+            finally:
+                self._seal()
+                self._is_thread_writing = False
+
+        async with self._in_thread:
+            if self.attempt(lambda _: True) and not self.is_in_memory:
+                self._is_thread_writing = True
+                await asyncio.to_thread(write_and_seal)
+
+    def _seal(self) -> None:
+        seals.seal(self._path)
+        seals.seal(self._wal)
+
+    def _is_shared_memory_cut(self) -> bool:
+        size = stamp.size if (stamp := stamp_of(self._shm)) else 0
+        self._shm_size = max(size, self._shm_size)
+        return size < self._shm_size
+
+    def _disconnect(self) -> None:
+        with contextlib.suppress(OSError):
+            if not self.is_in_memory and self._is_shared_memory_cut():
+                os.truncate(self._shm, self._shm_size)  # SQLite would crash on a mapped page past the file's end
+        with contextlib.suppress(sqlite3.Error):
+            self._db.close()
+        self._is_closed = True
+
+    def _move_to_memory(self, fault: sqlite3.Error) -> None:
+        """Keeps the sums right on a full disk. The files are deleted, which leaves their space to events."""
+        logger.warning("cannot write %s (%s), so the cache is kept in memory", self._path, fault)
+        in_memory = sqlite3.connect(":memory:")
+        self._db.backup(in_memory)
+        self._disconnect()
+        self._db, self.is_in_memory, self._is_closed = in_memory, True, False
+        with contextlib.suppress(OSError):
+            self._delete_files()
 
     def _delete_files(self) -> None:
         for suffix in ("", "-wal", "-shm"):
@@ -150,7 +236,7 @@ class Cache:
             self._delete_files()
             return self._open(self._path)
         except (OSError, sqlite3.Error) as error:
-            logger.warning("cannot write %s (%s): the next start will read every log again", self._path, error)
+            logger.warning("cannot write %s (%s), so the cache is kept in memory", self._path, error)
             return self._open(None)
 
     def _open(self, path: Path | None) -> sqlite3.Connection:
@@ -172,11 +258,19 @@ class Cache:
         except sqlite3.Error:
             db.close()
             raise
+        self.is_in_memory, self._is_closed, self._shm_size = path is None, False, 0
+        if path:
+            self._seal()
+            self._is_shared_memory_cut()
         return db
 
 
 def is_temporary_fault(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _TEMPORARY_FAULTS
+    return _code_of(error) in _TEMPORARY_FAULTS
+
+
+def _code_of(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3.Connection]:

@@ -94,6 +94,11 @@ class RequestsRead(NamedTuple):
     checksum: str
 
 
+class _Sums(NamedTuple):
+    by_session: dict[str, dict[str, Tally]]
+    by_period: dict[tuple[float, float, bool], Tally]
+
+
 class Ledger:
     """Keeps the claims and their totals in the cache, and each session's totals by model in memory."""
 
@@ -109,9 +114,26 @@ class Ledger:
         self._change_sets: list[set[str]] = []
         self._unsaved_reads: set[str] = set()
         self._first_changed: dict[str, int] | None = None
-        self.reload()
+        self._before_rebuild: _Sums | None = None
+        self._load()
 
-    def reload(self) -> None:
+    @property
+    def is_whole(self) -> bool:
+        """False from when the cache is found damaged until it is rebuilt. Meanwhile `by_model` and `total_between`
+        give the sums from before, and `between` lacks requests."""
+        return self._before_rebuild is None and not self._cache.is_damaged
+
+    def begin_rebuild(self) -> None:
+        """Call it once the cache has started over."""
+        self._before_rebuild = self._before_rebuild or _Sums(self._tallies, self._period_totals)
+        self._load()
+
+    def end_rebuild(self) -> None:
+        before, self._before_rebuild = self._before_rebuild, None
+        for session in before.by_session.keys() | self._tallies.keys() if before else ():
+            self._announce(session)
+
+    def _load(self) -> None:
         self._windows: dict[str, int | None] = dict(self._cache.select("SELECT model, tokens FROM windows"))
         self._period_totals: dict[tuple[float, float, bool], Tally] = {}
         self._reads: dict[str, RequestsRead] = {}
@@ -186,7 +208,7 @@ class Ledger:
 
     def by_model(self, session: str) -> dict[str, Tally]:
         self.settle()
-        return self._tallies.get(session, {})
+        return (self._before_rebuild.by_session if self._before_rebuild else self._tallies).get(session, {})
 
     def between(
         self, since: float, until: float, *, by_slot: bool, sessions: Collection[str] | None = None
@@ -210,7 +232,10 @@ class Ledger:
     def total_between(self, since: float, until: float, *, with_forwarded: bool = True) -> Tally:
         """The sum of all sessions. It is read once for a period, and from then on kept up to date in memory."""
         self.settle()
-        if (key := (since, until, with_forwarded)) not in self._period_totals:
+        key = since, until, with_forwarded
+        if self._before_rebuild and key in self._before_rebuild.by_period:
+            return self._before_rebuild.by_period[key]
+        if key not in self._period_totals:
             self._period_totals = {period: tally for period, tally in self._period_totals.items() if period[1] > since}
             rows = self.between(since, until, by_slot=False)
             self._period_totals[key] = total(row[3:] for row in rows if with_forwarded or not is_forwarded(row[0]))
@@ -256,10 +281,13 @@ class Ledger:
             if not any(models[model]):
                 del models[model]
         for session in {key[0] for key in changes}:
-            for changed in self._change_sets:
-                changed.add(session)
-            self._on_change(session)
+            self._announce(session)
         return True
+
+    def _announce(self, session: str) -> None:
+        for changed in self._change_sets:
+            changed.add(session)
+        self._on_change(session)
 
     def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
         """Returns what was added to the tally of each session, model and slot."""

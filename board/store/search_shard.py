@@ -19,7 +19,8 @@ import msgspec
 from board.model.jsontext import decode
 from board.model.masking import Masker
 from board.model.words import document
-from board.store.cache import connect_to_existing
+from board.store import seals
+from board.store.cache import connect_to_existing, is_temporary_fault
 from board.store.jsonl import FilePosition, LogChanged, read_line, reading
 from board.store.log_lines import LATEST_TS, Span, read_versions
 from board.system.config import Masking
@@ -104,9 +105,10 @@ def create(path: Path, made_by: str) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     delete(path)
     path.touch(mode=0o600)
-    with _opened(path) as db:
+    with connect_to_existing(path) as db, db:
         db.executescript(f"BEGIN; {_SCHEMA}")
         db.execute("INSERT INTO settings VALUES (?)", (made_by,))
+    seals.seal(path)
 
 
 def delete(path: Path) -> None:
@@ -115,8 +117,7 @@ def delete(path: Path) -> None:
 
 
 def contents(path: Path, made_by: str) -> Contents:
-    with _opened(path) as db:
-        db.execute("BEGIN IMMEDIATE")  # waits for the worker of a daemon that was just killed
+    with _opened_to_write(path) as db:  # waits for the worker of a daemon that was just killed
         if db.execute("SELECT made_by FROM settings").fetchall() != [(made_by,)]:
             raise Outdated
         logs = db.execute("SELECT session, reach FROM logs").fetchall()
@@ -133,8 +134,7 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
     masker = masking.masker()
     offsets = {}
     rows: list[_Row] = []
-    with _opened(path) as db:
-        db.execute("BEGIN IMMEDIATE")
+    with _opened_to_write(path) as db:
         for batch in batches:
             try:
                 events = list(_documents(batch, masker))
@@ -197,8 +197,28 @@ def matches(
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     """For one transaction. No file stays open, so a deleted shard is really gone."""
     with connect_to_existing(path) as db, db:
-        db.execute("PRAGMA cache_spill = OFF")  # or a writer would lock readers out long before it commits
+        db.execute("BEGIN")
+        db.execute("PRAGMA schema_version")  # takes the lock, so that no writer is between its commit and its seal
+        seals.check(path)
         yield db
+
+
+@contextlib.contextmanager
+def _opened_to_write(path: Path) -> Iterator[sqlite3.Connection]:
+    with connect_to_existing(path) as db:
+        db.execute("PRAGMA cache_spill = OFF")  # or a writer would lock readers out long before it commits
+        db.execute("BEGIN IMMEDIATE")
+        seals.check(path)
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the commit's lock until the file is sealed
+        try:
+            with db:
+                yield db
+                seals.check(path)
+        except sqlite3.Error as error:
+            if is_temporary_fault(error):  # SQLite has rolled the file back
+                seals.seal(path)
+            raise
+        seals.seal(path)
 
 
 def _documents(batch: IndexBatch, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:

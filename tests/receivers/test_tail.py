@@ -117,6 +117,9 @@ def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path, engin
     saved = ParserStates(engine.parts, CLAUDE.files.parser, 1).take(str(path))
     part = read_part(str(path), CLAUDE.files.parser, whole.offset, saved, Masking())
     assert (part.is_last, part.events[-1]["detail"]) == (True, "new")
+    [file] = engine.home.parser_states.iterdir()
+    file.write_bytes(file.read_bytes().replace(b"postgres", b"postgret"))
+    assert ParserStates(engine.parts, CLAUDE.files.parser, 1).take(str(path)) is None
 
 
 @pytest.mark.parametrize("error", [OSError("OS file watch limit reached"), RuntimeError("Too many open files")])

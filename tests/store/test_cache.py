@@ -9,7 +9,7 @@ from board.store.cache import Cache
 def test_writing_back_moves_what_was_saved_into_the_file_itself(tmp_path):
     def in_the_file_alone(name):
         (tmp_path / name).mkdir()
-        shutil.copy(tmp_path / "cache/rows.db", tmp_path / name)
+        shutil.copy2(tmp_path / "cache/rows.db", tmp_path / name)
         copy = Cache(tmp_path / name, "a test")
         summaries = copy.summaries()
         copy.close()

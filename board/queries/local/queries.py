@@ -1,9 +1,10 @@
 """The local implementation of `Queries`. Each method hands its question to the module for that topic."""
 
-from collections.abc import AsyncIterator, Iterable
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from board.engine.engine import Engine
 from board.model.event import Event
@@ -47,12 +48,42 @@ from board.queries.results.verdicts import Changes
 if TYPE_CHECKING:
     from board.queries.local.summaries import Summaries
 
+P = ParamSpec("P")
+T = TypeVar("T")
+_Method = Callable[Concatenate["LocalQueries", P], Coroutine[Any, Any, T]]
+
+_LISTING_WAITS_SECONDS = 2.0
+
+
+def _from_whole_ledger(*, is_listing: bool) -> Callable[[_Method[P, T]], _Method[P, T]]:
+    """For an answer that holds tokens or cost. If it meets a damaged cache, it is worked out again after the rebuild.
+
+    A listing waits only briefly, since it shows who needs the owner. After that it has the sums from before the damage.
+    """
+
+    def decorate(method: _Method[P, T]) -> _Method[P, T]:
+        @functools.wraps(method)
+        async def answer(self: "LocalQueries", /, *arguments: P.args, **named: P.kwargs) -> T:
+            for _ in range(3):
+                await self._loader.repair(_LISTING_WAITS_SECONDS if is_listing else None)
+                was_whole, rebuilds = self._registry.ledger.is_whole, self._loader.rebuilds
+                result = await method(self, *arguments, **named)
+                is_right = was_whole and self._registry.ledger.is_whole and rebuilds == self._loader.rebuilds
+                if is_right or (is_listing and not was_whole):
+                    return result
+            raise Unreadable("the board's cache is damaged again each time that it is rebuilt")
+
+        return answer
+
+    return decorate
+
 
 class LocalQueries(Queries):
     """Answers from one engine. Only a question about one session's timeline waits for that log to be loaded."""
 
     def __init__(self, engine: Engine) -> None:
         self._registry = registry = engine.registry
+        self._loader = engine.loader
         self._budgets = Budgets(registry, engine.config.budget)
         self._limits = Limits(registry, engine.limits)
         warnings = Warnings(registry, self._budgets)
@@ -79,16 +110,20 @@ class LocalQueries(Queries):
     def subscribe(self, session_id: str | None = None) -> AbstractContextManager[Subscription]:
         return self._registry.subscribe(session_id)
 
+    @_from_whole_ledger(is_listing=True)
     async def row(self, session_id: str) -> Row:
         # Just after a start, a session may have a log of which nothing has been read yet.
         return self._rows.row(self._registry.get(session_id) or (await self._readers.open(session_id)).session)
 
+    @_from_whole_ledger(is_listing=True)
     async def rows(self, session_ids: Iterable[str]) -> dict[str, Row]:
         return {session.id: self._rows.row(session) for session in filter(None, map(self._registry.get, session_ids))}
 
+    @_from_whole_ledger(is_listing=True)
     async def live_rows(self) -> list[Row]:
         return [self._rows.row(session) for session in self._registry.live()]
 
+    @_from_whole_ledger(is_listing=True)
     async def list_sessions(self, filters: Filters, limit: int, cursor: ListCursor | None = None) -> Listing:
         return self._rows.listing(filters, limit, cursor)
 
@@ -106,15 +141,18 @@ class LocalQueries(Queries):
         changed = {one.id: one.forwarded.summary.changed if one.forwarded else one.log.stats for one in sessions}
         return {session_id: Changes(one.files, one.added, one.removed) for session_id, one in changed.items()}
 
+    @_from_whole_ledger(is_listing=True)
     async def overview(self, filters: Filters, done_limit: int, earlier_limit: int) -> Overview:
         return await self._families.overview(filters, done_limit, earlier_limit)
 
+    @_from_whole_ledger(is_listing=True)
     async def counts(self, zone: tzinfo | None) -> Counts:
         return self._families.counts(zone)
 
     async def alerts(self) -> list[Alert]:
         return self._attention.alerts()
 
+    @_from_whole_ledger(is_listing=True)
     async def review(self, session_id: str) -> Review:
         members = await self._readers.open_family(session_id)
         root = members[0].session
@@ -153,9 +191,11 @@ class LocalQueries(Queries):
     async def search(self, request: Search) -> SearchResults:
         return await self._search.find(request)
 
+    @_from_whole_ledger(is_listing=False)
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
         return usage.report(LocalUsage(self._registry, filters, by_slot=by == "day"), by)
 
+    @_from_whole_ledger(is_listing=False)
     async def usage_breakdown(
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
     ) -> UsageBreakdown:
@@ -164,12 +204,14 @@ class LocalQueries(Queries):
     async def limits(self) -> list[Limit]:
         return self._limits.current()
 
+    @_from_whole_ledger(is_listing=False)
     async def budgets(self) -> list[BudgetUse]:
         return self._budgets.uses()
 
     async def crossings(self) -> list[Crossing]:
         return [*self._budgets.crossings(), *self._limits.crossings()]
 
+    @_from_whole_ledger(is_listing=False)
     async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
         return await report.report(self._active_families.matching(filters), by, filters, self.now())
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Collection
 from pathlib import Path
+from zlib import crc32
 
 import msgspec
 
@@ -40,7 +41,10 @@ class ParserStates:
         if path in self._in_memory:
             return self._in_memory.pop(path)
         try:
-            parser, position = msgspec.json.decode(self._file(path).read_bytes(), type=tuple[msgspec.Raw, FilePosition])
+            checksum, _, saved = self._file(path).read_bytes().partition(b"\n")
+            if int(checksum) != crc32(saved):
+                return None
+            parser, position = msgspec.json.decode(saved, type=tuple[msgspec.Raw, FilePosition])
             return ParserState(msgspec.json.decode(parser, type=self._parser), position)
         except (OSError, ValueError, TypeError):
             return None
@@ -66,7 +70,7 @@ class ParserStates:
                 # The parser of a session that was forgotten and resumed still knows some of its past.
                 if not any(session_id in engine.registry.marks.forgotten for session_id in session_ids):
                     engine.home.parser_states.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    write_whole(self._file(path), masked)
+                    write_whole(self._file(path), b"%d\n%s" % (crc32(masked), masked))
 
     def _file(self, path: str) -> Path:
         name = hashlib.sha256(os.fsencode(f"{__version__} {self._parser_version} {path}")).hexdigest()[:32]
