@@ -21,8 +21,6 @@ import sys
 import tempfile
 import threading
 import time
-from multiprocessing import popen_spawn_posix, util
-from types import SimpleNamespace
 from unittest import mock
 
 _ENVIRONMENT = {"LANG": "C.UTF-8"}
@@ -30,7 +28,7 @@ _READ_BY_PYTHON_AT_ITS_START = ("PYTHON", "LANG", "LC_")
 _LAZY_IMPORTS = """
     board.cli.offline board.forward.forwarder board.notify.notifier board.receivers.driven.acp_connection
     board.receivers.otlp.receiver board.receivers.snapshot.receiver board.receivers.tail.receiver
-    concurrent.futures.process multiprocessing.synchronize psutil sse_starlette uvloop watchfiles yaml
+    psutil sse_starlette uvloop watchfiles yaml
 """.split()
 _MOST_FILES = 64
 _NUMBER_BYTES = 10
@@ -61,11 +59,11 @@ def running():
 
 @contextlib.contextmanager
 def forking_at(address):
-    """Meanwhile `start`, and the `spawn` method of `multiprocessing`, get their processes from that server."""
+    """Meanwhile `start`, and the workers' own fork server, get their processes from that server."""
     global _address
     _address = address
     try:
-        with mock.patch.object(popen_spawn_posix, "Popen", _ForkedWorker):
+        with mock.patch("board.system.fork_server.launch", _launch_for_workers):
             yield
     finally:
         _address = None
@@ -110,21 +108,8 @@ class _Fork:
         self.send_signal(signal.SIGKILL)
 
 
-class _ForkedWorker(popen_spawn_posix.Popen):
-    """Lets `multiprocessing` prepare a process as usual, and replaces only the call that would start Python."""
-
-    def _launch(self, process):
-        def fork(_python, command, numbers):
-            files = {number: number for number in (0, 1, 2, *numbers)}
-            self._fork = _Fork(command[command.index("-c") :], dict(os.environ), os.getcwd(), files)
-            return self._fork.pid
-
-        with mock.patch.object(popen_spawn_posix, "util", SimpleNamespace(**vars(util) | {"spawnv_passfds": fork})):
-            super()._launch(process)
-
-    def poll(self, flag=os.WNOHANG):
-        self.returncode = self._fork.poll(0 if flag == os.WNOHANG else None)
-        return self.returncode
+def _launch_for_workers(program, orders):
+    return _Fork(["-c", program], dict(os.environ), os.getcwd(), {0: orders.fileno(), 1: 1, 2: 2})
 
 
 def _is_readable(number, timeout):

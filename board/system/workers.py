@@ -1,24 +1,27 @@
 """Low-priority processes for bulk work, which in a thread would stall every request.
 
-They start when first needed and exit when idle. Each also exits as soon as the daemon dies, however it dies.
+They start when first needed and exit when idle, and their fork server exits with the last of them. The pools of
+`multiprocessing` would leave a helper process behind, and hang when a worker dies in the middle of its answer.
 """
 
 import asyncio
 import contextlib
-import gc
 import os
+import pickle
 import signal
-import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
+import socket
+from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
+
+from board.system.fork_server import NUMBER, ForkServer
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _IDLE_SECONDS = 5
-_NICENESS = 10
+_DYING_SECONDS = 5
+_PAUSES = (0.0, 0.0, 0.25, 0.5, 1.0, 2.0)
+"""The seconds before each try of a job. What kills one worker, such as a lack of memory, may kill the next few too."""
 
 
 class WorkerDied(Exception):
@@ -34,130 +37,128 @@ class Workers:
         # A worker idles while it waits for the disk or hands over a result. One more keeps every core busy meanwhile.
         self.count = cores + 1
         self._places = asyncio.Semaphore(self.count)
+        self._server: ForkServer | None = None
         self._all: set[_Worker] = set()
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
+
+    def use(self, server: ForkServer) -> None:
+        """Takes over a server that was started early. It is closed if no job comes."""
+        if self._server:
+            server.close()
+        else:
+            self._server = server
+            asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_unused_server)
 
     async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """`function` must be importable and safe to run twice, and its arguments and result must be picklable."""
         async with self._places:
-            for _ in range(2):  # the first worker may have been killed while it was idle
-                worker = self._take()
-                try:
-                    return await asyncio.wrap_future(worker.executor.submit(function, *arguments))
-                except BrokenExecutor:
-                    self._stop(worker)
-                except asyncio.CancelledError:
-                    self._stop(worker)
-                    raise
-                finally:
-                    if worker in self._all:
-                        self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._stop, worker)
-            raise WorkerDied("the worker process ended twice before it had finished")
+            answer = await self._answer(pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL))
+        result: T
+        result, error = pickle.loads(answer)
+        if error is not None:
+            raise error
+        return result
 
     def close(self) -> None:
         """Kills the workers, even in the middle of a job, and waits until they are gone."""
         for worker in list(self._all):
             self._stop(worker)
+        self._close_unused_server()
         self._places = asyncio.Semaphore(self.count)
 
+    async def _answer(self, job: bytes) -> bytearray:
+        pauses = _PAUSES if self._is_low_priority else _PAUSES[:3]  # a request waits for the other pools' jobs
+        for tries, pause in enumerate(pauses):
+            if pause:
+                await asyncio.sleep(pause)
+            worker = self._start() if tries else self._take()  # the idle workers may have been killed too
+            try:
+                answer = await worker.answer(job)
+            except BaseException as error:
+                self._stop(worker)
+                worker.connection.close()
+                if not isinstance(error, OSError | EOFError):
+                    raise
+            else:
+                self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._stop, worker)
+                return answer
+        raise WorkerDied(f"its worker process was killed or crashed {len(pauses)} times in a row")
+
     def _take(self) -> "_Worker":
-        if self._idle:
-            worker, timer = self._idle.popitem()  # the last used, so that the others can time out
-            timer.cancel()
-            return worker
+        if not self._idle:
+            return self._start()
+        worker, timer = self._idle.popitem()  # the last used, so that the others can time out
+        timer.cancel()
+        return worker
+
+    def _start(self) -> "_Worker":
         try:
-            self._all.add(worker := _Worker(self._is_low_priority))
-        except (OSError, NotImplementedError) as error:
+            if self._server and not self._server.is_running:
+                self._server.close()
+                self._server = None
+            self._server = self._server or ForkServer()
+            self._all.add(worker := _Worker(self._server.fork(self._is_low_priority)))
+        except OSError as error:
+            self._close_unused_server()
             raise WorkerDied(f"no worker process could be started: {error}") from None
         return worker
 
     def _stop(self, worker: "_Worker") -> None:
-        if timer := self._idle.pop(worker, None):
-            timer.cancel()
         if worker in self._all:
             self._all.remove(worker)
-            worker.process.kill()
-            worker.executor.shutdown()
+            worker.kill()
+            self._close_unused_server()
+        if timer := self._idle.pop(worker, None):
+            timer.cancel()
+            worker.connection.close()  # a busy worker's is closed by `_answer`, which may still be waiting on it
+
+    def _close_unused_server(self) -> None:
+        if self._server and not self._all:
+            self._server.close()
+            self._server = None
 
 
 class _Worker:
-    """A standard process pool with a single process.
+    """The connection to one worker process. No other process holds its far end, so it closes when the worker ends."""
 
-    A pool waits for ever if a process dies while it sends a result, because the other processes and the pool itself
-    keep the pipe open. With one pool for all workers, Ctrl-C during an import hung once in 20 tries. So each worker has
-    a pool of its own, and the daemon closes its copies of the worker's pipe ends, which the pool keeps private.
-    """
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.pid: int | None = None
+        connection.setblocking(False)
 
-    def __init__(self, is_low_priority: bool) -> None:
-        # Imported here because a restart with nothing new to read never needs a worker.
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
+    async def answer(self, job: bytes) -> bytearray:
+        """Raises OSError or EOFError if the worker has ended."""
+        loop = asyncio.get_running_loop()
+        await loop.sock_sendall(self.connection, NUMBER.pack(len(job)) + job)
+        if self.pid is None:
+            self.pid = await self._receive_number()
+            await loop.sock_sendall(self.connection, NUMBER.pack(self.pid))
+        return await self._receive(await self._receive_number())
 
-        with _safe_to_spawn():
-            # A fork would copy the locks of the daemon's threads, its listening socket and its lock on the home.
-            context = multiprocessing.get_context("spawn")
-            self.executor = ProcessPoolExecutor(1, context, _set_up_worker, (is_low_priority,))
-            with _ctrl_c_blocked():
-                self.executor.submit(int)  # the first job starts the process
-        [self.process] = self.executor._processes.values()
-        self.executor._result_queue._writer.close()  # type: ignore[attr-defined]
-        self.executor._call_queue._reader.close()  # type: ignore[attr-defined]
+    def _is_connected(self) -> bool:
+        try:
+            return bool(self.connection.recv(1, socket.MSG_PEEK))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
+    def kill(self) -> None:
+        """Returns once the worker can write no more."""
+        with contextlib.suppress(OSError):
+            if self.pid and self._is_connected():  # the id of a worker that has ended may be another process's
+                os.kill(self.pid, signal.SIGKILL)
+                self.connection.settimeout(_DYING_SECONDS)
+                while self.connection.recv(1 << 16):
+                    pass
 
-@contextlib.contextmanager
-def _safe_to_spawn() -> Iterator[None]:
-    """`multiprocessing` needs a current folder that exists, and would let a Python file there replace a module."""
-    try:
-        os.getcwd()
-    except FileNotFoundError:
-        os.chdir(os.sep)
-    was_set = "PYTHONSAFEPATH" in os.environ
-    former, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
-    try:
-        yield
-    finally:
-        os.environ["PYTHONSAFEPATH"] = former
-        if not was_set:
-            del os.environ["PYTHONSAFEPATH"]
+    async def _receive_number(self) -> int:
+        number: int = NUMBER.unpack(await self._receive(NUMBER.size))[0]
+        return number
 
-
-@contextlib.contextmanager
-def _ctrl_c_blocked() -> Iterator[None]:
-    """A process that starts meanwhile inherits the block, and so leaves the terminal's Ctrl-C to the daemon."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    former = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, former)
-
-
-def _set_up_worker(is_low_priority: bool) -> None:
-    threading.Thread(target=_exit_with_daemon, daemon=True).start()
-    gc.set_threshold(50_000)  # what a worker builds holds no cycles
-    if is_low_priority and os.name == "posix":
-        os.nice(_NICENESS)
-        os.setsid()
-        threading.Thread(target=_lower_group_priority, daemon=True).start()
-
-
-def _exit_with_daemon() -> None:
-    import multiprocessing
-
-    if daemon := multiprocessing.parent_process():
-        daemon.join()
-        os._exit(0)
-
-
-def _lower_group_priority() -> None:
-    """Linux shares the processor out between login sessions first, so `nice` alone yields to no other program."""
-    with contextlib.suppress(OSError):
-        while True:
-            try:
-                with open("/proc/self/autogroup", "w") as group:
-                    group.write(str(_NICENESS))
-                return
-            except BlockingIOError:
-                time.sleep(0.1)  # the kernel takes ten such changes a second
+    async def _receive(self, size: int) -> bytearray:
+        data = bytearray(size)
+        missing = memoryview(data)
+        while missing:
+            if not (count := await asyncio.get_running_loop().sock_recv_into(self.connection, missing)):
+                raise EOFError
+            missing = missing[count:]
+        return data

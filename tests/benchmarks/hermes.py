@@ -49,12 +49,7 @@ class Setup:
         return cpu_seconds(self.board.process.pid)
 
     def has_workers(self):
-        """The process pool's resource tracker is not counted, because it sleeps until the board exits."""
-        try:
-            children = psutil.Process(self.board.process.pid).children()
-            return any("resource_tracker" not in " ".join(child.cmdline()) for child in children)
-        except psutil.NoSuchProcess:  # a worker is just exiting
-            return True
+        return bool(psutil.Process(self.board.process.pid).children())
 
     def grow(self, session, text, frames):
         """Adds a prompt to the session's web UI file, or to the database if it has none, and waits for the board."""

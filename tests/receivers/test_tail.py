@@ -72,7 +72,7 @@ def test_an_import_goes_newest_first_resumes_after_a_kill_and_leaves_no_worker(d
     daemon.start(caught_up=False)
     eventually(lambda: len(daemon.rows()) >= 3)
     first = set(daemon.rows())
-    workers = psutil.Process(daemon.process.pid).children()
+    workers = psutil.Process(daemon.process.pid).children(recursive=True)
     daemon.stop(signal.SIGKILL)
     newest_first = [path.stem for path in sorted(paths, key=os.path.getmtime, reverse=True)]
     assert first <= set(newest_first[: len(first) + 20])
