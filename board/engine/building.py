@@ -22,8 +22,9 @@ from board.model.prices import Prices
 from board.store.claim_collector import ClaimCollector, PricedClaims
 from board.store.fold import LogSummary
 from board.store.jsonl import Appended, reading
-from board.store.log import LogContext, LogSnapshot, SessionLog
+from board.store.log import LogContext, SessionLog
 from board.store.price_file import PriceFiles
+from board.store.saved_logs import LogSnapshot
 from board.store.session_files import LOG_SUFFIX, hashed_stem, plain_stem
 from board.system.config import Masking
 from board.system.files import FileStamp

@@ -4,6 +4,7 @@ A few new lines are read on the event loop. A long log, or many logs, are folded
 """
 
 import asyncio
+import copy
 import logging
 import os
 import time
@@ -17,7 +18,8 @@ from board.model.forwarding import is_forwarded
 from board.model.jsontext import decode, without_surrogates
 from board.store.fold import LogSummary
 from board.store.jsonl import reading, whole_lines
-from board.store.log import LogSnapshot, decode_summary
+from board.store.log import decode_summary
+from board.store.saved_logs import LogSnapshot
 from board.store.session_files import LOG_SUFFIX, hashed_stem, id_in_stem, stem_of
 from board.system.files import FileStamp, stamp_of
 from board.system.watch import Watch
@@ -72,7 +74,7 @@ class Loader:
 
         With None it reads everything, for a command that has no event loop to keep free.
         """
-        cached, forwarded = self._registry.cache.summaries(), self._registry.forwarded
+        cached, forwarded = self._registry.saved_logs.summaries(), self._registry.forwarded
         forwarded.load(self._registry.masker)
         for stem in self._stems_on_disk():
             self._check(stem, cached.pop(stem + LOG_SUFFIX, None))
@@ -82,7 +84,7 @@ class Loader:
         while seconds is None and forwarded.unread_requests:
             self._read_some_requests()
         for name in cached:
-            self._registry.cache.drop(name)
+            self._registry.saved_logs.drop(name)
         for session_id in self._registry.ledger.sessions():
             if self._registry.known(session_id) is None:
                 self._registry.ledger.forget_whole(session_id)
@@ -143,11 +145,11 @@ class Loader:
             batch.append(session)
             lines += _LINES_A_SAVE_COSTS + session.state.count
             if lines >= _SAVED_LINES_AT_ONCE:
-                is_saved, batch, lines = self._save(batch), [], 0
+                is_saved, batch, lines = await self._save(batch), [], 0
                 if not is_saved or (deadline is not None and time.monotonic() > deadline):
                     break
                 await asyncio.sleep(0)
-        self._save(batch)
+        await self._save(batch)
         idle_since = time.monotonic() - _KEEP_TIMELINE_SECONDS
         for session in list(self._registry.in_use):
             if not session.log.unsaved and session.log.last_used < idle_since:
@@ -164,14 +166,20 @@ class Loader:
         for task in (await asyncio.wait([self._rebuilding], timeout=left))[0]:
             task.result()
 
-    def _save(self, sessions: list[Session]) -> bool:
+    async def _save(self, sessions: list[Session]) -> bool:
+        ledger, saved_logs, rebuilds = self._registry.ledger, self._registry.saved_logs, self.rebuilds
+        sessions = [session for session in sessions if session.id not in ledger.adopting]
+        snapshots = {session.log.path: session.log.snapshot() for session in sessions if session.is_stored}
+        taken = [(log, log.summary, copy.copy(log.summary.position)) for log in (session.log for session in sessions)]
+        differences = await saved_logs.differences(snapshots)
+        # Meanwhile a log may have grown, which leaves its snapshot valid, or been deleted or replaced, which does not.
+        valid = {log.path: (log, position) for log, summary, position in taken if log.summary is summary}
+        snapshots = {path: snapshot for path, snapshot in snapshots.items() if path in valid}
         # The ledger goes first: a summary in the cache promises that its lines need not be read again.
-        sessions = [session for session in sessions if session.id not in self._registry.ledger.adopting]
-        snapshots = [(session.log.path, *session.log.snapshot()) for session in sessions if session.is_stored]
-        if not (self._registry.ledger.settle() and self._registry.cache.save(snapshots)):
+        if not (rebuilds == self.rebuilds and ledger.settle() and saved_logs.save(snapshots, differences)):
             return False
-        for session in sessions:
-            session.log.unsaved = False
+        for log, position in valid.values():
+            log.unsaved = log.summary.position != position
         return True
 
     async def _rebuild_cache(self) -> None:

@@ -24,6 +24,7 @@ from board.store.fold import LogSummary
 from board.store.ledger import Ledger
 from board.store.log import LogContext, SessionLog
 from board.store.owner_marks import OwnerMarks
+from board.store.saved_logs import SavedLogs
 from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 from board.system.home import Home
 
@@ -76,6 +77,7 @@ class Registry:
         self.folder = home.sessions
         self.masker = masker
         self.cache = cache
+        self.saved_logs = SavedLogs(cache)
         self.marks = marks
         self.clock = clock
         self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
@@ -119,7 +121,8 @@ class Registry:
         """Registers the session in a log file. Returns None if another file already holds that session."""
         if summary.session_id in self._sessions:
             return None
-        log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, LogContext(self.masker, self.cache, self.ledger))
+        context = LogContext(self.masker, self.saved_logs, self.ledger)
+        log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, context)
         session = Session(summary.session_id, self.folder, stem, log, projects=self.projects)
         session.reload_identity(self.masker)
         session.forwarded = self.forwarded.shown.get(session.id)
@@ -188,7 +191,7 @@ class Registry:
         if session:
             session.live = None
             session.log.catch_up()
-            self.cache.drop(session.log.path)
+            self.saved_logs.drop(session.log.path)
             self.changed(session)
 
     def show_forwarded(self, session_id: str, forwarded: Forwarded | None) -> None:
@@ -339,7 +342,7 @@ class Registry:
         del self._sessions[session.id], self._by_stem[session.stem]
         self._casefolded_stems[session.stem.casefold()] -= 1
         self.in_use.discard(session)
-        self.cache.drop(session.log.path)
+        self.saved_logs.drop(session.log.path)
 
     def _sort(self) -> None:
         for session_id in self._moved:

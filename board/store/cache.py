@@ -5,17 +5,16 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
-from zlib import crc32
 
 from board.store import seals
 from board.system.files import stamp_of
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 7
+CACHE_VERSION = 8
 """Raise this number whenever the schema, the fold or the parsing of a line changes, so that old caches are dropped."""
 
 T = TypeVar("T")
@@ -31,6 +30,7 @@ _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
 CREATE TABLE timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
+CREATE TABLE differences (log BLOB PRIMARY KEY, summary BLOB, timeline BLOB, written INTEGER);
 CREATE TABLE claims (
     session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,
@@ -129,30 +129,6 @@ class Cache:
 
     def select(self, query: str, *values: object) -> list[Any]:
         return self.attempt(lambda db: db.execute(query, values).fetchall()) or []
-
-    def summaries(self) -> dict[str, bytes]:
-        """The saved summaries whose checksums are right, by the log's file name."""
-        saved = self.select("SELECT log, data, crc FROM summaries")
-        return {os.fsdecode(log): data for log, data, crc in saved if type(log) is bytes and _is_whole(data, crc)}
-
-    def timeline(self, log_path: str) -> bytes | None:
-        saved = self.select("SELECT data, crc FROM timelines WHERE log = ?", _key(log_path))
-        return saved[0][0] if saved and _is_whole(*saved[0]) else None
-
-    def save(self, logs: Iterable[tuple[str, bytes, bytes]]) -> bool:
-        """Takes each log's path, summary and timeline."""
-
-        def write(db: sqlite3.Connection) -> bool:
-            for path, summary, timeline in logs:
-                db.execute("REPLACE INTO summaries VALUES (?, ?, ?)", (_key(path), summary, crc32(summary)))
-                db.execute("REPLACE INTO timelines VALUES (?, ?, ?)", (_key(path), timeline, crc32(timeline)))
-            return True
-
-        return bool(self.attempt(write))
-
-    def drop(self, log_path: str) -> None:
-        self.select("DELETE FROM summaries WHERE log = ?", _key(log_path))
-        self.select("DELETE FROM timelines WHERE log = ?", _key(log_path))
 
     async def write_back(self) -> None:
         """Moves the write-ahead log into the file."""
@@ -288,11 +264,3 @@ def _vacuum(path: Path) -> None:
         db.execute("VACUUM")
         if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise sqlite3.OperationalError("another program is reading it")
-
-
-def _key(log_path: str) -> bytes:
-    return os.fsencode(os.path.basename(log_path))
-
-
-def _is_whole(data: object, crc: object) -> bool:
-    return type(data) is bytes and crc32(data) == crc

@@ -14,29 +14,22 @@ from board.model.forwarding import is_forwarded
 from board.model.masking import Masker
 from board.model.revision import Versions
 from board.model.state import scans_for
-from board.store.cache import Cache
 from board.store.claim_collector import ClaimCollector
 from board.store.fold import LineReader, LogFold, LogSummary
 from board.store.jsonl import Appended, Line, LogChanged, read_line, reading, whole_lines
 from board.store.ledger import Ledger
+from board.store.saved_logs import LogSnapshot, SavedLogs
 from board.store.timeline import Timeline
 from board.system.files import FileStamp, stamp_of
 
 logger = logging.getLogger(__name__)
 
 
-class LogSnapshot(NamedTuple):
-    """A folded log, encoded as the cache keeps it and as workers exchange it."""
-
-    summary: bytes
-    timeline: bytes
-
-
 class LogContext(NamedTuple):
     """What every log shares. In a worker there is no cache, and the claims are only collected."""
 
     masker: Masker
-    cache: Cache | None
+    saved_logs: SavedLogs | None
     ledger: Ledger | ClaimCollector
 
 
@@ -181,8 +174,8 @@ class SessionLog(LogFold):
 
     def _load_timeline(self) -> bool:
         """False if the cache has no timeline that fits the summary."""
-        cache, offset = self._context.cache, self.summary.position.offset
-        saved = cache.timeline(self.path) if cache and offset else None
+        saved_logs, offset = self._context.saved_logs, self.summary.position.offset
+        saved = saved_logs.timeline(self.path) if saved_logs and offset else None
         timeline = Timeline.from_bytes(saved) if saved else Timeline()
         if timeline.ends[-1] != offset:
             return False

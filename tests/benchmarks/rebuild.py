@@ -12,11 +12,11 @@ from tests.benchmarks.harness import Report, percentile, scratch_board
 LOGS, EVENTS = 4, 60_000
 
 
-def write_log(path, seed):
+def write_log(path, seed, events=EVENTS):
     """Half of the events carry a model request, as in a real session."""
-    writer, began = Writer(seed), time.time() - 5 * EVENTS
+    writer, began = Writer(seed), time.time() - 5 * events
     with path.open("w") as log:
-        for number in range(EVENTS):
+        for number in range(events):
             event = {"ts": began + 4 * number, "session": path.stem, "id": f"e{number}", "summary": writer.words(4, 9)}
             if number % 2:
                 usage = {"input": 100, "output": 50, "model": MODELS[0], "request": f"{path.stem}-{number}"}

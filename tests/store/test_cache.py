@@ -4,6 +4,11 @@ import threading
 
 from board.store import cache as module
 from board.store.cache import Cache
+from board.store.saved_logs import LogSnapshot, SavedLogs
+
+
+def save(cache, name):
+    SavedLogs(cache).save({name: LogSnapshot(b"summary", b"timeline")}, {})
 
 
 def test_writing_back_moves_what_was_saved_into_the_file_itself(tmp_path):
@@ -11,12 +16,12 @@ def test_writing_back_moves_what_was_saved_into_the_file_itself(tmp_path):
         (tmp_path / name).mkdir()
         shutil.copy2(tmp_path / "cache/rows.db", tmp_path / name)
         copy = Cache(tmp_path / name, "a test")
-        summaries = copy.summaries()
+        summaries = SavedLogs(copy).summaries()
         copy.close()
         return summaries
 
     cache = Cache(tmp_path / "cache", "a test")
-    cache.save([("s.jsonl", b"summary", b"timeline")])
+    save(cache, "s.jsonl")
     assert in_the_file_alone("before") == {}
     asyncio.run(cache.write_back())
     assert in_the_file_alone("after") == {"s.jsonl": b"summary"}
@@ -37,14 +42,14 @@ def test_starting_over_during_a_write_back_leaves_a_sound_cache(tmp_path, monkey
         await asyncio.to_thread(has_connected.wait, 30)
         asyncio.get_running_loop().call_soon(may_go_on.set)
         await cache.start_over()
-        cache.save([("new.jsonl", b"summary", b"timeline")])
+        save(cache, "new.jsonl")
         await writing_back
 
     monkeypatch.setattr(module, "connect_to_existing", connect_and_stall)
     cache = Cache(tmp_path / "cache", "a test")
-    cache.save([("old.jsonl", b"summary", b"timeline")])
+    save(cache, "old.jsonl")
     asyncio.run(start_over_meanwhile())
     cache.close()
     cache = Cache(tmp_path / "cache", "a test")
-    assert cache.summaries() == {"new.jsonl": b"summary"}
+    assert SavedLogs(cache).summaries() == {"new.jsonl": b"summary"}
     cache.close()

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import io
-import sys
 from collections.abc import Iterator
 from typing import IO, cast
 
@@ -33,10 +32,8 @@ def unpacked(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
 
 @contextlib.contextmanager
 def _decompressed(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from board.system.compression import zstd
+
     try:
         with zstd.open(file) as lines:
             yield cast("IO[bytes]", lines)
