@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
-from board.agents.catalog import AGENTS, WORKTREE_FOLDERS
+from board.agents.catalog import AGENTS, WORKTREE_FOLDERS, agents_in_turn
 from board.agents.shared.snapshots import Snapshots
 from board.agents.spec import AgentSpec
 from board.engine.access import Access, Caller
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from board.forward.forwarder import Forwarder
     from board.notify.notifier import Notifier
     from board.receivers.otlp.receiver import OtlpReceiver
+    from board.receivers.snapshot.receiver import SnapshotReceiver
+    from board.receivers.tail.receiver import TailReceiver
     from board.terminal.replying import Replies
 
 logger = logging.getLogger(__name__)
@@ -75,7 +77,8 @@ class Daemon:
         self.forwarded = ForwardedReceiver(engine)
         self.status_lines = StatusLines(engine)
         self.receivers: list[FileReceiver] = []
-        """Empty until `_follow` has built them."""
+        self._has_all_receivers = False
+        """`_follow` builds the receivers one by one."""
         self.driven = DrivenSessions(engine, self.access.tokens)
         self.forgetter = Forgetter(home, self.registry, self.index, self.spool, self.driven, self._wipe_spans)
         self._otlp: OtlpReceiver | None = None
@@ -138,7 +141,7 @@ class Daemon:
 
         The spool is left out, because an offline command does not run the job that drains it.
         """
-        has_receivers = bool(self.receivers) or not self.options.follow
+        has_receivers = self._has_all_receivers or not self.options.follow
         return self.loader.caught_up and has_receivers and all(receiver.caught_up for receiver in self.receivers)
 
     @property
@@ -257,30 +260,52 @@ class Daemon:
 
     async def _follow(self) -> None:
         """Follows the agents' files and processes. This code is imported only now, to keep a start short."""
-        from board.receivers.processes import Processes
-        from board.terminal.panes import Panes
-        from board.terminal.replying import Replies
+        self.receivers, self._has_all_receivers = [], False
+        async with asyncio.TaskGroup() as tasks:
 
-        agents = await asyncio.to_thread(list, AGENTS) if self.options.follow else []
-        self.receivers = self._file_receivers(agents)
-        processes = Processes(agents, self.registry, self.ingest, lambda: self.has_read_all)
-        self._replies = Replies(self.engine, Panes(self.engine, processes.process_of))
-        self._has_replies.set()
-        jobs = [(processes.check_all, 0.5), *((job, 1.0) for one in self.receivers for job in one.jobs())]
-        jobs.append((self._replies.panes.keep_up, 1.0))
-        await asyncio.gather(*(self._repeat(job, pause) for job, pause in jobs), return_exceptions=True)
+            def start(job: Job, pause: float = 1.0) -> None:
+                tasks.create_task(self._repeat(job, pause, delay=0))
 
-    def _file_receivers(self, agents: list[AgentSpec]) -> list[FileReceiver]:
-        from board.receivers.extra_folders import ExtraFolders
-        from board.receivers.snapshot.receiver import SnapshotReceiver
+            agents = await self._start_receivers(start)
+            from board.receivers.processes import Processes
+            from board.terminal.panes import Panes
+            from board.terminal.replying import Replies
+
+            processes = Processes(agents, self.registry, self.ingest, lambda: self.has_read_all)
+            self._replies = Replies(self.engine, Panes(self.engine, processes.process_of))
+            self._has_replies.set()
+            start(processes.check_all, 0.5)
+            start(self._replies.panes.keep_up)
+
+    async def _start_receivers(self, start: Callable[[Job], None]) -> list[AgentSpec]:
+        """Each agent is followed as soon as it is imported, so the workers need not wait for the other agents' code."""
+        from board.receivers.extra_folders import ExtraFolders, FolderReceiver
+
+        def add(receiver: FileReceiver) -> None:
+            self.receivers.append(receiver)
+            for job in receiver.jobs():
+                start(job)
+
+        agents: list[AgentSpec] = []
+        receivers: list[FolderReceiver] = []
+        loading = agents_in_turn()
+        while self.options.follow and (spec := await asyncio.to_thread(next, loading, None)):
+            add(receiver := self._file_receiver(spec))
+            agents.append(spec)
+            receivers.append(receiver)
+        add(ExtraFolders(self.config.follow.folders, agents, receivers))
+        self._has_all_receivers = True
+        return agents
+
+    def _file_receiver(self, spec: AgentSpec) -> "SnapshotReceiver | TailReceiver":
+        max_age_days = self.options.max_age_days or self.config.follow.max_age_days
+        if isinstance(spec.files, Snapshots):
+            from board.receivers.snapshot.receiver import SnapshotReceiver
+
+            return SnapshotReceiver(spec, self.engine, max_age_days)
         from board.receivers.tail.receiver import TailReceiver
 
-        max_age_days = self.options.max_age_days or self.config.follow.max_age_days
-        receivers = [
-            (SnapshotReceiver if isinstance(spec.files, Snapshots) else TailReceiver)(spec, self.engine, max_age_days)
-            for spec in agents
-        ]
-        return [*receivers, ExtraFolders(self.config.follow.folders, agents, receivers)]
+        return TailReceiver(spec, self.engine, max_age_days)
 
     async def _forward(self) -> None:
         if not self.is_forwarding:
@@ -307,12 +332,12 @@ class Daemon:
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
 
-    async def _repeat(self, job: Job, pause: float) -> None:
+    async def _repeat(self, job: Job, pause: float, delay: float = _HEAD_START_SECONDS) -> None:
         """Runs a job forever, with a pause between runs.
 
         A failure is logged only if it differs from the last, so that a lasting fault does not flood the terminal.
         """
-        await asyncio.sleep(_HEAD_START_SECONDS)
+        await asyncio.sleep(delay)
         name = getattr(job, "func", job).__qualname__
         while True:
             try:

@@ -26,6 +26,7 @@ from unittest import mock
 _ENVIRONMENT = {"LANG": "C.UTF-8"}
 _READ_BY_PYTHON_AT_ITS_START = ("PYTHON", "LANG", "LC_")
 _LAZY_IMPORTS = """
+    board.cli.home_lock board.daemon board.web.app board.web.server board.receivers.first_import
     board.cli.offline board.forward.forwarder board.notify.notifier board.receivers.driven.acp_connection
     board.receivers.otlp.receiver board.receivers.snapshot.receiver board.receivers.tail.receiver
     psutil sse_starlette uvloop watchfiles yaml

@@ -1,7 +1,7 @@
 """The agents that the board understands. A new agent is one folder beside this file, and one line here."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -40,9 +40,14 @@ def _spec(folder: str) -> AgentSpec:
     return spec
 
 
-AGENTS: Sequence[AgentSpec] = _LoadedOnUse(lambda: [_spec(folder) for folder in _FOLDERS])
+AGENTS: Sequence[AgentSpec] = _LoadedOnUse(lambda: list(agents_in_turn()))
 
 WORKTREE_FOLDERS: Sequence[str] = _LoadedOnUse(lambda: [one.worktree_folder for one in AGENTS if one.worktree_folder])
+
+
+def agents_in_turn() -> Iterator[AgentSpec]:
+    """The same as `AGENTS`, but each is imported only when the caller gets to it."""
+    return map(_spec, _FOLDERS)
 
 
 def agent_named(name: str | None) -> AgentSpec | None:

@@ -8,19 +8,17 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
-from board.cli.home_lock import locked_home
 from board.cli.options import home_option, no_open_option
-from board.cli.terminal import has_screen
-from board.daemon import Daemon, Options
+from board.system.fork_server import ForkServer
 from board.system.home import DEFAULT_PORT, Home
-from board.system.lock import note_url
-from board.web import server
-from board.web.app import create_app
-from board.web.guards import is_loopback
-from board.web.sign_in import link_path
+
+# The functions import the daemon and the web server, so that a first start can launch the fork server before that.
+if TYPE_CHECKING:
+    from board.daemon import Daemon, Options
 
 
 @click.command()
@@ -65,21 +63,44 @@ def serve(
     fsync: str,
 ) -> None:
     """Run the board."""
+    fork_server = None if no_follow else _fork_server_for_first_import(home)
+    from board.daemon import Options
+
+    def hand_over(_url: str, daemon: "Daemon") -> None:
+        if fork_server:
+            daemon.engine.workers.use(fork_server)
+
     options = Options(
         follow=not no_follow, fsync_always=fsync == "always", max_age_days=max_age, require_token=require_token
     )
-    run_board(home, host, port, options, not no_open)
+    run_board(home, host, port, options, not no_open, hand_over)
+
+
+def _fork_server_for_first_import(home: Home) -> ForkServer | None:
+    with contextlib.suppress(OSError):  # the daemon meets the same fault, and reports it
+        if not home.cache.exists():
+            return ForkServer("board.receivers.first_import", "warm_up", str(home.root))
+    return None
 
 
 def run_board(
     home: Home,
     host: str,
     port: int,
-    options: Options,
+    options: "Options",
     opens_page: bool,
-    on_ready: Callable[[str, Daemon], None] | None = None,
+    on_ready: Callable[[str, "Daemon"], None] | None = None,
 ) -> None:
     """Serves until Ctrl-C. `on_ready` is called on the event loop, with the URL, once the board answers."""
+    from board.cli.home_lock import locked_home
+    from board.cli.terminal import has_screen
+    from board.daemon import Daemon
+    from board.system.lock import note_url
+    from board.web import server
+    from board.web.app import create_app
+    from board.web.guards import is_loopback
+    from board.web.sign_in import link_path
+
     with until_interrupted(), contextlib.ExitStack() as held:
         config = held.enter_context(locked_home(home, is_daemon=True))
         listener = held.enter_context(listening(host, port))
@@ -115,6 +136,8 @@ def until_interrupted() -> contextlib.AbstractContextManager[None]:
 
 
 def listening(host: str, port: int) -> socket.socket:
+    from board.web import server
+
     try:
         return server.listen(host, port)
     except server.CannotListen as error:

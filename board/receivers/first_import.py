@@ -1,0 +1,31 @@
+"""Prepares the workers' fork server for a first import, on a core that would be idle while the daemon starts."""
+
+import contextlib
+import importlib
+import os
+from pathlib import Path
+
+from board.store.price_file import PriceFiles
+from board.system.home import Home
+
+_WORKERS_MODULES = ("board.receivers.tail.reader", "board.store.search_shard")
+
+
+def warm_up(root: str) -> None:
+    """Takes the board's home. The jobs would do all of this themselves, only later."""
+    _make_price_tables(Home(Path(root)))
+    for module in _WORKERS_MODULES:
+        importlib.import_module(module)
+    importlib.import_module("board.agents.catalog").default_agent()
+
+
+def _make_price_tables(home: Home) -> None:
+    """A child makes them, so that the workers do not inherit the library."""
+    if os.fork() == 0:
+        try:
+            with contextlib.suppress(OSError):
+                home.create()
+                home.cache.mkdir(mode=0o700, exist_ok=True)
+                PriceFiles.of(home).prepare_tables()
+        finally:
+            os._exit(0)
