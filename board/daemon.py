@@ -185,7 +185,7 @@ class Daemon:
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
             (self.forwarded.wipe, 1.0),
-            (self.index.keep_up, 0.5),
+            (self._index, 0.5),
             (self._follow, 1.0),
             (self._forward, 1.0),
             (self._retain, _RETENTION_SECONDS),
@@ -331,6 +331,9 @@ class Daemon:
         self.registry.ledger.settle()
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
+
+    async def _index(self) -> None:
+        await self.index.keep_up(is_importing=lambda: not self.has_all_history)
 
     async def _repeat(self, job: Job, pause: float, delay: float = _HEAD_START_SECONDS) -> None:
         """Runs a job forever, with a pause between runs.

@@ -1,4 +1,7 @@
-"""Keeps the search index up to date. A thread indexes a few new lines, and a worker a backlog, newest first."""
+"""Keeps the search index up to date.
+
+A thread indexes a few new lines. Workers index a backlog, newest first, and each of them writes a different shard.
+"""
 
 import asyncio
 import contextlib
@@ -8,36 +11,38 @@ import logging
 import sqlite3
 import time
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from board import __version__
 from board.engine.registry import Place, Registry, place_of
 from board.engine.session import Session
 from board.store import search_shard as shards
-from board.store.cache import is_temporary_fault
-from board.store.search_shard import IndexBatch, IndexedOffset, Outdated
+from board.store.cache import CACHE_VERSION, is_temporary_fault
+from board.store.search_shard import Contents, IndexBatch, IndexedOffset, Outdated
 from board.system.config import Masking
 from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
 
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 """Raise it with any change to a shard's schema or to what counts as a word."""
 
 SHARD_BYTES = 32 << 20
 """How many bytes of logs one shard takes. It bounds what is indexed again when a session is forgotten."""
 
-_BATCH_BYTES = 6 << 20
+_BATCH_BYTES = 4 << 20
 _BATCH_LINES = 20_000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
 _RETRY_SECONDS = 2
 _GATHER_SECONDS = 2
-_GATHER_STEP_SECONDS = 0.1
+_IMPORT_CHECK_SECONDS = 0.02
 
 
 @dataclass(eq=False)
@@ -46,11 +51,22 @@ class Shard:
 
     path: Path
     offsets: dict[str, IndexedOffset] = field(default_factory=dict)
-    newest: int = 0
+    newest: int | None = None
+    """The millisecond of its latest event. None until the file is first written."""
+    size: int = 0
+    """How many bytes of logs it has taken."""
 
-    @property
-    def size(self) -> int:
-        return sum(indexed.position.offset for indexed in self.offsets.values())
+    def note(self, added: Contents) -> None:
+        self.offsets = self.offsets | added.offsets  # a search in a thread may be reading the old ones
+        self.newest = added.newest
+        self.size = sum(indexed.position.offset for indexed in self.offsets.values())
+
+
+class _Waiting(NamedTuple):
+    """A session with lines to index."""
+
+    place: Place
+    size: int
 
 
 class SearchIndex:
@@ -63,10 +79,12 @@ class SearchIndex:
         self._folder = folder
         self._registry = registry
         self._masking = masking
-        self._made_by = hashlib.sha256(msgspec.json.encode((INDEX_VERSION, masking))).hexdigest()
+        # The index records which lines hold nothing to mask, and a new version may know more kinds of secret.
+        depends_on = (INDEX_VERSION, CACHE_VERSION, __version__, masking)
+        self._made_by = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
         self._shard_of: dict[str, Shard] = {}
-        self._backlog: dict[str, Place] = {}
-        """Sessions with lines to index."""
+        self._backlog: dict[str, _Waiting] = {}
+        self._writes: dict[Shard, asyncio.Task[OSError | None]] = {}
         self._workers = workers
         self._lock = asyncio.Lock()
         self._may_catch_up = asyncio.Event()
@@ -74,8 +92,8 @@ class SearchIndex:
         self._is_loaded = False
         self._is_kept_up = False
         self._has_bulk_work = False
-        self._damaged: set[str] = set()
-        """The sessions that a damaged shard held. A search waits until they are indexed again."""
+        self._damaged: dict[str, IndexedOffset] = {}
+        """What damaged shards held. A search waits until that much is indexed again."""
         self._reported_at = 0.0
 
     @property
@@ -87,54 +105,66 @@ class SearchIndex:
         self._collect_changes()
         return len(self._backlog)
 
-    async def keep_up(self) -> None:
+    async def keep_up(self, is_importing: Callable[[], bool]) -> None:
         """The daemon's background job."""
         self._is_kept_up = True
         try:
+            await self._follow_import(is_importing)
             await self.catch_up()
             self.failure = None
-            while self._has_bulk_work and self.sessions_behind > 1:
-                await self._gather()
-                await self.catch_up()
-            self._has_bulk_work &= bool(self.sessions_behind)
         except OSError as error:
             if error.strerror != self.failure:
                 logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
             self.failure = error.strerror
             await asyncio.sleep(_RETRY_SECONDS)
+        except asyncio.CancelledError:
+            for write in self._writes.values():
+                write.cancel()
+            raise
 
-    async def _gather(self) -> None:
-        """Waits while an import keeps adding sessions, because one large batch is cheaper than many small ones."""
-        before, deadline = 0, time.monotonic() + _GATHER_SECONDS
-        while before < (before := self.sessions_behind) < _BATCH_LOGS and time.monotonic() < deadline:
-            await asyncio.sleep(_GATHER_STEP_SECONDS)
+    async def _follow_import(self, is_importing: Callable[[], bool]) -> None:
+        """A full batch is cheaper than many small ones, so it waits a little for one while sessions keep coming."""
+        due = time.monotonic() + _GATHER_SECONDS
+        while is_importing():
+            if is_due := time.monotonic() >= due:
+                due = time.monotonic() + _GATHER_SECONDS
+            if self._may_catch_up.is_set():
+                await self._step(only_full_batches=not is_due)
+            if self._writes:
+                await self._wait_for_a_write(_IMPORT_CHECK_SECONDS)
+            else:
+                await asyncio.sleep(_IMPORT_CHECK_SECONDS)
 
     async def catch_up(self) -> None:
-        """Raises OSError."""
-        self._reported_at = time.monotonic()
-        try:
-            while await self._may_catch_up.wait() and await self._step(may_use_worker=True):
-                self._report()
-        except (sqlite3.Error, WorkerDied) as error:
-            raise OSError(0, str(error)) from None
+        """Raises OSError. The last few lines of a session that keeps growing are left to the next call."""
+        while await self._may_catch_up.wait():
+            await self._step()
+            if self._writes:
+                await self._wait_for_a_write()
+            elif not self.sessions_behind or (self._is_kept_up and len(self._backlog) < _BATCH_LOGS):
+                return
 
     async def refresh(self) -> None:
         """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
         if not self._is_kept_up:
             await self.catch_up()
-        elif not self._has_bulk_work:
-            with contextlib.suppress(OSError, sqlite3.Error):  # the background job meets it too, and reports it
-                await self._step(may_use_worker=False)
-        with contextlib.suppress(OSError, sqlite3.Error, WorkerDied):
-            while self._damaged and self.sessions_behind and not self._damaged.isdisjoint(self._backlog):
-                if not await self._step(may_use_worker=True):
-                    break
-            self._damaged = set()
+        with contextlib.suppress(OSError):  # the background job meets it too, and reports it
+            if not self._has_bulk_work:
+                await self._step(may_use_workers=False)
+            while self._damaged and self.sessions_behind and any(map(self._is_being_repaired, self._damaged)):
+                await self._step()
+                await self._wait_for_a_write()
+        self._damaged = {}
+
+    def _is_being_repaired(self, session_id: str) -> bool:
+        return session_id in self._backlog and self._indexed(session_id).offset < self._damaged[session_id].offset
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         async with self._lock:
             await self._load()
+            if self._writes:
+                await asyncio.wait(self._writes.values())
             yield
 
     @contextlib.contextmanager
@@ -173,11 +203,10 @@ class SearchIndex:
         if self._is_loaded:
             return
         for path in sorted(self._folder.glob("*.db")):
-            try:
-                shard = Shard(path, *await asyncio.to_thread(shards.contents, path, self._made_by))
-            except (Outdated, sqlite3.Error):
-                shard = None
-            if shard is None or not shard.offsets or not self._shard_of.keys().isdisjoint(shard.offsets):
+            shard = Shard(path)
+            with contextlib.suppress(Outdated, sqlite3.Error):
+                shard.note(await asyncio.to_thread(shards.contents, path, self._made_by))
+            if not shard.offsets or not self._shard_of.keys().isdisjoint(shard.offsets):
                 shards.delete(path)
             else:
                 self.shards.append(shard)
@@ -194,49 +223,84 @@ class SearchIndex:
             if session and session.is_stored:
                 indexed, position = self._indexed(session_id), session.log.summary.position
                 if indexed.position != position or indexed.offset != position.offset:
-                    self._backlog[session_id] = place_of(session)
+                    self._backlog[session_id] = _Waiting(place_of(session), max(0, position.offset - indexed.offset))
             elif shard:
                 self.discard(shard)
 
     def _indexed(self, session_id: str) -> IndexedOffset:
         return self._shard_of[session_id].offsets[session_id] if session_id in self._shard_of else IndexedOffset()
 
-    async def _step(self, *, may_use_worker: bool) -> bool:
-        """Indexes one batch for each shard that has any. True if the caller should go on at once."""
+    async def _step(self, *, may_use_workers: bool = True, only_full_batches: bool = False) -> None:
+        """Hands batches to the workers, and does not wait for them. A few lines are indexed before it returns."""
         async with self._lock:
             await self._load()
             self._collect_changes()
-            batches, size, lines = self._plan()
-            self._has_bulk_work = size > _INLINE_BYTES
-            if self._has_bulk_work and not may_use_worker:
-                return True
-            by_shard: dict[Shard, list[IndexBatch]] = {}
-            with_room = None
-            for log_batch in batches:
-                if (shard := self._shard_of.get(log_batch.session_id)) is None:
-                    shard = with_room = with_room or await self._shard_with_room()
-                by_shard.setdefault(shard, []).append(log_batch)
-            for shard, batch in by_shard.items():
-                if shard in self.shards:
-                    await self._write(shard, batch)
-            is_full = size >= _BATCH_BYTES or lines >= _BATCH_LINES or len(batches) >= _BATCH_LOGS
-            return bool(self.sessions_behind) and (is_full or not self._is_kept_up)
+            if not self._writes and sum(size for _, size in self._backlog.values()) <= _INLINE_BYTES:
+                self._has_bulk_work = False
+                while not only_full_batches and self._start_write(0, in_worker=False):
+                    pass
+                while self._writes:
+                    await self._wait_for_a_write()
+                return
+            if not self._has_bulk_work:
+                self._has_bulk_work, self._reported_at = True, time.monotonic()
+            least_bytes = _BATCH_BYTES if only_full_batches else _INLINE_BYTES
+            while may_use_workers and len(self._writes) < self._workers.count and self._backlog:
+                if not self._start_write(least_bytes, in_worker=True):
+                    break
+            self._report()
 
-    def _plan(self) -> tuple[list[IndexBatch], int, int]:
+    async def _wait_for_a_write(self, timeout: float | None = None) -> None:
+        """Raises the OSError of a write that failed."""
+        if self._writes:
+            done, _ = await asyncio.wait(self._writes.values(), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            for write in done:
+                if not write.cancelled() and (error := write.result()):
+                    raise error
+
+    def _start_write(self, least_bytes: int, *, in_worker: bool) -> bool:
+        """Starts on the newest session whose shard is free. False if too little can be written just now."""
+        ready = [one for key, one in self._backlog.items() if self._shard_of.get(key) not in self._writes]
+        size = sum(one.size for one in ready)
+        if size < least_bytes and len(ready) < _BATCH_LOGS:
+            return False
+        with_room = self._shard_with_room(size)
+        newest = [(self._shard_of.get(key, with_room), key) for (_, key), _ in heapq.nlargest(_BATCH_LOGS, ready)]
+        if (shard := next((shard for shard, _ in newest if shard), None)) is None:
+            return False
+        if batches := self._plan(key for its_shard, key in newest if its_shard is shard):
+            if shard not in self.shards:
+                self.shards.append(shard)
+            shard.offsets = shard.offsets | {batch.session_id: batch.before for batch in batches}
+            self._shard_of |= {batch.session_id: shard for batch in batches}
+            self._writes[shard] = asyncio.create_task(self._write(shard, batches, in_worker))
+            self._writes[shard].add_done_callback(lambda _: self._writes.pop(shard))
+        return True
+
+    def _shard_with_room(self, backlog_bytes: int) -> Shard | None:
+        """Every further shard slows searches a little, so only a long backlog opens one beside those in use."""
+        with_room = [shard for shard in self.shards if shard.size < self.shard_bytes]
+        if free := [shard for shard in with_room if shard not in self._writes]:
+            return free[-1]
+        if backlog_bytes < len(with_room) * _BATCH_BYTES:
+            return None
+        return Shard(self._folder / f"{time.time_ns():020}.db")
+
+    def _plan(self, session_ids: Iterable[str]) -> list[IndexBatch]:
         batches: list[IndexBatch] = []
         size = lines = 0
-        for _, session_id in heapq.nlargest(_BATCH_LOGS, self._backlog.values()):
+        for session_id in session_ids:
             session = self._registry.get(session_id)
             # The loader marks the session as changed again once it has read what another program wrote.
             if session is None or not session.is_stored or not session.log.is_current():
                 del self._backlog[session_id]
                 continue
-            batches.append(log_batch := self._batch_for(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
-            size += max(0, log_batch.after.offset - log_batch.before.offset)
-            lines += max(0, log_batch.after.lines - log_batch.before.lines)
+            batches.append(batch := self._batch_for(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
+            size += max(0, batch.after.offset - batch.before.offset)
+            lines += max(0, batch.after.lines - batch.before.lines)
             if size >= _BATCH_BYTES or lines >= _BATCH_LINES:
                 break
-        return batches, size, lines
+        return batches
 
     def _batch_for(self, session: Session, most_bytes: int, most_lines: int) -> IndexBatch:
         self._registry.in_use.add(session)
@@ -249,35 +313,30 @@ class SearchIndex:
         after = IndexedOffset(last, timeline.ends[last], msgspec.structs.replace(summary.position))
         return IndexBatch(session.id, session.log.path, before, after, summary.own_from, ends, seqs, spans)
 
-    async def _shard_with_room(self) -> Shard:
-        if not self.shards or self.shards[-1].size >= self.shard_bytes:
-            path = self._folder / f"{time.time_ns():020}.db"
-            try:
-                await asyncio.to_thread(shards.create, path, self._made_by)
-            except sqlite3.Error:
-                shards.delete(path)
-                raise
-            self.shards.append(Shard(path))
-        return self.shards[-1]
-
-    async def _write(self, shard: Shard, batch: list[IndexBatch]) -> None:
-        run = self._workers.run if self._has_bulk_work else asyncio.to_thread
+    async def _write(self, shard: Shard, batches: list[IndexBatch], in_worker: bool) -> OSError | None:
+        """Returns its error, because nobody may be waiting for it. The sessions then stay in the backlog."""
+        run, is_new = self._workers.run if in_worker else asyncio.to_thread, shard.newest is None
         try:
-            added = await run(shards.add, shard.path, batch, self._masking)
+            if is_new:
+                await asyncio.to_thread(shards.create, shard.path, self._made_by)
+            added = await run(shards.add, shard.path, batches, self._masking)
         except Outdated:
-            return self.discard(shard)
-        except sqlite3.Error as error:
-            is_new = not shard.offsets
-            if not self.discard_if_damaged(shard, error) or is_new:
-                raise
-            return None
-        if shard in self.shards:
-            shard.offsets = shard.offsets | added.offsets  # a search in a thread may be reading the old ones
-            shard.newest = added.newest
-            self._shard_of |= dict.fromkeys(added.offsets, shard)
-            for log_batch in batch:
-                self._backlog.pop(log_batch.session_id, None)
-            self._registry.unindexed.update(added.offsets)
+            self.discard(shard)
+        except (OSError, sqlite3.Error, WorkerDied) as error:
+            if is_new:
+                self.discard(shard)
+            elif isinstance(error, sqlite3.Error) and self.discard_if_damaged(shard, error):
+                return None
+            return error if isinstance(error, OSError) else OSError(0, str(error))
+        else:
+            if shard in self.shards:
+                shard.note(added)
+                for batch in batches:
+                    self._backlog.pop(batch.session_id, None)
+                self._registry.unindexed.update(added.offsets)
+        finally:
+            if shard not in self.shards:  # it may have been discarded before its file was made
+                shards.delete(shard.path)
         return None
 
     def _report(self) -> None:

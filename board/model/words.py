@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import filterfalse
-from typing import Any
+from typing import Any, Final
 
 from board.model.event import Event
 from board.model.event_codes import TOOK_EFFECT, result_of
@@ -17,6 +17,8 @@ _PATH_PART = "\ue001"
 _KIND = "\ue002"
 SPELLS_OPERATOR = "\ue003"
 """The word of an event whose own text holds something like `file:../lib`, which a search would take for an operator."""
+
+_SEARCHED_FIELDS: Final = ("cmd", "detail", "diff", "summary", "file", "tool", "title")
 
 SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
 WORD = re.compile(f"[^{SEPARATORS}]+")
@@ -43,8 +45,16 @@ _VERSION_AFTER_LETTER = re.compile(
     r"(?:(?<=[A-Za-z]([0-9])\.)|(?<=[A-Za-z]([0-9]{2})\.)|(?<=[A-Za-z]([0-9]{3})\.)|(?<=[A-Za-z]([0-9]{4})\.))"
     r"([0-9A-Za-z.+-]+)"
 )
-_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # with `+`, `re` scans at less than half the speed
+_QUESTION_MARKS = re.compile(rb"\?\?*")
+# A text's shape has "A" for each capital, "0" for each digit, and "a" for any other part of a word.
+_SHAPES = bytes(
+    ord(" " if code == 32 else "A" if bytes([code]).isupper() else "0" if bytes([code]).isdigit() else "a")
+    for code in _ASCII_WORDS
+)
+_MAY_HAVE_PARTS = re.compile(rb"A(?:(?<=[a0]A)|Aaa|000)")
 _FIRST_PICTURE = "\u2600"
+_LONGEST_REMEMBERED_WORD = 100
+_MOST_REMEMBERED_WORDS = 1 << 15
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -69,9 +79,20 @@ def folded_letter(letter: str) -> str:
 
 def fold(text: str) -> str:
     """Without accents. ASCII letters keep their case, which shows where the words in camelCase start."""
-    if text.isascii():
-        return text
-    return _NOT_ASCII.sub(lambda run: "".join(map(folded_letter, run[0])), unicodedata.normalize("NFC", text))
+    return text if text.isascii() else fold_composed(unicodedata.normalize("NFC", text))[0]
+
+
+def fold_composed(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """Folds a text that is in NFC. Also gives the start and end of each run of letters that may have changed."""
+    # Encoding turns every other letter into a question mark, and so finds them several times faster than `re` does.
+    runs = [run.span() for run in _QUESTION_MARKS.finditer(text.encode("ascii", "replace"))]
+    pieces, done = [], 0
+    for start, end in runs:
+        pieces.append(text[done:start])
+        pieces += map(folded_letter, text[start:end])
+        done = end
+    pieces.append(text[done:])
+    return "".join(pieces), runs
 
 
 def without_humps(folded: str) -> str:
@@ -110,10 +131,10 @@ def kind_word(kind: str) -> str:
 
 def texts_of(event: Event) -> list[str]:
     """All that is searched, the best place for a snippet first."""
-    texts = [event[name] for name in ("cmd", "detail", "diff") if name in event]
-    if not _is_start_of(event["summary"], event.get("detail", "")):
-        texts.append(event["summary"])
-    texts += [event[name] for name in ("file", "tool", "title") if name in event]
+    texts = []
+    for name in _SEARCHED_FIELDS:
+        if name in event and not (name == "summary" and _is_start_of(event[name], event.get("detail", ""))):
+            texts.append(event[name])
     if facts := event.get("facts"):
         if "input" in facts:
             texts.append(without_escapes(facts["input"]))
@@ -127,6 +148,24 @@ def texts_of(event: Event) -> list[str]:
     return list(map(without_terminal_codes, texts))
 
 
+class _WordParts(dict[bytes, str]):
+    """For each word, the parts by which it is also found. It remembers short words, since names in code recur."""
+
+    def __missing__(self, word: bytes) -> str:
+        text = word.decode()
+        parts = without_humps(text) if _HUMP.search(text) else ""
+        if code := _ERROR_CODE.fullmatch(text):
+            parts = code[1]
+        if len(word) <= _LONGEST_REMEMBERED_WORD:
+            if len(self) >= _MOST_REMEMBERED_WORDS:
+                self.clear()
+            self[word] = parts
+        return parts
+
+
+_word_parts = _WordParts()
+
+
 def document(event: Event) -> str:
     """The event as the index takes it.
 
@@ -134,20 +173,18 @@ def document(event: Event) -> str:
     code, as in `v20.11.1` and `TS2345`, is repeated there too.
     """
     text = _GAP.join(dict.fromkeys(map(fold, texts_of(event))))
-    pieces = [text, kind_word(event["kind"])]
-    if not text.islower():
-        words = set(filterfalse(bytes.islower, text.encode().translate(_ASCII_WORDS).split()))
-        mixed = list(map(bytes.decode, filterfalse(bytes.isdigit, words)))
-        pieces.append(without_humps(_GAP.join(filter(_HUMP.search, mixed))))
-        pieces += [code[1] for code in map(_ERROR_CODE.fullmatch, filter(str.isupper, mixed)) if code]
-    pieces += _MAJOR_VERSION.findall(text)
+    pieces: list[str] = _MAJOR_VERSION.findall(text)
+    data = text.encode()
+    if first := _MAY_HAVE_PARTS.search(shape := data.translate(_SHAPES)):
+        words = data[shape.rfind(b" ", 0, first.start()) + 1 :].translate(_ASCII_WORDS).split()
+        pieces += filter(None, map(_word_parts.__getitem__, set(filterfalse(bytes.islower, words))))
     for *first_number, rest in _VERSION_AFTER_LETTER.findall(text):
         pieces.append(f"{''.join(first_number)}.{rest}")
     if _OPERATOR.search(text):
         pieces.append(SPELLS_OPERATOR)
     for path in _changed_paths(event):
         pieces.append(" ".join(path_words(path)))
-    return _GAP.join(filter(None, pieces))
+    return f"{text} {kind_word(event['kind'])} {_GAP.join(pieces)}"  # the kind's word is a gap too
 
 
 def _changed_paths(event: Event) -> list[str]:

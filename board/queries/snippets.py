@@ -1,6 +1,5 @@
 """The part of an event that shows why it was found."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,13 +8,12 @@ from typing import NamedTuple
 
 from board.model.event import Event
 from board.model.text import without_terminal_codes
-from board.model.words import SEPARATORS, fold, folded_letter, is_word_edge, is_word_start, texts_of
+from board.model.words import SEPARATORS, fold_composed, folded_letter, is_word_edge, is_word_start, texts_of
 from board.queries.search_syntax import Phrase, SearchTerms
 
 _CHARS_BEFORE_MATCH = 60
 _SNIPPET_CHARS = 220
 _MOST_WORDS_IN_A_ROW = 60
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _BETWEEN_WORDS = f"[{SEPARATORS}]*+"
 
 MatchSpan = tuple[int, int]
@@ -36,28 +34,30 @@ class Snippet(NamedTuple):
         return [(self.text[start:end], place % 2 == 1) for place, (start, end) in enumerate(pairwise(edges))]
 
 
-class _Folded(NamedTuple):
+class _Folded:
     """A text in the forms that matching needs."""
 
-    text: str
-    folded: str
-    lowered: str
+    __slots__ = ("_runs", "folded", "lowered", "text")
 
-    @classmethod
-    def of(cls, text: str) -> "_Folded":
-        folded = fold(text)
-        return cls(text, folded, folded.lower())
+    def __init__(self, text: str) -> None:
+        self._runs: list[tuple[int, int]] = []
+        self.text = self.folded = text
+        if not text.isascii():
+            self.text = unicodedata.normalize("NFC", text)
+            self.folded, self._runs = fold_composed(self.text)
+        # Folding has lowered all other letters, and `str.lower` is slow on a text that has any.
+        self.lowered = self.folded.lower() if self.folded.isascii() else self.folded.encode().lower().decode()
 
     def place_of(self, at: int) -> int:
         """Where the letter is in `text` that gave the character `folded[at]`."""
         shift = 0
-        for letter in () if self.text.isascii() else _NOT_ASCII.finditer(self.text):
-            start, length = letter.start() + shift, len(folded_letter(letter[0]))
-            if at < start:
-                break
-            if at < start + length:
-                return letter.start()
-            shift += length - 1
+        for start, end in self._runs:
+            for place in range(start, end):
+                if at < place + shift:
+                    return at - shift
+                shift += len(folded_letter(self.text[place])) - 1
+                if at <= place + shift:
+                    return place
         return at - shift
 
 
@@ -75,11 +75,14 @@ class SnippetMaker:
         }
 
     def snippet(self, event: Event) -> Snippet:
-        texts = [unicodedata.normalize("NFC", text) for text in texts_of(event)]
-        folded = functools.cache(_Folded.of)
+        texts = texts_of(event)
+        folded: dict[int, _Folded] = {}
         for phrase in self._best_first:
-            for text in texts:
-                for start, end in self._matches(phrase, folded(text)):
+            for number, text in enumerate(texts):
+                if number not in folded:
+                    folded[number] = _Folded(text)
+                for start, end in self._matches(phrase, folded[number]):
+                    text = folded[number].text
                     excerpt = _excerpt(text, start, end)
                     # `file:` is about the whole of an edit, unless the edit has several files.
                     has_place = phrase not in self._terms.paths or "files" in event.get("facts", ())
@@ -90,15 +93,14 @@ class SnippetMaker:
         """None unless the title holds all that the search asks for."""
         if self._terms.has_operator:
             return None
-        title = unicodedata.normalize("NFC", without_terminal_codes(title))
-        folded = _Folded.of(title)
+        folded = _Folded(without_terminal_codes(title))
         for spellings in self._terms.texts:
             if not any(any(self._matches(phrase, folded)) for phrase in spellings):
                 return None
-        return Snippet(title, self._marks(title))
+        return Snippet(folded.text, self._marks(folded.text))
 
     def _marks(self, text: str) -> list[MatchSpan]:
-        folded = _Folded.of(text)
+        folded = _Folded(text)
         marks: list[MatchSpan] = []
         for start, end in sorted(span for phrase in self._marked for span in self._matches(phrase, folded)):
             if marks and start <= marks[-1][1]:

@@ -9,25 +9,29 @@ import contextlib
 import math
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, NamedTuple
+from zlib import crc32
 
 import msgspec
 
+from board.model.event import Event
 from board.model.jsontext import decode
 from board.model.masking import Masker
+from board.model.revision import first_version, next_version, revised
 from board.model.words import document
 from board.store import seals
 from board.store.cache import connect_to_existing, is_temporary_fault
 from board.store.jsonl import FilePosition, LogChanged, read_line, reading
-from board.store.log_lines import LATEST_TS, Span, read_versions
+from board.store.log_lines import LATEST_TS, Span, versions_in
 from board.system.config import Masking
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
 _COUNT_BITS = 18
-# `logs.reach` holds an IndexedOffset.
+# `logs.reach` holds an IndexedOffset, and `events.spans` an _EventLines.
 _SCHEMA = """
 CREATE TABLE settings (made_by TEXT);
 CREATE TABLE logs (number INTEGER PRIMARY KEY, session TEXT UNIQUE, reach BLOB);
@@ -36,6 +40,8 @@ CREATE INDEX events_by_seq ON events (log, seq);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='ascii');
 INSERT INTO words (words, rank) VALUES ('automerge', 8), ('hashsize', 16777216);
 """
+_NOT_AN_EVENT = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 class Outdated(Exception):
@@ -66,9 +72,6 @@ class IndexBatch(NamedTuple):
     revised: dict[int, list[Span]]
     """All the lines of each event that a new line revises."""
 
-    def events(self) -> dict[int, list[Span]]:
-        return {seq: [span] for seq, span in zip(self.seqs, pairwise(self.ends), strict=True) if seq} | self.revised
-
 
 class Contents(NamedTuple):
     """How far each of a shard's sessions is indexed."""
@@ -88,12 +91,13 @@ class Match(NamedTuple):
     spans: bytes = b""
 
 
-class _Row(NamedTuple):
-    ts: float
-    log: int
-    seq: int
-    spans: bytes
-    text: str
+_EventLines = tuple[Sequence[Span], int | None]
+"""Where an event's lines are, and their checksum if they were clean: checking and masking would not change them."""
+_EVENT_LINES = msgspec.msgpack.Decoder(tuple[list[Span], int | None])
+_encode_lines: Callable[[_EventLines], bytes] = msgspec.msgpack.Encoder().encode
+
+_Row = tuple[float, int, int, bytes, str]
+"""An event's time, log, seq, _EventLines and document."""
 
 
 def millisecond_of(ts: float) -> int:
@@ -135,23 +139,28 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
     offsets = {}
     rows: list[_Row] = []
     with _opened_to_write(path) as db:
-        for batch in batches:
+        (last_log,) = db.execute("SELECT coalesce(max(number), 0) FROM logs").fetchone()
+        for new_log, batch in enumerate(batches, last_log + 1):
+            held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (batch.session_id,)).fetchone()
+            log, reach = held or (new_log, msgspec.msgpack.encode(IndexedOffset()))
             try:
-                events = list(_documents(batch, masker))
+                rows += _rows(batch, log, masker)
             except OSError:
                 continue
-            log = _note_offset(db, batch)
-            revised = [(log, seq) for seq in batch.revised if seq <= batch.before.lines]
-            db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", revised)
-            rows += [_Row(ts, log, seq, msgspec.msgpack.encode(spans), text) for ts, seq, spans, text in events]
+            if reach != msgspec.msgpack.encode(batch.before):
+                raise Outdated
+            db.execute(
+                "REPLACE INTO logs VALUES (?, ?, ?)", (log, batch.session_id, msgspec.msgpack.encode(batch.after))
+            )
+            outdated = [(log, seq) for seq in batch.revised if seq <= batch.before.lines]
+            db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", outdated)
             offsets[batch.session_id] = batch.after
-        rows.sort()  # FTS5 starts a new segment whenever an id is lower than the last
-        numbered = list(zip(_free_ids(db, rows), rows, strict=True))
-        values = [(row_id, row.log, row.seq, row.ts, row.spans) for row_id, row in numbered]
-        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", values)
-        db.executemany(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)", [(row_id, row.text) for row_id, row in numbered]
-        )
+        if rows:
+            rows.sort(key=itemgetter(0))  # FTS5 starts a new segment whenever an id is lower than the last
+            times, logs, seqs, spans, texts = zip(*rows, strict=True)
+            ids = list(_free_ids(db, times))
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", zip(ids, logs, seqs, times, spans, strict=True))
+            db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", zip(ids, texts, strict=True))
         return Contents(offsets, _newest(db))
 
 
@@ -193,6 +202,15 @@ def matches(
     return found
 
 
+def read_event(file: IO[bytes], match: Match, masker: Masker) -> Event:
+    """Lines that were clean when they were indexed, and are still the same, are not checked and masked again."""
+    spans, checksum = _EVENT_LINES.decode(match.spans)
+    lines = [read_line(file, start, end - start) for start, end in spans]
+    if checksum == crc32(b"".join(lines)):
+        return _as_written(lines, masker)
+    return versions_in(lines, match.session_id, masker).current
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     """For one transaction. No file stays open, so a deleted shard is really gone."""
@@ -221,44 +239,56 @@ def _opened_to_write(path: Path) -> Iterator[sqlite3.Connection]:
         seals.seal(path)
 
 
-def _documents(batch: IndexBatch, masker: Masker) -> Iterator[tuple[float, int, list[Span], str]]:
+def _rows(batch: IndexBatch, log: int, masker: Masker) -> list[_Row]:
+    rows = []
+    new = {seq: [span] for seq, span in zip(batch.seqs, pairwise(batch.ends), strict=True) if seq}
     with reading(batch.path) as (file, stamp):
         if not batch.after.position.fits(file, stamp):
             raise LogChanged
         if not batch.before.position.fits(file, stamp):
             raise Outdated
-        for seq, spans in batch.events().items():
-            (start, end), *revisions = spans
-            if start >= batch.own_from and not revisions and (own := _own_document(file, start, end)):
-                yield own[0], seq, spans, own[1]
-            elif not (event := read_versions(file, spans, batch.session_id, masker).current).get("removed"):
-                yield event["ts"], seq, spans, document(event)
+        for seq, spans in (new | batch.revised).items():
+            lines = [read_line(file, start, end - start) for start, end in spans]
+            found = _own_document(lines, masker) if spans[0][0] >= batch.own_from else None
+            event, text, is_clean = found or _checked_document(lines, batch.session_id, masker)
+            if not event.get("removed"):
+                checksum = crc32(b"".join(lines)) if is_clean else None
+                rows.append((float(event["ts"]), log, seq, _encode_lines((spans, checksum)), text))
+    return rows
 
 
-def _own_document(file: IO[bytes], start: int, end: int) -> tuple[float, str] | None:
-    """Checking and masking our own lines again would double the work. None if it is not as we wrote it."""
+def _own_document(lines: list[bytes], masker: Masker) -> tuple[Event, str, bool] | None:
+    """Checking and masking our own lines again would double the work. None if they are not as we wrote them."""
     try:
-        event = decode(read_line(file, start, end - start))
-        return None if event.get("removed") else (float(event["ts"]), document(event))
-    except (ValueError, LookupError, TypeError, AttributeError):
+        event = _as_written(lines, masker)
+        return (event, document(event), True) if type(event["ts"]) in (float, int) else None
+    except _NOT_AN_EVENT:
         return None
 
 
-def _note_offset(db: sqlite3.Connection, batch: IndexBatch) -> int:
-    held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (batch.session_id,)).fetchone()
-    number, offset = held or (None, msgspec.msgpack.encode(IndexedOffset()))
-    if offset != msgspec.msgpack.encode(batch.before):
-        raise Outdated
-    values = (number, batch.session_id, msgspec.msgpack.encode(batch.after))
-    return db.execute("REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid or 0
+def _checked_document(lines: list[bytes], session_id: str, masker: Masker) -> tuple[Event, str, bool]:
+    event = versions_in(lines, session_id, masker).current
+    try:
+        is_clean = _sorted_json(event) == _sorted_json(_as_written(lines, masker))
+    except _NOT_AN_EVENT:
+        is_clean = False
+    return event, document(event), is_clean
 
 
-def _free_ids(db: sqlite3.Connection, rows: list[_Row]) -> Iterator[int]:
+def _as_written(lines: list[bytes], masker: Masker) -> Event:
+    """The event, with its lines taken as they are."""
+    event = first_version(decode(lines[0]), 0, masker)
+    for line in lines[1:]:
+        event = revised(event, next_version(decode(line), event, masker))
+    return event
+
+
+def _free_ids(db: sqlite3.Connection, times: Sequence[float]) -> Iterator[int]:
     """Rising, and never one that was used before: a revised event's old words still point to its old id."""
     row_id = -1
     next_taken: float = -1  # no stored id lies between the last one given and this
-    for row in rows:
-        row_id = max(row_id + 1, millisecond_of(row.ts) << _COUNT_BITS)
+    for ts in times:
+        row_id = max(row_id + 1, millisecond_of(ts) << _COUNT_BITS)
         while row_id % (1 << _COUNT_BITS) == 0 and row_id + (1 << _COUNT_BITS) > next_taken:
             (lowest,) = db.execute("SELECT min(id) FROM events WHERE id >= ?", (row_id,)).fetchone()
             next_taken = math.inf if lowest is None else lowest

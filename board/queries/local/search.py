@@ -4,8 +4,7 @@ import asyncio
 import itertools
 import sqlite3
 from collections.abc import Collection, Iterable
-
-import msgspec
+from operator import attrgetter
 
 from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex, Shard
@@ -21,10 +20,7 @@ from board.queries.search import Matches, Scope, SearchStore
 from board.queries.search_syntax import SearchTerms
 from board.store import search_shard as shards
 from board.store.jsonl import FilePosition, reading
-from board.store.log_lines import Span, read_versions
 from board.store.search_shard import Match, millisecond_of
-
-_SPANS = msgspec.msgpack.Decoder(list[Span])
 
 
 class LocalSearch(SearchStore):
@@ -71,7 +67,7 @@ class _LocalMatches(Matches):
             starts = (one.state.started_at or 0 for one in filter(None, map(registry.get, scope.session_ids)))
             scope = scope._replace(since=max(scope.since, min(starts, default=0)))
         for is_last_try in (False, True):
-            newest_first = sorted(index.shards, key=lambda shard: shard.newest, reverse=True)
+            newest_first = sorted(index.shards, key=lambda shard: shard.newest or 0, reverse=True)
             found, failures = await asyncio.to_thread(_match, newest_first, self._expression, scope, wanted)
             for shard, error in failures:
                 if not index.discard_if_damaged(shard, error):
@@ -113,8 +109,8 @@ def _match(
     found: list[tuple[Match, Shard]] = []
     failures = []
     for shard in newest_first:
-        if shard.newest < millisecond_of(since):
-            break
+        if shard.newest is None or shard.newest < millisecond_of(since):
+            continue
         sessions = None if session_ids is None else shard.offsets.keys() & session_ids
         if sessions is None or sessions:
             try:
@@ -133,11 +129,14 @@ def _match(
 def _read(found: list[Match], logs: dict[Match, tuple[str, FilePosition]], masker: Masker) -> dict[Match, Event]:
     """Runs in a thread. A log that was replaced after it was indexed gives no events."""
     events = {}
-    for (path, position), run in itertools.groupby(found, key=logs.__getitem__):
+    by_session = attrgetter("session_id")
+    for _, group in itertools.groupby(sorted(found, key=by_session), key=by_session):
+        in_log = list(group)
+        path, position = logs[in_log[0]]
         try:
             with reading(path) as (file, stamp):
-                for match in run if position.fits(file, stamp) else ():
-                    events[match] = read_versions(file, _SPANS.decode(match.spans), match.session_id, masker).current
+                for match in in_log if position.fits(file, stamp) else ():
+                    events[match] = shards.read_event(file, match, masker)
         except (OSError, ValueError):
             continue
     return events
