@@ -1,4 +1,7 @@
-"""The board beside agentsview, on one history and in one run. An argument gives the number of sessions.
+"""The board beside agentsview, on one history and in one run.
+
+An argument gives the history: a number of synthetic sessions, or a folder of transcripts like `~/.claude/projects`,
+which is copied and never changed. Words to search for may follow it.
 
 agentsview is installed into `.agents/`, and runs in a scratch HOME in a network namespace with only loopback.
 """
@@ -6,7 +9,6 @@ agentsview is installed into `.agents/`, and runs in a scratch HOME in a network
 import contextlib
 import http.client
 import json
-import math
 import os
 import random
 import shutil
@@ -16,6 +18,7 @@ import sys
 import tempfile
 import threading
 import time
+import urllib.parse
 from pathlib import Path
 
 from tests.benchmarks.corpus import Writer, make_corpus
@@ -24,8 +27,12 @@ from tests.support import BOARD, free_port
 
 AGENTSVIEW_VERSION = "0.46.1"
 VENV = Path(__file__).parents[2] / ".agents" / f"agentsview-{AGENTSVIEW_VERSION}"
-COMMON_WORDS = "migration schema index query retry timeout parser stream buffer commit branch build deploy".split()
+SYNTHETIC_WORDS = "migration schema index query retry timeout parser stream buffer commit branch build deploy".split()
+REAL_WORDS = "migration checkpoint test error goroutine".split()
+SYNTHETIC_TARGETS = {"import": 4, "restart": 1.2, "search": 10, "usage": 5, "stream": 10, "memory": 2.5}
+REAL_TARGETS = {"import": 1.5, "restart": 1.2, "search": 1.5, "stream": 10, "memory": 2.5}
 LONGEST_WAIT = 1200
+SETTLED_AFTER = 10
 
 
 class Contender:
@@ -34,7 +41,7 @@ class Contender:
     environment = {}
     headers = {}
 
-    def __init__(self, home, sessions):
+    def __init__(self, home, sessions=None):
         self.home, self.sessions = home, sessions
         self.port = free_port()
         self.process = None
@@ -70,6 +77,7 @@ class Contender:
             return json.load(reply)
 
     def seconds_from_start_until(self, is_reached, pause):
+        """Asks less often as time passes, so that the questions add little work and at most 2% to the time."""
         began = time.perf_counter()
         self.start()
         while time.perf_counter() - began < LONGEST_WAIT:
@@ -77,14 +85,16 @@ class Contender:
             with contextlib.suppress(ConnectionError):
                 if is_reached():
                     return time.perf_counter() - began
-            time.sleep(pause)
+            time.sleep(max(pause, (time.perf_counter() - began) / 50))
         raise TimeoutError
 
     def lists_all(self):
         return self.listed() >= self.sessions
 
-    def finds_all(self):
-        return self.lists_all() and len(self.search("zebraneedle")) == math.ceil(self.sessions / 100)
+    def imported(self):
+        """How many sessions are listed, and how many hold the rare word of the synthetic ones. None before the end."""
+        found = len(self.search("zebraneedle"))
+        return (self.listed(), found) if found else None
 
 
 class Board(Contender):
@@ -94,11 +104,11 @@ class Board(Contender):
     def listed(self):
         return self.ask("/api/sessions?limit=50&source=claude")["total"]
 
-    def finds_all(self):
-        return self.ask("/api/search?q=")["caughtUp"] and super().finds_all()
+    def imported(self):
+        return super().imported() if self.ask("/healthz")["caughtUp"] else None
 
     def search(self, word):
-        return self.ask(f"/api/search?q={word}&limit=50")["hits"]
+        return self.ask(f"/api/search?q={urllib.parse.quote(word)}&limit=50")["hits"]
 
     def output_tokens(self, since):
         """Asks for three groupings, since the peer's one summary holds days, models and projects."""
@@ -121,7 +131,7 @@ class Agentsview(Contender):
         return self.ask("/api/v1/sessions?limit=50&include_one_shot=true&include_automated=true")["total"]
 
     def search(self, word):
-        return self.ask(f"/api/v1/search?q={word}&limit=50&sort=recency")["results"]
+        return self.ask(f"/api/v1/search?q={urllib.parse.quote(word)}&limit=50&sort=recency")["results"]
 
     def output_tokens(self, since):
         until = time.strftime("%Y-%m-%d", time.gmtime())
@@ -160,7 +170,7 @@ def in_turns(contenders, name, measure, subjects):
 
 
 def restart(contender, _):
-    seconds = contender.seconds_from_start_until(contender.lists_all, 0.01)
+    seconds = contender.seconds_from_start_until(contender.lists_all, 0.005)
     time.sleep(3)
     contender.stop()
     return seconds
@@ -168,8 +178,21 @@ def restart(contender, _):
 
 def search(contender, word):
     began = time.perf_counter()
-    assert contender.search(word)
+    assert contender.search(word), f"{word!r} is in no session: name other words after the folder"
     return 1000 * (time.perf_counter() - began)
+
+
+def searches(contenders, words):
+    """Each word is asked five times. Its first time is also given alone, since no cache of replies can help there."""
+    for contender in contenders:
+        search(contender, "zebraneedle")
+    times = {contender: {word: [] for word in words} for contender in contenders}
+    for word in words * 5:
+        for contender in contenders:
+            times[contender][word].append(search(contender, word))
+    for contender, by_word in times.items():
+        contender.figures["search"] = statistics.mean(map(statistics.median, by_word.values()))
+        contender.figures["first search"] = statistics.mean(first for first, *_ in by_word.values())
 
 
 def usage(contender, days_ago):
@@ -196,14 +219,25 @@ def line_to_stream(contender, path):
 
 
 def first_import(contender):
+    """The two count a folder's sessions differently, so an import ends when its own counts last change."""
+    began, changes = time.perf_counter(), []
+
+    def has_imported():
+        state = contender.imported()
+        if state and (not changes or state != changes[-1][0]):
+            changes.append((state, time.perf_counter() - began, cpu_seconds(contender.process.pid)))
+        return state
+
     with posting_meanwhile(contender) if isinstance(contender, Board) else contextlib.nullcontext() as posts:
-        contender.figures["import"] = contender.seconds_from_start_until(contender.finds_all, 0.2)
-    contender.figures |= {"posts": posts, "work": cpu_seconds(contender.process.pid)}
-    time.sleep(10)  # for what either does after an import
+        contender.seconds_from_start_until(has_imported, 0.02)
+    while not has_imported() or time.perf_counter() - began < changes[-1][1] + SETTLED_AFTER:
+        time.sleep(0.2)
+    (contender.sessions, found), seconds, work = changes[-1]
+    contender.figures |= {"import": seconds, "work": work, "posts": posts, "found": found}
     contender.stop()
 
 
-def measure(contenders, transcript):
+def measure(contenders, transcript, words, days):
     for contender in contenders:
         first_import(contender)
     in_turns(contenders, "restart", restart, range(8))
@@ -212,40 +246,62 @@ def measure(contenders, transcript):
     time.sleep(10)
     for contender in contenders:
         contender.figures["memory"] = resident_bytes(contender.process.pid) / 1e6
-    # Each question is new, so that neither can answer from a cache of replies.
-    in_turns(contenders, "search", search, COMMON_WORDS)
-    in_turns(contenders, "usage", usage, range(62, 74))
+    searches(contenders, words)
+    # Each period is new, so that neither can answer from a cache of replies.
+    in_turns(contenders, "usage", usage, range(days, days + 12))
     for contender in contenders:
         contender.figures["stream"] = line_to_stream(contender, contender.home / transcript)
 
 
-def compare(sessions):
+def fill(projects, history):
+    """Returns a synthetic transcript, which gets the new lines. One is added to a folder's own for that."""
+    if history.isdecimal():
+        return max(make_corpus(projects, int(history)), key=lambda path: path.stat().st_mtime)
+    shutil.copytree(history, projects)
+    return make_corpus(projects, 1, seed=0)[0]
+
+
+def megabytes_in(projects):
+    return sum(path.stat().st_size for path in projects.rglob("*.jsonl")) / 1e6
+
+
+def compare(history, *words):
+    is_synthetic = history.isdecimal()
+    words = words or (SYNTHETIC_WORDS if is_synthetic else REAL_WORDS)
     with tempfile.TemporaryDirectory(prefix="board-peer-", ignore_cleanup_errors=True) as folder:
         first, second = Path(folder, "board"), Path(folder, "agentsview")
-        newest = max(make_corpus(first / ".claude/projects", sessions), key=lambda path: path.stat().st_mtime)
+        transcript = fill(first / ".claude/projects", history).relative_to(first)
+        megabytes = megabytes_in(first)
         shutil.copytree(first, second)
-        contenders = Board(first, sessions), Agentsview(second, sessions)
+        os.sync()  # or the first import would share the disk with the copying
+        contenders = Board(first), Agentsview(second)
         try:
-            measure(contenders, newest.relative_to(first))
+            measure(contenders, transcript, words, days=62 if is_synthetic else 730)
         finally:
             for contender in contenders:
                 contender.stop()
     ours, theirs = (contender.figures for contender in contenders)
-    assert ours["tokens"] == theirs["tokens"] > 0, "the two must have summed up the same requests"
-    print(f"{sessions:,} sessions of 200 lines, beside agentsview {AGENTSVIEW_VERSION}")
+    assert ours["found"] == theirs["found"], "the two must have found the same synthetic sessions"
+    if is_synthetic:  # in real transcripts the two differ on which requests count
+        assert ours["tokens"] == theirs["tokens"] > 0, "the two must have summed up the same requests"
+        assert {contender.sessions for contender in contenders} == {int(history)}
+    listed = " and ".join(f"{contender.sessions:,}" for contender in contenders)
+    print(f"{megabytes:,.0f} MB of transcripts. The board and agentsview {AGENTSVIEW_VERSION} list {listed} sessions.")
+    targets = SYNTHETIC_TARGETS if is_synthetic else REAL_TARGETS
     with Report() as report:
-        for name, what, unit, factor in (
-            ("import", "first import until all is searchable", "s", 4),
-            ("work", "processor time until then", "s", None),
-            ("restart", "restart until the full list", "s", 1),
-            ("search", "common-word search, 50 newest hits", "ms", 5),
-            ("usage", "usage by day, model and project", "ms", 5),
-            ("stream", "transcript line to stream", "ms", 10),
-            ("memory", "resident memory after a restart", "MB", 1.5),
+        for name, what, unit in (
+            ("import", "first import until all is searchable", "s"),
+            ("work", "processor time until then", "s"),
+            ("restart", "restart until the full list", "s"),
+            ("search", "search, 50 newest hits with snippets", "ms"),
+            ("first search", "the first search for each word", "ms"),
+            ("usage", "usage by day, model and project", "ms"),
+            ("stream", "transcript line to stream", "ms"),
+            ("memory", "resident memory after a restart", "MB"),
         ):
             report.figure(what, ours[name], unit)
             report.figure("  agentsview", theirs[name], unit)
-            report.figure("  agentsview's over the board's", theirs[name] / ours[name], "x", at_least=factor)
+            report.figure("  agentsview's over the board's", theirs[name] / ours[name], "x", at_least=targets.get(name))
         report.figure("a post during the import, 99th percentile", percentile(ours["posts"], 0.99), "ms", at_most=50)
 
 
@@ -256,9 +312,9 @@ def install():
         subprocess.run([*pip, f"agentsview=={AGENTSVIEW_VERSION}"], check=True)
 
 
-def again_with_only_loopback():
+def again_with_only_loopback(arguments):
     environment = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-    command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--confined"]
+    command = [sys.executable, "-m", __spec__.name, "--confined", *arguments]
     # Root can make a network namespace by itself; anyone else needs a user namespace around it.
     for flags in ("-n", "-rn") if shutil.which("unshare") else ():
         confined = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -267,12 +323,19 @@ def again_with_only_loopback():
     return "This benchmark needs `unshare` and `ip`, to keep the peer off the network."
 
 
+def history_in(arguments, default):
+    history = arguments[0] if arguments else default
+    if not (history.isdecimal() or Path(history).is_dir()):
+        sys.exit(f"{history} is neither a number of sessions nor a folder of transcripts.")
+    return history
+
+
 def main():
-    if "--confined" in sys.argv:
-        compare(int(sys.argv[1]) if len(sys.argv) > 2 else 1000)
-    else:
-        install()
-        sys.exit(again_with_only_loopback())
+    if sys.argv[1:2] == ["--confined"]:
+        return compare(*sys.argv[2:])
+    history = history_in(sys.argv[1:], "1000")
+    install()
+    sys.exit(again_with_only_loopback([history, *sys.argv[2:]]))
 
 
 if __name__ == "__main__":

@@ -19,9 +19,18 @@ from board.forward.settings import home_id, own_key
 from board.model.receiving import Origin
 from board.system.home import Home
 from board.team.cluster import SUPERUSER, Cluster
-from tests.benchmarks.corpus import make_corpus
 from tests.benchmarks.harness import Report, cpu_seconds
-from tests.benchmarks.peer import AGENTSVIEW_VERSION, LONGEST_WAIT, Agentsview, Contender, install, line_to_stream
+from tests.benchmarks.peer import (
+    AGENTSVIEW_VERSION,
+    LONGEST_WAIT,
+    Agentsview,
+    Contender,
+    fill,
+    history_in,
+    install,
+    line_to_stream,
+    megabytes_in,
+)
 from tests.soak.network import CONFINED
 from tests.support import BOARD, Daemon, bearer, eventually
 
@@ -147,13 +156,8 @@ def measure(kind, home, transcript, cluster):
 def compare(history):
     with tempfile.TemporaryDirectory(prefix="board-peer-") as folder, Cluster(SETTINGS) as cluster:
         first, second = Path(folder, "ours"), Path(folder, "theirs")
-        projects = first / ".claude/projects"
-        if history.isdecimal():
-            make_corpus(projects, int(history))
-        else:
-            shutil.copytree(history, projects)
-        transcript = make_corpus(projects, 1, seed=0)[0].relative_to(first)  # it gets the new lines
-        megabytes = sum(path.stat().st_size for path in projects.rglob("*.jsonl")) / 1e6
+        transcript = fill(first / ".claude/projects", history).relative_to(first)
+        megabytes = megabytes_in(first)
         shutil.copytree(first, second)
         ours, theirs = measure(Ours, first, transcript, cluster), measure(Theirs, second, transcript, cluster)
     print(f"{megabytes:,.0f} MB of transcripts, beside agentsview {AGENTSVIEW_VERSION}")
@@ -174,9 +178,7 @@ def compare(history):
 def main():
     if sys.argv[1:2] == ["--confined"]:
         return compare(sys.argv[2])
-    history = sys.argv[1] if sys.argv[1:] else "300"
-    if not (history.isdecimal() or Path(history).is_dir()):
-        sys.exit(f"{history} is neither a number of sessions nor a folder of transcripts.")
+    history = history_in(sys.argv[1:], "300")
     if sys.platform != "linux" or os.geteuid() != 0:
         sys.exit("This benchmark needs root on Linux, to keep the peer off the network.")
     install()
