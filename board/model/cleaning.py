@@ -6,19 +6,20 @@ Cleaning a clean event changes nothing, so the same code reads a request and a l
 import functools
 import itertools
 import json
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any
 
 from board.model.commands.git_lines import announcements
-from board.model.event import Event, JSONObject
-from board.model.fields import READERS, USAGE_READERS, word
+from board.model.event import Event
+from board.model.fields import FACT_READERS, NON_TEXT_READERS, READERS, USAGE_READERS, Reader, record_of, word
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.model.long_text import LONG_TEXT_CHARS, with_ends_masked
 from board.model.masking import Masker
 from board.model.spellings import Warn, as_meant
 from board.model.text import (
     FIELD_BYTES,
-    SHORTEST_BASE64_RUN,
     SUMMARY_CHARS,
+    UNCUT_CHARS,
     base64_note,
     head_and_tail,
     one_line,
@@ -31,8 +32,11 @@ MAX_EXTRA_FIELDS = 1000
 # Masking or cutting these would make two sessions, events or requests into one.
 IDENTIFIERS = frozenset({"session", "parent", "id", "request", "call", "child", "sourceId", "totalledIn"})
 _NAMES, _USAGE_NAMES = frozenset(READERS), frozenset(USAGE_READERS)
-_WORDS = frozenset(name for name, reader in READERS.items() if reader is word)
-_SHORT_TEXT_CHARS = 40
+# These fields, and most of those that hold a word, have the same value in event after event.
+_REPEATED = ("session", "parent", "totalledIn", "kind", "origin", "outcome", "cmd")
+_LONGEST_REMEMBERED = 200
+_MOST_REMEMBERED = 256
+_LISTS_OF_RECORDS = ("plan", "files", "agentTotals", "linkedPullRequests")
 _COUNTED_FROM_BYTES = 1 << 20
 
 
@@ -98,46 +102,81 @@ def _clean_posted(raw: Any, masker: Masker, warn: Warn) -> Event:
 def clean(raw: Any, masker: Masker) -> Event:
     if type(raw) is not dict:
         raise BadEvent("an event must be a JSON object")
-    event: JSONObject = {}
-    usage = raw.get("usage")
-    has_extra_usage = type(usage) is dict and not _USAGE_NAMES.issuperset(usage)
-    extra = _gather_extra(raw) if has_extra_usage or not _NAMES.issuperset(raw) else None
-    if len(raw) > MAX_EXTRA_FIELDS:
-        raw = {name: raw[name] for name in READERS if name in raw}
-    for name, value in raw.items():
-        if type(value) is str and name in _WORDS:
-            # This is most fields of most events, so it is spared the two calls that a reader costs.
-            if value := value.strip():
-                event[name] = value
-            continue
-        if value is None or (reader := READERS.get(name)) is None:
-            continue
-        if has_extra_usage and name == "usage":
-            value = {key: item for key, item in value.items() if key in USAGE_READERS}
-        try:
-            value = reader(value)
-        except ValueError as error:
-            raise BadEvent(f"{name!r} {error}") from None
-        if value is not None:
-            event[name] = value
+    extra = None
+    has_extra_usage = "usage" in raw and type(raw["usage"]) is dict and not _USAGE_NAMES.issuperset(raw["usage"])
+    if has_extra_usage or not _NAMES.issuperset(raw):
+        extra, raw = _gather_extra(raw), _without_extra(raw)
+    try:
+        event: Event = _event_reader(masker)(raw)
+    except (ValueError, TypeError):
+        _raise_broken_rule(raw)
+        raise
     if "session" not in event:
         raise BadEvent("'session' is required: it names the session that the event belongs to")
-    if len(event.get("id", "")) > FIELD_BYTES:
+    if "id" in event and len(event["id"]) > FIELD_BYTES:
         raise BadEvent("'id' must be at most 64 KiB long")
-
-    _fit_texts(event, masker)
-    if "usage" in event:
-        _fit_texts(event["usage"], masker)
-    if "facts" in event:
-        _fit_facts(event["facts"], masker)
     if extra:
         event["extra"] = _fit_extra(extra, masker)
-    return cast(Event, event)
+    return event
+
+
+def _raise_broken_rule(raw: dict[str, Any]) -> None:
+    for name, value in raw.items():
+        try:
+            if value is not None:
+                READERS[name](value)
+        except ValueError as error:
+            raise BadEvent(f"{name!r} {error}") from None
+
+
+@functools.lru_cache(maxsize=4)
+def _event_reader(masker: Masker) -> Reader:
+    """Checks and fits all the fields of an event in one pass. A list or object in place of a word is a TypeError."""
+
+    def record(readers: Mapping[str, Reader], **inner: Reader) -> Reader:
+        return record_of({name: _field_reader(name, reader, masker) for name, reader in readers.items()} | inner)
+
+    return record(READERS, usage=record(USAGE_READERS), facts=record(FACT_READERS))
+
+
+def _field_reader(name: str, reader: Reader, masker: Masker) -> Reader:
+    def read_and_fit(value: Any) -> Any:
+        value = reader(value)
+        if type(value) is str:
+            value = fit(masked_json(value, masker) if name == "input" else value, masker)
+            return _fit_summary(value, masker) if name == "summary" else value
+        if name in _LISTS_OF_RECORDS:
+            for record in value:
+                texts = [key for key, item in record.items() if type(item) is str and key not in IDENTIFIERS]
+                record |= {key: fit(record[key], masker) for key in texts}
+        return value
+
+    read = reader if name in IDENTIFIERS or reader in NON_TEXT_READERS else read_and_fit
+    is_repeated = name in _REPEATED or (reader is word and name not in IDENTIFIERS)
+    return _Remembered(read).__getitem__ if is_repeated else read
+
+
+class _Remembered(dict[Any, Any]):
+    """What a reader made of each short text. Unlike `functools.lru_cache`, it holds on to no long text."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def __missing__(self, value: Any) -> Any:
+        kept = self._reader(value)
+        if type(value) is str and len(value) <= _LONGEST_REMEMBERED:
+            if len(self) >= _MOST_REMEMBERED:
+                self.clear()
+            self[value] = kept
+        return kept
 
 
 def fit(text: str, masker: Masker) -> str:
     """Masks before it cuts, since half a secret no longer looks like one."""
-    masked = with_ends_masked(without_base64(text), masker)
+    text = without_base64(text)
+    masked = masker.text(text) if len(text) <= LONG_TEXT_CHARS else with_ends_masked(text, masker)
+    if len(masked) <= UNCUT_CHARS:
+        return masked
     fitted = head_and_tail(masked, functools.partial(announcements, mask=masker.text))
     return fitted if fitted is masked else head_and_tail(masker.text(fitted), announcements)
 
@@ -147,7 +186,7 @@ def _fit_summary(summary: str, masker: Masker) -> str:
     for _ in range(4):
         line = one_line(summary)
         if line == summary:
-            break
+            return line
         summary = masker.text(line)
     return one_line(summary)
 
@@ -155,37 +194,6 @@ def _fit_summary(summary: str, masker: Masker) -> str:
 def default_summary(event: Event, masker: Masker) -> str:
     start = " ".join(event.get("detail", "")[: 4 * SUMMARY_CHARS].split()) or event["kind"]
     return _fit_summary(start if start == event.get("detail") else masker.text(start), masker)
-
-
-def _fit_texts(record: dict[str, Any], masker: Masker) -> None:
-    # Most events hold no secret, and one scan of all their texts together shows that.
-    joined = "\n".join([value for name, value in record.items() if type(value) is str and name not in IDENTIFIERS])
-    if not joined:
-        return
-    if len(joined) <= _SHORT_TEXT_CHARS:
-        is_suspect = _suspects_short(masker, joined)
-    else:
-        is_suspect = len(joined) > LONG_TEXT_CHARS or masker.suspects(joined)
-    if is_suspect or len(joined) >= SHORTEST_BASE64_RUN or ";base64," in joined:
-        for name, value in record.items():
-            is_text = type(value) is str and name not in IDENTIFIERS
-            if is_text and (is_suspect or head_and_tail(without_base64(value)) != value):
-                record[name] = fit(value, masker)
-    if "summary" in record:
-        record["summary"] = _fit_summary(record["summary"], masker)
-
-
-_suspects_short = functools.lru_cache(maxsize=64)(Masker.suspects)
-"""A model's name or a call's outcome comes again in event after event."""
-
-
-def _fit_facts(facts: dict[str, Any], masker: Masker) -> None:
-    if "input" in facts:
-        facts["input"] = masked_json(facts["input"], masker)
-    for record in (facts, *facts.get("plan", ()), *facts.get("files", ()), *facts.get("agentTotals", ())):
-        _fit_texts(record, masker)
-    for link in facts.get("linkedPullRequests", ()):
-        _fit_texts(link, masker)
 
 
 def masked_json(text: str, masker: Masker) -> str:
@@ -201,6 +209,14 @@ def masked_json(text: str, masker: Masker) -> str:
 def _count_extra(raw: dict[str, Any]) -> int:
     count = len(raw) - sum(name in raw for name in READERS)
     return count - 1 + len(raw["extra"]) if type(raw.get("extra")) is dict else count
+
+
+def _without_extra(raw: dict[str, Any]) -> dict[str, Any]:
+    names = raw if len(raw) <= MAX_EXTRA_FIELDS else READERS
+    known = {name: raw[name] for name in names if name in READERS and name in raw}
+    if type(usage := raw.get("usage")) is dict:
+        known["usage"] = {key: item for key, item in usage.items() if key in USAGE_READERS}
+    return known
 
 
 def _gather_extra(raw: dict[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ _NOT_IN_SESSION_ID = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
 _COMPACT_DATE = re.compile(r"(20\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{6})?")
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LONGEST_KIND = 300
+_LONGEST_SESSION_ID = 128
 _LARGEST = 10**12
 
 
@@ -31,21 +32,21 @@ def text(value: Any) -> str:
 
 def word(value: Any) -> str | None:
     """Text that is absent when blank, as an unset shell variable leaves it."""
-    return text(value).strip() or None
+    return (value if type(value) is str else text(value)).strip() or None
 
 
 def session_id(value: Any) -> str:
-    if type(value) is int:
-        value = str(value)
-    if type(value) is not str:
+    if type(value) is str and len(value) <= _LONGEST_SESSION_ID:
+        return _checked_session_id(value)
+    if type(value) not in (str, int):
         raise ValueError("must be a string or a whole number")
-    if not 1 <= len(value) <= 128:
-        raise ValueError(f"must be 1 to 128 characters long, not {len(value)}")
-    return _checked_session_id(value)
+    return _checked_session_id.__wrapped__(str(value))
 
 
 @functools.lru_cache(maxsize=256)  # the same few ids come in event after event
 def _checked_session_id(value: str) -> str:
+    if not 1 <= len(value) <= _LONGEST_SESSION_ID:
+        raise ValueError(f"must be 1 to {_LONGEST_SESSION_ID} characters long, not {len(value)}")
     if value[0] == "." or _NOT_IN_SESSION_ID.search(value):
         raise ValueError("must not start with a dot, nor hold a slash, a backslash or a control character")
     return value
@@ -59,14 +60,17 @@ def timestamp(value: Any) -> float:
     is_number = True
     if type(value) is str:
         spelling = value.strip()
-        if compact := _COMPACT_DATE.fullmatch(spelling):
-            spelling = f"{compact[1]}T{compact[2] or '000000'}"
+        if ":" in spelling:
+            is_number = False
+        elif compact := _COMPACT_DATE.fullmatch(spelling):
+            is_number, spelling = False, f"{compact[1]}T{compact[2] or '000000'}"
+        else:
+            is_number = spelling.replace(".", "", 1).isdigit()
         try:
-            is_number = ":" not in spelling and spelling.replace(".", "", 1).isdigit()
             value = float(spelling) if is_number else datetime.fromisoformat(spelling.upper()).timestamp()
         except (ValueError, OverflowError, OSError):
             raise ValueError(rule) from None
-    if type(value) not in (int, float) or not 0 <= value < 1e30:
+    if (type(value) is not float and type(value) is not int) or not 0.0 <= value < 1e30:
         raise ValueError(rule)
     seconds: float = value / 1000 if is_number and value >= _MILLISECONDS_FROM else value
     return seconds
@@ -114,28 +118,31 @@ def _commit_hash(value: Any) -> str:
 
 def _one_of(*choices: str) -> Reader:
     def read(value: Any) -> str:
-        if type(value) is not str or value.lower() not in choices:
+        if type(value) is not str or (choice := value.lower()) not in choices:
             raise ValueError("must be " + " or ".join(choices))
-        return value.lower()
+        return choice
 
     return read
 
 
-def _record(readers: Mapping[str, Reader], *required: str) -> Reader:
+def record_of(readers: Mapping[str, Reader], *required: str) -> Reader:
     def read(value: Any) -> dict[str, Any]:
         if type(value) is not dict:
             raise ValueError(f"must be an object with {', '.join(readers)}")
         record = {}
         for key, item in value.items():
-            if key not in readers:
-                raise ValueError(f"has no field {key[:40]!r}; it takes {', '.join(readers)}")
             try:
-                if item is not None and (kept := readers[key](item)) is not None:
-                    record[key] = kept
+                reader = readers[key]
+            except KeyError:
+                raise ValueError(f"has no field {key[:40]!r}; it takes {', '.join(readers)}") from None
+            try:
+                if item is not None and (item := reader(item)) is not None:
+                    record[key] = item
             except ValueError as error:
                 raise ValueError(f"field {key!r} {error}") from None
-        if missing := [key for key in required if key not in record]:
-            raise ValueError(f"needs the field {missing[0]!r}")
+        for key in required:
+            if key not in record:
+                raise ValueError(f"needs the field {key!r}")
         return record
 
     return read
@@ -158,6 +165,8 @@ def _field_to_unset(value: Any) -> str:
     raise ValueError("must name optional fields, such as ok or facts.outcome")
 
 
+NON_TEXT_READERS = (_flag, _amount, _count, timestamp)
+
 USAGE_READERS: Mapping[str, Reader] = {
     **dict.fromkeys((*TOKEN_FIELDS, "cacheWrite1h"), _count),
     "model": word,
@@ -165,7 +174,7 @@ USAGE_READERS: Mapping[str, Reader] = {
     "request": word,
 }
 
-limit_reading = _record(
+limit_reading = record_of(
     {
         **dict.fromkeys(("source", "name"), word),
         "windowMinutes": _count,
@@ -185,34 +194,34 @@ FACT_READERS: Mapping[str, Reader] = {
     "child": session_id,
     "call": word,
     "background": _count,
-    "plan": _list_of(_record({"text": text, "state": _one_of(*PLAN_STATES), "id": word}, "text", "state")),
+    "plan": _list_of(record_of({"text": text, "state": _one_of(*PLAN_STATES), "id": word}, "text", "state")),
     "project": word,
     "host": word,
     "tty": word,
     "pane": word,
-    "process": _record({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
-    "standIn": _record({"since": timestamp, "until": timestamp}, "since"),
+    "process": record_of({"pid": _count, "seen": timestamp, "namespace": word}, "pid", "seen"),
+    "standIn": record_of({"since": timestamp, "until": timestamp}, "since"),
     "copied": _flag,
     "hook": word,
-    "answer": _record({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
+    "answer": record_of({"decision": _one_of("allow", "deny"), "by": word}, "decision"),
     "rank": _count,
     "requests": _count,
     "usageOf": _one_of("side", "sum"),
-    "window": _record({"model": word, "tokens": _count}),
+    "window": record_of({"model": word, "tokens": _count}),
     "limits": _list_of(limit_reading),
-    "files": _list_of(_record({"path": word, "diff": text}, "path")),
+    "files": _list_of(record_of({"path": word, "diff": text}, "path")),
     "exitCode": _count,
     "detached": _flag,
     "folder": word,
-    "commit": _record({"sha": _commit_hash, "amends": _flag}, "sha"),
+    "commit": record_of({"sha": _commit_hash, "amends": _flag}, "sha"),
     "pullRequest": word,
-    "linkedPullRequests": _list_of(_record({"url": word, "ts": timestamp}, "url", "ts")),
+    "linkedPullRequests": _list_of(record_of({"url": word, "ts": timestamp}, "url", "ts")),
     "heldUp": _flag,
     "repository": word,
     "tier": word,
     "searches": _count,
     "agentCost": _amount,
-    "agentTotals": _list_of(_record({**USAGE_READERS, "searches": _count}, "model", "cost")),
+    "agentTotals": _list_of(record_of({**USAGE_READERS, "searches": _count}, "model", "cost")),
     "totalledIn": session_id,
     "clockTime": timestamp,
     "sourceId": word,
@@ -224,16 +233,16 @@ READERS: Mapping[str, Reader] = {
     "v": _version,
     "ts": timestamp,
     "kind": _kind,
-    "id": lambda value: text(value) or None,
+    "id": lambda value: (value if type(value) is str else text(value)) or None,
     "origin": _one_of("person", "unknown"),
     "parent": lambda value: None if value == "" else session_id(value),
     "duration": _amount,
-    "usage": _record(USAGE_READERS),
-    "facts": _record(FACT_READERS),
+    "usage": record_of(USAGE_READERS),
+    "facts": record_of(FACT_READERS),
     **dict.fromkeys(("removed", "running", "ok"), _flag),
     **dict.fromkeys(("detail", "cmd", "diff"), text),
     **dict.fromkeys(("summary", "agent", "name", "model", "task", "title", "cwd", "branch", "source"), word),
     **dict.fromkeys(("tool", "file"), word),
 }
 
-launch_record = _record(dict.fromkeys(("id", "name", "model", "task"), word), "id")
+launch_record = record_of(dict.fromkeys(("id", "name", "model", "task"), word), "id")

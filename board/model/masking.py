@@ -6,15 +6,23 @@ can fail is bounded, which keeps masking linear in time.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from board.model.masking_rules import KEY_ENDS, triggered
+from board.model.masking_rules import KEY_ENDS, Triggered, triggered
 from board.model.masking_scan import AUTH_SCHEME, PLACEHOLDER, Regexes, Span, fits, kind_of, spans_of
 
 MASK = "[masked]"
 
 _COLOUR = r"\x1b(?:\[[0-9;:]{0,64}[mK]|\(B)"
+
+_triggered: Callable[[str], Triggered] = triggered
+
+
+def choose_rules_by(function: Callable[[str], Triggered]) -> None:
+    """Gives every masker in this process a faster equal of `triggered`, which may need a library."""
+    global _triggered
+    _triggered = function
 
 
 def _replace(text: str, spans: list[Span]) -> str:
@@ -51,7 +59,7 @@ class Masker:
             return False
         if self._added or "\x1b" in text:
             return True  # an added pattern may be anchored to a part of the text, and colours may split a secret
-        for subject, source, _ in triggered(text):  # noqa: SIM110  # `any` costs more, and this runs for each event
+        for subject, source, _ in _triggered(text):  # noqa: SIM110  # `any` costs more, and this runs for each event
             if self._regexes[source].search(subject):
                 return True
         return False
@@ -63,17 +71,21 @@ class Masker:
     def text(self, text: str) -> str:
         """`text` with its secrets masked. Masking it again changes nothing."""
         # A mask changes what its neighbours follow, so go on until nothing is left to find.
-        while self._enabled and (masked := self._masked_once(text)) != text:
+        while self._enabled:
+            if "\x1b" in text and (plain := self._masked_without_colours(text)):
+                text = plain
+                continue
+            rules = _triggered(text)
+            if not (rules or self._added) or (masked := _replace(text, self._spans(text, rules))) == text:
+                break
             text = masked
         return text
 
-    def _masked_once(self, text: str) -> str:
-        if "\x1b" in text:
-            # Text whose colours hide a secret loses its colours too.
-            plain = self._regexes[_COLOUR].sub("", text)
-            if (masked := _replace(plain, self._spans(plain))) != plain:
-                return masked
-        return _replace(text, spans) if (spans := self._spans(text)) else text
+    def _masked_without_colours(self, text: str) -> str | None:
+        """Text whose colours hide a secret loses its colours too. None if it holds no secret without them."""
+        plain = self._regexes[_COLOUR].sub("", text)
+        masked = _replace(plain, self._spans(plain, _triggered(plain)))
+        return masked if masked != plain else None
 
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with every string masked, keys too, and those under a secret's name masked whole."""
@@ -103,11 +115,12 @@ class Masker:
 
     def secret_positions(self, text: str) -> set[int]:
         """The index of each character that is part of a secret, for a caller who must keep the text's layout."""
-        return {index for span in self._spans(text) for index in range(*span)} if self._enabled else set()
+        spans = self._spans(text, _triggered(text)) if self._enabled else []
+        return {index for span in spans for index in range(*span)}
 
-    def _spans(self, text: str) -> list[Span]:
+    def _spans(self, text: str, rules: Triggered) -> list[Span]:
         spans: list[Span] = []
-        for subject, source, find in triggered(text):
+        for subject, source, find in rules:
             spans += spans_of(text, subject, source, find, self._regexes)
         for regex in self._added:
             group = regex.groupindex.get("secret", 0)

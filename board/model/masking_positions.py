@@ -15,7 +15,8 @@ _PROGRAM_START = r"(?:\A|[\s\"'`(;&|=]|bin/|\\n)\Z"
 _PORTS = r"[\d.]+:[\d.:]+(?:/\w+)?\Z"
 _PROSE = r"(?:[A-Z_]+|flag|option|argument|and|or|is|to|for|with|the|password)\W?\Z"
 
-SHORT_FLAG = r"-(?<=[ \t]-)(?:[pPawUkN]|AsPlainText|[a-zA-Z]{0,3}b|u ?root password|-(?:body|value|secret-string))"
+FLAG_NAME = r"(?:[pPawUkN]|AsPlainText|[a-zA-Z]{0,3}b|u ?root password|-(?:body|value|secret-string))"
+SHORT_FLAG = rf"-(?<=[ \t]-){FLAG_NAME}"
 """Matches in any command of `_COMMANDS`, so that most texts are spared the search for each of those programs."""
 
 # Each maps a program's name to the regex for what stands between that name and the password.

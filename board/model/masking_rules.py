@@ -3,8 +3,12 @@
 This module is part of the installed hook, like `masking.py`, which says what that demands.
 """
 
+import re
+
 from board.model import masking_positions as positions
 from board.model.masking_scan import Finder, Scan
+
+Triggered = list[tuple[str, str, Finder]]
 
 # Each maps the regex for the rest of a token to the prefixes that it follows.
 _UNDERSCORE_TOKENS = {
@@ -33,6 +37,7 @@ _DOT_TOKENS = {
     r"[\w-]{22}\.[\w-]{40,}": r"SG\.",
     r"[\w-]{100,}": r"sl\. sl\.u\.",
 }
+_TOKENS = {"_": _UNDERSCORE_TOKENS, "-": _DASH_TOKENS, ".": _DOT_TOKENS}
 _NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "credential", "auth", "cookie")
 _NAME_SUFFIX = r"(?:word|wd|phrase|_base|(?<=key)[_-]?data|(?<=auth)orization|(?<=credential)s)?"
 KEY_ENDS = (*_NAME_ENDS, "password", "passwd", "passphrase", "key_base", "credentials", "authorization", "data")
@@ -44,7 +49,10 @@ _URL_PASSWORD = (  # it may hold an "@", but never runs on over the host into a 
     r"://(?:((?=[\w-]{0,40}\d)(?=[\w-]{0,24}[a-z0-9]{16})[\w-]{20,256}+)(?::x-oauth-basic|:)?@"  # a token as the user
     r"|[^\s:/?#\"'`;|&<>]{0,256}+:(?!\d*[/?#,])([^\s/@\"'`;|&<>(\\]{1,2048}+(?:@[\w!%*+=.~:-]{0,128}+){0,4})@)"
 )
-_PGPASS = r":(?:\d?[56]\d{3}|\*):(?:[A-Za-z_][\w-]{0,63}+|\*):[A-Za-z_*][\w.@-]{0,63}+:(?=[^\s:]{1,256}+(?!\S))"
+_PGPASS_PORT = r":(?:\d?[56]\d{3}|\*):"
+_PGPASS = _PGPASS_PORT + r"(?:[A-Za-z_][\w-]{0,63}+|\*):[A-Za-z_*][\w.@-]{0,63}+:(?=[^\s:]{1,256}+(?!\S))"
+_DATA_SOURCE = r"@(?:tcp|unix)\("
+_SECRET_FLAG_END = f"(?:{'|'.join(_NAME_ENDS[:5])})"
 
 
 def _starts_word(prefix: str) -> str:
@@ -74,10 +82,8 @@ def _after_name(end: str) -> str:
 
 # A trigger, a regex, whether both read the lower-cased text, and what finds the secret from its match.
 # Each regex must treat a line break like the text's end, because `suspects` checks many lines at once.
-_RULES: tuple[tuple[str, str, bool, Finder], ...] = (
-    ("_", _tokens_after("_", _UNDERSCORE_TOKENS), False, Scan.token),
-    ("-", _tokens_after("-", _DASH_TOKENS), False, Scan.token),
-    (".", _tokens_after(r"\.", _DOT_TOKENS), False, Scan.token),
+RULES: tuple[tuple[str, str, bool, Finder], ...] = (
+    *((end, _tokens_after(re.escape(end), tokens), False, Scan.token) for end, tokens in _TOKENS.items()),
     ("A", _CAPITAL_A_TOKENS, False, Scan.token),
     ("dapi", rf"dapi{_starts_word('dapi')}[0-9a-f]{{32}}(?:-\d)?", False, Scan.token),
     ("eyJ", r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nrt]eyJ))[\w-]{8,}+(?:\.[\w-]{2,}+){2,4}", False, Scan.token),
@@ -86,7 +92,7 @@ _RULES: tuple[tuple[str, str, bool, Finder], ...] = (
     ("://", _URL_PASSWORD, True, Scan.group),
     ("sig", r"sig(?:(?<=[?&-]sig)(?:nature)?=|(?<=/sig)n-in(?:#|%23))([\w%+/=-]{16,})", True, Scan.group),
     (":", _PGPASS, False, positions.pgpass),
-    ("@", r"@(?:tcp|unix)\(", False, positions.data_source),
+    ("@", _DATA_SOURCE, False, positions.data_source),
     (" -", positions.SHORT_FLAG, False, positions.commands),
     ("|", positions.PIPE_TO_READER, False, positions.piped),
     *((program, source, True, positions.bare_argument) for program, source in positions.BARE_ARGUMENTS.items()),
@@ -103,24 +109,33 @@ _RULES: tuple[tuple[str, str, bool, Finder], ...] = (
     ),
     (
         "--",
-        rf"--(?<![\w-]--)(?!no-|ask-)(?P<name>[a-z-]{{0,32}}(?:{'|'.join(_NAME_ENDS[:5])}){_NAME_SUFFIX}) +(?![ -])",
+        rf"--(?<![\w-]--)(?!no-|ask-)(?P<name>[a-z-]{{0,32}}{_SECRET_FLAG_END}{_NAME_SUFFIX}) +(?![ -])",
         True,
         Scan.flag,
     ),
     *((end, _after_name(end), True, positions.named) for end in _NAME_ENDS),
 )
 
+NARROWER_TRIGGERS = {
+    **{end: "|".join(" ".join(tokens.values()).split()) for end, tokens in _TOKENS.items()},
+    "A": "A[KS]IA|AIza|AT[AC]TT3|ATBB|AKCp|:AA",
+    ":": _PGPASS_PORT,
+    "@": _DATA_SOURCE,
+    " -": rf"[ \t]-{positions.FLAG_NAME}",
+    "--": rf"--[a-z-]*{_SECRET_FLAG_END}",
+}
+"""For a trigger that most texts hold, a regex without lookarounds that is found wherever the rule's own regex is."""
 
 # No two rules have the same trigger.
 _ON_TEXT, _ON_LOWER = (
-    {trigger: (source, find) for trigger, source, on_lower, find in _RULES if on_lower == wanted}
+    {trigger: (source, find) for trigger, source, on_lower, find in RULES if on_lower == wanted}
     for wanted in (False, True)
 )
 
 
-def triggered(text: str) -> list[tuple[str, str, Finder]]:
+def triggered(text: str) -> Triggered:
     """The rules whose trigger is in the text, each as the text that it reads, its regex and its finder."""
-    lower = _lowered(text)
+    lower = lowered(text)
     found = []
     for trigger in _ON_TEXT:
         if trigger in text:
@@ -131,7 +146,7 @@ def triggered(text: str) -> list[tuple[str, str, Finder]]:
     return found
 
 
-def _lowered(text: str) -> str:
+def lowered(text: str) -> str:
     """Lower case with every offset kept: U+0130 alone grows when lowered."""
     lower = text.lower()
     return lower if len(lower) == len(text) else text.replace("\u0130", "?").lower()

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 SUMMARY_CHARS = 300
 FIELD_BYTES = 64 * 1024
+UNCUT_CHARS = FIELD_BYTES // 4
+"""A text of this length fits in a field, whatever its characters are."""
 SHORTEST_BASE64_RUN = 1024
 
 _KEPT_BYTES = 4096
@@ -47,7 +49,7 @@ def first_line(text: str) -> str:
 
 def head_and_tail(text: str, lines_to_keep: Callable[[str], list[str]] = lambda _: []) -> str:
     """`lines_to_keep` chooses a few short lines of the middle, which stay between the head and the tail."""
-    if len(text) <= FIELD_BYTES // 4:
+    if len(text) <= UNCUT_CHARS:
         return text
     data = text.encode()
     if len(data) <= FIELD_BYTES:
@@ -143,10 +145,11 @@ def base64_note(media_type: str | None, encoded: str) -> str:
 def without_base64(text: str) -> str:
     if ";base64," in text:
         text = _DATA_URL.sub(lambda url: base64_note(url[1], url[2]), text)
-    # A long run fills a whole block with no space in it, which prose and code hardly ever do.
-    starts = range(0, len(text) - _BLOCK + 1, _BLOCK)
-    if len(text) >= SHORTEST_BASE64_RUN and any(text.find(" ", start, start + _BLOCK) < 0 for start in starts):
-        text = _BASE64_RUN.sub(_note_for_run, text)
+    if len(text) >= SHORTEST_BASE64_RUN:
+        # A long run fills a whole block with no space in it, which prose and code hardly ever do.
+        for start in range(0, len(text) - _BLOCK + 1, _BLOCK):
+            if text.find(" ", start, start + _BLOCK) < 0:
+                return _BASE64_RUN.sub(_note_for_run, text)
     return text
 
 

@@ -64,8 +64,8 @@ def read_line(file: IO[bytes], start: int, length: int) -> bytes:
 
 
 @contextlib.contextmanager
-def reading(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
-    with open(path, "rb", opener=open_private) as file:
+def reading(path: str, buffer_bytes: int = -1) -> Iterator[tuple[IO[bytes], FileStamp]]:
+    with open(path, "rb", buffer_bytes, opener=open_private) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")

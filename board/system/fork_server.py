@@ -74,6 +74,9 @@ def serve(*warm_up: str) -> NoReturn:
     if warm_up:
         with contextlib.suppress(Exception):  # a job meets the same fault, and reports it
             getattr(importlib.import_module(warm_up[0]), warm_up[1])(*warm_up[2:])
+    from board.model import masking_filter
+
+    masking_filter.use_in_this_process()
     while True:
         priority, files, _, _ = socket.recv_fds(orders, 1, 1)
         if not files:

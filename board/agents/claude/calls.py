@@ -15,6 +15,7 @@ from board.model.revision import Rank, merge
 
 _TASK_TOOLS = (*commands.OUTPUT_TOOLS, *commands.STOP_TOOLS)
 _TOOLS_WHOSE_INPUT_IS_KEPT = (*tools.SUBAGENT_TOOLS, *_TASK_TOOLS, "TodoWrite", "TaskCreate", "TaskUpdate")
+_RESULT_RANK = int(Rank.TRANSCRIPT_RESULT)
 _OUTCOMES_OF_TASKS: dict[str, Outcome] = {"failed": "failed", "killed": "interrupted", "stopped": "interrupted"}
 
 
@@ -44,7 +45,7 @@ class ToolCalls(msgspec.Struct):
     """Where the shell was after the last prompt or result."""
     last_finished: str = ""
 
-    def requested(self, block: JSONObject, line: JSONObject, ts: float, cwd: str) -> Iterator[RawEvent]:
+    def requested(self, block: JSONObject, line: JSONObject, ts: float, cwd: str) -> list[RawEvent]:
         call_id = block["id"]
         name, arguments = as_text(block.get("name")) or "Tool", as_object(block.get("input"))
         started = self.early_starts.pop(call_id, None)
@@ -55,10 +56,11 @@ class ToolCalls(msgspec.Struct):
             # The line may be written after the command has run, and then names the folder that it changed to.
             folder = (self.shell_folder if "cd " in command else "") or as_text(line.get("cwd"))
             facts["folder"] = folder if folder and folder != cwd else None
-        yield with_facts(call, facts) | {"id": call_id}
-        if name in tools.QUESTION_TOOLS:
-            link: RawEvent = {"id": conversation.wait_id(call_id), "ts": ts + JUST_AFTER, "facts": {"call": call_id}}
-            yield merge(tools.describe_wait(call, arguments), link)
+        event: RawEvent = {**call, "facts": call["facts"] | facts, "id": call_id}
+        if name not in tools.QUESTION_TOOLS:
+            return [event]
+        link: RawEvent = {"id": conversation.wait_id(call_id), "ts": ts + JUST_AFTER, "facts": {"call": call_id}}
+        return [event, merge(tools.describe_wait(call, arguments), link)]
 
     def started(self, call_id: str, ts: float) -> Iterator[RawEvent]:
         if call := self.open.get(call_id):
@@ -68,13 +70,15 @@ class ToolCalls(msgspec.Struct):
             # A call may start while its message streams, before the line that holds it is written.
             self.early_starts[call_id] = ts
 
-    def progressed(self, line: JSONObject) -> Iterator[RawEvent]:
+    def progressed(self, line: JSONObject) -> list[RawEvent]:
         """A `progress` line names a call's subagent. The result may not, and the subagent's file may be missing."""
         call = self.open.get(as_text(line.get("parentToolUseID")))
-        child = as_text(as_object(line.get("data")).get("agentId"))
-        if call and child and not call.child and call.name in tools.SUBAGENT_TOOLS:
-            call.child = child
-            yield messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)
+        if not call or call.child or call.name not in tools.SUBAGENT_TOOLS:
+            return []
+        call.child = as_text(as_object(line.get("data")).get("agentId"))
+        if not call.child:
+            return []
+        return [messages.subagent_started(call.child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)]
 
     def finished(
         self, block: JSONObject, line: JSONObject, result: object, ts: float, is_copied: bool
@@ -104,7 +108,9 @@ class ToolCalls(msgspec.Struct):
         if ok and (plan := tools.plan_after(self.plan, call.name, call.arguments, result)) is not None:
             self.plan = facts["plan"] = plan
         child = call.child or (as_text(as_object(result).get("agentId")) if call.name in tools.SUBAGENT_TOOLS else "")
-        facts |= {"child": messages.subagent_session(child) if child else None, "rank": int(Rank.TRANSCRIPT_RESULT)}
+        if child:
+            facts["child"] = messages.subagent_session(child)
+        facts["rank"] = _RESULT_RANK
         duration = None if facts["outcome"] == "denied" else round(max(0, ts - (call.started or call.ts)), 3)
         yield event | {"id": call_id, "ts": call.ts, "ok": ok, "duration": duration, "facts": facts}
         if call.name in tools.QUESTION_TOOLS:

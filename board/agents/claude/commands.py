@@ -52,7 +52,8 @@ def ending(name: str, structured: object, output: str, *, ok: bool) -> RawFacts:
 
 def git_facts(structured: object) -> RawFacts:
     """The commit and the pull request that Claude Code itself notes in a tool's result."""
-    operation = as_object(as_object(structured).get("gitOperation"))
+    if not (operation := as_object(structured).get("gitOperation")) or type(operation) is not dict:
+        return {}
     commit, pull_request = as_object(operation.get("commit")), as_object(operation.get("pr"))
     facts: RawFacts = {}
     if COMMIT_HASH.fullmatch(sha := as_text(commit.get("sha"))):

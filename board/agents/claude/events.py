@@ -73,24 +73,26 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         self.subagent_call = {"subagent_type": name, "description": title}
         self.update_context({"name": name, "title": title, "parent": self.parent})
 
-    def read(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def read(self, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
-        uuid = as_text(line.get("uuid"))
+        kind, uuid = line["type"], as_text(line.get("uuid"))
+        events: list[RawEvent] = []
         if uuid in self.prompts_before:
-            return
-        if (attachment := as_object(line.get("attachment"))).get("type") == "model":
+            return events
+        if "attachment" in line and (attachment := as_object(line["attachment"])).get("type") == "model":
             self.usage.note_model(as_text(as_object(attachment.get("identity")).get("modelId")))
-        if line["type"] != "attachment" or messages.queued_prompt(line):
+        if kind != "attachment" or messages.queued_prompt(line):
             self._read_context(line)
-            yield from self.complete(self._events(line, ts, is_copied), ts)
+            events += self.complete(self._events(line, ts, is_copied), ts)
             while self.early_links and self.last_id:
-                yield from self.read_link(*self.early_links.popitem(), is_copied)
+                events += self.read_link(*self.early_links.popitem(), is_copied)
         if uuid:
             # An attachment or a notice may come between a rewind and the person's next line.
-            is_notice = line["type"] in ("attachment", "system") and line.get("subtype") != "compact_boundary"
+            is_notice = kind in ("attachment", "system") and line.get("subtype") != "compact_boundary"
             self.prompts_before[uuid] = self._prompts_up_to_parent(line) if is_notice else self.prompt_count
+        return events
 
-    def read_note(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
+    def read_note(self, line: JSONObject, ts: float) -> Iterable[RawEvent]:
         """Takes a line that is no part of the conversation. Most such lines give no event."""
         events: list[RawEvent] = []
         if line["type"] == "api-request":
@@ -99,7 +101,7 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             events = list(self._from_queue(line, ts))
         elif as_object(line.get("data")).get("hookEvent") == "Stop":
             events = list(self._stopped(ts))
-        return self.complete(events, ts if events else self.last_ts)
+        return self.complete(events, ts) if events else events
 
     def read_link(self, url: str, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         """Adds a `pr-link` line to the previous event, since an event of its own would change the status.
@@ -126,7 +128,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             yield self.with_id(absorbed.stem, absorbed.ts, absorbed.prompt.event())
 
     def _read_context(self, line: JSONObject) -> None:
-        self.set_folder(as_text(line.get("cwd")))
+        if "cwd" not in self.context:
+            self.set_folder(as_text(line.get("cwd")))
         if "source" not in self.context and line.get("type") in ("user", "assistant"):
             # Only the first line counts, because a session may be resumed through another entrypoint.
             identity = messages.opener(messages.entrypoint(line))
@@ -141,11 +144,11 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             self.update_context({"branch": branch})
 
     def _events(self, line: JSONObject, ts: float, is_copied: bool) -> Iterable[RawEvent]:
+        if line["type"] == "assistant":
+            return self._from_model(line, ts, is_copied)
+        if line["type"] == "user":
+            return self._from_user(line, ts, is_copied)
         match line["type"], line.get("subtype"):
-            case "assistant", _:
-                return self._from_model(line, ts, is_copied)
-            case "user", _:
-                return self._from_user(line, ts, is_copied)
             case "attachment", _:
                 prompt = prompts.from_blocks(messages.queued_prompt(line), line | as_object(line["attachment"]))
                 return self._prompt(line, prompt, ts, is_queued=True)
@@ -171,7 +174,8 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
 
     def _from_model(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         message = as_object(line.get("message"))
-        is_synthetic = message.get("model") == "<synthetic>"
+        model = message.get("model")
+        is_synthetic = model == "<synthetic>"
         if is_synthetic and (filler := messages.filler(line)):
             # Earlier parsers took it for a reply that ended a turn.
             yield _removal(transcript_id(f"idle-{conversation.reply_stem(filler)}", ts + JUST_AFTER))
@@ -180,14 +184,12 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             yield from self._start_turn_with(self.slash_command)
         self.slash_command, self.stopped_reply_stem, self.retries.digest = None, "", ""
         self.queue.note_answer()
-        if not is_synthetic:
-            self.update_context({"model": as_text(message.get("model"))})
+        if not is_synthetic and model != self.context.get("model"):
+            self.update_context({"model": as_text(model)})
         self.is_in_turn = True
-        events = [
-            event
-            for index, block in enumerate(messages.message_blocks(line))
-            for event in self._block(block, line, index, ts)
-        ]
+        events: list[RawEvent] = []
+        for index, block in enumerate(messages.blocks(message.get("content"))):
+            events += self._block(block, line, index, ts)
         if not is_synthetic and not line.get("isAbortedMidStream"):
             events = self.usage.with_usage(self, events, line, ts, is_copied)
         yield from events
@@ -196,16 +198,17 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         elif self.last_reply_stem and message.get("stop_reason") in _TURN_ENDS:
             yield from self._end_turn(ts)
 
-    def _block(self, block: JSONObject, line: JSONObject, index: int, ts: float) -> Iterator[RawEvent]:
-        self.last_reply_stem = ""
-        if block.get("type") == "text" and as_text(block.get("text")).strip():
-            kind = "error" if line.get("isApiErrorMessage") else "message"
-            self.last_reply_stem = conversation.reply_stem(block["text"])
-            yield self.with_id(self.last_reply_stem, ts, {"kind": kind, "detail": block["text"]})
-        elif block.get("type") == "thinking" and as_text(block.get("thinking")).strip():
-            yield {"id": f"{messages.line_id(line)}-{index}", "kind": "thinking", "detail": block["thinking"]}
-        elif block.get("type") == "tool_use" and as_text(block.get("id")):
-            yield from self.calls.requested(block, line, ts, self.cwd)
+    def _block(self, block: JSONObject, line: JSONObject, index: int, ts: float) -> list[RawEvent]:
+        self.last_reply_stem, kind = "", block.get("type")
+        if kind == "text" and (text := as_text(block.get("text"))).strip():
+            self.last_reply_stem = conversation.reply_stem(text)
+            reply: RawEvent = {"kind": "error" if line.get("isApiErrorMessage") else "message", "detail": text}
+            return [self.with_id(self.last_reply_stem, ts, reply)]
+        if kind == "thinking" and as_text(block.get("thinking")).strip():
+            return [{"id": f"{messages.line_id(line)}-{index}", "kind": "thinking", "detail": block["thinking"]}]
+        if kind == "tool_use" and as_text(block.get("id")):
+            return self.calls.requested(block, line, ts, self.cwd)
+        return []
 
     def _stopped(self, ts: float) -> Iterator[RawEvent]:
         """A Stop hook ran. In releases that record no stop reason, this may be the only sign of a turn's end."""
@@ -224,15 +227,16 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         self.last_reply_stem = ""
 
     def _from_user(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
-        blocks = messages.message_blocks(line)
-        results = [block for block in blocks if block.get("type") == "tool_result"]
+        results: list[JSONObject] = []
+        rest: list[JSONObject] = []
+        for block in messages.message_blocks(line):
+            (results if block.get("type") == "tool_result" else rest).append(block)
         self.usage.note_user_line(is_prompt=not (results or line.get("isMeta")))
         for block in results:
             yield from self.calls.finished(
                 block, line, line.get("toolUseResult") if len(results) == 1 else None, ts, is_copied
             )
         self.calls.shell_folder, self.retries.digest = as_text(line.get("cwd")), ""
-        rest = [block for block in blocks if block.get("type") != "tool_result"]
         if not rest:
             return
         if not results and self._goes_back(line):

@@ -17,7 +17,9 @@ from board.system.files import FileStamp, stamp_of
 
 _MOST_OUTPUT_BYTES = 512 * 1024
 _NOTICE_CHARS = 2000
-_SAVED_NOTICE = re.compile(r"<persisted-output>|exceeds maximum allowed tokens\. Output has been saved")
+_NOTICE_START_CHARS = 200
+_SAVED_NOTICE = "<persisted-output>"
+_OTHER_SAVED_NOTICE = "exceeds maximum allowed tokens. Output has been saved"
 _SAVED_NAME = re.compile(r"tool-results[/\\]([\w.-]{1,200}\.(?:txt|json))")
 _PLAIN_NAME = re.compile(r"[\w-]{1,200}")
 _SUBAGENT_TOOL_NAME = re.compile(f'"name": ?"(?:{"|".join(SUBAGENT_TOOLS)})"'.encode())
@@ -50,11 +52,12 @@ def saved_output(transcript: str, call_id: str, structured: object, preview: str
     A tool's output can imitate the notice and name any path. So at most a file name is taken from it, and that is
     looked for only in the session's own `tool-results` folder.
     """
-    named, notice = as_text(as_object(structured).get("persistedOutputPath")), preview[:_NOTICE_CHARS]
-    if not named and not _SAVED_NOTICE.search(notice, 0, 200):
+    named = as_text(as_object(structured).get("persistedOutputPath"))
+    start = preview[:_NOTICE_START_CHARS]
+    if not (named or _SAVED_NOTICE in start or _OTHER_SAVED_NOTICE in start):
         return ""
     names = [f"{call_id}.txt", f"{call_id}.json"] if _PLAIN_NAME.fullmatch(call_id) else []
-    for name in names + _SAVED_NAME.findall(named or notice)[:1]:
+    for name in names + _SAVED_NAME.findall(named or preview[:_NOTICE_CHARS])[:1]:
         with contextlib.suppress(OSError):
             data = _read_saved(_session_folder(transcript), name)
             with contextlib.suppress(NotJSON):

@@ -1,7 +1,7 @@
 """Parses a Claude Code transcript: finds the session that each line belongs to, and handles titles."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from board.agents.claude import messages, side_files, usage
@@ -45,7 +45,7 @@ class ClaudeParser(LineParser):
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
         kind = as_text(line.get("type"))
-        ts = fields.timestamp(line["timestamp"]) if line.get("timestamp") else None
+        ts = fields.timestamp(written) if (written := line.get("timestamp")) else None
         self.opened_at = self.opened_at or ts
         if not self.has_seen_uuid and line.get("uuid"):
             # Lines of every type form one chain. If the first link has a parent, the chain's start is missing.
@@ -58,11 +58,8 @@ class ClaudeParser(LineParser):
             builder = self._builder_for(line)
             ts = ts or builder.last_ts
             is_copied = self._is_copied(line, ts)
-            return [
-                *(() if is_copied else builder.calls.progressed(line)),
-                *builder.usage.read_line(builder, line, ts, is_copied),
-                *builder.read_note(line, ts),
-            ]
+            events = [] if is_copied else builder.calls.progressed(line)
+            return [*events, *builder.usage.read_line(builder, line, ts, is_copied), *builder.read_note(line, ts)]
         if kind in ("queue-operation", "api-request"):
             return self._builder_for(line).read_note(line, ts) if ts else []
         if kind == "pr-link":
@@ -78,14 +75,15 @@ class ClaudeParser(LineParser):
             raise NotUnderstood(f"line type {kind[:40]!r}")
         return []
 
-    def _read_conversation_line(self, line: JSONObject, ts: float | None) -> Iterator[RawEvent]:
+    def _read_conversation_line(self, line: JSONObject, ts: float | None) -> list[RawEvent]:
         builder = self._builder_for(line)
         ts = ts or builder.last_ts
         if not ts:
             raise NotUnderstood("line with no time")
-        yield from builder.read(line, ts, self._is_copied(line, ts))
-        if title := self.summaries.pop(as_text(line.get("uuid")), None):
-            yield from builder.set_title(title, by_person=False)
+        events = builder.read(line, ts, self._is_copied(line, ts))
+        if self.summaries and (title := self.summaries.pop(as_text(line.get("uuid")), None)):
+            events += builder.set_title(title, by_person=False)
+        return events
 
     def _is_copied(self, line: JSONObject, ts: float) -> bool:
         """A fork writes its first line, and then copies the older history. So older lines are copies."""
@@ -98,14 +96,15 @@ class ClaudeParser(LineParser):
         if session not in self.builders:
             self.builders[session] = ClaudeEventBuilder(session, agent_id, root, calls=ToolCalls(session, self.path))
         builder = self.builders[session]
-        # A caller's line may be written after its subagent's first, so the files are read again at the first reply.
-        is_first_reply = line.get("type") == "assistant" and "model" not in builder.context and builder.parent == root
-        if agent_id and (not builder.subagent_call or is_first_reply):
-            self._identify_subagent(builder, line)
+        if agent_id:
+            # A caller's line may be written after its subagent's first, so the first reply reads the files again.
+            is_first_reply = line.get("type") == "assistant" and "model" not in builder.context
+            if not builder.subagent_call or (is_first_reply and builder.parent == root):
+                self._identify_subagent(builder, line)
         return builder
 
     def _subagent_id(self, line: JSONObject) -> str:
-        if agent_id := as_text(line.get("agentId")):
+        if "agentId" in line and (agent_id := as_text(line["agentId"])):
             return agent_id
         if "isSidechain" not in line:
             name = os.path.basename(self.path)

@@ -1,7 +1,6 @@
 """Reads Claude Code's tokens and cost: from replies, from subagents' `progress` lines and from `cost-state` lines."""
 
 import re
-from collections.abc import Iterator
 
 import msgspec
 
@@ -105,8 +104,10 @@ class UsageReader(msgspec.Struct):
         self.request = request
         if not paid:
             return events
-        marks: RawEvent = {"facts": {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}}
-        own, *advice = (merge(event, marks) for event in paid)
+        marks: RawFacts = {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}
+        for event in paid:
+            event["facts"] |= marks
+        own, *advice = paid
         if self.unsent_window is not None:
             window = self.unsent_window | {"model": own["usage"].get("model") or ""}
             own, self.unsent_window = conversation.with_facts(own, {"window": window}), None
@@ -123,36 +124,43 @@ class UsageReader(msgspec.Struct):
             events.append(event | address | {"kind": "usage", "summary": "Advisor request"})
         return events
 
-    def read_line(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def read_line(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
         """Takes a line of one of `LINE_TYPES`, and gives complete events."""
         if line["type"] == "progress":
-            yield from self._from_progress(builder, line, ts, is_copied)
-        elif self.last_event_id and (totals := _agent_totals(line)):
+            return self._from_progress(builder, line, ts, is_copied)
+        if self.last_event_id and (totals := _agent_totals(line)):
             facts: RawFacts = {"agentTotals": totals, "rank": int(Rank.TRANSCRIPT)}
-            yield {"session": builder.session, "id": self.last_event_id, "facts": facts}
+            return [{"session": builder.session, "id": self.last_event_id, "facts": facts}]
+        return []
 
-    def _from_progress(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def _from_progress(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
         """Some releases repeat a subagent's lines in its caller's file, which may be the only one that was kept."""
         data = as_object(line.get("data"))
-        inner, agent_id = as_object(data.get("message")), as_text(data.get("agentId"))
+        if "message" not in data:
+            return []
+        inner, agent_id = as_object(data["message"]), as_text(data.get("agentId"))
         previous = self.subagent_requests.get(agent_id)
         if previous and inner.get("type") == "user":
             previous.is_followed_by_result = True
         if inner.get("type") != "assistant" or as_object(inner.get("message")).get("model") == "<synthetic>":
-            return
+            return []
         ts = fields.timestamp(inner["timestamp"]) if inner.get("timestamp") else ts
         request, paid = _read_reply(previous, inner, ts, agent_id)
         self.subagent_requests[agent_id] = request
+        if not paid:
+            return []
         # These are marked as copies, so that the subagent's own file counts instead wherever it says as much.
         facts: RawFacts = {"copied": True, "rank": int(Rank.TRANSCRIPT)}
         owner: RawEvent = {"session": builder.session, "facts": facts}
         if agent_id and not is_copied:
             owner = {"session": messages.subagent_session(agent_id), "agent": agent_id, "source": SOURCE_NAME}
             owner |= {"parent": builder.session, "facts": facts | {"totalledIn": as_text(line.get("sessionId"))}}
-        for number, event in enumerate(paid):
-            request.event_id = request.event_id or event["usage"]["request"] or ""
-            address: RawEvent = {"id": f"progress-{number}-{request.event_id}", "ts": request.ts}
-            yield merge(event, owner) | address | conversation.model_request()
+        request.event_id = request.event_id or paid[0]["usage"]["request"] or ""
+        shared = conversation.model_request()
+        return [
+            merge(event, owner) | {"id": f"progress-{number}-{request.event_id}", "ts": request.ts} | shared
+            for number, event in enumerate(paid)
+        ]
 
 
 def without_size_mark(model: str) -> str:
@@ -169,9 +177,9 @@ def _read_reply(
     """The line's request; and if the line adds to it, its usage followed by that of each advisor that it asked."""
     message = as_object(line.get("message"))
     reported, model = as_object(message.get("usage")), as_text(message.get("model"))
-    usage = _tokens(reported)
-    size, stop_reason = token_count(usage), as_text(message.get("stop_reason"))
-    all_input = size - usage["output"]
+    usage, stop_reason = _tokens(reported), as_text(message.get("stop_reason"))
+    all_input = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
+    size = all_input + usage["output"]
     http_id = as_text(line.get("requestId"))
     ids = (as_text(message.get("id")) or http_id or messages.line_id(line), http_id)
     if previous and previous.is_continued_by(ids, all_input, stop_reason):
@@ -182,17 +190,21 @@ def _read_reply(
     request.stop_reason = stop_reason or request.stop_reason
 
     searches = as_count(as_object(reported.get("server_tool_use")).get("web_search_requests"))
-    # The other iterations are the model's own, which the line's counts already sum up.
-    advice = [part for part in as_objects(reported.get("iterations")) if part.get("type") == "advisor_message"]
-    size += searches + sum(token_count(_tokens(part)) for part in advice)
+    size += searches
+    advice = iterations = as_objects(reported["iterations"]) if "iterations" in reported else []
+    if iterations:
+        # The other iterations are the model's own, which the line's counts already sum up.
+        advice = [part for part in iterations if part.get("type") == "advisor_message"]
+        size += sum(token_count(_tokens(part)) for part in advice)
     if size <= request.size:
         return request, []
     request.size, request.input = size, all_input
     key = request.key(agent_id)
     facts: RawFacts = {"tier": _tier(reported), "searches": searches or None}
-    if len(as_objects(reported.get("iterations"))) - len(advice) > 1:
+    if len(iterations) - len(advice) > 1:
         facts["usageOf"] = "sum"
-    paid: list[RawEvent] = [{"usage": usage | {"model": model, "request": key}, "facts": facts}]
+    usage["model"], usage["request"] = model, key
+    paid: list[RawEvent] = [{"usage": usage, "facts": facts}]
     for number, part in enumerate(advice, 1):
         names: RawUsage = {"model": as_text(part.get("model")) or "advisor", "request": f"{key}-advisor-{number}"}
         paid.append(conversation.on_the_side({"usage": _tokens(part) | names}))
@@ -211,7 +223,7 @@ def _tokens(usage: JSONObject) -> RawUsage:
 
 def _tier(usage: JSONObject) -> str | None:
     for name in ("speed", "service_tier"):
-        if (tier := as_text(usage.get(name))) not in ("", "standard"):
+        if name in usage and (tier := as_text(usage[name])) not in ("", "standard"):
             return tier
     return None
 

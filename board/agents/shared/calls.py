@@ -28,10 +28,7 @@ def file_call(tool: str, kind: str, verb: str, files: list[str], cwd: str) -> Ra
 
 
 def other_call(tool: str, kind: str, arguments: JSONObject, summary: str = "") -> RawEvent:
-    subject = _first_question(arguments) or next(
-        filter(None, (as_text(arguments.get(key)) for key in _SUBJECT_KEYS)), ""
-    )
-    summary = summary or f"{tool.removeprefix('mcp__').replace('__', ' ')} {subject}"
+    summary = summary or f"{tool.removeprefix('mcp__').replace('__', ' ')} {_subject(arguments)}"
     return {"kind": kind, "tool": tool, "summary": summary, "facts": {"input": as_json(arguments)} if arguments else {}}
 
 
@@ -94,11 +91,20 @@ def plan_summary(plan: Plan) -> str:
 
 def diff_of(changes: Iterable[tuple[str, str]]) -> str | None:
     """Returns the diff hunks for pairs of old and new text."""
-    return "\n".join(line for old, new in changes for line in _hunks(_lines(old), _lines(new))) or None
+    return "\n".join([hunk for old, new in changes if (hunk := _hunk(_lines(old), _lines(new)))]) or None
 
 
 def as_json(value: object) -> str:
     return readable(without_inline_data(cut_deep(value, MAX_DEPTH)))
+
+
+def _subject(arguments: JSONObject) -> str:
+    if "questions" in arguments and (question := _first_question(arguments)):
+        return question
+    for key in _SUBJECT_KEYS:
+        if subject := as_text(arguments.get(key)):
+            return subject
+    return ""
 
 
 def _first_question(arguments: JSONObject) -> str:
@@ -109,8 +115,27 @@ def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterable[str]:
-    if old and max(len(old), len(new)) <= _MOST_LINES_COMPARED:
-        return list(difflib.unified_diff(old, new, lineterm="", n=_MOST_LINES_COMPARED))[2:]
-    header = f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
-    return [header, *(f"-{line}" for line in old), *(f"+{line}" for line in new)] if old or new else []
+def _hunk(old: list[str], new: list[str]) -> str:
+    """One hunk that holds every line of both texts."""
+    if not old or max(len(old), len(new)) > _MOST_LINES_COMPARED:
+        header = f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
+        return header + _marked("-", old) + _marked("+", new) if old or new else ""
+    if old == new:
+        return ""
+    parts, old_at, new_at = [f"@@ -{_range(old)} +{_range(new)} @@"], 0, 0
+    is_rewritten = set(old).isdisjoint(new)
+    kept = [(len(old), len(new), 0)] if is_rewritten else difflib.SequenceMatcher(None, old, new).get_matching_blocks()
+    for in_old, in_new, count in kept:
+        parts += _marked("-", old[old_at:in_old]), _marked("+", new[new_at:in_new])
+        old_at, new_at = in_old + count, in_new + count
+        parts.append(_marked(" ", old[in_old:old_at]))
+    return "".join(parts)
+
+
+def _range(lines: list[str]) -> str:
+    return "1" if len(lines) == 1 else f"{min(len(lines), 1)},{len(lines)}"
+
+
+def _marked(mark: str, lines: list[str]) -> str:
+    """Each line after a line break and the mark."""
+    return f"\n{mark}".join(["", *lines])

@@ -4,6 +4,8 @@ from typing import Any
 
 from board.model.event import JSONObject
 
+_TOO_LARGE = 10**15
+
 
 def as_object(value: Any) -> JSONObject:
     return value if type(value) is dict else {}
@@ -18,8 +20,10 @@ def as_objects(value: Any) -> list[JSONObject]:
 
 
 def as_number(value: Any) -> float | None:
-    return value if type(value) in (int, float) and 0 <= value < 1e15 else None
+    return value if type(value) in (int, float) and 0 <= value < _TOO_LARGE else None
 
 
 def as_count(value: Any) -> int:
-    return int(as_number(value) or 0)
+    if type(value) is int:
+        return value if 0 <= value < _TOO_LARGE else 0
+    return 0 if value is None else int(as_number(value) or 0)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from board.agents.shared.conversation import ranked
 from board.agents.shared.project import project_facts
-from board.model.event import JSONObject, RawEvent, only
+from board.model.event import JSONObject, RawEvent, RawFacts, only
 from board.model.event_ids import millisecond_of, transcript_id
 from board.model.revision import Rank, merge
 
 _MOST_MILLISECONDS_COUNTED = 16
+_RANK = int(Rank.TRANSCRIPT)
 
 
 class NotUnderstood(Exception):
@@ -28,7 +28,10 @@ class LineParser(msgspec.Struct):
     path: str
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
-        """Returns the line's events, each with a stable id. An event that repeats an id adds to the earlier event."""
+        """Returns the line's events, each with a stable id. An event that repeats an id adds to the earlier event.
+
+        The events are cleaned only after more lines have been fed, so the parser must not change them afterwards.
+        """
         raise NotImplementedError
 
 
@@ -106,12 +109,15 @@ class EventBuilder(msgspec.Struct):
             yield event if "session" in event else self._completed(event, ts)
 
     def _completed(self, event: RawEvent, ts: float) -> RawEvent:
-        event = merge(ranked(Rank.TRANSCRIPT), event)
-        event["session"] = self.session
+        facts: RawFacts = {"rank": _RANK, **event["facts"]} if "facts" in event else {"rank": _RANK}
+        event = {"facts": facts, **event, "session": self.session}
+        event["facts"] = facts
         if "kind" not in event:
             return event
         # Every prompt repeats the whole context, so the later part of a session is complete without the earlier.
         context = self.context if event["kind"] == "prompt" and not self.agent_id else self.unsent_context
-        self.last_id, self.last_rank, self.unsent_context = event["id"], event["facts"]["rank"], {}
-        event.setdefault("ts", ts)
-        return merge(context, event)
+        self.last_id, self.last_rank = event["id"], facts["rank"]
+        if "ts" not in event:
+            event["ts"] = ts
+        self.unsent_context = {}
+        return merge(context, event) if context else event

@@ -11,7 +11,7 @@ from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
 from board.engine.change import MERGED, REREAD
 from board.model.cleaning import clean
-from board.model.event import Event
+from board.model.event import Event, JSONObject, RawEvent
 from board.model.jsontext import NotJSON, decode
 from board.model.masking import Masker
 from board.model.revision import best_of
@@ -24,6 +24,7 @@ from board.system.files import FileStamp, stamp_of
 _PART_BYTES = 1 << 20
 _PACKED_PART_BYTES = 16 << 20  # each part unpacks all that lies before it
 _FIRST_PART_BYTES = 128 << 20
+_BATCH_BYTES = 128 * 1024
 _MOST_REASONS = 20
 _FEW_EVENTS = 16
 _LOG_BYTES_AN_EVENT = 8192
@@ -137,45 +138,64 @@ class _Reading:
     def read(self, file: IO[bytes], position: FilePosition, most_bytes: float) -> bool:
         """False if it stopped before the end of the file."""
         offset, end, last = position.offset, position.offset + most_bytes, None
+        batch: list[bytes | None] = []
+        batch_start = offset
         file.seek(offset)
         for last in whole_lines(file):
-            is_new = offset >= self._stored_up_to
-            if (reason := self._parse(last.data, is_new)) and is_new:
-                self.skipped[reason if reason in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
+            if offset - batch_start >= _BATCH_BYTES or batch_start < self._stored_up_to <= offset:
+                self._take(batch, batch_start)
+                batch, batch_start = [], offset
+            batch.append(last.data)
             if offset == 0:
                 position.advance(*last)
             offset += last.length
             if offset >= end:
                 break
+        self._take(batch, batch_start)
         if last and position.offset != offset:  # only the first and last lines' checksums are kept
             position.advance(*last)
             position.offset = offset
         return offset < end
 
-    def _parse(self, data: bytes | None, is_new: bool) -> str | None:
-        """Returns what was wrong with the line, if anything."""
-        if data is None:
-            return "longer than 128 MiB"
-        if data.isspace():
-            return None
-        problem = None
-        try:
-            line = decode(data)
-        except NotJSON:
-            line, problem = salvage(data), "not JSON"
-        if type(line) is not dict:
-            return problem or "not a JSON object"
-        try:
-            for raw in list(self._parser.feed(line)):
-                if is_new:
-                    self._keep(clean(raw if self._is_local else machine.without_process(raw), self._masker))
-        except NotUnderstood as unknown:
-            return problem or self._masker.text(f"unknown {unknown}")
-        except Exception as error:  # no line, however strange, may cost its neighbours
-            return problem or f"of a shape that could not be read ({type(error).__name__})"
-        return problem
+    def _take(self, batch: list[bytes | None], start: int) -> None:
+        """Takes all the lines through one step before the next, which suits the processor's caches far better."""
+        lines = [_decoded(data) for data in batch]
+        parsed = [self._parsed(line, problem) for line, problem in lines]
+        if start < self._stored_up_to:
+            return
+        for events, problem in parsed:
+            try:
+                for raw in events:
+                    event = clean(raw if self._is_local else machine.without_process(raw), self._masker)
+                    # A call and its result, read together, are stored as one line.
+                    key = event["session"], event["id"]
+                    self.events[key] = best_of(self.events[key], event) if key in self.events else event
+            except Exception as error:
+                problem = problem or _unreadable(error)
+            if problem:
+                self.skipped[problem if problem in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
 
-    def _keep(self, event: Event) -> None:
-        """A call and its result, read together, are stored as one line."""
-        key = event["session"], event["id"]
-        self.events[key] = best_of(self.events[key], event) if key in self.events else event
+    def _parsed(self, line: JSONObject | None, problem: str | None) -> tuple[list[RawEvent], str | None]:
+        try:
+            return [] if line is None else list(self._parser.feed(line)), problem
+        except NotUnderstood as unknown:
+            return [], problem or self._masker.text(f"unknown {unknown}")
+        except Exception as error:  # no line, however strange, may cost its neighbours
+            return [], problem or _unreadable(error)
+
+
+def _decoded(data: bytes | None) -> tuple[JSONObject | None, str | None]:
+    """A line's object, and what was wrong with the line. A salvaged line has both, and a blank line has neither."""
+    if data is None:
+        return None, "longer than 128 MiB"
+    if data.isspace():
+        return None, None
+    try:
+        line = decode(data)
+    except NotJSON:
+        return salvage(data), "not JSON"
+    return (line, None) if type(line) is dict else (None, "not a JSON object")
+
+
+def _unreadable(error: Exception) -> str:
+    return f"of a shape that could not be read ({type(error).__name__})"
