@@ -36,7 +36,8 @@ def team_errors() -> Iterator[None]:
     """Import `board.team` inside this, since it needs the extra."""
     if not all(map(importlib.util.find_spec, ("psycopg", "psycopg_pool"))):
         raise click.ClickException(
-            "a team's board needs the extra `team`: in the project's folder, pip install '.[team]'"
+            "a team's board needs the extra `team`: in the project's folder, run pipx install --force '.[team]', "
+            "or install '.[team]' with uv or pip if you installed the board that way"
         )
     from board.team.connecting import DatabaseDown, SetupError
 

@@ -1,4 +1,4 @@
-"""The routes by which a program drives an agent. Their shapes are those that clawdforge v0.2's clients read."""
+"""The routes by which a program drives an agent. Their shapes are public, and docs/driven.md describes them."""
 
 import asyncio
 import contextlib

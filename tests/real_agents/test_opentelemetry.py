@@ -1,4 +1,4 @@
-"""The examples of docs/opentelemetry.md, with the real libraries, exporters and CLIs, and a real daemon."""
+"""The manual's OpenTelemetry examples, with the real libraries, exporters and CLIs, and a real daemon."""
 
 import json
 import re
@@ -19,7 +19,8 @@ from tests.real_agents.openai_model import ResponsesHandler
 from tests.support import eventually
 
 HERE = Path(__file__).parent
-PAGE = (HERE.parents[1] / "docs/opentelemetry.md").read_text()
+PAGE = "".join((HERE.parents[1] / "docs" / name).read_text() for name in ("guides/own-agents.md", "opentelemetry.md"))
+ENDPOINT = "Use your framework's OpenTelemetry"
 TESTS = "python -m unittest"
 FAILING_TEST = "import unittest\nclass Cart(unittest.TestCase):\n    def test_total(self):\n        self.fail()\n"
 FOLLOWED = pytest.mark.parametrize("flags", [("--no-follow",), ()], ids=["telemetry alone", "transcript too"])
@@ -76,12 +77,12 @@ def test_a_framework(user_home, project, model, board, heading, program, last_pr
     model.script["Find the price"] = [Reply(calls=[("price", {"item": "tea"})]), Reply("3 euros.")]
     model.script["Thanks"] = [Reply("Welcome.")]
     fails = last_prompt == "Break down"
-    variables = exported("OpenTelemetry", board=board) | {"OPENAI_API_KEY": MADE_UP_KEY}
+    variables = exported(ENDPOINT, board=board) | {"OPENAI_API_KEY": MADE_UP_KEY}
     variables["OPENAI_BASE_URL"] = f"{model.url}/v1"
     if fails:
         # Each span then goes in a request of its own, before its parent.
         variables |= {"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1", "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}
-    source = example("An agent of your own", board) + example(heading, board)
+    source = example("Start the exporter", board) + example(heading, board)
     source += (HERE / f"frameworks/{program}_shop.py").read_text()
     with closing(Driver(program, program, user_home, project, **variables)) as agent:
         command = (str(INSTALLED / "frameworks/bin/python"), "-c", source, "Buy tea", last_prompt)
@@ -133,7 +134,7 @@ def test_claude_code(claude, model, daemon, flags):
     ]
     model.script["Survey the code"] = [Reply(calls=[("Read", {"file_path": cart})]), Reply("One file.")]
     claude.settings.write_text(json.dumps({"permissions": {"defaultMode": "default", "allow": ["Bash", "Edit"]}}))
-    session = claude.headless("Fix the cart", **exported("OpenTelemetry", "Claude Code", board=board)).session
+    session = claude.headless("Fix the cart", **exported(ENDPOINT, "Claude Code", board=board)).session
     steps = ["prompt", "read", "edit", "test", "subagent"]
     expect_one_family(board, model, session, flags, service="claude-code", source="claude", steps=steps)
 

@@ -1,4 +1,4 @@
-"""The recipes in docs/phone.md: from a notification's link, in Chromium at a phone's size, to Claude Code's prompt."""
+"""The recipes in docs/guides/away.md: from a notification's link, in a phone-sized Chromium, to an answered prompt."""
 
 import json
 import re
