@@ -44,7 +44,7 @@ _REMARK = re.compile(
 
 def closing_question(message: str) -> str | None:
     """The question as one line of at most SUMMARY_CHARS, without its emphasis."""
-    if not any(mark in message[-_ENDING_CHARS:] for mark in _MARKS):
+    if not any(map(message[-_ENDING_CHARS:].__contains__, _MARKS)):
         return None
     lines = _last_lines(without_terminal_codes(message))
     if question := _at_the_end_of(lines):

@@ -1,10 +1,9 @@
 """Packs an event's kind and result into one byte, so that a timeline can be filtered without reading the log."""
 
-import posixpath
 from collections.abc import Iterable
 from enum import IntEnum
 
-from board.model.commands.effects import check_passed, effects_of
+from board.model.commands.effects import Effects, check_passed, effects_of
 from board.model.event import Event, FileChange
 
 KINDS = (
@@ -28,17 +27,23 @@ class Result(IntEnum):
     """Denied, interrupted or left unfinished, which is no fault of the call."""
 
 
-TOOK_EFFECT = (Result.UNKNOWN, Result.OK)
+# Reading an enum's member through its class costs as much as a call, and every event needs several.
+UNKNOWN, OK, FAILED, PENDING, STOPPED = Result
+
+TOOK_EFFECT = (UNKNOWN, OK)
 
 
-def result_of(event: Event) -> Result:
-    """A test or a check is `OK` only if it passed, which the exit status of its whole command may not tell."""
+def result_of(event: Event, effects: Effects | None = None) -> Result:
+    """A test or a check is `OK` only if it passed, which the exit status of its whole command may not tell.
+
+    A caller that has the event's effects already can pass them.
+    """
     result = _reported_result(event)
     if result in TOOK_EFFECT and event["kind"] == "test":
-        results = {run.result for _, run in effects_of(event).runs}
-        return Result.FAILED if "failed" in results else Result.OK if results == {"passed"} else Result.UNKNOWN
-    if result is Result.OK and event["kind"] == "check" and not check_passed(event):
-        return Result.UNKNOWN
+        results = {run.result for _, run in (effects or effects_of(event)).runs}
+        return FAILED if "failed" in results else OK if results == {"passed"} else UNKNOWN
+    if result is OK and event["kind"] == "check" and not check_passed(event):
+        return UNKNOWN
     return result
 
 
@@ -56,12 +61,12 @@ def _reported_result(event: Event) -> Result:
     if facts:
         outcome = facts.get("outcome")
         if outcome is not None and outcome != "done":
-            return Result.STOPPED
+            return STOPPED
         if outcome is None and facts.get("pending") and "ok" not in event:
-            return Result.PENDING
+            return PENDING
     if "ok" in event:
-        return Result.OK if event["ok"] else Result.FAILED
-    return Result.FAILED if event["kind"] == "error" else Result.UNKNOWN
+        return OK if event["ok"] else FAILED
+    return FAILED if event["kind"] == "error" else UNKNOWN
 
 
 def code_for(kind: str, result: Result) -> int:
@@ -82,7 +87,7 @@ def code_filter(kinds: Iterable[str] = KINDS, results: Iterable[Result] = tuple(
 def call_name(event: Event) -> str:
     """A short name for a tool call. Retries of the call get the same name, so that repeated failures can be counted."""
     name: str = event.get("cmd") or (
-        f"{event.get('tool', event['kind'])} {posixpath.basename(event['file'])}"
+        f"{event.get('tool', event['kind'])} {event['file'].rpartition('/')[2]}"
         if "file" in event
         else event["summary"]
     )

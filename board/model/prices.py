@@ -47,7 +47,7 @@ class Prices:
         Where `tokens` sums several requests, their average size chooses the rates, so that many short requests are not
         priced as one long one.
         """
-        if own := self.own_rates(model, ts):
+        if self._own_rates and (own := self.own_rates(model, ts)):
             return tokens.cost_at(own)
         listed = self.price_list.find(model)
         if listed is None:
@@ -57,7 +57,7 @@ class Prices:
 
     def is_exact(self, model: str, tier: str = "") -> bool:
         """Whether the owner or the list has a price for this very model, and the list for its tier too."""
-        if self._owner_entry(model):
+        if self._own_rates and self._owner_entry(model):
             return True
         listed = self.price_list.find(model)
         return listed is not None and listed.is_exact and (tier in STANDARD_TIERS or tier in listed.tiers)

@@ -5,13 +5,15 @@ late events, revisions, removals and a restart cannot make two readers disagree.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, islice, repeat
+from operator import contains, itemgetter
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import msgspec
 
 from board.model.closing_question import closing_question
 from board.model.context import LatestRequest, is_about_context, latest_request
-from board.model.event import Event, LimitReading, Outcome, PlanStep, ProcessFact, WindowFact
+from board.model.event import Event, Facts, LimitReading, Outcome, PlanStep, ProcessFact, WindowFact
 
 T = TypeVar("T")
 
@@ -22,6 +24,10 @@ BOOKKEEPING = PASSIVE | {"session", "idle", "end"}
 _SESSION_FIELDS = frozenset({"title", "parent", "cwd", "branch", "source", "model", "task"})
 _SESSION_FACTS = frozenset({"project", "repository", "host", "tty", "pane", "process", "plan", "window", "limits"})
 _EARLIEST_WINS = frozenset({"first", "first_prompt"})
+_ANSWERS = ("message", "report")
+_ENDINGS = TURN_EDGES - {"prompt", "session"}
+_NO_FACTS: Facts = {}
+_FEW_EVENTS = 12
 CLOSING_SUMMARIES = ("Session ended", "Cleared", "Ended")
 """How the board's own sources word the `end` of an agent that was shut down, whatever it was doing."""
 
@@ -159,16 +165,24 @@ class SessionState(msgspec.Struct, array_like=True):
     model_at = _TimeOf("model")
 
     def add(self, seq: int, event: Event) -> None:
-        self.count += 1
-        ts, entries = event["ts"], self.entries
-        for name, value in _values_of(event).items():
-            held = entries.get(name)
-            if held is None or (ts > held.ts or (ts == held.ts and seq > held.seq)) != (name in _EARLIEST_WINS):
-                entries[name] = Entry(ts, seq, value)
-        self._count_models(event, 1)
-        facts = event.get("facts")
-        if facts and facts.get("pending") and "id" in event and "ok" not in event and "outcome" not in facts:
-            self.open_calls[event["id"]] = OpenCall(ts, seq, event["summary"], facts.get("started"))
+        self.add_all({seq: event})
+
+    def add_all(self, events: Mapping[int, Event]) -> None:
+        """Takes events by their seqs."""
+        self.count += len(events)
+        for seq, event in events.items():
+            if "model" in event or "usage" in event:
+                self._count_models(event, 1)
+            facts = None if "ok" in event else event.get("facts")
+            if facts and facts.get("pending") and "id" in event and "outcome" not in facts:
+                self.open_calls[event["id"]] = OpenCall(event["ts"], seq, event["summary"], facts.get("started"))
+        entries = self.entries
+        for seq in events if len(events) <= _FEW_EVENTS else _not_outdated(events):
+            ts = events[seq]["ts"]
+            for name, value in _values_of(events[seq]).items():
+                held = entries.get(name)
+                if held is None or (ts > held.ts or (ts == held.ts and seq > held.seq)) != (name in _EARLIEST_WINS):
+                    entries[name] = Entry(ts, seq, value)
 
     def replace(self, seq: int, old: Event, new: Event | None) -> set[str]:
         """Takes `old` out and puts `new` in. Returns the names of the values that the caller must `recompute`."""
@@ -210,6 +224,34 @@ def scans_for(names: set[str], order: Sequence[int]) -> Iterator[tuple[set[str],
             yield sought, seqs
 
 
+def _not_outdated(events: Mapping[int, Event]) -> set[int]:
+    """The seqs of the few events that may give a value which none of the others replaces.
+
+    Each condition in `_values_of` needs its counterpart here.
+    """
+    seqs = [seq for _, seq in sorted(zip(map(itemgetter("ts"), events.values()), events, strict=True), reverse=True)]
+    newest_first = [events[seq] for seq in seqs]
+    kinds = [event["kind"] for event in newest_first]
+    facts = [event.get("facts", _NO_FACTS) for event in newest_first]
+    fields_given, facts_given = set[str]().union(*newest_first), set[str]().union(*facts)
+    conditions: list[Iterable[object]] = [
+        map(is_about_context, newest_first),
+        (kind in _ANSWERS and _question_in(event) for kind, event in zip(kinds, newest_first, strict=True)),
+        (one.get("heldUp") for one in facts) if "heldUp" in facts_given else (),
+        *(map(contains, newest_first, repeat(name)) for name in fields_given & {*_SESSION_FIELDS, "usage"}),
+        *(map(contains, facts, repeat(name)) for name in facts_given & _SESSION_FACTS),
+    ]
+    chosen = {seq for condition in conditions for seq in islice(compress(seqs, condition), 1)}
+    chosen.update(seqs[kinds.index(kind)] for kind in set(kinds))
+    chosen.update(compress(seqs, map(_ENDINGS.__contains__, kinds)))
+    prompts = list(compress(seqs, map("prompt".__eq__, kinds)))
+    return {*chosen, seqs[-1], *prompts[-1:]}
+
+
+def _question_in(event: Event) -> str | None:
+    return closing_question(event.get("detail") or event["summary"])
+
+
 def _values_of(event: Event) -> dict[str, object]:
     kind, summary = event["kind"], event["summary"]
     facts = event.get("facts")
@@ -225,9 +267,9 @@ def _values_of(event: Event) -> dict[str, object]:
     if kind == "prompt":
         values["first_prompt"] = summary
         values["last_prompt"] = None
-    elif kind in ("message", "report"):
+    elif kind in _ANSWERS:
         values["answer"] = summary
-        if question := closing_question(event.get("detail") or summary):
+        if question := _question_in(event):
             values["question"] = question
     elif kind == "wait":
         values["wait"] = Wait(

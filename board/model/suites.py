@@ -24,15 +24,15 @@ class Scope(NamedTuple):
 
     def covers(self, other: "Scope") -> bool:
         """Whether a run of this scope certainly includes every test of the other."""
-        if self.variant not in (other.variant, ALL_VARIANTS) or not set(self.filters) <= set(other.filters):
+        if self.variant not in (other.variant, ALL_VARIANTS) or (self.filters and {*self.filters} - {*other.filters}):
             return False
         if not self.paths or self.paths == other.paths:
             return True
+        paths = other.paths or (USUAL_TESTS,)
+        if not paths[0].startswith(self.paths):  # as for most pairs of runs
+            return False
         chosen = set(self.paths)
-        return all(
-            any(path[: end.start()] in chosen for end in _END_OF_PATH_PART.finditer(path))
-            for path in other.paths or (USUAL_TESTS,)
-        )
+        return all(any(path[: end.start()] in chosen for end in _END_OF_PATH_PART.finditer(path)) for path in paths)
 
 
 class Run(NamedTuple):

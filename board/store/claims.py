@@ -64,7 +64,14 @@ class Claim(NamedTuple):
 def claim_of(session: str, seq: int, event: Event, prices: Prices) -> Claim:
     usage, facts, ts = event["usage"], event.get("facts", _NO_FACTS), event["ts"]
     model = usage.get("model") or event.get("model") or UNKNOWN_MODEL
-    tokens = Tokens._make((*map(usage.get, _TOKEN_COUNTS, repeat(0)), facts.get("searches", 0)))
+    tokens = Tokens(
+        usage.get("input", 0),
+        usage.get("output", 0),
+        usage.get("cacheRead", 0),
+        usage.get("cacheWrite", 0),
+        usage.get("cacheWrite1h", 0),
+        facts.get("searches", 0),
+    )
     dollars, is_exact = usage.get("cost"), True
     if dollars is None:
         tier = facts.get("tier", "").lower()
@@ -74,15 +81,11 @@ def claim_of(session: str, seq: int, event: Event, prices: Prices) -> Claim:
     if not is_exact and facts.get("agentCost"):
         dollars, is_exact = facts["agentCost"], True
     cost = None if dollars is None else _nano(dollars)
+    figures = _encoded(facts["agentTotals"], ts, prices) if "agentTotals" in facts else None
+    totalled_in, estimate = (None, None) if is_exact else (facts.get("totalledIn", session), cost)
+    request, is_copied = usage.get("request"), facts.get("copied", False)
     return Claim(
-        *(session, seq, usage.get("request"), model, ts),
-        *tokens,
-        copied=facts.get("copied", False),
-        agent_figures=_encoded(facts["agentTotals"], ts, prices) if "agentTotals" in facts else None,
-        totalled_in=None if is_exact else facts.get("totalledIn", session),
-        estimate=None if is_exact else cost,
-        cost=cost,
-        is_approximate=not is_exact and cost is not None,
+        session, seq, request, model, ts, *tokens, is_copied, figures, totalled_in, estimate, cost, estimate is not None
     )
 
 

@@ -13,7 +13,16 @@ from board.model.commands.effects import effects_of
 from board.model.commands.git_results import git_results
 from board.model.commits import GitResult
 from board.model.event import Event, FileChange
-from board.model.event_codes import TOOK_EFFECT, Result, call_name, code_for, file_changes, lines_changed, result_of
+from board.model.event_codes import (
+    FAILED,
+    STOPPED,
+    TOOK_EFFECT,
+    call_name,
+    code_for,
+    file_changes,
+    lines_changed,
+    result_of,
+)
 from board.model.suites import Moment, Run
 
 Key = TypeVar("Key")
@@ -78,15 +87,16 @@ class EventIndex:
         return msgspec.msgpack.encode((*columns, self.failed_calls, files, *effects))
 
     def insert(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
-        result = result_of(event)
+        runs, writes = effects = effects_of(event)
+        result = result_of(event, effects)
         length = event.get("duration", 0)
         if length and "started" in event.get("facts", ()):
             length += max(0, event["facts"]["started"] - event["ts"])
         call = 0
-        if "ok" in event and result is not Result.STOPPED:
+        if "ok" in event and result is not STOPPED:
             name = call_name(event)
             call = crc32(f"{name}\n{event.get('cmd') or event.get('file')}".encode()) or 1
-            if result is Result.FAILED:
+            if result is FAILED:
                 self.failed_calls[call] = name
         self.codes.insert(position, code_for(event["kind"], result))
         self.lengths.insert(position, length)
@@ -97,7 +107,6 @@ class EventIndex:
             file = self.files.get(change["path"]) or self.files.setdefault(change["path"], ChangedFile())
             insort(file.seqs, seq, key=place_of)
             _count_lines(file, change, 1)
-        runs, writes = effects_of(event)
         for step, run in runs:
             insort(self.runs.setdefault(run, []), Moment(event["ts"], seq, step))
         for step, path in writes:

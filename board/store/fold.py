@@ -1,7 +1,7 @@
 """Folds a log's lines into a timeline and a summary, and reads events back, wherever the lines are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 from zlib import crc32
@@ -158,27 +158,53 @@ class LogFold(ABC):
         if event is None:
             timeline.add_skipped(line.length)
         else:
-            self._fold(timeline, event, line.length)
+            self._fold(timeline, [(event, line.length)])
         return note
 
-    def _fold(self, timeline: Timeline, line: Event, length: int) -> None:
-        state, masker = self.summary.state, self._masker
-        if "id" in line:
-            seq = timeline.seq_of(line["id"]) or _event_without_id(timeline, line)
-            self.summary.has_event_from_agent = self.summary.has_event_from_agent or is_from_agent(line)
-        else:
-            seq, self.summary.has_event_without_id = None, True
-        if seq is None:
-            old = None
-            seq = timeline.add_event(length, line.get("id"))
-            new = line if "kind" in line and "summary" in line else first_version(line, 0, masker)
-        else:
-            last_line, versions = self._versions(timeline, seq)
-            old = versions.current if "id" in versions.current else versions.current | {"id": line["id"]}
-            timeline.add_revision(length, last_line, line["facts"].get("sourceId") if "facts" in line else None)
-            new = revised(old, next_version(line, old, masker))
+    def _fold(self, timeline: Timeline, lines: Iterable[tuple[Event, int]]) -> None:
+        """Takes lines with their lengths. New events that follow each other are shown together, which is quicker."""
+        summary = self.summary
+        new: dict[int, Event] = {}
+        for line, length in lines:
+            if "id" in line:
+                seq = timeline.seq_of(line["id"]) or _event_without_id(timeline, line)
+                summary.has_event_from_agent = summary.has_event_from_agent or is_from_agent(line)
+            else:
+                seq, summary.has_event_without_id = None, True
+            if seq is None:
+                event = line if "kind" in line and "summary" in line else first_version(line, 0, self._masker)
+                seq = timeline.add_event(length, event)
+                if "id" in event and event["id"].startswith(TELEMETRY_PREFIX):
+                    summary.count_telemetry(event, not event.get("removed"))
+                if not event.get("removed"):
+                    new[seq] = event
+                elif "usage" in event:
+                    self._note_usage(seq, None)
+            else:
+                if new:
+                    self._show_new(timeline, new)
+                    new = {}
+                self._revise(timeline, seq, line, length)
+        if new:
+            self._show_new(timeline, new)
+        summary.stats = None
+
+    def _show_new(self, timeline: Timeline, events: dict[int, Event]) -> None:
+        for seq, event in events.items():
+            timeline.show(seq, event)
+        self.summary.state.add_all(events)
+        for seq, event in events.items():
+            if "usage" in event:
+                self._note_usage(seq, event)
+
+    def _revise(self, timeline: Timeline, seq: int, line: Event, length: int) -> None:
+        state = self.summary.state
+        last_line, versions = self._versions(timeline, seq)
+        old = versions.current if "id" in versions.current else versions.current | {"id": line["id"]}
+        timeline.add_revision(length, last_line, line["facts"].get("sourceId") if "facts" in line else None)
+        new = revised(old, next_version(line, old, self._masker))
         shown = None if new.get("removed") else new
-        was_shown = None if old is None or old.get("removed") else old
+        was_shown = None if old.get("removed") else old
         if was_shown:
             timeline.hide(seq, was_shown)
         if shown:
@@ -188,7 +214,6 @@ class LogFold(ABC):
             if new["id"].startswith(TELEMETRY_PREFIX):
                 self.summary.count_telemetry(was_shown or new, -bool(was_shown))
                 self.summary.count_telemetry(new, bool(shown))
-        self.summary.stats = None
         if was_shown:
             if lost := state.replace(seq, was_shown, shown):
                 self._recompute(timeline, lost)
@@ -196,7 +221,7 @@ class LogFold(ABC):
             state.add(seq, shown)
         if "usage" in new:
             self._note_usage(seq, shown)
-        elif old and "usage" in old:
+        elif "usage" in old:
             self._note_usage(seq, None)
 
     def _versions(self, timeline: Timeline, seq: int) -> _Chain:

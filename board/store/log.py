@@ -138,11 +138,15 @@ class SessionLog(LogFold):
         is_same_file = position.stamp.inode in (0, appended.stamp.inode)
         if is_same_file and appended.stamp.size == position.offset + appended.length:
             try:
+                whole: list[tuple[Event, int]] = []
                 for event, line in zip(events, lines, strict=True):
                     if event and "ts" in event:
-                        self._fold(timeline, event, len(line))
+                        whole.append((event, len(line)))
                     else:  # a forwarded line may be blank, or lack its time
+                        self._fold(timeline, whole)
+                        whole = []
                         self._fold_line(timeline, Line(line, len(line)))
+                self._fold(timeline, whole)
                 position.advance(lines[0], len(lines[0]))
                 if len(lines) > 1:  # only the first and last lines' checksums are kept
                     position.advance(lines[-1], len(lines[-1]))

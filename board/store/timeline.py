@@ -76,12 +76,15 @@ class Timeline:
     def add_skipped(self, length: int) -> None:
         self._add_line(length, 0, 0)
 
-    def add_event(self, length: int, event_id: str | None) -> int:
+    def add_event(self, length: int, event: Event) -> int:
+        """Adds an event's first line. The caller then shows the event, unless it is removed."""
         seq = len(self.ends)
-        id_hash = 0 if event_id is None else _hash(event_id)
-        self._add_line(length, seq, id_hash)
-        if id_hash and self._seq_by_id is not None:
-            self._seq_by_id[id_hash] = seq
+        id_hash = _hash(event["id"]) if "id" in event else 0
+        self._add_line(length, seq, id_hash, 0 if event.get("removed") else event["ts"])
+        if id_hash:
+            if self._seq_by_id is not None:
+                self._seq_by_id[id_hash] = seq
+            self.note_stem(seq, event)
         return seq
 
     def add_revision(self, length: int, last_version: int, source_id: str | None) -> None:
@@ -93,16 +96,16 @@ class Timeline:
         if id_hash and self._seq_by_id is not None:
             self._seq_by_id[id_hash] = seq
 
-    def _add_line(self, length: int, seq: int, id_hash: int) -> None:
+    def _add_line(self, length: int, seq: int, id_hash: int, ts: float = 0) -> None:
         self.ends.append(self.ends[-1] + length)
         self.seqs.append(seq)
         self.next_versions.append(0)
-        self.times.append(0)
+        self.times.append(ts)
         self.id_hashes.append(id_hash)
         self.stems.append(0)
 
     def note_stem(self, seq: int, event: Event) -> None:
-        """Call it with the whole event after each of its lines."""
+        """Call it with the whole event after each revision."""
         if (stem := stem_of(event["id"])) is None:
             return
         code = _stem_code(stem) | (_REMOVED if event.get("removed") else _FROM_HOOK_ONLY * is_from_hook_only(event))
@@ -135,10 +138,11 @@ class Timeline:
         return self._seqs_by_stem.get(code, [])
 
     def show(self, seq: int, event: Event) -> None:
-        ts = self.times[seq] = event["ts"]
-        is_latest = not self.order or self._key(self.order[-1]) < (ts, seq)
-        position = len(self.order) if is_latest else self.position(seq)
-        self.order.insert(position, seq)
+        order, times = self.order, self.times
+        ts = times[seq] = event["ts"]
+        is_latest = not order or (times[order[-1]], order[-1]) < (ts, seq)
+        position = len(order) if is_latest else self.position(seq)
+        order.insert(position, seq)
         self.event_index.insert(position, seq, event, self._key)
 
     def hide(self, seq: int, event: Event) -> None:

@@ -67,7 +67,8 @@ def ending_of(event: Event) -> Ending | None:
 
 
 def folder_of(event: Event) -> str:
-    return joined(event.get("cwd", ""), event.get("facts", {}).get("folder", ""))
+    cwd, folder = event.get("cwd", ""), event.get("facts", {}).get("folder", "")
+    return joined(cwd, folder) if cwd or folder else ""
 
 
 def check_passed(event: Event) -> bool:

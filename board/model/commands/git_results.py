@@ -24,6 +24,7 @@ _UNKNOWN = GitResult("unknown")
 _MOST_LINES = 200
 _MOST_USED = 4
 _UNREAD_KINDS = ("git", "command", "tool", "session", "other")
+_STATED = frozenset({"commit", "pullRequest", "linkedPullRequests"})
 _MENTION = re.compile(r"git|gh|glab|commit|\b(?:jj|hg|sl|svn|gt|but|cz)\b")
 _HALF_LINE = re.compile(r"^.*+(?=\n\[… [^\n]{1,20} cut …\])", re.MULTILINE)
 _COMMIT_DETAILS = re.compile(r"\n (?:\d++ files? changed|Date: |Author: |Committer: )")
@@ -41,6 +42,8 @@ Found = list[tuple[int, GitResult]]
 def git_results(event: Event, seq: int) -> list[tuple[Moment, GitResult]]:
     """Folders are absolute, or relative to the session's folder."""
     facts, ts = event.get("facts", {}), event["ts"]
+    if "cmd" not in event and event["kind"] not in _UNREAD_KINDS and _STATED.isdisjoint(facts):
+        return []
     found = _of_call(event) if event["kind"] != "wait" else []
     if not found and "linkedPullRequests" not in facts:
         return []
