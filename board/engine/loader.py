@@ -171,7 +171,8 @@ class Loader:
         sessions = [session for session in sessions if session.id not in ledger.adopting]
         snapshots = {session.log.path: session.log.snapshot() for session in sessions if session.is_stored}
         taken = [(log, log.summary, copy.copy(log.summary.position)) for log in (session.log for session in sessions)]
-        differences = await saved_logs.differences(snapshots)
+        grown = {session.log.path for session in sessions if session.log.has_only_grown}
+        differences = await saved_logs.differences({path: snapshots[path] for path in snapshots.keys() & grown})
         # Meanwhile a log may have grown, which leaves its snapshot valid, or been deleted or replaced, which does not.
         valid = {log.path: (log, position) for log, summary, position in taken if log.summary is summary}
         snapshots = {path: snapshot for path, snapshot in snapshots.items() if path in valid}
@@ -179,7 +180,7 @@ class Loader:
         if not (rebuilds == self.rebuilds and ledger.settle() and saved_logs.save(snapshots, differences)):
             return False
         for log, position in valid.values():
-            log.unsaved = log.summary.position != position
+            log.unsaved, log.has_only_grown = log.summary.position != position, True
         return True
 
     async def _rebuild_cache(self) -> None:

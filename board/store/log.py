@@ -43,6 +43,8 @@ class SessionLog(LogFold):
         super().__init__(summary, context.masker)
         self.path = path
         self.unsaved = False
+        self.has_only_grown = True
+        """Since the last save. If not, the cache's copy may hold text that was scrubbed, and must be replaced."""
         self.last_used = 0.0
         self.read_error: str | None = None
         self._context = context
@@ -101,7 +103,7 @@ class SessionLog(LogFold):
         self.summary = LogSummary(self.summary.session_id)
         self._timeline = Timeline()
         self._long_chains = {}
-        self.unsaved = True
+        self.unsaved, self.has_only_grown = True, False
 
     def mark_outdated(self) -> None:
         """Makes the next `catch_up` read the log from its start. Until then the row stays as it is."""
@@ -127,6 +129,7 @@ class SessionLog(LogFold):
         self._timeline = Timeline.from_bytes(snapshot.timeline)
         self._long_chains = {}
         self.last_used, self.unsaved, self.read_error = time.monotonic(), True, None
+        self.has_only_grown = False
 
     def unload(self) -> None:
         self._timeline = None
