@@ -31,6 +31,7 @@ from board.receivers.spool import Spool
 from board.receivers.status_lines import StatusLines
 from board.system.config import Config, Retention
 from board.system.home import Home
+from board.system.lock import note_url
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ class Daemon:
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
         self._is_running = False
+        self._unnoted_url: str | None = None
         self._forwarder: Forwarder | None = None
         self._has_forwarder = asyncio.Event()
         self.notifier: Notifier | None = None
@@ -116,7 +118,7 @@ class Daemon:
         if self._forwarder is None:
             summaries = self._local_queries.summaries()
             self._forwarder = Forwarder(
-                self.engine, summaries, lambda: self.has_all_history, is_running=self._is_running
+                self.engine, summaries, lambda: self._has_read_files, is_running=self._is_running
             )
             self._has_forwarder.set()
         return self._forwarder
@@ -133,10 +135,15 @@ class Daemon:
 
     @property
     def caught_up(self) -> bool:
-        return self.has_read_all and self.index.caught_up
+        return self.has_read_all and self.is_all_searchable
 
     @property
     def has_all_history(self) -> bool:
+        """Whether the logs and the agents' files are read, and the disk is refusing nothing."""
+        return self._has_read_files and not self.engine.outages.is_refusing
+
+    @property
+    def _has_read_files(self) -> bool:
         """Whether the logs and the agents' files are read.
 
         The spool is left out, because an offline command does not run the job that drains it.
@@ -150,7 +157,7 @@ class Daemon:
 
     @property
     def has_read_all(self) -> bool:
-        return self.has_all_history and self.spool.caught_up
+        return self._has_read_files and self.spool.caught_up
 
     @property
     def progress(self) -> Progress | None:
@@ -161,6 +168,16 @@ class Daemon:
     def problems(self) -> list[Finding]:
         """The faults that the board page shows."""
         return [problem for part in (self.notifier, self._forwarder) if part for problem in part.problems()]
+
+    def storage_problems(self) -> list[Finding]:
+        return [finding for finding in self._storage_findings() if finding.level == "problem"]
+
+    def _storage_findings(self) -> list[Finding]:
+        return self.engine.outages.findings(is_settled=self._is_running and self.has_read_all)
+
+    def note_url(self, url: str) -> None:
+        """Tells the home's commands and hook where the daemon is. If the disk refuses, it is tried each second."""
+        self._unnoted_url = None if note_url(self.home, url, self.access.keys) else url
 
     def driver_of(self, session_id: str) -> Driver | None:
         session = self.driven.open_session(session_id)
@@ -182,6 +199,7 @@ class Daemon:
             (self.sync, 1.0),
             (self._tick, 1.0),
             (self._keep_prices, 1.0),
+            (self._recover_from_outage, 1.0),
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
             (self.forwarded.wipe, 1.0),
@@ -206,6 +224,8 @@ class Daemon:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self.driven.stop()
+            with contextlib.suppress(Exception):  # what this last try cannot store stays on record as lost
+                await asyncio.wait_for(self._recover_from_outage(), _SAVE_AT_EXIT_SECONDS)
             self.engine.workers.close()
             await self.loader.checkpoint(time.monotonic() + _SAVE_AT_EXIT_SECONDS)
             with contextlib.suppress(NotStored):
@@ -220,6 +240,7 @@ class Daemon:
 
     def findings(self) -> Iterator[Finding]:
         """The part of `board doctor`'s report that needs a running daemon."""
+        yield from self._storage_findings()
         if not self.options.follow:
             yield Finding("note", "Transcripts are not followed.", "Start the board without --no-follow.")
         for receiver in self.receivers:
@@ -326,6 +347,12 @@ class Daemon:
         await self.engine.prepare_prices()
         if self.has_all_history:
             self.engine.take_new_price_list()
+
+    async def _recover_from_outage(self) -> None:
+        if self._unnoted_url:
+            self.note_url(self._unnoted_url)
+        await self.hooks.deliver_held()
+        await self.engine.outages.check()
 
     async def _tick(self) -> None:
         self.registry.ledger.settle()

@@ -87,7 +87,7 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Row"}}, total: {type: integer}, next: *text}
+                properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Row"}}, total: {type: integer}, next: *text, problems: {type: array, items: {type: string}, description: Given only if events cannot be stored or were lost}}
         <<: *error
   /api/sessions/{id}:
     parameters: [*id]
@@ -256,7 +256,7 @@ paths:
         "200":
           description: The counts. The cost is null where no token of today has a price
           content:
-            application/json: {schema: {type: object, properties: {waiting: {type: integer}, working: {type: integer}, unseen: {type: integer}, costToday: *number}}}
+            application/json: {schema: {type: object, properties: {waiting: {type: integer}, working: {type: integer}, unseen: {type: integer}, costToday: *number, problem: {enum: [not storing, events lost]}}}}
             text/plain: {schema: {type: string}}
         <<: *error
   /api/search:

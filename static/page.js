@@ -7,6 +7,7 @@ import { runClocks, setClock, formatTimes } from "./clocks.js";
 import { watchKeys } from "./keys.js";
 import { showLimits } from "./limits.js";
 import { guardActions } from "./misclicks.js";
+import { showStorageProblems } from "./storage.js";
 import { listen } from "./stream.js";
 import { isTeam } from "./team.js";
 import { jump, setUpTerminal } from "./terminal.js";
@@ -76,6 +77,7 @@ export function keepLive({ address, apply, isAffectedBy }) {
     if (update.now) setClock(update.now);
     showCounts(update.alerts);
     showLimits(update.limits, redraw);
+    showStorageProblems(update.problems, redraw);
     if (ownsStream) notify(update.alerts);
     const alertKeys = update.alerts.map((alert) => alert.key).join();
     // However busy the board is, a new alert does not wait out the pause.

@@ -8,7 +8,7 @@ import click
 from board import __version__
 from board.agents.catalog import AGENTS
 from board.cli.api import Unreachable
-from board.cli.locating import board_api
+from board.cli.locating import board_api, board_or_files
 from board.cli.options import home_option, json_option
 from board.cli.terminal import echo_json, plain_line
 from board.client.destination import other_boards
@@ -16,18 +16,24 @@ from board.install.connect.health import connections
 from board.install.connect.mcp_server import mcp_findings
 from board.model.finding import Finding
 from board.receivers.driven.config import load_checked_config
+from board.store.losses import cannot_write, loss_findings, read_losses
 from board.system.config import ConfigError, load_config
 from board.system.home import Home
 from board.system.lock import running_url
+from board.system.writable import write_fault
 
 _COLOURS = {"ok": "green", "note": "blue", "problem": "red"}
 
 
 @click.command()
+@click.option("--acknowledge", is_flag=True, help="First clear the report of events that a full disk lost.")
 @json_option
 @home_option
-def doctor(home: Home, as_json: bool) -> None:
+def doctor(home: Home, acknowledge: bool, as_json: bool) -> None:
     """Say what is followed and connected, what was skipped and why, and how to mend it. Exits 1 on a problem."""
+    if acknowledge:
+        with board_or_files(home) as api:
+            api.call("POST", "/ui/acknowledge-losses")
     findings = [*_configuration(home), *_price_list(home), *_daemon(home), *_hooks(home), *mcp_findings(home)]
     findings += _spool(home)
     if as_json:
@@ -66,6 +72,7 @@ def _daemon(home: Home) -> Iterator[Finding]:
         elsewhere = running_url(home)
         mend = f"This home's board is at {elsewhere}: set BOARD_URL to that." if elsewhere else "Start it with `board`."
         yield Finding("problem", f"No board answers at {api.url}.", mend)
+        yield from _storage(home)
         yield from _notification_targets(home)
         yield from _forwarding(home)
         for source in AGENTS:
@@ -78,6 +85,13 @@ def _daemon(home: Home) -> Iterator[Finding]:
         if version != __version__:
             yield Finding("note", f"It is version {version}, and this command is {__version__}.", "Restart the board.")
         yield from findings
+
+
+def _storage(home: Home) -> Iterator[Finding]:
+    """For a daemon that is down."""
+    if home.sessions.is_dir() and (fault := write_fault(home)):
+        yield cannot_write(home, fault)
+    yield from loss_findings(home, read_losses(home), is_settled=False)
 
 
 def _notification_targets(home: Home) -> Iterator[Finding]:

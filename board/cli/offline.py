@@ -55,6 +55,7 @@ def offline_board(home: Home) -> Iterator[Api]:
         held.callback(daemon.engine.close)
         daemon.loader.start(None)
         daemon.forgetter.delete_unfinished()
+        runner.run(daemon.engine.outages.check())
         try:
             yield _InProcessApi(daemon, runner)
         finally:

@@ -58,6 +58,8 @@ def ls(home: Home, limit: int, watch: bool, as_json: bool, **filters: object) ->
         _print_table(listing["sessions"], is_stale=unread > 0)
         if listing["next"]:
             click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
+    for problem in listing.get("problems", ()):
+        click.secho(plain_line(problem), fg="red", err=True)
     _warn_if_stale(api, listing["sessions"], unread)
 
 

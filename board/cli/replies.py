@@ -23,6 +23,7 @@ class SessionList(TypedDict):
     sessions: list[Row]
     total: int
     next: str | None
+    problems: NotRequired[list[str]]
 
 
 class BriefWait(TypedDict):
@@ -49,6 +50,7 @@ class Groups(TypedDict):
     groups: dict[str, list[BriefFamily]]
     doneCount: int
     blockedElsewhere: int
+    problems: NotRequired[list[str]]
     caughtUp: bool
 
 

@@ -83,7 +83,9 @@ def search(home: Home, words: tuple[str, ...], limit: int, as_json: bool, **filt
     if results["next"]:
         click.echo("\nThere are older matches; --limit shows more.")
     if not results["caughtUp"]:
-        click.echo("The board is still importing or indexing, so some matches may be missing.", err=True)
+        click.echo(
+            "The board is still importing or indexing, or its disk is full, so some matches may be missing.", err=True
+        )
     return None
 
 

@@ -95,7 +95,6 @@ def run_board(
     from board.cli.home_lock import locked_home
     from board.cli.terminal import has_screen
     from board.daemon import Daemon
-    from board.system.lock import note_url
     from board.web import server
     from board.web.app import create_app
     from board.web.guards import is_loopback
@@ -106,7 +105,7 @@ def run_board(
         listener = held.enter_context(listening(host, port))
         url = server.url_of(listener)
         daemon = Daemon(home, config, options)
-        note_url(home, url, daemon.access.keys)
+        daemon.note_url(url)
         is_exposed = not is_loopback(listener.getsockname()[0])
 
         def announce() -> None:

@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 
 import click
@@ -12,6 +13,9 @@ from board.install.files import write_whole
 from board.install.service import Call, Service, service_for
 from board.system.home import DEFAULT_PORT, Home
 from board.system.lock import running_url
+
+_WAIT_SECONDS = 30.0  # launchd gives a service 20 seconds to stop
+_POLL_SECONDS = 0.2
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be done, and do nothing.")
 
@@ -45,8 +49,10 @@ def install(home: Home, host: str | None, port: int | None, require_token: bool,
         raise click.ClickException(f"cannot write {error.filename or plan.path}: {error.strerror}") from None
     try:
         _run_all(plan.start)
-    except click.ClickException:
+    except click.ClickException as error:
         plan.path.unlink() if before is None else write_whole(plan.path, before)
+        if before is not None:
+            error.message += "\nThe service's file is as it was, but the board may be stopped. Run this command again."
         raise
     click.echo(f"The board now starts at login, from {plan.path}. Its messages go to {plan.logs}.")
     if is_new and running:
@@ -84,17 +90,27 @@ def _plan(home: Home, flags: Sequence[str]) -> Service:
 
 def _show(calls: Sequence[Call]) -> None:
     for call in calls:
-        click.echo(f"Would run {shlex.join(call.words)}")
+        click.echo(f"Would run {shlex.join(call.words)}" + (f", until it {call.until}" if call.until else ""))
 
 
 def _run_all(calls: Sequence[Call]) -> None:
-    for words, may_fail in calls:
-        try:
-            done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-        except FileNotFoundError:
-            raise click.ClickException(f"{words[0]} is not on PATH, so this system cannot run the service") from None
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise click.ClickException(f"`{shlex.join(words)}` failed: {error}") from None
-        if done.returncode != 0 and not may_fail:
+    for call in calls:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        done = _run(call.words)
+        while call.until and (done.returncode == 0) != (call.until == "succeeds"):
+            if time.monotonic() > deadline:
+                raise click.ClickException(call.failure)
+            time.sleep(_POLL_SECONDS)
+            done = _run(call.words)
+        if done.returncode != 0 and not (call.may_fail or call.until):
             cause = done.stderr.decode(errors="replace").strip() or f"exit code {done.returncode}"
-            raise click.ClickException(f"`{shlex.join(words)}` failed: {cause}")
+            raise click.ClickException(f"`{shlex.join(call.words)}` failed: {cause}")
+
+
+def _run(words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except FileNotFoundError:
+        raise click.ClickException(f"{words[0]} is not on PATH, so this system cannot run the service") from None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise click.ClickException(f"`{shlex.join(words)}` failed: {error}") from None

@@ -51,14 +51,14 @@ def usage(home: Home, by: str, as_csv: bool, as_json: bool, **filters: object) -
         _print_table(by, [*report["rows"], {**report["total"], "key": "Total", "label": "", "title": None}])
         click.echo("Cost is an estimate at list prices.")
         _print_price_gaps(models["rows"])
-    else:
+    elif report["caughtUp"]:
         click.echo("No usage matches." if any(filters.values()) else "No usage has been reported yet.")
     if by == "tag" and len(report["rows"]) > 1:
         click.echo("A session counts under each of its tags, and once in the total.")
     if headroom:
         click.echo("\n" + "\n".join(headroom))
     if not report["caughtUp"]:
-        click.echo("The board is still importing, so these figures will grow.", err=True)
+        click.echo("The board is still importing, or its disk is full, so these figures are incomplete.", err=True)
     return None
 
 

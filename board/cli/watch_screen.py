@@ -43,7 +43,10 @@ def heading(groups: "Groups | None", filters: Query, problem: str | None, taken_
 
 def lines(top: Text, groups: "Groups | None", elapsed: float, width: int, height: int, *, is_stale: bool) -> list[Text]:
     """At most `height` lines of at most `width` cells."""
-    shown = [top, *(_group_lines(groups, groups["now"] + elapsed, width, height - 1) if groups else ())]
+    shown = [top]
+    if groups:
+        shown += [Text(f"! {plain_line(problem)}", "bold red") for problem in groups.get("problems", ())]
+        shown += _group_lines(groups, groups["now"] + elapsed, width, max(0, height - len(shown)))
     for number, line in enumerate(shown):
         line.no_wrap = True
         line.truncate(width, overflow="ellipsis")

@@ -167,13 +167,14 @@ def _deliver(
     try:
         # While a courier has a backlog for this board, the payload joins the spool, which keeps the order.
         may_post = is_own_daemon or not os.path.exists(backlog_marker)
-        is_final = may_post and _post(url, token, cli, query, payload) in FINAL_STATUSES
+        status = _post(url, token, cli, query, payload) if may_post else b""
     except Exception:
-        is_final = False  # whatever went wrong, the payload goes to the spool
+        status = b""  # whatever went wrong, the payload goes to the spool
+    is_final = status in FINAL_STATUSES
     if not (is_final and (is_own_daemon or os.path.exists(answered_marker))):
         from board.client.spooling import follow_up
 
-        follow_up(home, url, None if is_final else (microseconds, cli, query, payload))
+        follow_up(home, url, None if is_final else (microseconds, cli, query, payload), is_held=status == b"507")
 
 
 def marker_paths(home: str, url: str) -> tuple[str, str]:

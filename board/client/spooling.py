@@ -18,14 +18,28 @@ _MAX_DEPTH = 64
 _STAMP_WIDTH = 24
 
 
-def follow_up(home: str, url: str, undelivered: tuple[int, str, str, bytes] | None) -> None:
-    """The hook's slow path: the payload was not delivered, or went to a board that is new to this home."""
+def follow_up(home: str, url: str, undelivered: tuple[int, str, str, bytes] | None, *, is_held: bool) -> None:
+    """The hook's slow path: the payload was not delivered, or went to a board that is new to this home.
+
+    `is_held` says that the board's disk refused the payload. That board keeps it in memory, or reports it as lost.
+    """
     to = Destination(home, url, os.environ.get("BOARD_TOKEN", ""))
     if undelivered:
-        spool_hook(to, *undelivered)
+        try:
+            spool_hook(to, *undelivered)
+        except OSError:
+            if not is_held:
+                _count_unwritten(to)
+            raise
     else:
         to.note_answer()
     to.start_courier()
+
+
+def _count_unwritten(to: Destination) -> None:
+    """Makes a file one byte longer without writing to it, which takes no space and so works on most full disks."""
+    with open(os.path.join(to.spool, "unwritten"), "ab", opener=open_private) as file:
+        file.truncate(file.tell() + 1)
 
 
 def spool_hook(to: Destination, microseconds: int, cli: str, query: str, payload: bytes) -> bool:

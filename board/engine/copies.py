@@ -7,8 +7,16 @@ from board.model.event import Event
 from board.model.event_ids import millisecond_of, parse_transcript_id, stem_of
 from board.model.revision import merge
 from board.store.log import SessionLog
+from board.store.timeline import Timeline
 
 _SAME_MOMENT_SECONDS = 60
+
+
+def has_transcript_copy(timeline: Timeline, hook_event_id: str, ts: float) -> bool:
+    """Whether a transcript has given an event that `CopyFinder` would have paired with this hook's event."""
+    stem, is_from_hook, _ = hook_event_id.partition("@hook-")
+    copies = set(timeline.with_stem(stem)).difference(timeline.from_hook_only(stem)) if is_from_hook else ()
+    return any(abs(timeline.times[seq] - ts) <= _SAME_MOMENT_SECONDS for seq in copies)
 
 
 class CopyFinder:

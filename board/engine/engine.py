@@ -13,6 +13,7 @@ from board.engine.approvals import Approvals
 from board.engine.feed import FeedReader
 from board.engine.ingest import Ingest
 from board.engine.loader import Loader
+from board.engine.outages import Outages
 from board.engine.registry import Registry
 from board.engine.search_index import SearchIndex
 from board.engine.syncing import Syncer
@@ -47,6 +48,8 @@ class Engine:
         self.syncer = Syncer(home.state, self.ingest)
         self.approvals = Approvals(self.registry, self.ingest)
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
+        self.outages = Outages(home, self.registry, self.loader)
+        self.ingest.on_write_failure = self.outages.note_failure
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
 
     def _cache_key(self, price_files: PriceFiles) -> str:

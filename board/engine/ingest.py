@@ -33,6 +33,9 @@ logger = logging.getLogger(__name__)
 class NotStored(Exception):
     """The disk refused. Nothing of the batch is kept, so it can be sent again."""
 
+    events: Sequence[Event] = ()
+    """What the batch would have added, where that is known."""
+
 
 class Receipt(NamedTuple):
     """How many events of a batch were stored, and how many were there already."""
@@ -57,6 +60,7 @@ class Ingest:
         self.run_tags = RunTags(registry)
         self.unsynced: set[str] = set()
         """The files and folders written since they were last synced."""
+        self.on_write_failure: Callable[[str], None] = lambda reason: None
 
     def post(self, events: Sequence[Event]) -> Receipt:
         refuse_forwarded(events)
@@ -223,7 +227,7 @@ class Ingest:
                 else:
                     accepted += change.plan(event, now)
         except OSError as error:
-            raise self._abandon([change.session for change in changes.values()], error, []) from None
+            raise self._abandon([change.session for change in changes.values()], error, [], events) from None
         self._commit(changes.values())
         for change in changes.values():
             self._hide_copies(change.session, change.events)
@@ -251,20 +255,26 @@ class Ingest:
             for change in changes:
                 change.write(undo, self.unsynced)
         except OSError as error:
-            raise self._abandon([change.session for change in changes], error, undo) from None
+            refused = [event for change in changes for event in change.events]
+            raise self._abandon([change.session for change in changes], error, undo, refused) from None
         for change in changes:
             change.show()
             self.placeholder_rows.withdraw_for(change.session)
             self.run_tags.apply_to(change.session)
             self._registry.changed(change.session)
 
-    def _abandon(self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]]) -> NotStored:
+    def _abandon(
+        self, sessions: list[Session], error: OSError, undo: list[Callable[[], None]], events: Sequence[Event] = ()
+    ) -> NotStored:
         for step in reversed(undo):
             with contextlib.suppress(OSError):
                 step()
         for session in sessions:
             self._registry.changed(session)  # drops a session that was opened only for this batch
-        return refusal_of(error)
+        self.on_write_failure(error.strerror or str(error))
+        refusal = refusal_of(error)
+        refusal.events = events
+        return refusal
 
 
 def refuse_forwarded(events: Sequence[Event]) -> None:

@@ -61,6 +61,7 @@ class Syncer:
             except BaseException as error:
                 self._ingest.unsynced |= paths
                 if isinstance(error, OSError):
+                    self._ingest.on_write_failure(error.strerror or str(error))
                     raise NotStored(f"was written, but could not be synced to disk ({error.strerror})") from None
                 raise
             for table, synced in offsets.items():

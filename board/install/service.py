@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from board.agents.catalog import AGENTS
 from board.system.home import Home
@@ -19,6 +19,10 @@ class Call(NamedTuple):
 
     words: tuple[str, ...]
     may_fail: bool = False
+    until: Literal["succeeds", "fails"] | None = None
+    """The command is repeated until it does this."""
+    failure: str = ""
+    """What it means if that never happens."""
 
 
 class Service(NamedTuple):
@@ -99,10 +103,16 @@ def _launchd(command: Sequence[str], variables: Mapping[str, str], home: Home) -
         "StandardErrorPath": log,
     }
     path, domain = Path.home() / "Library" / "LaunchAgents" / f"{NAME}.plist", f"gui/{os.getuid()}"
-    unload = Call(("launchctl", "bootout", f"{domain}/{NAME}"), may_fail=True)  # fails if no service is loaded
+    is_loaded = ("launchctl", "print", f"{domain}/{NAME}")
+    unload = (
+        Call(("launchctl", "bootout", f"{domain}/{NAME}"), may_fail=True),  # fails if no service is loaded
+        # `bootout` returns while the service is still stopping, and would then also remove one that is loaded anew.
+        Call(is_loaded, until="fails", failure="launchd has not finished stopping the board: try again in a moment"),
+    )
     start = (
-        unload,
+        *unload,
         Call(("launchctl", "enable", f"{domain}/{NAME}")),
         Call(("launchctl", "bootstrap", domain, str(path))),
+        Call(is_loaded, until="succeeds", failure="launchd has not loaded the service, so the board is stopped"),
     )
-    return Service(path, plistlib.dumps(agent), start, stop=(unload,), clean_up=(), logs=log)
+    return Service(path, plistlib.dumps(agent), start, stop=unload, clean_up=(), logs=log)

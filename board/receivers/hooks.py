@@ -1,5 +1,6 @@
 """Takes a hook payload, live or spooled, through its agent's handler into ingest."""
 
+import asyncio
 import functools
 import socket
 from collections import Counter
@@ -11,12 +12,14 @@ from board.agents.shared.json_values import as_text
 from board.agents.shared.transcripts import NotUnderstood
 from board.agents.spec import AgentSpec
 from board.engine.engine import Engine
+from board.engine.ingest import NotStored
 from board.engine.session import Session
 from board.model import fields
 from board.model.cleaning import BadEvent, clean
 from board.model.event import Event, RawEvent
 from board.model.finding import Finding
 from board.model.jsontext import decode
+from board.receivers.held_hooks import HeldHooks, Payload
 
 _MOST_KINDS_COUNTED = 50
 _MOST_TIMES_KEPT = 4096
@@ -53,6 +56,7 @@ class Hooks:
         self._not_understood: Counter[str] = Counter()
         self._last_heard: dict[str, float] = {}
         self._clocks = _SenderClocks()
+        self._held = HeldHooks(engine.outages)
 
     @functools.cached_property
     def handlers(self) -> dict[str, HookHandler]:
@@ -78,6 +82,20 @@ class Hooks:
                 return self._store(agent, delivery)
             except _LogNotLoaded as session:
                 await self._engine.loader.load(session.args)
+            except NotStored as error:
+                if not was_spooled:
+                    query = context_query if "at" in delivery.context else f"{context_query}&at={delivery.at}"
+                    self._held.add(Payload(agent, body, query, is_remote), error.events)
+                raise
+
+    async def deliver_held(self) -> None:
+        """Tries again to store the payloads that the disk refused."""
+
+        async def deliver(held: Payload) -> None:
+            await asyncio.sleep(0)
+            await self.deliver(held.agent, held.body, held.context_query, was_spooled=True, is_remote=held.is_remote)
+
+        await self._held.deliver_all(deliver)
 
     def receive(self, agent: str, body: bytes, context_query: str) -> tuple[Delivery, list[Event]]:
         """Stores a payload at its own time. Returns the delivery as it was read, and the events made of it."""

@@ -54,6 +54,15 @@ class Home:
         return self.root / "spool"
 
     @property
+    def unspooled(self) -> Path:
+        """Its size counts the payloads that the hook could neither deliver nor spool."""
+        return self.spool / "unwritten"
+
+    @property
+    def losses(self) -> Path:
+        return self.root / "losses.json"
+
+    @property
     def spans(self) -> Path:
         """How the spans of recent OpenTelemetry traces hang together."""
         return self.root / "spans.db"

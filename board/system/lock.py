@@ -11,6 +11,7 @@ import filelock
 
 from board.system.files import write_whole
 from board.system.home import Home
+from board.system.writable import write_fault
 
 
 class HomeInUse(Exception):
@@ -37,6 +38,8 @@ def own_home(home: Home) -> Iterator[None]:
         lock.acquire(timeout=0.3 if _noted_url(home) else 5)
     except filelock.Timeout:
         where = f", at {url}" if (url := _noted_url(home)) else ""
+        if not url and (fault := write_fault(home)):
+            where = f", but it cannot store events or note its address ({fault}): free some space, or set BOARD_URL"
         raise HomeInUse(f"a board is already running on {home.root}{where}") from None
     try:
         _forget_url(home)
@@ -70,11 +73,15 @@ def _forget_url(home: Home) -> None:
             (home.root / name).unlink()
 
 
-def note_url(home: Home, url: str, keys: Keys) -> None:
-    with contextlib.suppress(OSError):
+def note_url(home: Home, url: str, keys: Keys) -> bool:
+    """False if the disk refused."""
+    try:
         # The keys are separated by spaces, because importing a JSON parser would slow the hook.
         write_whole(home.root / "daemon.keys", " ".join((url, str(os.getpid()), *keys)).encode())
         write_whole(home.root / "daemon.json", json.dumps({"v": 1, "url": url, "pid": os.getpid()}).encode())
+    except OSError:
+        return False
+    return True
 
 
 def running_url(home: Home) -> str | None:

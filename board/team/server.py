@@ -41,6 +41,9 @@ class TeamServer:
     def problems(self) -> list[Finding]:
         return []
 
+    def storage_problems(self) -> list[Finding]:
+        return []  # a member's board keeps whatever the database refuses, and sends it again
+
     def driver_of(self, session_id: str) -> None:
         return None
 

@@ -53,6 +53,7 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("read", Route("/api/limits", reading.get_limits)),
         requires("read", Route("/api/budgets", reading.get_budgets)),
         requires("read", Route("/api/doctor", diagnostics.get_findings)),
+        requires("admin", Route("/ui/acknowledge-losses", diagnostics.acknowledge_losses, methods=["POST"])),
         requires("run", Route("/sessions", driving.post_session, methods=["POST"])),
         requires("run", Route("/sessions", driving.list_sessions)),
         requires("run", Route("/sessions/{id}", driving.get_session)),

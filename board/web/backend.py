@@ -37,6 +37,9 @@ class Backend(Protocol):
     def problems(self) -> list[Finding]:
         """The faults that the board page shows above its rows."""
 
+    def storage_problems(self) -> list[Finding]:
+        """That events cannot be stored, or were lost. Every page shows these."""
+
     def driver_of(self, session_id: str) -> Driver | None:
         """None unless a program drives this session through the board."""
 

@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute, Route
 
 from board import __version__
+from board.engine.ingest import refusal_of
 from board.model.event import JSONObject
 from board.system.assets import asset_folder
 from board.web.replies import JSON, daemon_of
@@ -17,6 +18,14 @@ async def get_health(request: Request) -> JSON:
 
 async def get_findings(request: Request) -> JSON:
     return JSON({"findings": [finding._asdict() for finding in daemon_of(request).findings()]})
+
+
+async def acknowledge_losses(request: Request) -> JSON:
+    try:
+        daemon_of(request).engine.outages.acknowledge()
+    except OSError as error:
+        raise refusal_of(error) from None
+    return JSON({"ok": True})
 
 
 def get_openapi(request: Request) -> JSON:

@@ -88,7 +88,8 @@ def _bound(request: Request, name: Literal["since", "until"], zone: tzinfo | Non
         spelling = text.replace(" ", "+") if "T" in text else text
         bound = period_bound(spelling, queries_of(request).now(), is_end=name == "until", zone=zone)
         if is_page and name == "until" and DATE.fullmatch(text):
-            return day_start(date.fromisoformat(text) + timedelta(days=1), zone)
+            day = date.fromisoformat(text)
+            return bound + 86400 if day == date.max else day_start(day + timedelta(days=1), zone)
         return bound
     except (ValueError, OverflowError) as error:
         raise HTTPException(422, f"{name!r} {error}") from None

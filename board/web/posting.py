@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
-from board.engine.ingest import refuse_forwarded
+from board.engine.ingest import NotStored, refuse_forwarded
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
@@ -57,6 +57,8 @@ class PostEvents:
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:
+            if isinstance(error, NotStored) and forgotten is None:  # an import's file is still there
+                daemon.engine.outages.note_refused(error.events)
             return await refusal(error)(scope, receive, send)
         # Posts that came together are all stored before any is answered, which keeps the processor's caches warm.
         await asyncio.sleep(0)

@@ -23,7 +23,9 @@ _MEDIA_TYPES: dict[ExportFormat, str] = {"md": "text/markdown", "jsonl": "applic
 async def list_sessions(request: Request) -> JSON:
     filters, limit = params.filters(request), params.limit(request, 200, MAX_ROWS)
     listing = await queries_of(request).list_sessions(filters, limit, params.list_cursor(request))
-    return JSON({"sessions": listing.rows, "total": listing.total, "next": params.encode_cursor(listing.next)})
+    page = {"sessions": listing.rows, "total": listing.total, "next": params.encode_cursor(listing.next)}
+    problems = [f"{one.text} {one.mend}" for one in backend_of(request).storage_problems()]
+    return JSON(page | {"problems": problems} if problems else page)
 
 
 async def get_session(request: Request) -> JSON:

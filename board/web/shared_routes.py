@@ -47,6 +47,7 @@ def reading_routes() -> list[BaseRoute]:
         requires("read", Route("/", overview.page)),
         requires("read", Route("/ui/board", overview.fragment)),
         requires("read", Route("/ui/limits", overview.limits)),
+        requires("read", Route("/ui/storage", overview.storage)),
         requires("read", Route("/s/{id}", session.page)),
         requires("read", Route("/ui/s/{id}", session.fragment)),
         requires("read", Route("/ui/s/{id}/event", session.event_body)),

@@ -26,6 +26,7 @@ _MAX_ROWS_AFTER_A_GAP = 1000
 
 _UI_HEARTBEAT_SECONDS = 10
 _UI_HEARTBEAT_DURING_IMPORT_SECONDS = 0.5
+_UI_PROBLEMS_SECONDS = 1
 _UI_MIN_PAUSE_SECONDS = 0.1
 _UI_PAUSE_PER_WORK = 20  # so that a stream takes at most a twentieth of the daemon's time
 _UI_MAX_IDS = 500
@@ -138,13 +139,15 @@ async def _ui_frames(backend: Backend) -> AsyncIterator[bytes]:
             ids = sorted(changed) if 0 < len(changed) <= _UI_MAX_IDS and ANYTHING not in changed else None
             # What a member has not seen yet is no news for the rest of a team.
             alerts = [alert for alert in await queries.alerts() if alert["group"] == "blocked" or not backend.is_team]
-            shown = {"alerts": alerts, "limits": await queries.limits()}
+            problems = backend.storage_problems()
+            shown = {"alerts": alerts, "limits": await queries.limits(), "problems": [one.text for one in problems]}
             data = _frame("update", {"now": queries.now(), "changed": ids, **shown})
             work = time.monotonic() - started
             heartbeat = _UI_HEARTBEAT_SECONDS if backend.caught_up else _UI_HEARTBEAT_DURING_IMPORT_SECONDS
             yield data
             await asyncio.sleep(max(_UI_MIN_PAUSE_SECONDS, work * _UI_PAUSE_PER_WORK))
-            changed = set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(heartbeat):
-                    changed = await subscription.changes()
+            changed, beat_at = set(), time.monotonic() + heartbeat
+            while not changed and time.monotonic() < beat_at and backend.storage_problems() == problems:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(min(heartbeat, _UI_PROBLEMS_SECONDS)):
+                        changed = await subscription.changes()

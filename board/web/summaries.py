@@ -14,11 +14,14 @@ _MAX_FINISHED = 200
 async def get_status(request: Request) -> Response:
     form = params.one_of(request, "format", ("json", "text"))
     counts = await queries_of(request).counts(params.filters(request).zone)
+    daemon = daemon_of(request)
+    problem = "not storing" if daemon.engine.outages.is_failing else "events lost" if daemon.storage_problems() else ""
     if form == "text":
         line = f"{counts.waiting} waiting, {counts.working} working, {counts.unseen} unseen, {_cost_text(counts)}"
-        return PlainTextResponse(line if daemon_of(request).has_read_all else f"{line} (still reading)")
+        note = problem or ("" if daemon.has_read_all else "still reading")
+        return PlainTextResponse(f"{line} ({note})" if note else line)
     groups = {"waiting": counts.waiting, "working": counts.working, "unseen": counts.unseen}
-    return JSON({**groups, "costToday": _cost(counts)})
+    return JSON({**groups, "costToday": _cost(counts), **({"problem": problem} if problem else {})})
 
 
 def _cost(counts: Counts) -> float | None:
@@ -54,6 +57,7 @@ async def get_groups(request: Request) -> JSON:
             "doneCount": len(overview.done_ids),
             "blockedElsewhere": overview.blocked_elsewhere,
             "caughtUp": daemon_of(request).has_read_all,
+            "problems": [one.text for one in daemon_of(request).storage_problems()],
         }
     )
 

@@ -1,8 +1,10 @@
 """What the board tells its reader, and what all pages share: messages, and their size on a phone."""
 
 import re
+import resource
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from board.cli.demo import LIVE_SECONDS, script_ending_at
@@ -95,3 +97,20 @@ def test_every_page_fits_a_small_phone_and_a_finger(board, visit):
         assert page.locator(".top").evaluate("top => top.scrollWidth") <= 320, path
     agent.says("busy")
     assert printed(hook) is None
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_the_banner_for_a_full_disk_comes_and_goes_on_open_pages(board, visit):
+    board.post("s")
+    banners = [visit(path).locator("#storage") for path in ("/", "/usage", "/s/s")]
+    resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (8192, resource.RLIM_INFINITY))
+    assert board.http.post("/api/events", json={"session": "s", "detail": "word " * 2000}).status_code == 507
+    for banner in banners:
+        expect(banner).to_contain_text("cannot store events")
+    resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    for banner in banners:
+        expect(banner).to_contain_text("is lost: 1 of session s.")
+        expect(banner).not_to_contain_text("cannot store events")
+    board.cli("doctor", "--acknowledge")
+    for banner in banners:
+        expect(banner).to_be_hidden()

@@ -1,10 +1,12 @@
 """`board service`, with fake service managers. Nothing is ever installed on the machine."""
 
+import itertools
 import plistlib
 import shlex
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -67,15 +69,57 @@ def test_systemd_reads_awkward_paths_as_they_are(calls, user_home, tmp_path, mon
     assert (words[3], words[-1]) == (sys.executable, str(tmp_path / AWKWARD))
 
 
-def test_launchd(calls, user_home, tmp_path, monkeypatch):
+@pytest.fixture
+def launchd(calls, tmp_path, monkeypatch):
+    """Returns the service's state. A service that is booted out is gone only after three more calls."""
+    state = tmp_path / "state"
+    state.write_text("gone")
+    (tmp_path / "bin/launchctl").write_text(
+        f"""#!/bin/sh
+echo "$@" >> {shlex.quote(str(tmp_path / "calls"))}
+file={shlex.quote(str(state))}
+read state < "$file"
+case "$STUCK$state" in stopping) state=gone;; stopping.*) state=${{state%.}};; esac
+case "$1 $state" in
+  "bootout loaded") state=stopping...;;
+  "bootstrap gone") state=${{LOADS-loaded}};;
+  *" gone") [ "$1" = enable ] || code=113;;
+esac
+printf %s "$state" > "$file"
+exit ${{code-0}}
+"""
+    )
     monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr("board.cli.service._POLL_SECONDS", 0)
+    return state.read_text
+
+
+def test_a_second_install_waits_until_launchd_has_stopped_the_first(launchd):
+    for _ in range(2):
+        board("install")
+        assert launchd() == "loaded"
+    board("uninstall")
+    assert launchd() == "gone"
+
+
+@pytest.mark.parametrize(("fault", "said"), [("STUCK", "not finished stopping"), ("LOADS", "has not loaded")])
+def test_an_install_that_launchd_does_not_finish_fails(launchd, monkeypatch, fault, said):
+    board("install")
+    monkeypatch.setenv(fault, "gone")
+    monkeypatch.setattr("board.cli.service.time", SimpleNamespace(monotonic=itertools.count().__next__, sleep=abs))
+    output = board("install", code=1)
+    assert said in output and "may be stopped" in output
+
+
+def test_launchd(calls, launchd, user_home, tmp_path):
     board("install", "--home", tmp_path / AWKWARD, "--require-token")
     path = user_home / "Library/LaunchAgents/agent-activity-board.plist"
     agent = plistlib.loads(path.read_bytes())
     assert agent["ProgramArguments"][-3:] == ["--home", str(tmp_path / AWKWARD), "--require-token"]
     assert agent["EnvironmentVariables"] == {"CODEX_HOME": str(tmp_path / AWKWARD), "PATH": str(tmp_path / "bin")}
     board("uninstall")
-    assert [call.split()[0] for call in calls()] == ["bootout", "enable", "bootstrap", "bootout"]
+    changes = [call.split()[0] for call in calls() if not call.startswith("print ")]
+    assert changes == ["bootout", "enable", "bootstrap", "bootout"]
     assert not path.exists()
 
 

@@ -61,5 +61,4 @@ def test_a_background_job_that_fails_is_reported_until_it_works_again(tmp_path, 
             await until(has_problem=False)
         return found
 
-    [problem] = asyncio.run(run())
-    assert "ZeroDivisionError" in problem
+    assert {"ZeroDivisionError" in problem for problem in asyncio.run(run())} == {True}

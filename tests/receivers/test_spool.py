@@ -27,6 +27,8 @@ def test_one_unwritable_log_holds_back_only_its_own_payloads(daemon):
     (daemon.sessions / "bad.jsonl").mkdir()
     for at, session in enumerate(["bad", "good"], 1):
         write_to_spool(daemon, at, hook("UserPromptSubmit", session_id=session, prompt="hi"))
-    assert daemon.start().row("good")["count"] == 1
+    daemon.start(caught_up=False)
+    eventually(lambda: daemon.row("good").get("count"), 1)
+    assert daemon.get("/healthz")["caughtUp"] is False
     (daemon.sessions / "bad.jsonl").rmdir()
     eventually(lambda: daemon.row("bad").get("count"), 1)

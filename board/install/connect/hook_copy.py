@@ -8,6 +8,7 @@ A new release gets a new folder, and then the script is replaced by a rename. So
 either the old modules or the new ones, never a mixture.
 """
 
+import compileall
 import hashlib
 import json
 import os
@@ -112,6 +113,9 @@ class HookCopy:
         for name, source in sources.items():
             if installed.get(name) != source:
                 write_whole(library / name, source)
+        # On a disk that is nearly full, Python can leave a compiled module cut short, and never imports it again.
+        # So the hook must not be the first to compile a module, least of all one that it needs only for spooling.
+        compileall.compile_dir(library, quiet=2, force=True)
         write_whole(self.script, self._script_text(url, library.name).encode())
         link = self.interpreter.with_name(f".python-{os.getpid()}")
         # The Python behind a virtual environment outlasts that environment, and the hook needs no package.

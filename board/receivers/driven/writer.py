@@ -32,6 +32,7 @@ class SessionWriter:
         self._registry = engine.registry
         self._ingest = engine.ingest
         self._loader = engine.loader
+        self._outages = engine.outages
 
     @property
     def is_loaded(self) -> bool:
@@ -47,9 +48,12 @@ class SessionWriter:
 
     def write(self, *events: RawEvent | JSONObject) -> None:
         """Every event names the agent, so that the session is never labelled as a person's."""
-        self._ingest.post(
-            [clean({**event, "session": self.id, "agent": self.agent_id}, self.masker) for event in events]
-        )
+        cleaned = [clean({**event, "session": self.id, "agent": self.agent_id}, self.masker) for event in events]
+        try:
+            self._ingest.post(cleaned)
+        except NotStored as error:
+            self._outages.note_refused(error.events)
+            raise
 
     def write_or_log(self, *events: RawEvent) -> None:
         """For events whose loss must not stop the turn."""

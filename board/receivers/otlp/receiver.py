@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from board.engine.change import REREAD
 from board.engine.engine import Engine
-from board.engine.ingest import refusal_of
+from board.engine.ingest import NotStored, refusal_of
 from board.engine.session import Session
 from board.engine.telemetry_copies import SESSION_FIELDS
 from board.model.event import Event, without
@@ -170,7 +170,11 @@ class OtlpReceiver:
         shown = {event["session"] for event in pending if not event.get("removed")}
         for start in range(0, len(pending), _AT_ONCE):
             kept = list(self._admitted(pending[start : start + _AT_ONCE], shown))
-            self._engine.ingest.merge(kept, REREAD)
+            try:
+                self._engine.ingest.merge(kept, REREAD)
+            except NotStored as error:  # an exporter sends a request again only a few times
+                self._engine.outages.note_refused([*error.events, *pending[start + _AT_ONCE :]])
+                raise
             for session_id in {event["session"] for event in kept}:
                 self._label(session_id, namings.get(session_id, _Naming()))
             await asyncio.sleep(0)

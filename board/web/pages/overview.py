@@ -38,6 +38,11 @@ async def limits(request: Request) -> Response:
     return await render(request, "limits.html", limits=await queries_of(request).limits())
 
 
+async def storage(request: Request) -> Response:
+    """Every page's banners about events that cannot be stored, or were lost."""
+    return await render(request, "storage.html")
+
+
 async def _render(request: Request, template: str) -> Response:
     queries, filters, given = queries_of(request), params.page_filters(request), params.filter_parameters(request)
     asked = {name: params.whole_number(request, name, least=1) for name in ("done", "earlier")}

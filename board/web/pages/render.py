@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from board.agents.catalog import source_title
+from board.engine.access import NOBODY
 from board.model.context import percent_full
 from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
@@ -24,6 +25,7 @@ from board.queries.results.headroom import BUDGET_TITLES
 from board.system.assets import asset_folder
 from board.web.backend import backend_of
 from board.web.pages import formatting
+from board.web.scopes import CALLER
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -34,6 +36,8 @@ _SLICE_SECONDS = 0.003
 async def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
     """Lets other requests run every few milliseconds, so that no agent's post waits for a page."""
     pieces = []
+    may_read = request.scope.get(CALLER, NOBODY).may("read")
+    context["storage_problems"] = backend_of(request).storage_problems() if may_read else []
     pause_at = time.monotonic() + _SLICE_SECONDS
     for piece in _environment(backend_of(request).is_team).get_template(template).generate(context):
         pieces.append(piece)

@@ -79,6 +79,16 @@ def test_no_resume_command_where_it_would_be_wrong(board, fields):
 def test_the_first_imports_progress():
     progress = SimpleNamespace(files_done=1200, files_total=4000, bytes_done=5e6, bytes_total=2e7)
     empty = {"now": 0, "is_empty": True, "failing_targets": (), "address": "", "default_agent": default_agent()}
-    request = SimpleNamespace(app=SimpleNamespace(state=SimpleNamespace(backend=SimpleNamespace(is_team=False))))
+    request = SimpleNamespace(
+        scope={}, app=SimpleNamespace(state=SimpleNamespace(backend=SimpleNamespace(is_team=False)))
+    )
     part = asyncio.run(render(request, "board/groups.html", progress=progress, **empty))
     assert "1,200 of 4,000 files, 5.0 MB of 20 MB" in part.body.decode()
+
+
+def test_the_last_day_of_the_calendar_ends_a_period(board):
+    board.post("s", title="Count the walruses", kind="prompt", usage={"input": 1})
+    for path in ("/", "/history", "/usage", "/report", "/search"):
+        for zone in ("UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago"):
+            query = {"since": "2020-01-01", "until": "9999-12-31", "tz": zone, "q": "walruses"}
+            assert "Count the" in board.http.get(path, params=query).text, (path, zone)
