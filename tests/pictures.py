@@ -64,9 +64,9 @@ def demo(browser, daemon):
             return page
 
         desk = signed_in(DESK)
-        save(desk, "board")
+        save(desk, "board", 815)
         desk.goto(f"{daemon.url}/report")
-        save(desk, "report", 565)
+        save(desk, "report", 526)
         phone = signed_in(PHONE)
         phone.goto(f"{daemon.url}/s/{daemon.get('/api/approvals')['approvals'][0]['session']}")
         save(phone, "phone")
@@ -90,7 +90,7 @@ def worktrees(browser, daemon):
             daemon.post(agent.id, last[1], last[0])
         page = visit(browser, daemon.sign_in_link())
         expect(page.get_by_role("button", name="Go to work:2 search in tmux")).to_be_visible(timeout=30_000)
-        save(page, "worktrees", 320)
+        save(page, "worktrees", 305)
         page.set_viewport_size({"width": 900, "height": 420})
         page.get_by_role("button", name="Reply").click()
         expect(page.locator("#terminal-screen")).to_contain_text("Do you want to proceed?")
@@ -117,7 +117,7 @@ def team(browser, daemon):
         page.get_by_label("Token").fill(token)
         page.get_by_role("button", name="Sign in").click()
         expect(page.locator("#group-blocked .wait-head")).to_have_count(2, timeout=60_000)
-        save(page, "team", 645)
+        save(page, "team", 520)
 
 
 def main(names):

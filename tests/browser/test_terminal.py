@@ -16,6 +16,8 @@ def test_a_row_goes_to_its_pane_and_a_phone_answers_there(daemon, visit):
         agent = Agent(board, tmux, "Run <b>it</b>?\n{menu}")
         page = visit(board.sign_in_link())
         expect(page.get_by_role("button", name="Go to work:1 api in tmux")).to_be_visible()
+        title, buttons = (page.locator(f".what {part}").bounding_box() for part in (".title", ".terminal-buttons"))
+        assert title["y"] < buttons["y"] + buttons["height"] / 2  # they share a line
         page.keyboard.press("g")
         expect(page.locator("#toast")).to_contain_text("Selected work:1 api.")
         assert tmux("display", "-p", "-t", "work", "#{pane_id}") == agent.pane
