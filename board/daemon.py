@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import logging
 import time
@@ -9,9 +10,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
-from board.agents.catalog import AGENTS, WORKTREE_FOLDERS, agents_in_turn
-from board.agents.shared.snapshots import Snapshots
-from board.agents.spec import AgentSpec
+from board.agents.catalog import AGENTS, worktree_folders
 from board.engine.access import Access, Caller
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
@@ -25,7 +24,6 @@ from board.queries.local.queries import LocalQueries
 from board.receivers.backlog import FileReceiver, Job, Progress
 from board.receivers.driven.records import Driver
 from board.receivers.driven.sessions import DrivenSessions
-from board.receivers.forwarded import ForwardedReceiver
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
 from board.receivers.status_lines import StatusLines
@@ -35,8 +33,10 @@ from board.system.lock import note_url
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
+    from board.agents.spec import AgentSpec
     from board.forward.forwarder import Forwarder
     from board.notify.notifier import Notifier
+    from board.receivers.forwarded import ForwardedReceiver
     from board.receivers.otlp.receiver import OtlpReceiver
     from board.receivers.snapshot.receiver import SnapshotReceiver
     from board.receivers.tail.receiver import TailReceiver
@@ -68,14 +68,14 @@ class Daemon:
         self.config = config
         self.options = options
         self.access = Access(home)
-        self.engine = engine = Engine(home, config, worktree_folders=WORKTREE_FOLDERS)
+        self.engine = engine = Engine(home, config, worktree_folders=worktree_folders())
         self.registry, self.ingest, self.approvals = engine.registry, engine.ingest, engine.approvals
         self.loader, self.index = engine.loader, engine.index
         self._local_queries = LocalQueries(engine)
         self.queries: Queries = self._local_queries
         self.hooks = Hooks(AGENTS, engine)
         self.spool = Spool(engine, self.hooks)
-        self.forwarded = ForwardedReceiver(engine)
+        self._receives_forwarded = asyncio.Event()
         self.status_lines = StatusLines(engine)
         self.receivers: list[FileReceiver] = []
         self._has_all_receivers = False
@@ -104,6 +104,14 @@ class Daemon:
 
             self._otlp = OtlpReceiver(self.engine, self.config, self.home.spans)
         return self._otlp
+
+    @functools.cached_property
+    def forwarded(self) -> "ForwardedReceiver":
+        """Built at first use, since most boards receive from no other."""
+        from board.receivers.forwarded import ForwardedReceiver
+
+        self._receives_forwarded.set()
+        return ForwardedReceiver(self.engine)
 
     @property
     def is_forwarding(self) -> bool:
@@ -202,8 +210,8 @@ class Daemon:
             (self._recover_from_outage, 1.0),
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
-            (self.forwarded.wipe, 1.0),
             (self._index, 0.5),
+            (self._wipe_forwarded, 1.0),
             (self._follow, 1.0),
             (self._forward, 1.0),
             (self._retain, _RETENTION_SECONDS),
@@ -212,7 +220,7 @@ class Daemon:
             jobs += [(job, 1.0) for job in self.notifier.start()]
         else:
             with contextlib.suppress(OSError):  # a target that comes back later then counts as new
-                (self.home.state / "notifications.jsonl").unlink()
+                self.home.outbox.unlink()
         tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
         try:
             yield
@@ -298,7 +306,7 @@ class Daemon:
             start(processes.check_all, 0.5)
             start(self._replies.panes.keep_up)
 
-    async def _start_receivers(self, start: Callable[[Job], None]) -> list[AgentSpec]:
+    async def _start_receivers(self, start: Callable[[Job], None]) -> "list[AgentSpec]":
         """Each agent is followed as soon as it is imported, so the workers need not wait for the other agents' code."""
         from board.receivers.extra_folders import ExtraFolders, FolderReceiver
 
@@ -309,7 +317,7 @@ class Daemon:
 
         agents: list[AgentSpec] = []
         receivers: list[FolderReceiver] = []
-        loading = agents_in_turn()
+        loading = iter(AGENTS)
         while self.options.follow and (spec := await asyncio.to_thread(next, loading, None)):
             add(receiver := self._file_receiver(spec))
             agents.append(spec)
@@ -318,7 +326,9 @@ class Daemon:
         self._has_all_receivers = True
         return agents
 
-    def _file_receiver(self, spec: AgentSpec) -> "SnapshotReceiver | TailReceiver":
+    def _file_receiver(self, spec: "AgentSpec") -> "SnapshotReceiver | TailReceiver":
+        from board.agents.shared.snapshots import Snapshots
+
         max_age_days = self.options.max_age_days or self.config.follow.max_age_days
         if isinstance(spec.files, Snapshots):
             from board.receivers.snapshot.receiver import SnapshotReceiver
@@ -332,6 +342,11 @@ class Daemon:
         if not self.is_forwarding:
             await self._has_forwarder.wait()
         await (await self.forwarder()).run()
+
+    async def _wipe_forwarded(self) -> None:
+        if not self.home.forwarded.exists():
+            await self._receives_forwarded.wait()
+        await self.forwarded.wipe()
 
     async def _retain(self) -> None:
         await self.forgetter.finish()

@@ -29,7 +29,10 @@ _LAZY_IMPORTS = """
     board.cli.home_lock board.daemon board.web.app board.web.server board.receivers.first_import
     board.cli.offline board.forward.forwarder board.notify.notifier board.receivers.driven.acp_connection
     board.receivers.otlp.receiver board.receivers.snapshot.receiver board.receivers.tail.receiver
-    psutil sse_starlette uvloop watchfiles yaml
+    board.queries.family.export board.queries.family.report board.queries.family.review board.queries.family.timelines
+    board.queries.local.families board.queries.local.search board.receivers.driven.session board.receivers.forwarded
+    board.web.approving board.web.driving board.web.pages.browse board.web.pages.overview board.web.pages.session
+    board.agents.spec psutil sse_starlette uvloop watchfiles yaml
 """.split()
 _MOST_FILES = 64
 _NUMBER_BYTES = 10

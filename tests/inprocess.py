@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 
-from board.agents.catalog import WORKTREE_FOLDERS
+from board.agents.catalog import worktree_folders
 from board.engine import engine
 from board.model.cleaning import clean_batch
 from board.model.identity import Identity
@@ -33,7 +33,7 @@ class Engine:
         self._start()
 
     def _start(self):
-        self.use(engine.Engine(self.home, self.config, lambda: self.now, WORKTREE_FOLDERS))
+        self.use(engine.Engine(self.home, self.config, lambda: self.now, worktree_folders()))
         self.loader.start(None)
 
     def use(self, parts):

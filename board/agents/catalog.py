@@ -1,11 +1,18 @@
-"""The agents that the board understands. A new agent is one folder beside this file, and one line here."""
+"""The agents that the board understands. A new agent is one folder beside this file, and one line here.
+
+Listing the sessions must not wait for any agent's parser to be imported. So the two things that a row needs are
+optional constants in the folder's `__init__.py`: `CONTEXT_RULES` and `WORKTREE_FOLDER`.
+"""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from board.agents.spec import AgentSpec
+from board.model.context import ContextRules
+
+if TYPE_CHECKING:
+    from board.agents.spec import AgentSpec
 
 _FOLDERS = [
     "claude",
@@ -23,39 +30,44 @@ T = TypeVar("T")
 
 
 class _LoadedOnUse(Sequence[T]):
-    """Importing every agent takes a fifth of a start, and the daemon can list its sessions before it needs any."""
+    """One item for each agent, which is imported only when the caller gets to it."""
 
-    def __init__(self, load: Callable[[], list[T]]) -> None:
-        self._items = functools.cache(load)
+    def __init__(self, load: Callable[[str], T]) -> None:
+        self._load = load
 
     def __getitem__(self, index: Any) -> Any:
-        return self._items()[index]
+        return self._load(_FOLDERS[index])
 
     def __len__(self) -> int:
-        return len(self._items())
+        return len(_FOLDERS)
 
 
-def _spec(folder: str) -> AgentSpec:
+def _spec(folder: str) -> "AgentSpec":
     spec: AgentSpec = import_module(f"board.agents.{folder}.spec").SPEC
     return spec
 
 
-AGENTS: Sequence[AgentSpec] = _LoadedOnUse(lambda: list(agents_in_turn()))
-
-WORKTREE_FOLDERS: Sequence[str] = _LoadedOnUse(lambda: [one.worktree_folder for one in AGENTS if one.worktree_folder])
+AGENTS: "Sequence[AgentSpec]" = _LoadedOnUse(_spec)
 
 
-def agents_in_turn() -> Iterator[AgentSpec]:
-    """The same as `AGENTS`, but each is imported only when the caller gets to it."""
-    return map(_spec, _FOLDERS)
+def worktree_folders() -> list[str]:
+    """The agents' `…/worktrees` folders. A session that works in one belongs to the project of its repository."""
+    packages = (import_module(f"board.agents.{folder}") for folder in _FOLDERS)
+    return [package.WORKTREE_FOLDER for package in packages if hasattr(package, "WORKTREE_FOLDER")]
 
 
-def agent_named(name: str | None) -> AgentSpec | None:
+@functools.lru_cache(maxsize=64)
+def context_rules(name: str | None) -> ContextRules:
+    package = import_module(f"board.agents.{name}") if name in _FOLDERS else None
+    return getattr(package, "CONTEXT_RULES", ContextRules())
+
+
+def agent_named(name: str | None) -> "AgentSpec | None":
     """Imports that agent alone. An agent's name is also its folder's."""
     return _spec(name) if name in _FOLDERS else None
 
 
-def default_agent() -> AgentSpec:
+def default_agent() -> "AgentSpec":
     """The agent that is driven when a request names none, and that an empty board suggests connecting."""
     return _spec(_FOLDERS[0])
 

@@ -10,7 +10,6 @@ from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.snapshots import Snapshots
 from board.agents.shared.telemetry import Telemetry
 from board.agents.shared.transcripts import Transcripts
-from board.model.context import ContextRules
 from board.model.event import JSONObject, RawEvent
 from board.model.status import StatusInfo
 
@@ -51,7 +50,7 @@ class SharedServer(NamedTuple):
 
 
 class AgentSpec(NamedTuple):
-    """Everything that is particular to one agent."""
+    """Everything that is particular to one agent, but for the two constants that `catalog.py` describes."""
 
     name: str
     """The `source` of its events, and its name in commands, routes and settings."""
@@ -61,8 +60,6 @@ class AgentSpec(NamedTuple):
     """Raise it when the parser would read a stored file differently. The board then reads every file again."""
     folder_variables: tuple[str, ...] = ()
     """The environment variables that move its folders. The login service passes them on to the daemon."""
-    worktree_folder: str | None = None
-    """Its `…/worktrees` folder in a repository. A session that works there belongs to the repository's project."""
     resume_command: str | None = None
     """Reopens a session in a terminal, when the session's id is added."""
     acp_command: tuple[str, ...] | None = None
@@ -87,7 +84,6 @@ class AgentSpec(NamedTuple):
     """Lets the owner answer its permission requests on the board, through `/hooks/<name>/permission`."""
     telemetry: Telemetry | None = None
     """Reads the OpenTelemetry that it sends, where that does not follow the GenAI conventions."""
-    context_rules: ContextRules = ContextRules()
     read_status_line: Callable[[JSONObject, float], StatusLine] | None = None
     """Reads its status line's input, given the time. `board connect --status-line` then offers to send that input."""
     session_variables: tuple[str, ...] = ()

@@ -6,7 +6,6 @@ import logging
 import signal
 import socket
 import threading
-import webbrowser
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -63,6 +62,7 @@ def serve(
     fsync: str,
 ) -> None:
     """Run the board."""
+    gc.disable()  # until it is ready, since nearly all that a start builds is kept
     fork_server = None if no_follow else _fork_server_for_first_import(home)
     from board.daemon import Options
 
@@ -98,7 +98,6 @@ def run_board(
     from board.web import server
     from board.web.app import create_app
     from board.web.guards import is_loopback
-    from board.web.sign_in import link_path
 
     with until_interrupted(), contextlib.ExitStack() as held:
         config = held.enter_context(locked_home(home, is_daemon=True))
@@ -116,6 +115,10 @@ def run_board(
             elif config.server.public_url and not options.require_token:
                 click.echo("server.public_url is set. Pass --require-token, or a proxy or forward may let anyone read.")
             if opens_page and has_screen():
+                import webbrowser
+
+                from board.web.sign_in import link_path
+
                 link = url + link_path(daemon.access.new_link_code())
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             if on_ready:
@@ -147,6 +150,7 @@ def calm_garbage_collector() -> None:
     """A full collection walks every module and session, and would stall the loop at each burst of events."""
     gc.freeze()
     gc.set_threshold(10_000)
+    gc.enable()
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

@@ -36,7 +36,7 @@ class Projects:
 
     def __init__(self, registry: "Registry", worktree_folders: Sequence[str]) -> None:
         self._registry = registry
-        self._worktree_folders = worktree_folders
+        self._worktree_folders = tuple(worktree_folders)
         self._changed = registry.track_changes()
         self._projects: dict[Session, Project] = {}
         self._sessions_at: Counter[str] = Counter()
@@ -86,9 +86,7 @@ class Projects:
         while member is not None and member not in seen:
             seen.add(member)
             state = member.state
-            # Reading the list of folders imports every agent, which most sessions have no need of.
-            folders = tuple(self._worktree_folders) if "worktrees" in (state.repository or state.cwd or "") else ()
-            project = _project_from(state.project, state.repository, state.cwd, folders) or project
+            project = _project_from(state.project, state.repository, state.cwd, self._worktree_folders) or project
             member = self._registry.get(parent) if (parent := member.parent) else None
         return project
 

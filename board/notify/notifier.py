@@ -37,7 +37,7 @@ class Notifier:
         self._queries = queries
         self._has_read_all = has_read_all
         self._attention = Attention(engine.registry)
-        self._outbox = Outbox(engine.home.state)
+        self._outbox = Outbox(engine.home.outbox)
         self._wanted = {kind for settings in engine.config.notify for kind in settings.on}
         self._crossings: dict[str, str] = {}
         """The text of each current crossing, by its happening's key."""

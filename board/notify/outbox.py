@@ -1,4 +1,4 @@
-"""Remembers each recent happening and which targets have had it, in `state/notifications.jsonl`."""
+"""Remembers each recent happening and which targets have had it."""
 
 import contextlib
 import math
@@ -54,8 +54,8 @@ class _History(msgspec.Struct):
 class Outbox:
     """The records are in memory, and `save` stores them. So a full disk neither stops a message nor repeats one."""
 
-    def __init__(self, state_folder: Path) -> None:
-        self._table = StateTable(state_folder, "notifications")
+    def __init__(self, path: Path) -> None:
+        self._table = StateTable(path.parent, path.stem)
         self._history = _History()
         self._imported: dict[str, float] = {}
         """The time of each recently imported session's last imported event."""

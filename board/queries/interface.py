@@ -1,23 +1,27 @@
 """The questions that can be asked about sessions, whichever store holds them."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from datetime import tzinfo
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
 
 from board.model.event import Event
-from board.queries.results.families import Alert, Counts, Overview
-from board.queries.results.files import FileActivity
-from board.queries.results.headroom import BudgetUse, Crossing, Limit
 from board.queries.results.report import ChartedReport, ReportGrouping
-from board.queries.results.review import FileEdits, Review
 from board.queries.results.rows import ListCursor, Listing, Row
 from board.queries.results.search import SearchCursor, SearchResults
-from board.queries.results.timelines import EventPage, StoredLine, Window
-from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
-from board.queries.results.verdicts import Changes
 from board.queries.search_syntax import SearchTerms
+
+if TYPE_CHECKING:
+    from board.queries.results.families import Alert, Counts, Overview
+    from board.queries.results.files import FileActivity
+    from board.queries.results.headroom import BudgetUse, Crossing, Limit
+    from board.queries.results.review import FileEdits, Review
+    from board.queries.results.timelines import EventPage, StoredLine, Window
+    from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
+    from board.queries.results.verdicts import Changes
 
 Grouping = Literal[
     "model", "day", "project", "agent", "task", "session", "source", "tag", "ticket", "branch", "host", "owner"

@@ -1,16 +1,15 @@
 """Takes a hook payload, live or spooled, through its agent's handler into ingest."""
 
 import asyncio
-import functools
 import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from board.agents.shared.hook_payloads import LONGEST_DELAY_SECONDS, Delivery, HookHandler
 from board.agents.shared.json_values import as_text
 from board.agents.shared.transcripts import NotUnderstood
-from board.agents.spec import AgentSpec
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.engine.session import Session
@@ -20,6 +19,9 @@ from board.model.event import Event, RawEvent
 from board.model.finding import Finding
 from board.model.jsontext import decode
 from board.receivers.held_hooks import HeldHooks, Payload
+
+if TYPE_CHECKING:
+    from board.agents.spec import AgentSpec
 
 _MOST_KINDS_COUNTED = 50
 _MOST_TIMES_KEPT = 4096
@@ -49,18 +51,27 @@ class _SenderClocks:
 class Hooks:
     """Receives every agent's hook payloads, and is the `SessionLookup` that their handlers use."""
 
-    def __init__(self, agents: Sequence[AgentSpec], engine: Engine) -> None:
+    def __init__(self, agents: "Sequence[AgentSpec]", engine: Engine) -> None:
         self._engine = engine
         self._registry = engine.registry
         self._agents = agents
+        self._handlers: dict[str, HookHandler] = {}
         self._not_understood: Counter[str] = Counter()
         self._last_heard: dict[str, float] = {}
         self._clocks = _SenderClocks()
         self._held = HeldHooks(engine.outages)
 
-    @functools.cached_property
-    def handlers(self) -> dict[str, HookHandler]:
-        return {spec.name: spec.hook_handler(self) for spec in self._agents if spec.hook_handler}
+    def agent_names(self) -> list[str]:
+        """The agents that have hooks. This imports every agent."""
+        return [spec.name for spec in self._agents if spec.hook_handler]
+
+    def handler_of(self, agent: str) -> HookHandler | None:
+        """It imports no agent that the catalog lists after this one, since the hook waits."""
+        if agent not in self._handlers:
+            spec = next((spec for spec in self._agents if spec.name == agent), None)
+            if spec and spec.hook_handler:
+                self._handlers[agent] = spec.hook_handler(self)
+        return self._handlers.get(agent)
 
     async def deliver(
         self, agent: str, body: bytes, context_query: str, *, was_spooled: bool = False, is_remote: bool = False
@@ -116,8 +127,10 @@ class Hooks:
 
     def _store(self, agent: str, delivery: Delivery) -> tuple[Delivery, list[Event]]:
         self._last_heard[agent] = self._registry.clock()
+        handler = self.handler_of(agent)
+        assert handler, "the caller checks the agent's name"
         try:
-            events = [self.cleaned(event) for event in self.handlers[agent](delivery)]
+            events = [self.cleaned(event) for event in handler(delivery)]
         except NotUnderstood as unknown:
             if len(self._not_understood) < _MOST_KINDS_COUNTED or f"{agent} {unknown}" in self._not_understood:
                 self._not_understood[f"{agent} {unknown}"] += 1

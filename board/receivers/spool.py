@@ -8,13 +8,13 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from board.client.destination import open_private, reclaim_own_address
 from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.model.finding import Finding, first_few
 from board.model.jsontext import decode, encode
 from board.model.spellings import as_meant
 from board.receivers.hooks import Hooks
+from board.system.files import open_private
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +57,8 @@ class Spool:
 
     async def _drain(self) -> None:
         if not self._has_reclaimed:
+            from board.client.destination import reclaim_own_address  # a start need not wait for the client's code
+
             reclaim_own_address(str(self.folder.parent))
             self._has_reclaimed = True
         names = sorted(os.listdir(self.folder)) if self.folder.is_dir() else []
@@ -98,7 +100,7 @@ class Spool:
             header, _, body = path.read_bytes().partition(b"\n")
             version, _, rest = header.decode(errors="replace").partition(" ")
             cli, _, context = rest.partition(" ")
-            if version != SPOOL_VERSION or cli not in (*self._hooks.handlers, "events", "run"):
+            if version != SPOOL_VERSION or not (cli in ("events", "run") or self._hooks.handler_of(cli)):
                 raise ValueError("its first line is not one that this version writes")
             if cli == "events":
                 await self._post(path, body)

@@ -1,7 +1,6 @@
 """The price list that `board prices update` keeps in the home, and the cached tables that spare loading any list."""
 
 import contextlib
-import fcntl
 import functools
 import logging
 from importlib.util import find_spec
@@ -16,7 +15,7 @@ from board.model.price_table import PriceTable
 from board.model.prices import Prices
 from board.store.cache import CACHE_VERSION
 from board.system.config import Config
-from board.system.files import FileStamp, open_private, stamp_of, write_whole
+from board.system.files import FileStamp, locked, open_private, stamp_of, write_whole
 from board.system.home import Home
 
 logger = logging.getLogger(__name__)
@@ -46,8 +45,7 @@ class PriceFiles(NamedTuple):
 
     def prepare_tables(self) -> None:
         """For a worker. It makes the tables if they are missing, or waits for the worker that is making them."""
-        with contextlib.suppress(OSError), open(self.tables.with_suffix(".lock"), "ab", opener=open_private) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError), locked(self.tables.with_suffix(".lock")):
             if not self.has_tables():
                 self._make_tables()
 

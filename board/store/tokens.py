@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from board.store.state_table import StateTable
-from board.system.files import FileStamp, stamp_of
+from board.system.files import FileStamp, locked, stamp_of
 
 SCOPES = ("post", "read", "run", "admin")
 OWNER = "owner"
@@ -146,9 +145,9 @@ class Tokens:
     @contextlib.contextmanager
     def _table(self) -> Iterator[StateTable]:
         try:
-            with filelock.FileLock(self._folder / "tokens.lock", mode=0o600, timeout=5):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with locked(self._folder / "tokens.lock", 5):
                 yield StateTable(self._folder, "tokens")
         except OSError as error:
-            raise TokenError(
-                f"cannot write {self._path}: {error.strerror or 'another program has locked it'}"
-            ) from None
+            reason = "another program has locked it" if isinstance(error, BlockingIOError) else error.strerror
+            raise TokenError(f"cannot write {self._path}: {reason}") from None

@@ -1,12 +1,18 @@
-"""Owner-only files that are never seen half written, and the syncing that carries them through a power cut."""
+"""Owner-only files that are never seen half written, the syncing that carries them through a power cut, and locks."""
 
 import contextlib
+import fcntl
+import math
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 # Without O_NONBLOCK, a pipe that someone left among the files would hang the daemon.
 OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+_LOCK_POLL_SECONDS = 0.01
 
 
 class FileStamp(NamedTuple):
@@ -31,6 +37,22 @@ def stamp_of(path: str | Path) -> FileStamp | None:
 def open_private(path: str | Path, flags: int) -> int:
     """An opener for `open`."""
     return os.open(path, flags | OPEN_FLAGS, 0o600)
+
+
+@contextlib.contextmanager
+def locked(path: Path, seconds: float = math.inf) -> Iterator[None]:
+    """Holds a lock file, which the system frees if the process dies. Raises BlockingIOError after `seconds`."""
+    deadline = time.monotonic() + seconds
+    with open(path, "ab", opener=open_private) as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(_LOCK_POLL_SECONDS)
+        yield
 
 
 def write_whole(path: Path, data: bytes, *, sync: bool = False) -> None:

@@ -36,6 +36,11 @@ class Home:
         return self.root / "state"
 
     @property
+    def outbox(self) -> Path:
+        """The recent happenings, and which targets have been notified of each."""
+        return self.state / "notifications.jsonl"
+
+    @property
     def forwarding(self) -> Path:
         """Written by `board forward`. It holds the other board's token."""
         return self.state / "forward.json"

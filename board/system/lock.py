@@ -7,9 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import filelock
-
-from board.system.files import write_whole
+from board.system.files import locked, write_whole
 from board.system.home import Home
 from board.system.writable import write_fault
 
@@ -32,21 +30,18 @@ class Keys(NamedTuple):
 @contextlib.contextmanager
 def own_home(home: Home) -> Iterator[None]:
     """Holds the home's lock. The operating system frees the lock if the process dies, so it is never stale."""
-    lock = filelock.FileLock(home.root / "daemon.lock", mode=0o600)
-    try:
-        # If no address is recorded, the lock's holder is an offline command, which is worth waiting for.
-        lock.acquire(timeout=0.3 if _noted_url(home) else 5)
-    except filelock.Timeout:
-        where = f", at {url}" if (url := _noted_url(home)) else ""
-        if not url and (fault := write_fault(home)):
-            where = f", but it cannot store events or note its address ({fault}): free some space, or set BOARD_URL"
-        raise HomeInUse(f"a board is already running on {home.root}{where}") from None
-    try:
+    with contextlib.ExitStack() as held:
+        try:
+            # If no address is recorded, the lock's holder is an offline command, which is worth waiting for.
+            held.enter_context(locked(home.root / "daemon.lock", 0.3 if _noted_url(home) else 5))
+        except BlockingIOError:
+            where = f", at {url}" if (url := _noted_url(home)) else ""
+            if not url and (fault := write_fault(home)):
+                where = f", but it cannot store events or note its address ({fault}): free some space, or set BOARD_URL"
+            raise HomeInUse(f"a board is already running on {home.root}{where}") from None
         _forget_url(home)
+        held.callback(_forget_url, home)
         yield
-    finally:
-        _forget_url(home)
-        lock.release()
 
 
 @contextlib.contextmanager
@@ -90,9 +85,9 @@ def running_url(home: Home) -> str | None:
     if url is None:
         return None
     try:
-        with filelock.FileLock(home.root / "daemon.lock", mode=0o600, blocking=False):
+        with locked(home.root / "daemon.lock", 0):
             return None
-    except (filelock.Timeout, OSError):
+    except OSError:
         return url
 
 

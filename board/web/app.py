@@ -1,38 +1,49 @@
 """An ordinary board's application: every route, behind the guards."""
 
-from starlette.routing import BaseRoute, Route
+import asyncio
+
+from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
 from board.model.forwarding import PATH as FORWARD_PATH
-from board.web import (
-    approving,
-    diagnostics,
-    driving,
-    forwarded,
-    forwarding,
-    marks,
-    otlp,
-    posting,
-    reading,
-    sign_in,
-    summaries,
-    terminal,
-    upkeep,
-)
+from board.web import diagnostics, posting
 from board.web.guards import Guards
 from board.web.scopes import CALLER, requires
-from board.web.shared_routes import application, reading_routes
+from board.web.shared_routes import application, listing_route, reading_routes
 
 
-def routes(daemon: Daemon) -> list[BaseRoute]:
+def _first_routes(daemon: Daemon) -> list[BaseRoute]:
+    """What agents wait for, and what a program asks a board that has just started."""
     return [
         requires("post", Route("/api/events", posting.PostEvents(daemon), methods=["POST"])),
         requires("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
         requires("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
+        requires("post", Route("/hooks/{cli}/status-line", posting.post_status_line, methods=["POST"])),
+        requires("nothing", Route("/healthz", diagnostics.get_health)),
+    ]
+
+
+def routes(daemon: Daemon) -> list[BaseRoute]:
+    """Every route. Their modules are imported only here, since they would make a start a tenth longer."""
+    from board.web import (
+        approving,
+        driving,
+        forwarded,
+        forwarding,
+        marks,
+        otlp,
+        reading,
+        sign_in,
+        summaries,
+        terminal,
+        upkeep,
+    )
+
+    return [
+        *_first_routes(daemon),
         *(requires("post", route) for route in otlp.routes()),
         requires("post", Route("/hooks/{cli}/permission", approving.ask_owner, methods=["POST"])),
-        requires("post", Route("/hooks/{cli}/status-line", posting.post_status_line, methods=["POST"])),
         requires("post", Route(FORWARD_PATH, forwarded.post_batch, methods=["POST"])),
         requires("post", Route(FORWARD_PATH, forwarded.get_holdings)),
         *reading_routes(),
@@ -63,7 +74,6 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         requires("run", Route("/files", driving.post_file, methods=["POST"])),
         requires("admin", Route("/ui/s/{id}/stop", driving.stop_as_owner, methods=["POST"])),
         requires("admin", Route("/ui/s/{id}/close", driving.close_as_owner, methods=["POST"])),
-        requires("nothing", Route("/healthz", diagnostics.get_health)),
         requires("read", Route("/openapi.json", diagnostics.get_openapi)),
         requires("nothing", Route("/sign-in", sign_in.get_page)),
         requires("nothing", Route("/ui/sign-in", sign_in.post_code, methods=["POST"])),
@@ -88,12 +98,23 @@ def create_app(daemon: Daemon, exposed_as: str | None = None) -> ASGIApp:
 
 def create_unguarded_app(daemon: Daemon) -> ASGIApp:
     """For commands that answer requests in their own process. It has no guards, so it must never listen on a socket."""
-    app = application(daemon, routes(daemon), lambda _: daemon.running())
+    first_app = application(daemon, [*_first_routes(daemon), listing_route()], lambda _: daemon.running())
+    whole_app: ASGIApp | None = None
+    building = asyncio.Lock()
     post_events = posting.PostEvents(daemon)
+
+    async def app_for(scope: Scope) -> ASGIApp:
+        """The whole application is built in a thread, at the first request that none of the first routes takes."""
+        nonlocal whole_app
+        if scope["type"] == "lifespan" or any(route.matches(scope)[0] is Match.FULL for route in first_app.routes):
+            return first_app
+        async with building:
+            whole_app = whole_app or application(daemon, await asyncio.to_thread(routes, daemon))
+        return whole_app
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette's middleware and routing would cost as much as storing the event does.
         is_post = scope.get("path") == "/api/events" and scope["method"] == "POST" and scope[CALLER].may("post")
-        await (post_events if is_post else app)(scope, receive, send)
+        await (post_events if is_post else whole_app or await app_for(scope))(scope, receive, send)
 
     return dispatch

@@ -31,7 +31,7 @@ async def acknowledge_losses(request: Request) -> JSON:
 def get_openapi(request: Request) -> JSON:
     description = api_description(request.app.routes)
     agent_parameter = description["paths"]["/hooks/{cli}"]["post"]["parameters"][0]
-    agent_parameter["schema"] = {"enum": list(daemon_of(request).hooks.handlers)}
+    agent_parameter["schema"] = {"enum": daemon_of(request).hooks.agent_names()}
     return JSON(description)
 
 

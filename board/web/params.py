@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from datetime import date, timedelta, tzinfo
 from typing import Literal, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -64,6 +63,8 @@ def limit(request: Request, default: int, maximum: int) -> int:
 
 
 def _zone_named(name: str) -> tzinfo | None:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError  # only a browser names a zone
+
     try:
         return ZoneInfo(name) if _ZONE_NAME.fullmatch(name) else None
     except (ZoneInfoNotFoundError, ValueError, OSError):

@@ -85,8 +85,8 @@ def _reply(accepted: int, sent: int, warnings: list[str], forgotten: Counter[str
 async def post_hook(request: Request) -> Response:
     daemon = daemon_of(request)
     cli = request.path_params["cli"]
-    if cli not in daemon.hooks.handlers:
-        raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.handlers)} only")
+    if not daemon.hooks.handler_of(cli):
+        raise HTTPException(404, f"there are hook routes for {', '.join(daemon.hooks.agent_names())} only")
     body = await read_body(request.scope, request.receive)
     is_remote = remote_host(request.scope) is not None
     await daemon.hooks.deliver(cli, body, request.headers.get("board-hook", ""), is_remote=is_remote)

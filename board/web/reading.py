@@ -4,11 +4,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from board.queries.export.usage_csv import usage_csv
 from board.queries.interface import GROUPINGS, REPORT_GROUPINGS, ExportFormat
 from board.web import params
 from board.web.backend import backend_of, queries_of
-from board.web.pages.report import markdown_of
 from board.web.replies import JSON, download_headers
 
 MAX_EVENTS = 5000
@@ -82,6 +80,8 @@ async def get_usage(request: Request) -> Response:
     by, form = params.one_of(request, "by", GROUPINGS), params.one_of(request, "format", ("json", "csv"))
     report = await queries_of(request).usage(by, params.filters(request))
     if form == "csv":
+        from board.queries.export.usage_csv import usage_csv
+
         headers = download_headers(f"usage-by-{by}.csv")
         return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=headers)
     return JSON({**report, "caughtUp": backend_of(request).has_all_history})
@@ -101,6 +101,8 @@ async def get_report(request: Request) -> Response:
     is_complete = backend_of(request).has_all_history  # taken first, since the import may end while the report is built
     report = (await queries_of(request).report(by, filters)).report
     if form == "md":
+        from board.web.pages.report import markdown_of
+
         return Response(await markdown_of(report, filters.zone, is_complete=is_complete), media_type=_MEDIA_TYPES["md"])
     return JSON({**report, "caughtUp": is_complete})
 

@@ -12,10 +12,8 @@ from starlette.types import Lifespan, Scope
 
 from board.queries.interface import NoSuchSession, NotFound, Unreadable
 from board.system.assets import asset_folder
-from board.web import reading, stream
+from board.web import reading
 from board.web.backend import Backend
-from board.web.pages import browse, overview, session
-from board.web.pages.render import error_page
 from board.web.replies import REFUSALS, refusal
 from board.web.scopes import all_declared, requires
 
@@ -33,10 +31,17 @@ class _StaticFiles(StaticFiles):
         return response
 
 
+def listing_route() -> BaseRoute:
+    return requires("read", Route("/api/sessions", reading.list_sessions))
+
+
 def reading_routes() -> list[BaseRoute]:
-    """These need nothing but a `Backend`."""
+    """These need nothing but a `Backend`. The pages are imported only here, so that a start need not wait for them."""
+    from board.web import stream
+    from board.web.pages import browse, overview, session
+
     return [
-        requires("read", Route("/api/sessions", reading.list_sessions)),
+        listing_route(),
         requires("read", Route("/api/sessions/{id}", reading.get_session)),
         requires("read", Route("/api/sessions/{id}/events", reading.get_events)),
         requires("read", Route("/api/sessions/{id}/export", reading.get_export)),
@@ -82,6 +87,8 @@ async def refuse(request: Request, error: Exception) -> Response:
     elif isinstance(error, Unreadable):
         error = HTTPException(503, str(error), RETRY_SOON)
     if isinstance(error, HTTPException) and not is_api and "text/html" in request.headers.get("accept", ""):
+        from board.web.pages.render import error_page
+
         return await error_page(request, error)
     return refusal(error)
 

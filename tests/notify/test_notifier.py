@@ -293,5 +293,5 @@ def test_the_state_stays_bounded(board, monkeypatch):
     for _ in range(8):
         board.post(kind="wait")
         assert len(board.after(61)) == 1
-    assert len(list(outbox.Outbox(board.engine.home.state))) == 3 + 1
-    assert board.after(2 * DAY) == board.after(2 * DAY) == list(outbox.Outbox(board.engine.home.state)) == []
+    assert len(list(outbox.Outbox(board.engine.home.outbox))) == 3 + 1
+    assert board.after(2 * DAY) == board.after(2 * DAY) == list(outbox.Outbox(board.engine.home.outbox)) == []

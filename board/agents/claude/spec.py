@@ -6,7 +6,6 @@ from board.agents.claude.telemetry import TELEMETRY
 from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
-from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -16,7 +15,6 @@ SPEC = AgentSpec(
     ),
     parser_version=3,
     folder_variables=("CLAUDE_CONFIG_DIR",),
-    worktree_folder=".claude/worktrees",
     resume_command="claude --resume",
     acp_command=("claude-agent-acp",),
     acp_name="@agentclientprotocol/claude-agent-acp",
@@ -28,9 +26,6 @@ SPEC = AgentSpec(
     running_processes=installation.running_processes,
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
-    context_rules=ContextRules(
-        warn_from=0.7, usual_window=200_000, usual_window_models=("-4-6", "-4.6"), may_compact_by=400_000
-    ),
     read_status_line=status_line.read,
     mcp=McpSettings(
         installation.state_files, [".mcp.json"], entry=lambda words: {"type": "stdio"} | command_and_args(words)

@@ -6,7 +6,6 @@ from board.agents.codex.telemetry import TELEMETRY
 from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec, SharedServer
-from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -34,7 +33,6 @@ SPEC = AgentSpec(
     telemetry=TELEMETRY,
     adjust_command=running.without_shared_server,
     sessions_of_command=running.sessions_of_command,
-    context_rules=ContextRules(sets_own_window=True),
     mcp=McpSettings(
         lambda: [installation.config_folder() / "config.toml"],
         [".codex/config.toml"],

@@ -5,7 +5,6 @@ from board.agents.copilot.hook_settings import HOOK_FILES
 from board.agents.shared.mcp_settings import McpSettings, command_and_args
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
-from board.model.context import ContextRules
 
 _ACP_MODES = "https://agentclientprotocol.com/protocol/session-modes"
 
@@ -25,7 +24,6 @@ SPEC = AgentSpec(
     hook_handler=hooks.hook_handler,
     session_variables=("COPILOT_AGENT_SESSION_ID",),
     hook_settings=HOOK_FILES,
-    context_rules=ContextRules(warn_from=0.7, sets_own_window=True),
     mcp=McpSettings(
         lambda: [installation.config_folder() / "mcp-config.json"],
         [".github/mcp.json"],

@@ -6,9 +6,6 @@ from board.agents.gemini.telemetry import TELEMETRY
 from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
-from board.model.context import ContextRules
-
-_UNLISTED_MODELS = ("gemini-2.5-pro", "gemini-3-pro-preview", "gemini-3.1-pro-preview")
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -26,7 +23,6 @@ SPEC = AgentSpec(
     session_variables=("GEMINI_CLI",),
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
-    context_rules=ContextRules(warn_from=0.4, known_windows=dict.fromkeys(_UNLISTED_MODELS, 1_048_576)),
     mcp=McpSettings(
         lambda: [installation.config_folder() / "settings.json"],
         [".gemini/settings.json"],

@@ -6,7 +6,6 @@ from board.agents.qwen.telemetry import TELEMETRY
 from board.agents.shared.mcp_settings import McpSettings
 from board.agents.shared.transcripts import Transcripts
 from board.agents.spec import AgentSpec
-from board.model.context import ContextRules
 
 SPEC = AgentSpec(
     name=installation.SOURCE_NAME,
@@ -15,7 +14,6 @@ SPEC = AgentSpec(
         installation.transcript_folders, transcript.recognises, transcript.QwenParser, installation.is_transcript
     ),
     folder_variables=("QWEN_RUNTIME_DIR", "QWEN_HOME"),
-    worktree_folder=".qwen/worktrees",
     resume_command="qwen --resume",
     acp_command=("qwen", "--acp"),
     acp_name="qwen-code",
@@ -25,7 +23,6 @@ SPEC = AgentSpec(
     session_variables=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
     hook_settings=HOOK_SETTINGS,
     telemetry=TELEMETRY,
-    context_rules=ContextRules(warn_from=0.6),
     mcp=McpSettings(
         lambda: [installation.config_folder() / "settings.json"], [".qwen/settings.json"], allows_comments=True
     ),

@@ -1,17 +1,9 @@
 """A row's `context`: the size of the session's latest request, and the window that it has to fit in."""
 
-import functools
-
-from board.agents.catalog import agent_named
+from board.agents.catalog import context_rules
 from board.engine.session import Session
-from board.model.context import LONG_WINDOW, LONG_WINDOW_MARK, Context, ContextRules, assumed_window
+from board.model.context import LONG_WINDOW, LONG_WINDOW_MARK, Context, assumed_window
 from board.store.ledger import Ledger
-
-
-@functools.lru_cache(maxsize=64)
-def rules_of(source: str | None) -> ContextRules:
-    spec = agent_named(source)
-    return spec.context_rules if spec else ContextRules()
 
 
 def context_of(session: Session, ledger: Ledger) -> Context | None:
@@ -24,7 +16,7 @@ def context_of(session: Session, ledger: Ledger) -> Context | None:
     elif model and model.endswith(LONG_WINDOW_MARK):
         window = LONG_WINDOW
     elif model:
-        rules = rules_of(session.state.source)
+        rules = context_rules(session.state.source)
         window = rules.known_windows.get(model) or assumed_window(model, ledger.listed_window(model), used, rules)
     else:
         window = None

@@ -1,4 +1,9 @@
-"""The local implementation of `Queries`. Each method hands its question to the module for that topic."""
+"""The local implementation of `Queries`. Each method hands its question to the module for that topic.
+
+The modules that a listing does not need are imported at their first question, which keeps a start short.
+"""
+
+from __future__ import annotations
 
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
@@ -9,8 +14,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from board.engine.engine import Engine
 from board.model.event import Event
 from board.queries import usage
-from board.queries.family import export, report, review, timelines
-from board.queries.family.reader import event_at
 from board.queries.interface import (
     START_CURSOR,
     ExportFormat,
@@ -22,31 +25,30 @@ from board.queries.interface import (
     Unreadable,
     WindowRequest,
 )
-from board.queries.local.attention import Attention
 from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
-from board.queries.local.families import Families
-from board.queries.local.file_activity import FileEditors, session_of_process
 from board.queries.local.limits import Limits
-from board.queries.local.reader import LocalReaders
-from board.queries.local.report import ActiveFamilies
 from board.queries.local.rows import Rows, name_of
-from board.queries.local.search import LocalSearch
 from board.queries.local.usage import LocalUsage
 from board.queries.local.warnings import Warnings
-from board.queries.results.families import Alert, Counts, Overview
-from board.queries.results.files import FileActivity
-from board.queries.results.headroom import BudgetUse, Crossing, Limit
-from board.queries.results.report import ChartedReport, ReportGrouping
-from board.queries.results.review import FileEdits, Review
-from board.queries.results.rows import ListCursor, Listing, Row
-from board.queries.results.search import SearchResults
-from board.queries.results.timelines import EventPage, StoredLine, Window
-from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
-from board.queries.results.verdicts import Changes
 
 if TYPE_CHECKING:
+    from board.queries.local.attention import Attention
+    from board.queries.local.families import Families
+    from board.queries.local.reader import LocalReaders
+    from board.queries.local.report import ActiveFamilies
+    from board.queries.local.search import LocalSearch
     from board.queries.local.summaries import Summaries
+    from board.queries.results.families import Alert, Counts, Overview
+    from board.queries.results.files import FileActivity
+    from board.queries.results.headroom import BudgetUse, Crossing, Limit
+    from board.queries.results.report import ChartedReport, ReportGrouping
+    from board.queries.results.review import FileEdits, Review
+    from board.queries.results.rows import ListCursor, Listing, Row
+    from board.queries.results.search import SearchResults
+    from board.queries.results.timelines import EventPage, StoredLine, Window
+    from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
+    from board.queries.results.verdicts import Changes
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,7 +65,7 @@ def _from_whole_ledger(*, is_listing: bool) -> Callable[[_Method[P, T]], _Method
 
     def decorate(method: _Method[P, T]) -> _Method[P, T]:
         @functools.wraps(method)
-        async def answer(self: "LocalQueries", /, *arguments: P.args, **named: P.kwargs) -> T:
+        async def answer(self: LocalQueries, /, *arguments: P.args, **named: P.kwargs) -> T:
             for _ in range(3):
                 await self._loader.repair(_LISTING_WAITS_SECONDS if is_listing else None)
                 was_whole, rebuilds = self._registry.ledger.is_whole, self._loader.rebuilds
@@ -90,15 +92,40 @@ class LocalQueries(Queries):
         # Another session can change a row's warnings and the name of its project, and `tick` must announce both.
         registry.warnings_of = lambda session, status, now: [session.project, *warnings.of(session, status, now)]
         self._rows = Rows(registry, warnings)
-        self._attention = Attention(registry)
-        self._families = Families(registry, engine.loader, self._rows, self._attention)
         self._commits = Commits(registry)
-        self._search = LocalSearch(engine.index, registry, self._commits)
-        self._readers = LocalReaders(registry, engine.loader, self._commits)
-        self._active_families = ActiveFamilies(registry, self._readers)
-        self._file_editors = FileEditors(registry, engine.loader, self._rows)
+        self._index = engine.index
 
-    def summaries(self) -> "Summaries":
+    @functools.cached_property
+    def _attention(self) -> Attention:
+        from board.queries.local.attention import Attention
+
+        return Attention(self._registry)
+
+    @functools.cached_property
+    def _families(self) -> Families:
+        from board.queries.local.families import Families
+
+        return Families(self._registry, self._loader, self._rows, self._attention)
+
+    @functools.cached_property
+    def _search(self) -> LocalSearch:
+        from board.queries.local.search import LocalSearch
+
+        return LocalSearch(self._index, self._registry, self._commits)
+
+    @functools.cached_property
+    def _readers(self) -> LocalReaders:
+        from board.queries.local.reader import LocalReaders
+
+        return LocalReaders(self._registry, self._loader, self._commits)
+
+    @functools.cached_property
+    def _active_families(self) -> ActiveFamilies:
+        from board.queries.local.report import ActiveFamilies
+
+        return ActiveFamilies(self._registry, self._readers)
+
+    def summaries(self) -> Summaries:
         """For forwarding, which most homes never import."""
         from board.queries.local.summaries import Summaries
 
@@ -154,6 +181,8 @@ class LocalQueries(Queries):
 
     @_from_whole_ledger(is_listing=True)
     async def review(self, session_id: str) -> Review:
+        from board.queries.family import review
+
         members = await self._readers.open_family(session_id)
         root = members[0].session
         family = self._families.describe(self._attention.status_of_family(root))
@@ -161,23 +190,35 @@ class LocalQueries(Queries):
         return await review.review(members, family, name_of(self._registry, parent) if parent else None, self.now())
 
     async def file_edits(self, session_id: str, path: str) -> FileEdits:
+        from board.queries.family import review
+
         return await review.file_edits(await self._readers.open_family(session_id), path)
 
     async def file_activity(self, path: str, limit: int, offset: int = 0) -> FileActivity:
-        return await self._file_editors.activity(path, limit, offset)
+        from board.queries.local.file_activity import FileEditors
+
+        return await FileEditors(self._registry, self._loader, self._rows).activity(path, limit, offset)
 
     async def session_of_process(self, pid: int) -> str | None:
+        from board.queries.local.file_activity import session_of_process
+
         return session_of_process(self._registry, pid)
 
     async def event(self, session_id: str, seq: int) -> Event | None:
+        from board.queries.family.reader import event_at
+
         return await event_at(await self._readers.open(session_id), seq)
 
     async def events(
         self, session_id: str, limit: int, before: int | None = None, around: int | None = None
     ) -> EventPage:
+        from board.queries.family import timelines
+
         return await timelines.page(await self._readers.open(session_id), limit, before, around)
 
     async def window(self, session_id: str, request: WindowRequest) -> Window:
+        from board.queries.family import timelines
+
         return await timelines.window(await self._readers.open_family(session_id), request)
 
     async def end_cursor(self, session_id: str) -> str:
@@ -213,9 +254,13 @@ class LocalQueries(Queries):
 
     @_from_whole_ledger(is_listing=False)
     async def report(self, by: ReportGrouping, filters: Filters) -> ChartedReport:
+        from board.queries.family import report
+
         return await report.report(self._active_families.matching(filters), by, filters, self.now())
 
     async def export(self, session_id: str, form: ExportFormat) -> AsyncIterator[bytes]:
+        from board.queries.family import export
+
         family = await self._readers.open_family(session_id)
         if unreadable := next((one.session for one in family if one.session.log.read_error), None):
             raise Unreadable(f"the log of {unreadable.id} cannot be read: {unreadable.log.read_error}")

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from board.agents.catalog import context_rules
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.context import compaction_warning
 from board.model.status import StatusInfo, hold_up
 from board.queries.forwarded import warnings_of
 from board.queries.local.budgets import Budgets
-from board.queries.local.context import context_of, rules_of
+from board.queries.local.context import context_of
 from board.queries.results.rows import RowWarning
 
 FAILURES_IN_A_ROW = 3
@@ -59,7 +60,7 @@ class Warnings:
             warnings.append(RowWarning(kind="silent", text=f"Working, but silent for {silence // 60:.0f} minutes."))
         context = context_of(session, self._ledger)
         will_go_on = status.status in _BUSY or not session.parent
-        if context and will_go_on and (text := compaction_warning(context, rules_of(session.state.source))):
+        if context and will_go_on and (text := compaction_warning(context, context_rules(session.state.source))):
             warnings.append(RowWarning(kind="context", text=text))
         return [*warnings, *self._overlaps(session, status, now), *self._budgets.warnings(session, is_live=True)]
 

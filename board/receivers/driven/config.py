@@ -1,9 +1,29 @@
-"""Which agents can be driven, and with which command: from their specs, and from `[agents]` in `config.toml`."""
+"""What driven sessions share, and which agents can be driven: from their specs, and `[agents]` in `config.toml`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from board.agents.catalog import AGENTS
 from board.system.config import Agent, Config, ConfigError, load_config
+
+if TYPE_CHECKING:
+    from board.engine.approvals import Approvals
+    from board.receivers.driven.folders import Folders
+    from board.receivers.driven.records import Records
+
+START_SECONDS = 60
+
+
+class SessionContext(NamedTuple):
+    """What all driven sessions share."""
+
+    agents: Callable[[], dict[str, Agent]]
+    folders: "Folders"
+    records: "Records"
+    approvals: "Approvals"
+    check_capacity: Callable[[], None]
+    """Raises Unavailable if no more agents may run."""
 
 
 def drivable_agents(config: Config) -> dict[str, Agent]:

@@ -10,6 +10,8 @@ import msgspec
 from board.engine.ingest import Ingest, refusal_of
 from board.store.state_table import StateTable
 
+SOURCE_NAME = "driven"
+
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     """The durable facts of one driven session."""

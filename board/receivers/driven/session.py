@@ -3,22 +3,20 @@
 import asyncio
 import importlib
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_text
-from board.engine.approvals import Approvals
 from board.model.cleaning import fit
 from board.model.event import JSONObject, Outcome, RawEvent
 from board.receivers.driven import asking
 from board.receivers.driven.acp_values import token_totals, tokens_between
+from board.receivers.driven.config import SessionContext
 from board.receivers.driven.errors import CLOSED, AgentDied, AgentFailed, Closed, Refused, Unavailable
-from board.receivers.driven.folders import Folders
 from board.receivers.driven.process import AcpProcess
-from board.receivers.driven.records import Record, Records
+from board.receivers.driven.records import Record
 from board.receivers.driven.turn import Turn
 from board.receivers.driven.writer import SessionWriter
 from board.system.config import Agent
@@ -26,22 +24,9 @@ from board.system.config import Agent
 if TYPE_CHECKING:
     from board.receivers.driven.acp_connection import AcpConnection
 
-START_SECONDS = 60
-
 _CANCEL_SECONDS = 3
 _CANCELLED = "cancelled"
 _OUTCOMES: dict[type[Exception], Outcome] = {AgentDied: "died", Unavailable: "interrupted", Closed: "interrupted"}
-
-
-class SessionContext(NamedTuple):
-    """What all driven sessions share."""
-
-    agents: Callable[[], dict[str, Agent]]
-    folders: Folders
-    records: Records
-    approvals: Approvals
-    check_capacity: Callable[[], None]
-    """Raises Unavailable if no more agents may run."""
 
 
 class TurnResult(NamedTuple):

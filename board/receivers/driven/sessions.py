@@ -1,11 +1,13 @@
 """All driven sessions: which token owns each, how many agents run at once, and when an unused session closes."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import functools
 import uuid
 from collections.abc import Collection, Coroutine, Sequence, Set
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from board.agents.shared.json_values import as_object
 from board.agents.shared.project import project_facts
@@ -13,14 +15,15 @@ from board.engine.engine import Engine
 from board.engine.ingest import NotStored
 from board.model import fields
 from board.model.event import JSONObject
-from board.receivers.driven.config import drivable_agents
+from board.receivers.driven.config import START_SECONDS, SessionContext, drivable_agents
 from board.receivers.driven.errors import CLOSED, Closed, NotFound, Refused, Unavailable
 from board.receivers.driven.folders import Folders
-from board.receivers.driven.records import Record, Records
-from board.receivers.driven.session import START_SECONDS, DrivenSession, SessionContext, TurnResult
+from board.receivers.driven.records import SOURCE_NAME, Record, Records
 from board.receivers.driven.uploads import Uploads
-from board.receivers.driven.writer import SOURCE_NAME, SessionWriter
 from board.store.tokens import Tokens
+
+if TYPE_CHECKING:
+    from board.receivers.driven.session import DrivenSession, TurnResult
 
 T = TypeVar("T")
 
@@ -140,6 +143,10 @@ class DrivenSessions:
         await asyncio.to_thread(self._folders.delete, session_ids)
 
     def _session(self, record: Record) -> DrivenSession:
+        # Most boards drive no agent, and so never import this code.
+        from board.receivers.driven.session import DrivenSession
+        from board.receivers.driven.writer import SessionWriter
+
         return DrivenSession(record, SessionWriter(record, self._engine), self._context)
 
     def _check_capacity(self) -> None:

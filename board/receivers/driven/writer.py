@@ -16,7 +16,6 @@ from board.store.joins import next_reported_usage_id
 
 logger = logging.getLogger(__name__)
 
-SOURCE_NAME = "driven"
 
 _CLOCK_SLACK_SECONDS = 2  # an agent's own times are rounded, and its last hooks outlive it
 

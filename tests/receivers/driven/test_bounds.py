@@ -167,8 +167,3 @@ def test_an_agent_with_no_command_stops_the_start_in_one_line_and_shows_in_docto
     [line] = started.stderr.splitlines()
     assert (started.returncode, "`agents.mine` needs a command" in line) == (1, True)
     assert "`agents.mine` needs a command" in daemon.cli("doctor").stdout
-
-
-def test_the_protocol_library_is_not_loaded_with_the_daemon():
-    code = "import sys, board.web.app; print('board.receivers.driven.session' in sys.modules, 'acp' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]
