@@ -4,7 +4,6 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import filterfalse
 from typing import Any, Final
 
 from board.model.event import Event
@@ -12,7 +11,7 @@ from board.model.event_codes import TOOK_EFFECT, result_of
 from board.model.text import without_terminal_codes
 
 # Private-use characters fold to a space, so no text or query can spell these.
-_GAP = " \ue000 "
+_GAP = " \ue000 ".encode()
 _PATH_PART = "\ue001"
 _KIND = "\ue002"
 SPELLS_OPERATOR = "\ue003"
@@ -22,8 +21,8 @@ _SEARCHED_FIELDS: Final = ("cmd", "detail", "diff", "summary", "file", "tool", "
 
 SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
 WORD = re.compile(f"[^{SEPARATORS}]+")
+_SEPARATOR_SET = frozenset(letter for letter in map(chr, range(128)) if not WORD.match(letter))
 _HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-_ASCII_WORDS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _UNSPACED_SCRIPTS = (
     (0x0E00, 0x0EFF),  # Thai and Lao
@@ -38,20 +37,23 @@ _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
 _ESCAPE = re.compile(r"\\[\\nrt]")
 _ERROR_CODE = re.compile(r"(?<![0-9A-Za-z])[A-Z]{1,8}([0-9]{3,})(?![0-9A-Za-z])")
 # These start at a fixed character and look behind it, because `re` scans for that many times faster.
-_OPERATOR = re.compile(r":(?<=(?i:file|kind):)\S")
+_OPERATOR = re.compile(rb":(?<=(?i:file|kind):)[^\s\x1c-\x1f]")
 _MAJOR_VERSION = re.compile(r"v(?<![0-9A-Za-z]v)([0-9]+)(?![0-9A-Za-z])")
 _VERSION_AFTER_LETTER = re.compile(
     r"\.(?<=[0-9]\.)(?=[0-9])"
     r"(?:(?<=[A-Za-z]([0-9])\.)|(?<=[A-Za-z]([0-9]{2})\.)|(?<=[A-Za-z]([0-9]{3})\.)|(?<=[A-Za-z]([0-9]{4})\.))"
     r"([0-9A-Za-z.+-]+)"
 )
+_MAJOR_VERSIONS_IN = re.compile(_MAJOR_VERSION.pattern.encode()).findall
+_VERSIONS_AFTER_LETTER_IN = re.compile(_VERSION_AFTER_LETTER.pattern.encode()).findall
 _QUESTION_MARKS = re.compile(rb"\?\?*")
-# A text's shape has "A" for each capital, "0" for each digit, and "a" for any other part of a word.
+# A text's shape has "A" for each capital, "0" for each digit, "a" for any other part of a word, and spaces between
+# words. In it, a pattern for the words that may have parts can start at a fixed character too.
 _SHAPES = bytes(
-    ord(" " if code == 32 else "A" if bytes([code]).isupper() else "0" if bytes([code]).isdigit() else "a")
-    for code in _ASCII_WORDS
+    ord("A" if byte.isupper() else "0" if byte.isdigit() else "a" if byte.islower() or not byte.isascii() else " ")
+    for byte in map(int.to_bytes, range(256))
 )
-_MAY_HAVE_PARTS = re.compile(rb"A(?:(?<=[a0]A)|Aaa|000)")
+_END_OF_WORD_WITH_PARTS = re.compile(rb"A(?:(?<=[a0]A)|Aaa|000)[^ ]*+")
 _FIRST_PICTURE = "\u2600"
 _LONGEST_REMEMBERED_WORD = 100
 _MOST_REMEMBERED_WORDS = 1 << 15
@@ -83,16 +85,18 @@ def fold(text: str) -> str:
 
 
 def fold_composed(text: str) -> tuple[str, list[tuple[int, int]]]:
-    """Folds a text that is in NFC. Also gives the start and end of each run of letters that may have changed."""
-    # Encoding turns every other letter into a question mark, and so finds them several times faster than `re` does.
-    runs = [run.span() for run in _QUESTION_MARKS.finditer(text.encode("ascii", "replace"))]
-    pieces, done = [], 0
-    for start, end in runs:
-        pieces.append(text[done:start])
-        pieces += map(folded_letter, text[start:end])
+    """Folds a text that is in NFC. Also gives the start and end of each run of letters whose length has changed."""
+    pieces, resized, done = [], [], 0
+    # Encoding turns all that is not ASCII into question marks, and so finds it several times faster than `re` does.
+    for run in _QUESTION_MARKS.finditer(text.encode("ascii", "replace")):
+        start, end = run.span()
+        folded = "".join(map(folded_letter, text[start:end]))
+        if len(folded) != end - start:
+            resized.append((start, end))
+        pieces += text[done:start], folded
         done = end
     pieces.append(text[done:])
-    return "".join(pieces), runs
+    return "".join(pieces), resized
 
 
 def without_humps(folded: str) -> str:
@@ -100,7 +104,9 @@ def without_humps(folded: str) -> str:
 
 
 def is_word_edge(folded: str, at: int) -> bool:
-    return not (at and WORD.match(folded[at - 1]) and WORD.match(folded[at : at + 1])) or bool(_HUMP.match(folded, at))
+    if at in (0, len(folded)) or folded[at - 1] in _SEPARATOR_SET or folded[at] in _SEPARATOR_SET:
+        return True
+    return bool(_HUMP.match(folded, at))
 
 
 def is_word_start(folded: str, at: int) -> bool:
@@ -115,7 +121,7 @@ def is_word_start(folded: str, at: int) -> bool:
 
 def without_escapes(json_text: str) -> str:
     """In JSON, the `n` of an escaped line break is no part of the next word, but that of `C:\\\\new` is."""
-    return _ESCAPE.sub(" ", json_text)
+    return _ESCAPE.sub(" ", json_text) if "\\" in json_text else json_text
 
 
 def path_words(path: str) -> list[str]:
@@ -140,22 +146,22 @@ def texts_of(event: Event) -> list[str]:
             texts.append(without_escapes(facts["input"]))
         if "commit" in facts:
             texts.append(facts["commit"]["sha"])
-        for change in facts.get("files", ()):
-            texts += [change["path"], change.get("diff", "")]
-        texts += [step["text"] for step in facts.get("plan", ())]
+        if "files" in facts:
+            texts += [text for change in facts["files"] for text in (change["path"], change.get("diff", ""))]
+        if "plan" in facts:
+            texts += [step["text"] for step in facts["plan"]]
     if "extra" in event:
         texts += _leaves(event["extra"])
     return list(map(without_terminal_codes, texts))
 
 
-class _WordParts(dict[bytes, str]):
+class _WordParts(dict[bytes, bytes]):
     """For each word, the parts by which it is also found. It remembers short words, since names in code recur."""
 
-    def __missing__(self, word: bytes) -> str:
+    def __missing__(self, word: bytes) -> bytes:
         text = word.decode()
-        parts = without_humps(text) if _HUMP.search(text) else ""
-        if code := _ERROR_CODE.fullmatch(text):
-            parts = code[1]
+        code = _ERROR_CODE.fullmatch(text)
+        parts = (code[1] if code else without_humps(text) if _HUMP.search(text) else "").encode()
         if len(word) <= _LONGEST_REMEMBERED_WORD:
             if len(self) >= _MOST_REMEMBERED_WORDS:
                 self.clear()
@@ -166,25 +172,29 @@ class _WordParts(dict[bytes, str]):
 _word_parts = _WordParts()
 
 
-def document(event: Event) -> str:
-    """The event as the index takes it.
+def document(event: Event) -> bytes:
+    """The event as the index takes it, in UTF-8.
 
     A camelCase word is there twice: whole in its place, and in parts at the end. The number of a version or an error
     code, as in `v20.11.1` and `TS2345`, is repeated there too.
     """
-    text = _GAP.join(dict.fromkeys(map(fold, texts_of(event))))
-    pieces: list[str] = _MAJOR_VERSION.findall(text)
-    data = text.encode()
-    if first := _MAY_HAVE_PARTS.search(shape := data.translate(_SHAPES)):
-        words = data[shape.rfind(b" ", 0, first.start()) + 1 :].translate(_ASCII_WORDS).split()
-        pieces += filter(None, map(_word_parts.__getitem__, set(filterfalse(bytes.islower, words))))
-    for *first_number, rest in _VERSION_AFTER_LETTER.findall(text):
-        pieces.append(f"{''.join(first_number)}.{rest}")
+    text = _GAP.join(dict.fromkeys(map(str.encode, map(fold, texts_of(event)))))
+    pieces: list[bytes] = _MAJOR_VERSIONS_IN(text)
+    if ends := list(_END_OF_WORD_WITH_PARTS.finditer(shape := text.translate(_SHAPES))):
+        words = {text[shape.rfind(b" ", 0, end.start()) + 1 : end.end()] for end in ends}
+        pieces += filter(None, map(_word_parts.__getitem__, words))
+    for *first_number, rest in _VERSIONS_AFTER_LETTER_IN(text):
+        pieces.append(b"%b.%b" % (b"".join(first_number), rest))
     if _OPERATOR.search(text):
-        pieces.append(SPELLS_OPERATOR)
+        pieces.append(SPELLS_OPERATOR.encode())
     for path in _changed_paths(event):
-        pieces.append(" ".join(path_words(path)))
-    return f"{text} {kind_word(event['kind'])} {_GAP.join(pieces)}"  # the kind's word is a gap too
+        pieces.append(_joined_path_words(path))
+    return b" ".join((text, kind_word(event["kind"]).encode(), _GAP.join(pieces)))  # the kind's word is a gap too
+
+
+@functools.lru_cache(maxsize=256)
+def _joined_path_words(path: str) -> bytes:
+    return " ".join(path_words(path)).encode()
 
 
 def _changed_paths(event: Event) -> list[str]:

@@ -13,6 +13,7 @@ from board.queries.search_syntax import Phrase, SearchTerms
 
 _CHARS_BEFORE_MATCH = 60
 _SNIPPET_CHARS = 220
+_HEAD_CHARS = 2500
 _MOST_WORDS_IN_A_ROW = 60
 _BETWEEN_WORDS = f"[{SEPARATORS}]*+"
 
@@ -37,21 +38,21 @@ class Snippet(NamedTuple):
 class _Folded:
     """A text in the forms that matching needs."""
 
-    __slots__ = ("_runs", "folded", "lowered", "text")
+    __slots__ = ("_resized", "folded", "lowered", "text")
 
     def __init__(self, text: str) -> None:
-        self._runs: list[tuple[int, int]] = []
+        self._resized: list[tuple[int, int]] = []
         self.text = self.folded = text
         if not text.isascii():
             self.text = unicodedata.normalize("NFC", text)
-            self.folded, self._runs = fold_composed(self.text)
+            self.folded, self._resized = fold_composed(self.text)
         # Folding has lowered all other letters, and `str.lower` is slow on a text that has any.
         self.lowered = self.folded.lower() if self.folded.isascii() else self.folded.encode().lower().decode()
 
     def place_of(self, at: int) -> int:
         """Where the letter is in `text` that gave the character `folded[at]`."""
         shift = 0
-        for start, end in self._runs:
+        for start, end in self._resized:
             for place in range(start, end):
                 if at < place + shift:
                     return at - shift
@@ -75,18 +76,13 @@ class SnippetMaker:
         }
 
     def snippet(self, event: Event) -> Snippet:
-        texts = texts_of(event)
-        folded: dict[int, _Folded] = {}
+        texts: list[tuple[str, dict[int, _Folded]]] = [(text, {}) for text in texts_of(event)]
         for phrase in self._best_first:
-            for number, text in enumerate(texts):
-                if number not in folded:
-                    folded[number] = _Folded(text)
-                for start, end in self._matches(phrase, folded[number]):
-                    text = folded[number].text
-                    excerpt = _excerpt(text, start, end)
+            for text, folded in texts:
+                if found := self._first_match(phrase, text, folded):
                     # `file:` is about the whole of an edit, unless the edit has several files.
                     has_place = phrase not in self._terms.paths or "files" in event.get("facts", ())
-                    return Snippet(excerpt, self._marks(excerpt), text[start:end] if has_place else "")
+                    return self._cut_around(*found, has_place)
         return Snippet(without_terminal_codes(event["summary"]), [])
 
     def of_title(self, title: str) -> Snippet | None:
@@ -99,10 +95,31 @@ class SnippetMaker:
                 return None
         return Snippet(folded.text, self._marks(folded.text))
 
-    def _marks(self, text: str) -> list[MatchSpan]:
+    def _first_match(self, phrase: Phrase, text: str, folded: dict[int, _Folded]) -> tuple[str, int, int] | None:
+        """The text in NFC, or enough of its start, and the match in it.
+
+        The head of a long text is tried first. `folded` keeps what was folded for the next phrase, by its length.
+        """
+        for length in (_HEAD_CHARS, len(text)) if len(text) > 2 * _HEAD_CHARS else (len(text),):
+            if length not in folded:
+                folded[length] = _Folded(text[:length])
+            for start, end in self._matches(phrase, part := folded[length]):
+                if length == len(text) or end + 2 * _SNIPPET_CHARS < len(part.text):
+                    return part.text, start, end
+                break
+        return None
+
+    def _cut_around(self, text: str, start: int, end: int, has_place: bool) -> Snippet:
+        left, right = _excerpt(text, start, end)
+        line, opening = " ".join(text[left:right].split()), "…" * (left > 0)
+        marks = self._marks(line, len(opening))
+        return Snippet(opening + line + "…" * (right < len(text)), marks, text[start:end] if has_place else "")
+
+    def _marks(self, text: str, offset: int = 0) -> list[MatchSpan]:
         folded = _Folded(text)
         marks: list[MatchSpan] = []
-        for start, end in sorted(span for phrase in self._marked for span in self._matches(phrase, folded)):
+        spans = [(offset + start, offset + end) for one in self._marked for start, end in self._matches(one, folded)]
+        for start, end in sorted(spans):
             if marks and start <= marks[-1][1]:
                 marks[-1] = marks[-1][0], max(end, marks[-1][1])
             else:
@@ -123,12 +140,12 @@ def _as_one_phrase(terms: list[list[Phrase]]) -> list[Phrase]:
     return [Phrase(words[:_MOST_WORDS_IN_A_ROW], terms[-1][0].is_prefix)]
 
 
-def _excerpt(text: str, start: int, end: int) -> str:
-    """The text around a match as one line, cut at spaces where possible."""
+def _excerpt(text: str, start: int, end: int) -> tuple[int, int]:
+    """Where the text around a match is cut: at spaces, if possible."""
     left = max(0, start - _CHARS_BEFORE_MATCH)
     right = max(left + _SNIPPET_CHARS, min(end, start + 2 * _SNIPPET_CHARS))
     if left and (space := text.find(" ", left, start)) >= 0:
         left = space
     if right < len(text) and (space := text.rfind(" ", end, right)) >= 0:
         right = space
-    return "…" * (left > 0) + " ".join(text[left:right].split()) + "…" * (right < len(text))
+    return left, right

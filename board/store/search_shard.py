@@ -19,14 +19,13 @@ from zlib import crc32
 import msgspec
 
 from board.model.event import Event
-from board.model.jsontext import decode
 from board.model.masking import Masker
-from board.model.revision import first_version, next_version, revised
+from board.model.revision import next_version, revised
 from board.model.words import document
 from board.store import seals
 from board.store.cache import connect_to_existing, is_temporary_fault
 from board.store.jsonl import FilePosition, LogChanged, read_line, reading
-from board.store.log_lines import LATEST_TS, Span, versions_in
+from board.store.log_lines import LATEST_TS, Span, read_versions
 from board.system.config import Masking
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
@@ -38,9 +37,10 @@ CREATE TABLE logs (number INTEGER PRIMARY KEY, session TEXT UNIQUE, reach BLOB);
 CREATE TABLE events (id INTEGER PRIMARY KEY, log INTEGER, seq INTEGER, ts REAL, spans BLOB);
 CREATE INDEX events_by_seq ON events (log, seq);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='ascii');
-INSERT INTO words (words, rank) VALUES ('automerge', 8), ('hashsize', 16777216);
+INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 32), ('hashsize', 16777216);
 """
 _NOT_AN_EVENT = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_decode_lines = msgspec.json.Decoder().decode_lines
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -96,7 +96,7 @@ _EventLines = tuple[Sequence[Span], int | None]
 _EVENT_LINES = msgspec.msgpack.Decoder(tuple[list[Span], int | None])
 _encode_lines: Callable[[_EventLines], bytes] = msgspec.msgpack.Encoder().encode
 
-_Row = tuple[float, int, int, bytes, str]
+_Row = tuple[float, int, int, bytes, bytes]
 """An event's time, log, seq, _EventLines and document."""
 
 
@@ -159,8 +159,11 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
             rows.sort(key=itemgetter(0))  # FTS5 starts a new segment whenever an id is lower than the last
             times, logs, seqs, spans, texts = zip(*rows, strict=True)
             ids = list(_free_ids(db, times))
-            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", zip(ids, logs, seqs, times, spans, strict=True))
-            db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", zip(ids, texts, strict=True))
+            # sqlite3 takes a bytearray as it is, but searches for an adapter for each value of the type bytes.
+            events = zip(ids, logs, seqs, times, map(bytearray, spans), strict=True)
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", events)
+            words = zip(ids, map(bytearray, texts), strict=True)
+            db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
         return Contents(offsets, _newest(db))
 
 
@@ -205,10 +208,9 @@ def matches(
 def read_event(file: IO[bytes], match: Match, masker: Masker) -> Event:
     """Lines that were clean when they were indexed, and are still the same, are not checked and masked again."""
     spans, checksum = _EVENT_LINES.decode(match.spans)
-    lines = [read_line(file, start, end - start) for start, end in spans]
-    if checksum == crc32(b"".join(lines)):
+    if checksum is not None and checksum == crc32(lines := _lines_at(file, spans)):
         return _as_written(lines, masker)
-    return versions_in(lines, match.session_id, masker).current
+    return read_versions(file, spans, match.session_id, masker).current
 
 
 @contextlib.contextmanager
@@ -247,40 +249,43 @@ def _rows(batch: IndexBatch, log: int, masker: Masker) -> list[_Row]:
             raise LogChanged
         if not batch.before.position.fits(file, stamp):
             raise Outdated
+        own_from = batch.own_from
         for seq, spans in (new | batch.revised).items():
-            lines = [read_line(file, start, end - start) for start, end in spans]
-            found = _own_document(lines, masker) if spans[0][0] >= batch.own_from else None
-            event, text, is_clean = found or _checked_document(lines, batch.session_id, masker)
+            lines = _lines_at(file, spans)
+            try:
+                event = _as_written(lines, masker)
+                # Checking and masking our own lines again would double the work.
+                is_clean = spans[0][0] >= own_from and type(event["ts"]) in (float, int)
+                text = document(event) if is_clean else b""
+            except _NOT_AN_EVENT:
+                event, is_clean = {}, False
+            if not is_clean:
+                as_written, event = event, read_versions(file, spans, batch.session_id, masker).current
+                is_clean, text = _is_same(event, as_written), document(event)
             if not event.get("removed"):
-                checksum = crc32(b"".join(lines)) if is_clean else None
-                rows.append((float(event["ts"]), log, seq, _encode_lines((spans, checksum)), text))
+                rows.append((event["ts"], log, seq, _encode_lines((spans, crc32(lines) if is_clean else None)), text))
     return rows
 
 
-def _own_document(lines: list[bytes], masker: Masker) -> tuple[Event, str, bool] | None:
-    """Checking and masking our own lines again would double the work. None if they are not as we wrote them."""
-    try:
-        event = _as_written(lines, masker)
-        return (event, document(event), True) if type(event["ts"]) in (float, int) else None
-    except _NOT_AN_EVENT:
-        return None
+def _lines_at(file: IO[bytes], spans: Sequence[Span]) -> bytes:
+    lines = []
+    for start, end in spans:
+        lines.append(read_line(file, start, end - start))
+    return b"".join(lines)
 
 
-def _checked_document(lines: list[bytes], session_id: str, masker: Masker) -> tuple[Event, str, bool]:
-    event = versions_in(lines, session_id, masker).current
-    try:
-        is_clean = _sorted_json(event) == _sorted_json(_as_written(lines, masker))
-    except _NOT_AN_EVENT:
-        is_clean = False
-    return event, document(event), is_clean
-
-
-def _as_written(lines: list[bytes], masker: Masker) -> Event:
+def _as_written(lines: bytes, masker: Masker) -> Event:
     """The event, with its lines taken as they are."""
-    event = first_version(decode(lines[0]), 0, masker)
-    for line in lines[1:]:
-        event = revised(event, next_version(decode(line), event, masker))
+    event: Event
+    event, *revisions = _decode_lines(lines)
+    for line in revisions:
+        event = revised(event, next_version(line, event, masker))
     return event
+
+
+def _is_same(event: Event, other: Event) -> bool:
+    """As JSON too, where `1`, `1.0` and `true` differ."""
+    return event == other and _sorted_json(event) == _sorted_json(other)
 
 
 def _free_ids(db: sqlite3.Connection, times: Sequence[float]) -> Iterator[int]:

@@ -19,7 +19,7 @@ _LONG_WORD = re.compile(f" ([^ ]{{{_LONGEST_WORD}}})[^ ]+")
 
 
 def words_of(event: Event) -> bytes:
-    words = document(event).encode().translate(_LOWER_WORDS).split()
+    words = document(event).translate(_LOWER_WORDS).split()
     text = b" %b " % b" ".join(words)
     if len(text) > _LONGEST_WORD and max(map(len, words)) > _LONGEST_WORD:
         text = _LONG_WORD.sub(r" \1", text.decode()).encode()
