@@ -28,6 +28,7 @@ from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
 from board.receivers.status_lines import StatusLines
 from board.system.config import Config, Retention
+from board.system.garbage import GarbageCollector
 from board.system.home import Home
 from board.system.lock import note_url
 from board.system.watch import sleep_until_tick
@@ -205,7 +206,7 @@ class Daemon:
             (self.loader.checkpoint, _CHECKPOINT_SECONDS),
             (self.registry.cache.write_back, 1.0),
             (self.sync, 1.0),
-            (self._tick, 1.0),
+            (functools.partial(self._tick, GarbageCollector()), 1.0),
             (self._keep_prices, 1.0),
             (self._recover_from_outage, 1.0),
             (self.spool.drain, 0.5),
@@ -369,10 +370,11 @@ class Daemon:
         await self.hooks.deliver_held()
         await self.engine.outages.check()
 
-    async def _tick(self) -> None:
+    async def _tick(self, garbage: GarbageCollector) -> None:
         self.registry.ledger.settle()
         self.ingest.placeholder_rows.expire()
         self.registry.tick()
+        garbage.tick(self.registry.total())
 
     async def _index(self) -> None:
         await self.index.keep_up(is_importing=lambda: not self.has_all_history)

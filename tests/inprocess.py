@@ -17,7 +17,8 @@ from board.system.home import Home
 def at_once(query):
     """The answer to a query that must not wait for anything. It needs no event loop."""
     try:
-        query.send(None)
+        while query.send(None) is None:
+            pass  # a pause between time slices
     except StopIteration as finished:
         return finished.value
     query.close()

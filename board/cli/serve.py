@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -18,6 +19,9 @@ from board.system.home import DEFAULT_PORT, Home
 # The functions import the daemon and the web server, so that a first start can launch the fork server before that.
 if TYPE_CHECKING:
     from board.daemon import Daemon, Options
+
+_THREAD_TURN_SECONDS = 0.0005
+"""While a thread computes, the event loop waits this long after each system call. The default is 5 ms."""
 
 
 @click.command()
@@ -109,6 +113,7 @@ def run_board(
 
         def announce() -> None:
             calm_garbage_collector()
+            sys.setswitchinterval(_THREAD_TURN_SECONDS)
             click.echo(f"The board is at {url} and keeps its files in {home.root}. Ctrl-C stops it.")
             if is_exposed:
                 click.echo(f"It listens on {host} without encryption. Every request needs a token: see `board token`.")

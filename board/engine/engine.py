@@ -10,6 +10,7 @@ import msgspec
 
 from board import __version__
 from board.engine.approvals import Approvals
+from board.engine.batches import Batches
 from board.engine.feed import FeedReader
 from board.engine.ingest import Ingest
 from board.engine.loader import Loader
@@ -50,6 +51,7 @@ class Engine:
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.outages = Outages(home, self.registry, self.loader)
         self.ingest.on_write_failure = self.outages.note_failure
+        self.batches = Batches(self.registry, self.loader, self.workers, config.masking)
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
 
     def _cache_key(self, price_files: PriceFiles) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 
 from board.engine.forwarded import Forwarded, ForwardedSessions
 from board.engine.projects import Projects
@@ -27,6 +27,7 @@ from board.store.owner_marks import OwnerMarks
 from board.store.saved_logs import SavedLogs
 from board.store.session_files import LOG_SUFFIX, SIDECAR_SUFFIX, hashed_stem, plain_stem
 from board.system.home import Home
+from board.system.time_slice import in_slices
 
 LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
 
@@ -278,6 +279,13 @@ class Registry:
         self._sort()
         end = len(self._order) if before is None else bisect_left(self._order, before)
         return (self._sessions[self._order[index][1]] for index in range(end - 1, -1, -1))
+
+    async def newest_first_in_slices(self) -> AsyncIterator[Session]:
+        """Like `newest_first` as it is now, with pauses. A session that is deleted meanwhile is left out."""
+        self._sort()
+        async for _, session_id in in_slices(self._order[::-1]):
+            if session := self.get(session_id):
+                yield session
 
     def live(self) -> list[Session]:
         """The sessions that are waiting, working or idle, latest first."""

@@ -19,6 +19,7 @@ from board.model.event import Event, RawEvent
 from board.model.finding import Finding
 from board.model.jsontext import decode
 from board.receivers.held_hooks import HeldHooks, Payload
+from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, in_thread
 
 if TYPE_CHECKING:
     from board.agents.spec import AgentSpec
@@ -90,6 +91,8 @@ class Hooks:
             delivery = delivery._replace(arrival=now)
         while True:
             try:
+                if len(body) > MOST_BYTES_ON_THE_LOOP:
+                    return await self._store_large(agent, delivery)
                 return self._store(agent, delivery)
             except _LogNotLoaded as session:
                 await self._engine.loader.load(session.args)
@@ -126,19 +129,31 @@ class Hooks:
         return Delivery(payload, at, context, is_remote=is_remote)
 
     def _store(self, agent: str, delivery: Delivery) -> tuple[Delivery, list[Event]]:
-        self._last_heard[agent] = self._registry.clock()
-        handler = self.handler_of(agent)
-        assert handler, "the caller checks the agent's name"
-        try:
-            events = [self.cleaned(event) for event in handler(delivery)]
-        except NotUnderstood as unknown:
-            if len(self._not_understood) < _MOST_KINDS_COUNTED or f"{agent} {unknown}" in self._not_understood:
-                self._not_understood[f"{agent} {unknown}"] += 1
-            return delivery, []
+        events = list(map(self.cleaned, self._events_of(agent, delivery)))
         for session_id in {event["session"] for event in events}:
             self._loaded_row(session_id)
         self._engine.ingest.merge(events)
         return delivery, events
+
+    async def _store_large(self, agent: str, delivery: Delivery) -> tuple[Delivery, list[Event]]:
+        """A later payload may overtake this one, just as it may overtake one that was spooled."""
+        await asyncio.sleep(0)
+        raw_events = self._events_of(agent, delivery)
+        events = await in_thread(lambda: list(map(self.cleaned, raw_events)))
+        await self._engine.loader.load({self._registry.marks.joins.row_of(event["session"]) for event in events})
+        self._engine.ingest.merge(events)
+        return delivery, events
+
+    def _events_of(self, agent: str, delivery: Delivery) -> list[RawEvent]:
+        self._last_heard[agent] = self._registry.clock()
+        handler = self.handler_of(agent)
+        assert handler, "the caller checks the agent's name"
+        try:
+            return list(handler(delivery))
+        except NotUnderstood as unknown:
+            if len(self._not_understood) < _MOST_KINDS_COUNTED or f"{agent} {unknown}" in self._not_understood:
+                self._not_understood[f"{agent} {unknown}"] += 1
+            return []
 
     def findings(self) -> Iterator[Finding]:
         for agent, heard in self._last_heard.items():

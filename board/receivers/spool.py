@@ -9,12 +9,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from board.engine.engine import Engine
-from board.engine.ingest import NotStored
+from board.engine.ingest import NotStored, refuse_forwarded
+from board.model.event import Event
 from board.model.finding import Finding, first_few
 from board.model.jsontext import decode, encode
 from board.model.spellings import as_meant
 from board.receivers.hooks import Hooks
 from board.system.files import open_private
+from board.system.time_slice import in_thread
 
 logger = logging.getLogger(__name__)
 
@@ -119,6 +121,15 @@ class Spool:
 
         Bad events are set aside and the rest are stored, since the sender cannot resend them.
         """
+        events, refused = await in_thread(self._events_in, path, body)
+        refuse_forwarded(events)
+        await self._engine.batches.store(events, self._engine.ingest.post)
+        if refused:
+            with open(path.with_suffix(".refused"), "wb", opener=open_private) as aside:
+                aside.write(b"\n".join([b"1 events", *refused]))
+
+    def _events_in(self, path: Path, body: bytes) -> tuple[list[Event], list[bytes]]:
+        """The clean events, and the lines that hold none."""
         events, refused = [], []
         for line in filter(None, body.split(b"\n")):
             try:
@@ -126,11 +137,7 @@ class Spool:
             except ValueError as error:
                 logger.warning("an event in %s is set aside: %s", path, error)
                 refused.append(line)
-        await self._engine.loader.load({event["session"] for event in events})
-        self._engine.ingest.post(events)
-        if refused:
-            with open(path.with_suffix(".refused"), "wb", opener=open_private) as aside:
-                aside.write(b"\n".join([b"1 events", *refused]))
+        return events, refused
 
     def _drop_if_abandoned(self, draft: Path) -> None:
         if draft.is_file() and draft.stat().st_mtime < time.time() - _ABANDONED_DRAFT_SECONDS:

@@ -33,6 +33,7 @@ _COUNTED = """
 SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate FROM claims
 WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
 """
+_SEQ_FROM_THE_END = "SELECT seq FROM claims WHERE session = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
 _SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
 _SIZE = "(input + output + cache_read + cache_write)"
@@ -202,6 +203,23 @@ class Ledger:
                 if self.adopting.get(session) is not noted_since:
                     return  # the session was forgotten, or its log is being read anew
         del self.adopting[session]
+
+    async def settle_in_slices(self) -> None:
+        """Like `settle`, straight after deleting sessions: a long session's claims are withdrawn a slice at a time."""
+        whole = [session for session, after in self._forgotten.items() if not after]
+        long = {one: set[int]() for one in whole if total(self._tallies.get(one, {}).values()).requests > _MOST_PENDING}
+        for session, marker in long.items():
+            del self._forgotten[session]
+            self.adopting[session] = marker  # a new session of this id removes the marker, and withdraws all the rest
+        for session, marker in long.items():
+            while self.adopting.get(session) is marker:
+                found = self._cache.select(_SEQ_FROM_THE_END, session, _MOST_PENDING)
+                self.forget(session, found[0][0] if found else 0)
+                if not self.settle():
+                    self.forget(session)
+                await asyncio.sleep(0)
+        self.settle()
+        await asyncio.sleep(0)
 
     def sessions(self) -> list[str]:
         return list(self._tallies)

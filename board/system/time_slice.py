@@ -1,11 +1,21 @@
-"""Keeps long work from holding up the event loop."""
+"""Keeps long work from holding up the event loop.
+
+Work on the sessions in memory stays on the loop, and pauses every few milliseconds. Work on data of its own can go to a
+thread.
+"""
 
 import asyncio
+import functools
 import time
-from collections.abc import AsyncIterator, Iterable
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+MOST_BYTES_ON_THE_LOOP = 32 << 10
+"""Even the most awkward text of this size is decoded and masked within about 30 ms."""
 
 _SLICE_SECONDS = 0.003
 
@@ -27,9 +37,18 @@ class TimeSlice:
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
     """The items, with a pause whenever a time slice is used up. Give it a copy of a collection that may change."""
-    ends_at = time.monotonic() + _SLICE_SECONDS
+    time_slice = TimeSlice()
     for item in items:
-        if time.monotonic() >= ends_at:
-            await asyncio.sleep(0)
-            ends_at = time.monotonic() + _SLICE_SECONDS
+        await time_slice.pause_if_used_up()
         yield item
+
+
+async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """For computing, where `asyncio.to_thread` is for waiting. It must touch nothing that the loop changes."""
+    return await asyncio.get_running_loop().run_in_executor(_computing_threads(), function, *arguments)
+
+
+@functools.cache
+def _computing_threads() -> ThreadPoolExecutor:
+    """Few, because the event loop takes turns at the interpreter with each of them."""
+    return ThreadPoolExecutor(2, "compute")

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import math
 import socket
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
@@ -15,16 +16,16 @@ from starlette.types import Receive, Scope, Send
 
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
-from board.engine.ingest import NotStored, refuse_forwarded
+from board.engine.ingest import NotStored, Receipt, refuse_forwarded
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
-from board.model.cleaning import MAX_BATCH, BadEvent, TooLarge, events_in, fit
+from board.model.cleaning import BadEvent, events_in, fit
 from board.model.event import Event, JSONObject
 from board.model.identity import Identity
-from board.model.jsontext import NotJSON, decode_all
 from board.model.text import counted, one_line
 from board.queries.export import archive
+from board.system.time_slice import in_slices
 from board.web.replies import JSON, REFUSALS, daemon_of, read_body, read_json, refusal
 
 _MOST_WARNINGS = 20
@@ -37,23 +38,16 @@ class PostEvents:
         self._daemon = daemon
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        daemon = self._daemon
+        daemon, batches = self._daemon, self._daemon.engine.batches
         warnings: list[str] = []
-        forgotten: Counter[str] | None = None
+        forgotten: Counter[str] | None = Counter() if b"merge=true" in scope["query_string"].split(b"&") else None
         try:
-            events = events_in(await read_body(scope, receive), daemon.registry.masker, warnings.append)
-            if len(events) != 1 or not daemon.loader.is_ready(events[0]["session"]):
-                await daemon.loader.load({event["session"] for event in events})
-            if host := remote_host(scope):
-                _add_host(events, host, daemon.registry)
-            if b"merge=true" in scope["query_string"].split(b"&"):
-                refuse_forwarded(events)
-                forgotten = daemon.ingest.count_forgotten(events)
-                receipt = daemon.ingest.merge(events)
-                if daemon.notifier:
-                    daemon.notifier.note_import({event["session"] for event in events})
+            events = await batches.read(events_in, await read_body(scope, receive), warnings)
+            if len(events) == 1 and daemon.loader.is_ready(events[0]["session"]):
+                receipt = self._write(remote_host(scope), forgotten, events)
             else:
-                receipt = daemon.ingest.post(events)
+                refuse_forwarded(events)
+                receipt = await batches.store(events, functools.partial(self._write, remote_host(scope), forgotten))
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:
@@ -68,6 +62,20 @@ class PostEvents:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
+
+    def _write(self, host: str | None, forgotten: Counter[str] | None, events: Sequence[Event]) -> Receipt:
+        """With `forgotten`, the events are merged, and those that are left out are counted in it."""
+        daemon = self._daemon
+        if host:
+            _add_host(events, host, daemon.registry)
+        if forgotten is None:
+            return daemon.ingest.post(events)
+        refuse_forwarded(events)
+        forgotten.update(daemon.ingest.count_forgotten(events))
+        receipt = daemon.ingest.merge(events)
+        if daemon.notifier:
+            daemon.notifier.note_import({event["session"] for event in events})
+        return receipt
 
 
 def _reply(accepted: int, sent: int, warnings: list[str], forgotten: Counter[str] | None) -> JSON:
@@ -152,22 +160,15 @@ def _add_host(events: Iterable[Event], host: str, registry: Registry) -> None:
 
 async def post_import(request: Request) -> JSON:
     daemon = daemon_of(request)
-    lines = decode_all(await read_body(request.scope, request.receive))
-    if not lines:
-        raise NotJSON("it is empty; send what `board export --format jsonl` wrote")
-    if len(lines) > MAX_BATCH:
-        raise TooLarge(f"a request holds at most {MAX_BATCH:,} lines: `board import` sends a longer export in parts")
-    registry, accepted, events = daemon.registry, 0, 0
+    registry, batches, accepted, events = daemon.registry, daemon.engine.batches, 0, 0
     forgotten: Counter[str] = Counter()
-    sessions = list(archive.read_sessions(lines, registry.masker))
-    await daemon.loader.load([exported.session_id for exported in sessions])
-    for exported in sessions:
+    sessions = await batches.read(archive.sessions_in, await read_body(request.scope, request.receive), [])
+    async for exported in in_slices(sessions):
+        repeats = {id(event): repeat for event, repeat in exported.events}
         try:
-            new_events = _new_events(registry, exported)
-            forgotten += daemon.ingest.count_forgotten(new_events)
-            accepted += daemon.ingest.restore(exported.session_id, exported.identity, new_events).accepted
-            if daemon.notifier:
-                daemon.notifier.note_import([exported.session_id])
+            await daemon.loader.load([exported.session_id])
+            write = functools.partial(_restore, daemon, exported, repeats, forgotten)
+            accepted += (await batches.store([event for event, _ in exported.events], write)).accepted
             session = registry.get(exported.session_id)
             if session and not registry.marks.forgotten.blocks(session.id):
                 _import_marks(registry, session, exported)
@@ -179,6 +180,22 @@ async def post_import(request: Request) -> JSON:
     if daemon.options.fsync_always:
         await daemon.sync()
     return _reply(accepted, events, [], forgotten)
+
+
+def _restore(
+    daemon: Daemon,
+    exported: archive.ExportedSession,
+    repeats: dict[int, int],
+    forgotten: Counter[str],
+    part: Sequence[Event],
+) -> Receipt:
+    """Stores a part of the session's events. `repeats` has each event's number of repeats, by the event's `id()`."""
+    new_events = _new_events(daemon.registry, exported._replace(events=[(one, repeats[id(one)]) for one in part]))
+    forgotten.update(daemon.ingest.count_forgotten(new_events))
+    receipt = daemon.ingest.restore(exported.session_id, exported.identity, new_events)
+    if daemon.notifier:
+        daemon.notifier.note_import([exported.session_id])
+    return receipt
 
 
 def _import_marks(registry: Registry, session: Session, exported: archive.ExportedSession) -> None:

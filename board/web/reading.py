@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from board.queries.interface import GROUPINGS, REPORT_GROUPINGS, ExportFormat
+from board.system.time_slice import in_thread
 from board.web import params
 from board.web.backend import backend_of, queries_of
 from board.web.replies import JSON, download_headers
@@ -83,7 +84,7 @@ async def get_usage(request: Request) -> Response:
         from board.queries.export.usage_csv import usage_csv
 
         headers = download_headers(f"usage-by-{by}.csv")
-        return Response(usage_csv(by, report["rows"]), media_type="text/csv", headers=headers)
+        return Response(await in_thread(usage_csv, by, report["rows"]), media_type="text/csv", headers=headers)
     return JSON({**report, "caughtUp": backend_of(request).has_all_history})
 
 

@@ -53,7 +53,7 @@ async def post_prune(request: Request) -> JSON:
     await daemon.loader.read_all()
     await daemon.forgetter.empty_spool()
     with _disk_errors_as_507():
-        chosen = daemon.forgetter.prunable(limits) if asked.dry_run else await daemon.forgetter.prune(limits)
+        chosen = await (daemon.forgetter.prunable if asked.dry_run else daemon.forgetter.prune)(limits)
     sessions = [
         {
             "id": family.root.id,

@@ -5,7 +5,9 @@ import selectors
 import socket
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -39,6 +41,23 @@ def resident_bytes(pid):
 
 def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(share * len(values)))]
+
+
+def sampled_during(work, sample):
+    """The result of `work`, and what `sample` gave, again and again, while it ran."""
+    samples, is_done = [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(work)
+        result.add_done_callback(lambda _: is_done.set())
+        while not is_done.wait(0.002):
+            samples.append(sample())
+    return result.result(), samples
+
+
+def post_time(board):
+    began = time.perf_counter()
+    board.post("other")
+    return 1000 * (time.perf_counter() - began)
 
 
 def post_request(path, body):

@@ -2,13 +2,11 @@
 
 import gzip
 import json
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 
-from tests.benchmarks.harness import Report, percentile, resident_bytes, scratch_board
+from tests.benchmarks.harness import Report, percentile, post_time, resident_bytes, sampled_during, scratch_board
 from tests.receivers.otlp.exporting import as_protobuf, attributes, request, span
 from tests.receivers.otlp.test_conventions import TALK
 
@@ -33,23 +31,6 @@ def export(board, body, headers):
         f"{board.url}/v1/traces", content=body, headers=headers, timeout=120, trust_env=False, verify=False
     )
     return reply.status_code, time.perf_counter() - began
-
-
-def sampled_during(work, sample):
-    """The result of `work`, and what `sample` gave, again and again, while it ran."""
-    samples, is_done = [], threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(work)
-        result.add_done_callback(lambda _: is_done.set())
-        while not is_done.wait(0.002):
-            samples.append(sample())
-    return result.result(), samples
-
-
-def post_time(board):
-    began = time.perf_counter()
-    board.post("other")
-    return 1000 * (time.perf_counter() - began)
 
 
 def length_delimited(number, data):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Set
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple, Protocol
 
 from board.engine.ingest import NotStored
@@ -15,9 +15,12 @@ from board.store.forgotten import entry
 from board.system.config import Retention
 from board.system.files import sync_to_disk
 from board.system.home import Home
+from board.system.time_slice import in_slices
 
 SCRUB_DRAFT = ".scrub-draft"
 
+_DELETED_AT_ONCE = 25
+_RECORDS_AT_ONCE = 1000
 _PRUNED_SECONDS = 3600
 """Pruning blocks a session's events up to this long after its last one. Later events are new work, and are imported."""
 
@@ -34,17 +37,19 @@ class Prunable(NamedTuple):
     """The bytes of the family's logs."""
 
 
-def choose_to_prune(registry: Registry, limits: Retention, in_use: Set[str] = frozenset()) -> list[Prunable]:
+async def choose_to_prune(registry: Registry, limits: Retention, in_use: Set[str] = frozenset()) -> list[Prunable]:
     """The families to forget in order to meet the limits, oldest first. A family with a live member is spared.
 
     The sessions in `in_use` count as live, whatever their status.
     """
-    sessions = list(registry.newest_first())
-    size = sum(map(_size, sessions))
+    inactive, size = [], 0
+    async for session in registry.newest_first_in_slices():
+        size += _size(session)
+        if registry.root_of(session) is session and (family := _if_inactive(registry, session, in_use)):
+            inactive.append(family)
     oldest_kept = registry.clock() - limits.max_age_days * 86400 if limits.max_age_days else 0
     most_bytes = limits.max_size_mb * 1e6 if limits.max_size_mb else size
     chosen = []
-    inactive = _inactive_families(registry, sessions, in_use)
     for family in sorted(inactive, key=lambda family: (family.last, family.root.id)):
         if family.last >= oldest_kept and size <= most_bytes:
             break
@@ -53,21 +58,24 @@ def choose_to_prune(registry: Registry, limits: Retention, in_use: Set[str] = fr
     return chosen
 
 
-def _inactive_families(registry: Registry, sessions: list[Session], in_use: Set[str]) -> list[Prunable]:
-    families = []
-    placed: set[Session] = set()
-    # Sessions with no parent come first. Any that remain form a loop of parents, where any member serves as the root.
-    for root in sorted(sessions, key=lambda session: registry.get(session.parent or "") is not None):
-        if root in placed:
-            continue
-        members = [root, *registry.descendants(root)]
-        placed.update(members)
-        # A log with no readable event has no age, and is left for the owner to look at.
-        if not any(one.id in in_use or registry.status_of(one).status in LIVE for one in members) and root.count:
-            last = max(one.last_active for one in members)
-            size = sum(map(_size, members))
-            families.append(Prunable(root, root.label, registry.title(root), len(members), last, size))
-    return families
+def _if_inactive(registry: Registry, root: Session, in_use: Set[str]) -> Prunable | None:
+    members = [root, *registry.descendants(root)]
+    # A log with no readable event has no age, and is left for the owner to look at.
+    if not root.count or any(one.id in in_use or registry.status_of(one).status in LIVE for one in members):
+        return None
+    last, size = max(one.last_active for one in members), sum(map(_size, members))
+    return Prunable(root, root.label, registry.title(root), len(members), last, size)
+
+
+def _in_groups(families: list[Prunable]) -> Iterator[list[Prunable]]:
+    """Each group is a single family, or has so few sessions that they are deleted in one step."""
+    group: list[Prunable] = []
+    for family in families:
+        if group and sum(one.sessions for one in group) + family.sessions > _DELETED_AT_ONCE:
+            yield group
+            group = []
+        group.append(family)
+    yield group
 
 
 def _size(session: Session) -> int:
@@ -129,10 +137,9 @@ class Forgetter:
             await self._driven.close_among(self._families(asked))
             await self.empty_spool()
             async with self._index.paused():
-                sessions = self._families(asked)
-                self._record_and_delete(sessions, math.inf)
+                deleted = await self._delete_families(asked, math.inf)
             await self._wipe_traces(self._registry.marks.forgotten.unfinished())
-            return list(sessions)
+            return deleted
 
     async def restore(self, session_ids: Iterable[str]) -> list[str]:
         """Lets an import bring the sessions back, and returns those that were forgotten. Raises OSError."""
@@ -142,20 +149,26 @@ class Forgetter:
             self._registry.forwarded.tell_senders(restored)
             return restored
 
-    def prunable(self, limits: Retention) -> list[Prunable]:
-        return choose_to_prune(self._registry, limits, self._driven.open_ids())
+    async def prunable(self, limits: Retention) -> list[Prunable]:
+        return await choose_to_prune(self._registry, limits, self._driven.open_ids())
 
     async def prune(self, limits: Retention) -> list[Prunable]:
         """Returns the families that were forgotten. Raises OSError, like `forget`."""
-        if not self.prunable(limits):
-            return []
+        registry, pruned = self._registry, []
         async with self.lock:
             await self.empty_spool()
+            if not (chosen := await self.prunable(limits)):
+                return []
             async with self._index.paused():
-                chosen = self.prunable(limits)  # chosen again, since a session may have resumed during the awaits
-                self._record_and_delete(self._families(family.root.id for family in chosen), _PRUNED_SECONDS)
-            await self._wipe_traces(self._registry.marks.forgotten.unfinished())
-            return chosen
+                for group in _in_groups(chosen):
+                    await asyncio.sleep(0)
+                    # A family that has been resumed since it was chosen is spared.
+                    in_use = self._driven.open_ids()
+                    unchanged = [one for one in group if _if_inactive(registry, one.root, in_use) == one]
+                    await self._delete_families([one.root.id for one in unchanged], _PRUNED_SECONDS, group[-1].last)
+                    pruned += [one for one in unchanged if registry.get(one.root.id) is not one.root]
+            await self._wipe_traces(registry.marks.forgotten.unfinished())
+            return pruned
 
     def delete_unfinished(self) -> None:
         """Deletes what a crash left of sessions that were being forgotten. Call it before anything is served."""
@@ -181,6 +194,23 @@ class Forgetter:
     def _families(self, session_ids: Iterable[str]) -> dict[str, Session]:
         roots = filter(None, map(self._registry.get, session_ids))
         return {session.id: session for root in roots for session in (root, *self._registry.descendants(root))}
+
+    async def _delete_families(self, root_ids: list[str], seconds_past_end: float, last: float = math.inf) -> list[str]:
+        """Deletes a few members at a time, and returns their ids. It stops if a member becomes active after `last`.
+
+        A root goes last, so that its family can be named again after a failure.
+        """
+        deleted: list[str] = []
+        while True:
+            members = list(self._families(root_ids).items())
+            if any(session.last_active > last for _, session in members):
+                return deleted
+            step = dict(members[-_DELETED_AT_ONCE:])
+            self._record_and_delete(step, seconds_past_end)
+            deleted[:0] = step
+            await self._registry.ledger.settle_in_slices()
+            if len(step) == len(members):
+                return deleted
 
     def _record_and_delete(self, sessions: dict[str, Session], seconds_past_end: float) -> None:
         """Records the sessions as forgotten, and then deletes them.
@@ -220,11 +250,14 @@ class Forgetter:
         self._registry.marks.erase(session_ids)
         await self._driven.delete_folders(session_ids)
         self._spool.drop_refused(session_ids)
-        drafts = [draft for folder in (self._home.sessions, self._home.forwarded) for draft in folder.glob(".draft-*")]
+        folders = self._home.sessions, self._home.forwarded
+        drafts = await asyncio.to_thread(lambda: [draft for folder in folders for draft in folder.glob(".draft-*")])
         for draft in (*drafts, self._home.sessions / SCRUB_DRAFT):
             draft.unlink(missing_ok=True)
         await self.wipe_caches(session_ids)
         await asyncio.to_thread(sync_to_disk, {str(self._home.sessions)})
         forgotten = self._registry.marks.forgotten
-        forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in session_ids})
+        async for start in in_slices(range(0, len(session_ids), _RECORDS_AT_ONCE)):
+            some = session_ids[start : start + _RECORDS_AT_ONCE]
+            forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in some})
         self._registry.forwarded.tell_senders(session_ids)

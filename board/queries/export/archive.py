@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from board.model import fields
-from board.model.cleaning import BadEvent, clean, fit
+from board.model.cleaning import MAX_BATCH, BadEvent, TooLarge, clean, fit
 from board.model.event import Event, without
 from board.model.forwarding import ID_PREFIX, is_forwarded
 from board.model.identity import Identity
-from board.model.jsontext import encode
+from board.model.jsontext import NotJSON, decode_all, encode
 from board.model.masking import Masker
+from board.model.spellings import Warn
 from board.model.tags import checked_tags
 from board.model.text import one_line
 from board.store.log_lines import LATEST_TS
@@ -74,6 +75,16 @@ class EventEncoder:
                 line["repeat"] = repeat
             self._seen[key] += 1
         return _line(line)
+
+
+def sessions_in(body: bytes, masker: Masker, _: Warn) -> list[ExportedSession]:
+    """The sessions of a request."""
+    lines = decode_all(body)
+    if not lines:
+        raise NotJSON("it is empty; send what `board export --format jsonl` wrote")
+    if len(lines) > MAX_BATCH:
+        raise TooLarge(f"a request holds at most {MAX_BATCH:,} lines: `board import` sends a longer export in parts")
+    return list(read_sessions(lines, masker))
 
 
 def read_sessions(lines: list[Any], masker: Masker) -> Iterator[ExportedSession]:

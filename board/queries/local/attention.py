@@ -1,7 +1,6 @@
 """Decides who needs the owner, by sorting families (a session with its subagents) into groups."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from board.engine.registry import Registry
@@ -84,10 +83,6 @@ class Attention:
         recent = itertools.takewhile(lambda session: session.last_active >= since, self._registry.newest_first())
         families = map(self.status_of_family, {self._registry.root_of(session) for session in {*live, *recent}})
         return sorted((family for family in families if family.group != "earlier"), key=lambda family: family.sort_key)
-
-    def roots(self) -> Iterator[Session]:
-        """The root of every family, latest activity first. Do not await while iterating."""
-        return (session for session in self._registry.newest_first() if self._registry.root_of(session) is session)
 
     def alerts(self) -> list[Alert]:
         alerts: list[Alert] = []

@@ -45,8 +45,13 @@ class Families:
             for one in self._attention.current()
         ]
         current_roots = {one.family.root for one in current}
-        history = (root for root in self._attention.roots() if root not in current_roots and any_member_matches(root))
-        earlier = list(map(self._attention.status_of_family, itertools.islice(history, earlier_limit + 1)))
+        earlier: list[FamilyStatus] = []
+        async for session in registry.newest_first_in_slices():
+            is_history = registry.root_of(session) is session and session not in current_roots
+            if is_history and any_member_matches(session):
+                earlier.append(self._attention.status_of_family(session))
+                if len(earlier) > earlier_limit:
+                    break
         latest = [one.project for one in itertools.islice(registry.newest_first(), rules.SESSIONS_SCANNED_FOR_PROJECTS)]
         time_slice = TimeSlice()
 

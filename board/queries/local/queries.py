@@ -29,7 +29,7 @@ from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
 from board.queries.local.limits import Limits
 from board.queries.local.rows import Rows, name_of
-from board.queries.local.usage import LocalUsage
+from board.queries.local.usage import chosen_usage
 from board.queries.local.warnings import Warnings
 
 if TYPE_CHECKING:
@@ -144,15 +144,15 @@ class LocalQueries(Queries):
 
     @_from_whole_ledger(is_listing=True)
     async def rows(self, session_ids: Iterable[str]) -> dict[str, Row]:
-        return {session.id: self._rows.row(session) for session in filter(None, map(self._registry.get, session_ids))}
+        return {row["id"]: row for row in await self._rows.rows([*filter(None, map(self._registry.get, session_ids))])}
 
     @_from_whole_ledger(is_listing=True)
     async def live_rows(self) -> list[Row]:
-        return [self._rows.row(session) for session in self._registry.live()]
+        return await self._rows.rows(self._registry.live())
 
     @_from_whole_ledger(is_listing=True)
     async def list_sessions(self, filters: Filters, limit: int, cursor: ListCursor | None = None) -> Listing:
-        return self._rows.listing(filters, limit, cursor)
+        return await self._rows.listing(filters, limit, cursor)
 
     async def count_sessions(self) -> int:
         return self._registry.total()
@@ -161,7 +161,7 @@ class LocalQueries(Queries):
         return bool(self._registry.forwarded.shown)
 
     async def filter_values(self, limit: int) -> dict[str, list[str]]:
-        return self._rows.filter_values(limit)
+        return await self._rows.filter_values(limit)
 
     async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
         sessions = filter(None, map(self._registry.get, session_ids))
@@ -234,13 +234,15 @@ class LocalQueries(Queries):
 
     @_from_whole_ledger(is_listing=False)
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
-        return usage.report(LocalUsage(self._registry, filters, by_slot=by == "day"), by)
+        chosen = await chosen_usage(self._registry, filters, by, by_slot=by == "day", with_names=by == "session")
+        return await chosen.answer(lambda: usage.report(chosen, by))
 
     @_from_whole_ledger(is_listing=False)
     async def usage_breakdown(
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
     ) -> UsageBreakdown:
-        return usage.breakdown(LocalUsage(self._registry, filters, by_slot=True), by, measure, group_limit, top)
+        chosen = await chosen_usage(self._registry, filters, by, by_slot=True, with_names=True)
+        return await chosen.answer(lambda: usage.breakdown(chosen, by, measure, group_limit, top))
 
     async def limits(self) -> list[Limit]:
         return self._limits.current()

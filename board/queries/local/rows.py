@@ -1,8 +1,10 @@
 """Builds rows, and lists the sessions that match a filter."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Sequence
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
@@ -20,6 +22,7 @@ from board.queries.totals import token_counts
 from board.queries.usage import is_model_called
 from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
+from board.system.time_slice import in_slices
 
 _NO_IDENTITY = Identity()
 _YOU = "You"
@@ -90,21 +93,25 @@ class Rows:
             "warnings": self._warnings.of(session, status, registry.clock()) + damage_warnings(session),
         }
 
-    def listing(self, filters: Filters, limit: int, cursor: ListCursor | None) -> Listing:
+    async def rows(self, sessions: Sequence[Session]) -> list[Row]:
+        """A session that is forgotten meanwhile is left out."""
+        return [self.row(session) async for session in in_slices(sessions) if session.exists]
+
+    async def listing(self, filters: Filters, limit: int, cursor: ListCursor | None) -> Listing:
         registry = self._registry
         if filters:
-            matching = [session for session in registry.newest_first() if matches(registry, filters, session)]
-            count, rest = len(matching), (session for session in matching if not cursor or place_of(session) < cursor)
-            sessions = list(itertools.islice(rest, limit + 1))
+            matching = await _sessions_where(registry, functools.partial(matches, registry, filters))
+            end = bisect_left(matching, cursor, key=place_of) if cursor else len(matching)
+            count, sessions = len(matching), matching[max(0, end - limit - 1) : end][::-1]
         else:
             count, sessions = registry.total(), list(itertools.islice(registry.newest_first(cursor), limit + 1))
         next_cursor = place_of(sessions[limit - 1]) if len(sessions) > limit else None
-        return Listing([self.row(session) for session in sessions[:limit]], count, next_cursor)
+        return Listing(await self.rows(sessions[:limit]), count, next_cursor)
 
-    def filter_values(self, limit: int) -> dict[str, list[str]]:
+    async def filter_values(self, limit: int) -> dict[str, list[str]]:
         seen: dict[str, dict[str | None, None]] = {name: {} for name in FILTERS_WITH_OPTIONS}
         tags: dict[str, str] = {}
-        for session in self._registry.newest_first():
+        async for session in self._registry.newest_first_in_slices():
             seen["project"][session.project] = seen["source"][session.source] = None
             for model in (session.model, *session.models):
                 seen["model"][chip(model)] = None
@@ -123,6 +130,17 @@ class Rows:
 
     def _tally(self, session: Session) -> Tally:
         return total(self._registry.ledger.by_model(session.id).values())
+
+
+async def _sessions_where(registry: Registry, is_wanted: Callable[[Session], bool]) -> list[Session]:
+    """Oldest activity first. The sessions that change during the search are looked at again before it returns."""
+    with registry.subscribe() as subscription:
+        found = [session async for session in registry.newest_first_in_slices() if is_wanted(session)][::-1]
+        if changed := subscription.take():
+            found = [session for session in found if session.id not in changed]
+            for session in filter(is_wanted, filter(None, map(registry.get, changed))):
+                insort(found, session, key=place_of)
+    return found
 
 
 def name_of(registry: Registry, session: Session) -> SessionName:

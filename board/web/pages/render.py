@@ -3,7 +3,8 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -30,21 +31,37 @@ from board.web.scopes import CALLER
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_SLICE_SECONDS = 0.003
+_TURN_SECONDS = 0.02
 
 
 async def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    """Lets other requests run every few milliseconds, so that no agent's post waits for a page."""
-    pieces = []
+    """A thread renders it, since one step can take long: compiling a template, or marking up a long message."""
     may_read = request.scope.get(CALLER, NOBODY).may("read")
     context["storage_problems"] = backend_of(request).storage_problems() if may_read else []
-    pause_at = time.monotonic() + _SLICE_SECONDS
-    for piece in _environment(backend_of(request).is_team).get_template(template).generate(context):
-        pieces.append(piece)
-        if time.monotonic() > pause_at:
-            await asyncio.sleep(0)
-            pause_at = time.monotonic() + _SLICE_SECONDS
-    return HTMLResponse("".join(pieces), status, {"cache-control": "no-store"})
+    pieces, chunks = _pieces(backend_of(request).is_team, template, context), []
+    while chunk := await asyncio.get_running_loop().run_in_executor(_rendering_thread(), _next_chunk, pieces):
+        chunks.append(chunk)
+    return HTMLResponse(b"".join(chunks), status, {"cache-control": "no-store"})
+
+
+@functools.cache
+def _rendering_thread() -> ThreadPoolExecutor:
+    """Only one, because the Markdown parser keeps state. Pages take turns in it."""
+    return ThreadPoolExecutor(1, "render")
+
+
+def _pieces(is_team: bool, template: str, context: dict[str, object]) -> Iterator[str]:
+    yield from _environment(is_team).get_template(template).generate(context)
+
+
+def _next_chunk(pieces: Iterator[str]) -> bytes:
+    """Empty at the end of the page."""
+    taken, ends_at = [], time.monotonic() + _TURN_SECONDS
+    for piece in filter(None, pieces):
+        taken.append(piece)
+        if time.monotonic() > ends_at:
+            break
+    return "".join(taken).encode()
 
 
 async def error_page(request: Request, error: HTTPException) -> HTMLResponse:

@@ -14,6 +14,7 @@ from board.model.cleaning import clean_batch
 from board.store.state_table import StateTable
 from board.system.config import Config, Retention
 from board.system.home import Home
+from tests.inprocess import at_once
 from tests.support import eventually, files_holding, json_lines
 
 WORD = "zqxwombat"
@@ -98,8 +99,8 @@ def test_pruning_takes_whole_families_oldest_first(engine, limits, wanted):
     parents = {"child": "parent", "loop1": "loop2", "loop2": "loop1"}
     for name, days in ages.items():
         engine.post(name, ts=engine.now - days * 86400, parent=parents.get(name), detail="word " * 400, summary="x")
-    assert [family.root.id for family in choose_to_prune(engine.registry, limits)] == wanted
-    everything = choose_to_prune(engine.registry, Retention(max_size_mb=1e-9))
+    assert [family.root.id for family in at_once(choose_to_prune(engine.registry, limits))] == wanted
+    everything = at_once(choose_to_prune(engine.registry, Retention(max_size_mb=1e-9)))
     assert sum(family.sessions for family in everything) == len(ages) - 1
 
 

@@ -1,0 +1,136 @@
+"""Cleans and stores a request's events without holding up the event loop, however many or large they are."""
+
+import asyncio
+import contextlib
+import os
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from board.engine.ingest import NotStored, Receipt
+from board.engine.loader import Loader
+from board.engine.registry import Registry
+from board.model.event import Event
+from board.model.identity import Identity
+from board.model.masking import Masker
+from board.model.spellings import Warn
+from board.system.config import Masking
+from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, in_slices, in_thread
+from board.system.workers import WorkerDied, Workers
+
+T = TypeVar("T")
+Reader = Callable[[bytes, Masker, Warn], list[T]]
+"""Checks and masks what a body holds, as `events_in` does."""
+
+_WORKER_FROM_BYTES = 2 << 20
+"""A thread starts at once, but holds the interpreter for as long as it decodes a body or searches one text."""
+_EVENTS_IN_A_PART = 150
+_CHARS_LIKE_AN_EVENT = 2000
+_EVENTS_LIKE_A_SESSION = 10
+"""Storing this much text costs about as much as one more event does, and opening a session as much as this many."""
+
+
+@dataclass
+class _Written:
+    """How a session was before a batch, and how long the batch has made its log. None if others wrote to it too."""
+
+    size_before: int
+    identity_before: Identity | None
+    size: int | None
+
+
+class Batches:
+    """Passes a large batch to ingest in parts. Each part takes the whole write path, with no await inside it."""
+
+    def __init__(self, registry: Registry, loader: Loader, workers: Workers, masking: Masking) -> None:
+        self._registry = registry
+        self._loader = loader
+        self._workers = workers
+        self._masking = masking
+
+    async def read(self, reader: Reader[T], body: bytes, warnings: list[str]) -> list[T]:
+        """Runs `reader` on the event loop, in a thread or in a worker, as the size of the body demands."""
+        if len(body) <= MOST_BYTES_ON_THE_LOOP:
+            return reader(body, self._registry.masker, warnings.append)
+        if len(body) >= _WORKER_FROM_BYTES:
+            with contextlib.suppress(WorkerDied):
+                items, found = await self._workers.run(_read_and_pickle, reader, body, self._masking)
+                warnings += found
+                return [pickle.loads(item) async for item in in_slices(items)]
+        return await in_thread(reader, body, self._registry.masker, warnings.append)
+
+    async def store(self, events: Sequence[Event], write: Callable[[Sequence[Event]], Receipt]) -> Receipt:
+        """`write` is a method of `Ingest`. If the disk refuses a part, the earlier parts are taken back."""
+        parts = list(_parts(events))
+        if len(parts) == 1:
+            await self._loader.load({event["session"] for event in events})
+            return write(events)
+        written: dict[str, _Written] = {}
+        accepted = 0
+        for part in parts:
+            await asyncio.sleep(0)
+            session_ids = {event["session"] for event in part}
+            await self._loader.load(session_ids)
+            self._note_before(session_ids, written)
+            try:
+                accepted += write(part).accepted
+            except NotStored as error:
+                if kept := [one async for one in in_slices(written) if not self._take_back(one, written[one])]:
+                    error.args = (f"{error}. Its first events do remain in {kept[0]}, where others have written since",)
+                error.events = events
+                raise
+            for session_id in session_ids:
+                if written[session_id].size is not None:
+                    written[session_id].size = self._size(session_id)
+        return Receipt(accepted, len(events) - accepted)
+
+    def _note_before(self, session_ids: Iterable[str], written: dict[str, _Written]) -> None:
+        for session_id in session_ids:
+            session, size = self._registry.opened(session_id), self._size(session_id)
+            noted = written.setdefault(session_id, _Written(size, session.on_disk if session else None, size))
+            if noted.size != size:
+                noted.size = None
+
+    def _size(self, session_id: str) -> int:
+        session = self._registry.known(session_id)
+        return session.log.summary.position.stamp.size if session else 0
+
+    def _take_back(self, session_id: str, written: _Written) -> bool:
+        """False if the batch's lines must stay, since another sender's lines follow them or lie among them."""
+        session = self._registry.get(session_id)
+        if session is None or written.size == written.size_before:
+            return True
+        try:
+            if os.path.getsize(session.log.path) != written.size:
+                return False
+            if not written.size_before:
+                self._registry.delete(session_id)
+                return True
+            os.truncate(session.log.path, written.size_before)
+            self._loader.notice(session)
+            if session.on_disk != written.identity_before:
+                session.store_identity(written.identity_before)
+        except OSError:
+            return False
+        return True
+
+
+def _parts(events: Sequence[Event]) -> Iterator[Sequence[Event]]:
+    start, cost, session_ids = 0, 0.0, set[str]()
+    for position, event in enumerate(events):
+        if cost >= _EVENTS_IN_A_PART:
+            yield events[start:position]
+            start, cost, session_ids = position, 0, set()
+        chars = len(event.get("detail", "")) + len(event.get("diff", "")) + len(event.get("cmd", ""))
+        cost += 1 + chars / _CHARS_LIKE_AN_EVENT + len(event.get("extra", ())) / 10
+        if event["session"] not in session_ids:
+            session_ids.add(event["session"])
+            cost += _EVENTS_LIKE_A_SESSION
+    yield events[start:]
+
+
+def _read_and_pickle(reader: Reader[Any], body: bytes, masking: Masking) -> tuple[list[bytes], list[str]]:
+    """For a worker. Each item is pickled apart, so that the daemon need not build them all in one stretch."""
+    warnings: list[str] = []
+    return list(map(pickle.dumps, reader(body, masking.masker(), warnings.append))), warnings
