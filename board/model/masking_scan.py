@@ -10,6 +10,7 @@ Span = tuple[int, int]
 Finder = Callable[["Scan", re.Match[str]], Iterator[Span]]
 
 _NAME_CHARS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+_DIGITS = frozenset("0123456789")
 _STRONG_NAME = (
     r"(?:pass(?:word|wd|phrase)|(?:db|mysql|smtp|mail|redis|admin|user|ssh)_?(?:pass|pwd)|secret|secret_key_base"
     r"|(?:require|root|store|key)pass|masterauth|(?:client|private)_?key_?data|preshared_?key"
@@ -185,8 +186,7 @@ class Scan:
 def looks_random(value: str, shortest: int = 6) -> bool:
     if len(value) < shortest or " " in value or value.startswith(("/", "./", "~/")):
         return False
-    has_digit = any(digit in value for digit in "0123456789")
-    return has_digit or (len(value) >= 20 and value.isalpha())
+    return not _DIGITS.isdisjoint(value) or (len(value) >= 20 and value.isalpha())
 
 
 def kind_of(name: str, regexes: Regexes) -> str:

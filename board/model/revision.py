@@ -76,7 +76,7 @@ def best_of(old: Event, new: Event) -> Event:
         merged["duration"] = old["duration"]
     if "usage" in old and "usage" in new:
         merged["usage"] = max(old["usage"], new["usage"], key=token_count)
-    if "facts" in old and "facts" in new:
+    if "facts" in old and "facts" in new and ("window" in new["facts"] or "limits" in new["facts"]):
         # These describe the session, and only ride on the event. So the later word holds, whatever its rank.
         merged["facts"] = merged["facts"] | only(new["facts"], ("window", "limits"))
     return merged

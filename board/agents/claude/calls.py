@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from board.agents.claude import commands, messages, side_files, tools
+from board.agents.claude.lines import Line
 from board.agents.claude.messages import tagged
 from board.agents.shared import conversation
 from board.agents.shared.calls import Plan, closed_without_result
@@ -45,16 +46,16 @@ class ToolCalls(msgspec.Struct):
     """Where the shell was after the last prompt or result."""
     last_finished: str = ""
 
-    def requested(self, block: JSONObject, line: JSONObject, ts: float, cwd: str) -> list[RawEvent]:
+    def requested(self, block: JSONObject, line: Line, ts: float, cwd: str) -> list[RawEvent]:
         call_id = block["id"]
         name, arguments = as_text(block.get("name")) or "Tool", as_object(block.get("input"))
         started = self.early_starts.pop(call_id, None)
         self.open[call_id] = PendingCall(name, ts, arguments if name in _TOOLS_WHOSE_INPUT_IS_KEPT else {}, started)
         call = tools.describe_call(name, arguments, cwd)
-        facts: RawFacts = {"pending": True, "started": started}
+        facts: RawFacts = {"pending": True} if started is None else {"pending": True, "started": started}
         if command := call.get("cmd"):
             # The line may be written after the command has run, and then names the folder that it changed to.
-            folder = (self.shell_folder if "cd " in command else "") or as_text(line.get("cwd"))
+            folder = (self.shell_folder if "cd " in command else "") or line.cwd
             facts["folder"] = folder if folder and folder != cwd else None
         event: RawEvent = {**call, "facts": call["facts"] | facts, "id": call_id}
         if name not in tools.QUESTION_TOOLS:
@@ -70,19 +71,15 @@ class ToolCalls(msgspec.Struct):
             # A call may start while its message streams, before the line that holds it is written.
             self.early_starts[call_id] = ts
 
-    def progressed(self, line: JSONObject) -> list[RawEvent]:
+    def progressed(self, line: Line) -> list[RawEvent]:
         """A `progress` line names a call's subagent. The result may not, and the subagent's file may be missing."""
-        call = self.open.get(as_text(line.get("parentToolUseID")))
-        if not call or call.child or call.name not in tools.SUBAGENT_TOOLS:
+        call = self.open.get(line.parent_call)
+        if not call or not line.data.agent_id or call.child or call.name not in tools.SUBAGENT_TOOLS:
             return []
-        call.child = as_text(as_object(line.get("data")).get("agentId"))
-        if not call.child:
-            return []
+        call.child = line.data.agent_id
         return [messages.subagent_started(call.child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)]
 
-    def finished(
-        self, block: JSONObject, line: JSONObject, result: object, ts: float, is_copied: bool
-    ) -> Iterator[RawEvent]:
+    def finished(self, block: JSONObject, line: Line, result: object, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         call_id = as_text(block.get("tool_use_id"))
         call = self.open.pop(call_id, None)
         ok, text = not block.get("is_error"), tools.text_of(block.get("content"))

@@ -7,6 +7,7 @@ import msgspec
 from board.agents.claude import messages, prompts
 from board.agents.claude.calls import ToolCalls
 from board.agents.claude.installation import SOURCE_NAME
+from board.agents.claude.lines import Line
 from board.agents.claude.messages import tagged
 from board.agents.claude.prompt_queue import PromptQueue
 from board.agents.claude.prompts import Prompt
@@ -73,13 +74,13 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         self.subagent_call = {"subagent_type": name, "description": title}
         self.update_context({"name": name, "title": title, "parent": self.parent})
 
-    def read(self, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
+    def read(self, line: Line, ts: float, is_copied: bool) -> list[RawEvent]:
         # Compaction may append old lines again. Their usage, which may be zeroed, must not count either.
-        kind, uuid = line["type"], as_text(line.get("uuid"))
+        kind, uuid = line.type, as_text(line.uuid)
         events: list[RawEvent] = []
         if uuid in self.prompts_before:
             return events
-        if "attachment" in line and (attachment := as_object(line["attachment"])).get("type") == "model":
+        if line.attachment and (attachment := as_object(line.attachment)).get("type") == "model":
             self.usage.note_model(as_text(as_object(attachment.get("identity")).get("modelId")))
         if kind != "attachment" or messages.queued_prompt(line):
             self._read_context(line)
@@ -88,18 +89,18 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
                 events += self.read_link(*self.early_links.popitem(), is_copied)
         if uuid:
             # An attachment or a notice may come between a rewind and the person's next line.
-            is_notice = kind in ("attachment", "system") and line.get("subtype") != "compact_boundary"
+            is_notice = kind in ("attachment", "system") and line.subtype != "compact_boundary"
             self.prompts_before[uuid] = self._prompts_up_to_parent(line) if is_notice else self.prompt_count
         return events
 
-    def read_note(self, line: JSONObject, ts: float) -> Iterable[RawEvent]:
+    def read_note(self, line: Line, ts: float) -> Iterable[RawEvent]:
         """Takes a line that is no part of the conversation. Most such lines give no event."""
         events: list[RawEvent] = []
-        if line["type"] == "api-request":
+        if line.type == "api-request":
             events = self.retries.after_request(line)
-        elif line["type"] == "queue-operation":
+        elif line.type == "queue-operation":
             events = list(self._from_queue(line, ts))
-        elif as_object(line.get("data")).get("hookEvent") == "Stop":
+        elif line.data.hook_event == "Stop":
             events = list(self._stopped(ts))
         return self.complete(events, ts) if events else events
 
@@ -119,18 +120,18 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             links = [PullRequestLink(url=one, ts=at) for one, (on, at) in self.links.items() if on == self.last_id]
             yield {"session": self.session, "id": self.last_id, "facts": {"linkedPullRequests": links, "rank": rank}}
 
-    def _from_queue(self, line: JSONObject, ts: float) -> Iterator[RawEvent]:
-        prompt = prompts.from_blocks(messages.blocks(line.get("content")), line)
-        operation = as_text(line.get("operation"))
+    def _from_queue(self, line: Line, ts: float) -> Iterator[RawEvent]:
+        prompt = prompts.from_blocks(messages.blocks(line.content), line.sender)
+        operation = line.operation
         if operation == "enqueue" and not prompt.is_typed:
             yield from self.calls.after_notification(prompt.text, ts)
-        if absorbed := self.queue.apply(operation, as_text(line.get("reason")), prompt, ts):
+        if absorbed := self.queue.apply(operation, line.reason, prompt, ts):
             yield self.with_id(absorbed.stem, absorbed.ts, absorbed.prompt.event())
 
-    def _read_context(self, line: JSONObject) -> None:
+    def _read_context(self, line: Line) -> None:
         if "cwd" not in self.context:
-            self.set_folder(as_text(line.get("cwd")))
-        if "source" not in self.context and line.get("type") in ("user", "assistant"):
+            self.set_folder(line.cwd)
+        if "source" not in self.context and line.type in ("user", "assistant"):
             # Only the first line counts, because a session may be resumed through another entrypoint.
             identity = messages.opener(messages.entrypoint(line))
             if self.agent_id:
@@ -140,22 +141,22 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             elif self.is_continuation and identity.get("agent") == HEADLESS:
                 identity = {}  # a person may have opened the session, in the part that is gone
             self.update_context(identity | {"source": SOURCE_NAME})
-        if (branch := as_text(line.get("gitBranch"))) != self.context.get("branch") and branch != "HEAD":
-            self.update_context({"branch": branch})
+        if line.git_branch and line.git_branch != self.context.get("branch") and line.git_branch != "HEAD":
+            self.update_context({"branch": line.git_branch})
 
-    def _events(self, line: JSONObject, ts: float, is_copied: bool) -> Iterable[RawEvent]:
-        if line["type"] == "assistant":
+    def _events(self, line: Line, ts: float, is_copied: bool) -> Iterable[RawEvent]:
+        if line.type == "assistant":
             return self._from_model(line, ts, is_copied)
-        if line["type"] == "user":
+        if line.type == "user":
             return self._from_user(line, ts, is_copied)
-        match line["type"], line.get("subtype"):
+        match line.type, line.subtype:
             case "attachment", _:
-                prompt = prompts.from_blocks(messages.queued_prompt(line), line | as_object(line["attachment"]))
-                return self._prompt(line, prompt, ts, is_queued=True)
+                prompt = prompts.from_blocks(messages.queued_prompt(line), line.sender | as_object(line.attachment))
+                return self._prompt(prompt, ts, is_queued=True)
             case "call-started", _:
-                return self.calls.started(as_text(line.get("toolUseId")), ts)
+                return self.calls.started(line.tool_use_id, ts)
             case "system", "compact_boundary":
-                trigger = as_text(as_object(line.get("compactMetadata")).get("trigger"))
+                trigger = as_text(as_object(line.compact_metadata).get("trigger"))
                 compaction = self.with_id("compact", ts, conversation.compacted(trigger))
                 self.last_compaction = compaction["id"]
                 return [compaction]
@@ -167,14 +168,13 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             case "system", "stop_hook_summary":
                 return self._stopped(ts)
             case "system", "local_command":
-                return self._local_command(as_text(line.get("content")), line, ts)
+                return self._local_command(as_text(line.content), line, ts)
             case "system", "api_error":
                 return self.retries.after_error(line)
         return []
 
-    def _from_model(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
-        message = as_object(line.get("message"))
-        model = message.get("model")
+    def _from_model(self, line: Line, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+        model = line.message.model
         is_synthetic = model == "<synthetic>"
         if is_synthetic and (filler := messages.filler(line)):
             # Earlier parsers took it for a reply that ended a turn.
@@ -185,27 +185,27 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         self.slash_command, self.stopped_reply_stem, self.retries.digest = None, "", ""
         self.queue.note_answer()
         if not is_synthetic and model != self.context.get("model"):
-            self.update_context({"model": as_text(model)})
+            self.update_context({"model": model})
         self.is_in_turn = True
         events: list[RawEvent] = []
-        for index, block in enumerate(messages.blocks(message.get("content"))):
+        for index, block in enumerate(messages.blocks(line.message.content)):
             events += self._block(block, line, index, ts)
-        if not is_synthetic and not line.get("isAbortedMidStream"):
+        if not is_synthetic and not line.is_aborted_mid_stream:
             events = self.usage.with_usage(self, events, line, ts, is_copied)
         yield from events
-        if line.get("isApiErrorMessage"):
+        if line.is_api_error_message:
             self.is_in_turn = False
-        elif self.last_reply_stem and message.get("stop_reason") in _TURN_ENDS:
+        elif self.last_reply_stem and line.message.stop_reason in _TURN_ENDS:
             yield from self._end_turn(ts)
 
-    def _block(self, block: JSONObject, line: JSONObject, index: int, ts: float) -> list[RawEvent]:
+    def _block(self, block: JSONObject, line: Line, index: int, ts: float) -> list[RawEvent]:
         self.last_reply_stem, kind = "", block.get("type")
         if kind == "text" and (text := as_text(block.get("text"))).strip():
             self.last_reply_stem = conversation.reply_stem(text)
-            reply: RawEvent = {"kind": "error" if line.get("isApiErrorMessage") else "message", "detail": text}
+            reply: RawEvent = {"kind": "error" if line.is_api_error_message else "message", "detail": text}
             return [self.with_id(self.last_reply_stem, ts, reply)]
         if kind == "thinking" and as_text(block.get("thinking")).strip():
-            return [{"id": f"{messages.line_id(line)}-{index}", "kind": "thinking", "detail": block["thinking"]}]
+            return [{"id": f"{line.key}-{index}", "kind": "thinking", "detail": block["thinking"]}]
         if kind == "tool_use" and as_text(block.get("id")):
             return self.calls.requested(block, line, ts, self.cwd)
         return []
@@ -226,25 +226,25 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             yield conversation.turn_finished(f"{ts:.3f}") | {"ts": ts + JUST_AFTER}
         self.last_reply_stem = ""
 
-    def _from_user(self, line: JSONObject, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def _from_user(self, line: Line, ts: float, is_copied: bool) -> Iterator[RawEvent]:
         results: list[JSONObject] = []
         rest: list[JSONObject] = []
-        for block in messages.message_blocks(line):
+        for block in messages.blocks(line.message.content):
             (results if block.get("type") == "tool_result" else rest).append(block)
-        self.usage.note_user_line(is_prompt=not (results or line.get("isMeta")))
+        self.usage.note_user_line(is_prompt=not (results or line.is_meta))
         for block in results:
             yield from self.calls.finished(
-                block, line, line.get("toolUseResult") if len(results) == 1 else None, ts, is_copied
+                block, line, line.tool_use_result if len(results) == 1 else None, ts, is_copied
             )
-        self.calls.shell_folder, self.retries.digest = as_text(line.get("cwd")), ""
+        self.calls.shell_folder, self.retries.digest = line.cwd, ""
         if not rest:
             return
         if not results and self._goes_back(line):
             self.is_in_turn = False
             yield self.with_id("rewind", ts - JUST_AFTER, conversation.rewound())
-        prompt = prompts.from_blocks(rest, line)
+        prompt = prompts.from_blocks(rest, line.sender)
         text = prompts.unwrapped_text(rest)
-        if line.get("isCompactSummary"):
+        if line.is_compact_summary:
             if self.last_compaction:
                 yield {"id": self.last_compaction, "detail": text}
         elif text.startswith("[Request interrupted by user"):
@@ -252,14 +252,14 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             self.queue.note_answer()
             yield from self.calls.close("interrupted")
             yield self.with_id("interrupt", ts, conversation.interrupted())
-        elif line.get("isMeta") and line.get("promptSource") is None and not prompts.message_in(text):
+        elif line.is_meta and line.prompt_source is None and not prompts.message_in(text):
             self.expects_local_command = text.startswith(("<local-command-caveat>", "Caveat:"))
         elif text.startswith(_LOCAL_TAGS) or (self.expects_local_command and prompts.slash_command(text)):
             yield from self._local_command(text, line, ts)
         else:
-            yield from self._prompt(line, prompt, ts, is_queued=bool(results))
+            yield from self._prompt(prompt, ts, is_queued=bool(results))
 
-    def _prompt(self, line: JSONObject, prompt: Prompt, ts: float, *, is_queued: bool) -> Iterator[RawEvent]:
+    def _prompt(self, prompt: Prompt, ts: float, *, is_queued: bool) -> Iterator[RawEvent]:
         self.is_in_turn, self.expects_local_command, self.slash_command = True, False, None
         is_first = not self.has_task and not self.is_continuation
         if self.agent_id and is_first:
@@ -297,20 +297,20 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             self.update_context(identity)
         return identity
 
-    def _goes_back(self, line: JSONObject) -> bool:
+    def _goes_back(self, line: Line) -> bool:
         """After `/rewind` or an edited prompt, the next line's parent is from before the latest typed prompt."""
-        return self._prompts_up_to_parent(line) < self.prompt_count and not line.get("isCompactSummary")
+        return self._prompts_up_to_parent(line) < self.prompt_count and not line.is_compact_summary
 
-    def _prompts_up_to_parent(self, line: JSONObject) -> int:
-        parent = line.get("parentUuid", "")
+    def _prompts_up_to_parent(self, line: Line) -> int:
+        parent = line.parent_uuid
         return 0 if parent is None else self.prompts_before.get(as_text(parent), self.prompt_count)
 
-    def _local_command(self, text: str, line: JSONObject, ts: float) -> Iterator[RawEvent]:
+    def _local_command(self, text: str, line: Line, ts: float) -> Iterator[RawEvent]:
         """A slash command, a `!` command or a `#` note, or its output. Most of them start no turn."""
         is_announced, self.expects_local_command = self.expects_local_command, False
         slash, shell, note = prompts.slash_command(text), tagged(text, "bash-input"), tagged(text, "user-memory-input")
         if summary := slash or (shell and f"! {shell}") or (note and f"# {note}"):
-            event_id, is_local = f"local-{messages.line_id(line)}", is_announced or line["type"] == "system"
+            event_id, is_local = f"local-{line.key}", is_announced or line.type == "system"
             self.slash_command = SlashCommand(event_id, slash, ts, is_local or self.is_in_turn) if slash else None
             self.is_in_turn &= slash not in _LEAVING_COMMANDS
             yield {"id": event_id, "kind": "other" if self.is_in_turn else "session", "summary": summary}
@@ -324,7 +324,7 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
     def _start_turn_with(self, command: SlashCommand) -> Iterator[RawEvent]:
         """Shows the command as a prompt instead, under the stem that a hook's copy has."""
         yield _removal(command.id)
-        yield from self._prompt({}, Prompt(command.text, is_typed=True), command.ts, is_queued=self.is_in_turn)
+        yield from self._prompt(Prompt(command.text, is_typed=True), command.ts, is_queued=self.is_in_turn)
 
 
 def _removal(event_id: str) -> RawEvent:

@@ -1,6 +1,7 @@
 """Reads the parts of Claude Code's messages, in every form that its releases have used. Hooks use some of this too."""
 
 from board.agents.claude.installation import SOURCE_NAME
+from board.agents.claude.lines import Line
 from board.agents.shared import conversation
 from board.agents.shared.json_values import as_object, as_objects, as_text
 from board.model.event import JSONObject, Outcome, RawEvent
@@ -50,36 +51,28 @@ def subagent_ended(agent_id: str, ts: float, outcome: Outcome | None) -> RawEven
     return end | facts | {"summary": outcome.capitalize()}
 
 
-def line_id(line: JSONObject) -> str:
-    return as_text(line.get("uuid") or line.get("timestamp"))
-
-
 def blocks(content: object) -> list[JSONObject]:
     return [{"type": "text", "text": content}] if type(content) is str else as_objects(content)
 
 
-def message_blocks(line: JSONObject) -> list[JSONObject]:
-    return blocks(as_object(line.get("message")).get("content"))
-
-
-def queued_prompt(line: JSONObject) -> list[JSONObject]:
+def queued_prompt(line: Line) -> list[JSONObject]:
     """The blocks of a prompt that the person typed in the middle of a turn."""
-    attachment = as_object(line.get("attachment"))
+    attachment = as_object(line.attachment)
     return blocks(attachment.get("prompt")) if attachment.get("type") == "queued_command" else []
 
 
-def filler(line: JSONObject) -> str:
+def filler(line: Line) -> str:
     """The text of a reply that Claude Code wrote itself, only so that the model's and the person's turns alternate."""
-    text = "".join(as_text(block.get("text")) for block in message_blocks(line))
+    text = "".join(as_text(block.get("text")) for block in blocks(line.message.content))
     return text if text.strip() in _FILLERS else ""
 
 
-def entrypoint(line: JSONObject) -> str:
-    return as_text(line.get("entrypoint")) or {"typed": "cli", "sdk": "sdk"}.get(as_text(line.get("promptSource")), "")
+def entrypoint(line: Line) -> str:
+    return line.entrypoint or {"typed": "cli", "sdk": "sdk"}.get(as_text(line.prompt_source), "")
 
 
-def outcome_of_failure(line: JSONObject, message: str) -> Outcome:
-    if line.get("toolCallEnded") == "stopped_during_run" or message.startswith("[Request interrupted"):
+def outcome_of_failure(line: Line, message: str) -> Outcome:
+    if line.tool_call_ended == "stopped_during_run" or message.startswith("[Request interrupted"):
         return "interrupted"
-    was_refused = line.get("toolDenialKind") or as_object(line.get("permissionDecision")).get("decision") == "reject"
+    was_refused = line.tool_denial_kind or as_object(line.permission_decision).get("decision") == "reject"
     return "denied" if was_refused or message.startswith(_REFUSALS) else "done"

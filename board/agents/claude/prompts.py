@@ -6,6 +6,7 @@ Hooks and transcripts both use this, so that their copies of one prompt get the 
 import re
 from typing import NamedTuple
 
+from board.agents.claude.lines import Line
 from board.agents.claude.messages import tagged
 from board.agents.claude.tools import text_of
 from board.agents.shared.conversation import prompt_stem
@@ -132,9 +133,9 @@ def assignee(message: Message) -> RawEvent:
     return {"agent": "teammate"} if message.attributes.get("teammate_id") == TEAM_LEAD else {}
 
 
-def team_member(line: JSONObject) -> RawEvent:
+def team_member(line: Line) -> RawEvent:
     """The identity of the team member that wrote the line. The team's lead is a person's own session."""
-    team, name = as_text(line.get("teamName")), as_text(line.get("agentName"))
+    team, name = line.team_name, line.agent_name
     return {"agent": f"{name}@{team}", "name": name} if team and name and name != TEAM_LEAD else {}
 
 

@@ -7,7 +7,7 @@ import re
 import stat
 from pathlib import Path
 
-from board.agents.claude.messages import message_blocks
+from board.agents.claude.messages import blocks
 from board.agents.claude.tools import SUBAGENT_TOOLS, text_of
 from board.agents.shared.json_values import as_object, as_text
 from board.model.event import JSONObject
@@ -106,6 +106,7 @@ def _subagent_calls(transcript: str, _stamp: FileStamp) -> frozenset[str]:
             if line.data and _SUBAGENT_TOOL_NAME.search(line.data):
                 with contextlib.suppress(NotJSON):
                     record = as_object(decode(line.data))
-                    blocks = message_blocks(record) if record.get("type") == "assistant" else []
-                    call_ids.update(as_text(block.get("id")) for block in blocks if block.get("type") == "tool_use")
+                    content = as_object(record.get("message")).get("content")
+                    found = blocks(content) if record.get("type") == "assistant" else []
+                    call_ids.update(as_text(block.get("id")) for block in found if block.get("type") == "tool_use")
     return frozenset(call_ids)

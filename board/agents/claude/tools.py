@@ -21,10 +21,9 @@ _KINDS = {
 
 def describe_call(name: str, arguments: JSONObject, cwd: str) -> RawEvent:
     kind = _KINDS.get(name, "tool")
-    file = as_text(arguments.get("file_path") or arguments.get("notebook_path"))
     if name in ("Bash", "PowerShell") and (command := as_text(arguments.get("command"))).strip():
         return calls.command_call(name, command)
-    if file and kind in ("read", "edit"):
+    if kind in ("read", "edit") and (file := as_text(arguments.get("file_path") or arguments.get("notebook_path"))):
         event = calls.file_call(name, kind, name, [file], cwd)
         return event | {"diff": _proposed_diff(arguments)} if kind == "edit" else event
     return calls.other_call(name, kind, arguments, _summary(name, arguments))
@@ -113,5 +112,5 @@ def _applied_diff(result: JSONObject) -> str:
         lines.append(
             f"@@ -{hunk.get('oldStart')},{hunk.get('oldLines')} +{hunk.get('newStart')},{hunk.get('newLines')} @@"
         )
-        lines += map(as_text, hunk.get("lines") or ())
+        lines += [line if type(line) is str else "" for line in hunk.get("lines") or ()]
     return "\n".join(lines)

@@ -6,13 +6,14 @@ import msgspec
 
 from board.agents.claude import messages
 from board.agents.claude.installation import SOURCE_NAME
+from board.agents.claude.lines import Line, MessageLine, Tokens
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_struct, as_text
 from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.transcripts import EventBuilder
 from board.model import fields
 from board.model.context import LONG_WINDOW, LONG_WINDOW_MARK
-from board.model.event import AgentTotal, JSONObject, RawEvent, RawFacts, RawUsage, WindowFact
+from board.model.event import AgentTotal, RawEvent, RawFacts, RawUsage, WindowFact
 from board.model.event_ids import millisecond_of
 from board.model.revision import Rank, merge, token_count
 
@@ -97,16 +98,16 @@ class UsageReader(msgspec.Struct):
             self.request.is_followed_by_result |= not is_prompt
 
     def with_usage(
-        self, builder: EventBuilder, events: list[RawEvent], line: JSONObject, ts: float, is_copied: bool
+        self, builder: EventBuilder, events: list[RawEvent], line: Line, ts: float, is_copied: bool
     ) -> list[RawEvent]:
         """Takes an assistant line's events. The first event of a reply gets the largest usage of any of its lines."""
         request, paid = _read_reply(self.request, line, ts, "" if is_copied else builder.agent_id)
         self.request = request
         if not paid:
             return events
-        marks: RawFacts = {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}
-        for event in paid:
-            event["facts"] |= marks
+        if is_copied or builder.agent_id:
+            marks: RawFacts = {"copied": is_copied or None, "totalledIn": _totalled_in(builder, line)}
+            paid = [conversation.with_facts(event, marks) for event in paid]
         own, *advice = paid
         if self.unsent_window is not None:
             window = self.unsent_window | {"model": own["usage"].get("model") or ""}
@@ -124,27 +125,26 @@ class UsageReader(msgspec.Struct):
             events.append(event | address | {"kind": "usage", "summary": "Advisor request"})
         return events
 
-    def read_line(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
+    def read_line(self, builder: EventBuilder, line: Line, ts: float, is_copied: bool) -> list[RawEvent]:
         """Takes a line of one of `LINE_TYPES`, and gives complete events."""
-        if line["type"] == "progress":
+        if line.type == "progress":
             return self._from_progress(builder, line, ts, is_copied)
         if self.last_event_id and (totals := _agent_totals(line)):
             facts: RawFacts = {"agentTotals": totals, "rank": int(Rank.TRANSCRIPT)}
             return [{"session": builder.session, "id": self.last_event_id, "facts": facts}]
         return []
 
-    def _from_progress(self, builder: EventBuilder, line: JSONObject, ts: float, is_copied: bool) -> list[RawEvent]:
+    def _from_progress(self, builder: EventBuilder, line: Line, ts: float, is_copied: bool) -> list[RawEvent]:
         """Some releases repeat a subagent's lines in its caller's file, which may be the only one that was kept."""
-        data = as_object(line.get("data"))
-        if "message" not in data:
+        inner, agent_id = line.data.message, line.data.agent_id
+        if inner is None:
             return []
-        inner, agent_id = as_object(data["message"]), as_text(data.get("agentId"))
         previous = self.subagent_requests.get(agent_id)
-        if previous and inner.get("type") == "user":
+        if previous and inner.type == "user":
             previous.is_followed_by_result = True
-        if inner.get("type") != "assistant" or as_object(inner.get("message")).get("model") == "<synthetic>":
+        if inner.type != "assistant" or inner.message.model == "<synthetic>":
             return []
-        ts = fields.timestamp(inner["timestamp"]) if inner.get("timestamp") else ts
+        ts = fields.timestamp(inner.timestamp) if inner.timestamp else ts
         request, paid = _read_reply(previous, inner, ts, agent_id)
         self.subagent_requests[agent_id] = request
         if not paid:
@@ -154,7 +154,7 @@ class UsageReader(msgspec.Struct):
         owner: RawEvent = {"session": builder.session, "facts": facts}
         if agent_id and not is_copied:
             owner = {"session": messages.subagent_session(agent_id), "agent": agent_id, "source": SOURCE_NAME}
-            owner |= {"parent": builder.session, "facts": facts | {"totalledIn": as_text(line.get("sessionId"))}}
+            owner |= {"parent": builder.session, "facts": facts | {"totalledIn": as_text(line.session_id)}}
         request.event_id = request.event_id or paid[0]["usage"]["request"] or ""
         shared = conversation.model_request()
         return [
@@ -167,21 +167,18 @@ def without_size_mark(model: str) -> str:
     return _CONTEXT_SIZE_MARK.sub("", model)
 
 
-def _totalled_in(builder: EventBuilder, line: JSONObject) -> str | None:
-    return (as_text(line.get("sessionId")) or builder.parent) if builder.agent_id else None
+def _totalled_in(builder: EventBuilder, line: Line) -> str | None:
+    return (as_text(line.session_id) or builder.parent) if builder.agent_id else None
 
 
 def _read_reply(
-    previous: _Request | None, line: JSONObject, ts: float, agent_id: str
+    previous: _Request | None, line: MessageLine, ts: float, agent_id: str
 ) -> tuple[_Request, list[RawEvent]]:
     """The line's request; and if the line adds to it, its usage followed by that of each advisor that it asked."""
-    message = as_object(line.get("message"))
-    reported, model = as_object(message.get("usage")), as_text(message.get("model"))
-    usage, stop_reason = _tokens(reported), as_text(message.get("stop_reason"))
+    message, reported = line.message, line.message.usage
+    usage, stop_reason = _tokens(reported), message.stop_reason or ""
     all_input = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
-    size = all_input + usage["output"]
-    http_id = as_text(line.get("requestId"))
-    ids = (as_text(message.get("id")) or http_id or messages.line_id(line), http_id)
+    ids = (message.id or line.request_id or line.key, line.request_id)
     if previous and previous.is_continued_by(ids, all_input, stop_reason):
         request = previous
         request.is_followed_by_result = request.is_followed_by_prompt = False
@@ -189,49 +186,49 @@ def _read_reply(
         request = _Request(ids, ts, previous.input if previous and previous.ids[0] == ids[0] else None)
     request.stop_reason = stop_reason or request.stop_reason
 
-    searches = as_count(as_object(reported.get("server_tool_use")).get("web_search_requests"))
-    size += searches
-    advice = iterations = as_objects(reported["iterations"]) if "iterations" in reported else []
+    searches = (reported.server_tool_use and reported.server_tool_use.web_search_requests) or 0
+    size = all_input + usage["output"] + searches
+    advice = iterations = as_objects(reported.iterations) if reported.iterations else []
     if iterations:
         # The other iterations are the model's own, which the line's counts already sum up.
         advice = [part for part in iterations if part.get("type") == "advisor_message"]
-        size += sum(token_count(_tokens(part)) for part in advice)
+        size += sum(token_count(_tokens(as_struct(part, Tokens))) for part in advice)
     if size <= request.size:
         return request, []
     request.size, request.input = size, all_input
     key = request.key(agent_id)
-    facts: RawFacts = {"tier": _tier(reported), "searches": searches or None}
+    facts: RawFacts = {}
+    for tier in (reported.service_tier, reported.speed):
+        if tier and tier != "standard":
+            facts["tier"] = tier
+    if searches:
+        facts["searches"] = searches
     if len(iterations) - len(advice) > 1:
         facts["usageOf"] = "sum"
-    usage["model"], usage["request"] = model, key
+    usage["model"], usage["request"] = message.model, key
     paid: list[RawEvent] = [{"usage": usage, "facts": facts}]
     for number, part in enumerate(advice, 1):
         names: RawUsage = {"model": as_text(part.get("model")) or "advisor", "request": f"{key}-advisor-{number}"}
-        paid.append(conversation.on_the_side({"usage": _tokens(part) | names}))
+        paid.append(conversation.on_the_side({"usage": _tokens(as_struct(part, Tokens)) | names}))
     return request, paid
 
 
-def _tokens(usage: JSONObject) -> RawUsage:
-    return {
-        "input": as_count(usage.get("input_tokens")),
-        "output": as_count(usage.get("output_tokens")),
-        "cacheRead": as_count(usage.get("cache_read_input_tokens")),
-        "cacheWrite": as_count(usage.get("cache_creation_input_tokens")),
-        "cacheWrite1h": as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or None,
+def _tokens(reported: Tokens) -> RawUsage:
+    usage: RawUsage = {
+        "input": reported.input_tokens or 0,
+        "output": reported.output_tokens or 0,
+        "cacheRead": reported.cache_read_input_tokens or 0,
+        "cacheWrite": reported.cache_creation_input_tokens or 0,
     }
+    if reported.cache_creation and (for_an_hour := reported.cache_creation.ephemeral_1h_input_tokens):
+        usage["cacheWrite1h"] = for_an_hour
+    return usage
 
 
-def _tier(usage: JSONObject) -> str | None:
-    for name in ("speed", "service_tier"):
-        if name in usage and (tier := as_text(usage[name])) not in ("", "standard"):
-            return tier
-    return None
-
-
-def _agent_totals(line: JSONObject) -> list[AgentTotal]:
+def _agent_totals(line: Line) -> list[AgentTotal]:
     """What Claude Code says that each model has cost so far, in the session and its subagents."""
-    by_model = {model: as_object(used) for model, used in as_object(line.get("modelUsage")).items()}
-    if line.get("hasUnknownModelCost") and all(as_number(used.get("costUSD")) for used in by_model.values()):
+    by_model = {model: as_object(used) for model, used in as_object(line.model_usage).items()}
+    if line.has_unknown_model_cost and all(as_number(used.get("costUSD")) for used in by_model.values()):
         return []  # it has guessed the price of a model, and does not say of which
     return [
         {

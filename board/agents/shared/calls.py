@@ -23,7 +23,7 @@ def command_call(tool: str, command: str) -> RawEvent:
 
 
 def file_call(tool: str, kind: str, verb: str, files: list[str], cwd: str) -> RawEvent:
-    names = ", ".join(file.removeprefix(cwd + "/") if cwd else file for file in files)
+    names = ", ".join([file.removeprefix(cwd + "/") for file in files] if cwd else files)
     return {"kind": kind, "tool": tool, "summary": f"{verb} {names}", "file": files[0], "facts": {}}
 
 

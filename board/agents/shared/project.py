@@ -86,10 +86,13 @@ def _checkout_of(cwd: str) -> _Checkout | None:
         return None
     try:
         # The home folder is skipped, or a dotfiles repository there would own every folder.
-        for root in (root for root in (folder, *folder.parents) if root != Path.home()):
-            if (root / ".git").is_dir():
-                return _Checkout(root, root.resolve(), root / ".git")
-            if (root / ".git").is_file():
+        home = Path.home()
+        for root in (folder, *folder.parents):
+            if root == home or not (git := root / ".git").exists():
+                continue
+            if git.is_dir():
+                return _Checkout(root, root.resolve(), git)
+            if git.is_file():
                 return _linked_checkout(root)
     except (OSError, ValueError, RuntimeError):
         pass

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -26,6 +26,9 @@ class LineParser(msgspec.Struct):
     """Parses one transcript. Whatever a parser remembers between lines must be in its fields, which are saved."""
 
     path: str
+
+    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(dict)
+    """A parser may decode into a struct, which is faster. A line that does not fit is still fed as a dictionary."""
 
     def feed(self, line: JSONObject) -> Iterable[RawEvent]:
         """Returns the line's events, each with a stable id. An event that repeats an id adds to the earlier event.
@@ -74,8 +77,8 @@ class EventBuilder(msgspec.Struct):
     def update_context(self, values: RawEvent) -> None:
         """Empty values are ignored. The next event carries the values that changed."""
         if names := [name for name, value in values.items() if value and self.context.get(name) != value]:
-            self.context = self.context | only(values, names)
-            self.unsent_context = self.unsent_context | only(values, names)
+            changed = only(values, names)
+            self.context, self.unsent_context = self.context | changed, self.unsent_context | changed
 
     def set_folder(self, cwd: str) -> None:
         """Only the first folder counts, because a session's folder is the one that it started in."""
@@ -97,10 +100,10 @@ class EventBuilder(msgspec.Struct):
         The id does not depend on earlier lines, so it stays the same when the file is cut or the session has two files.
         """
         counts = self.stem_counts.setdefault(millisecond_of(ts), {})
-        counts[stem] = counts.get(stem, 0) + 1
+        counts[stem] = nth = counts.get(stem, 0) + 1
         if len(self.stem_counts) > _MOST_MILLISECONDS_COUNTED:
             del self.stem_counts[next(iter(self.stem_counts))]
-        return event | {"id": transcript_id(stem, ts, counts[stem]), "ts": ts}
+        return {**event, "id": transcript_id(stem, ts, nth), "ts": ts}
 
     def complete(self, events: Iterable[RawEvent], ts: float) -> Iterator[RawEvent]:
         """Completes the events of one line. An event that names its session is passed on unchanged."""

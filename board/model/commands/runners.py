@@ -1,8 +1,11 @@
 """Recognises the programs that run tests, and reads from their arguments which of the tests they run."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from board.model.commands.steps import Step, Words, joined
 from board.model.suites import ALL_VARIANTS, USUAL_TESTS, Scope
@@ -158,7 +161,7 @@ def invocation_of(step: Step) -> Invocation | None:
         return _direct(name, step)
     if name in ("node", "ruby", "bash", "sh", "tsx") and len(step.words) > 1:
         name = step.words[1].rpartition("/")[2]
-        step = step._replace(words=step.words[1:])
+        step = replace(step, words=step.words[1:])
     if name in ("tox", "nox") or _TEST_PROGRAM.fullmatch(name) or step.words[:2] == ("manage.py", "test"):
         arguments = arguments_of(step, _ENVIRONMENT_RUNNER)
         is_certain = not any(_NOT_TESTS.match(chosen.partition("=")[2]) for chosen in arguments.filters)
@@ -175,8 +178,7 @@ def script_name(step: Step) -> str:
 
 
 def arguments_of(step: Step, runner: Runner) -> Arguments:
-    filters, flags, folders = runner.filters.split(), runner.filter_flags.split(), runner.folder.split()
-    valued = {*filters, *folders, *runner.valued.split()}
+    filters, flags, folders, valued = _options_of(runner)
     found, folder = Arguments([], [], {}, ""), step.folder
     words: Iterator[str] = iter(step.words[1:])
     for word in words:
@@ -193,7 +195,14 @@ def arguments_of(step: Step, runner: Runner) -> Arguments:
                 folder = joined(folder, value.removesuffix("Cargo.toml").removesuffix("pom.xml"))
         elif option[:2] in filters:
             found.filters.append(f"{option[:2]}={word[2:]}")
-    return found._replace(folder=folder)
+    return Arguments(found.operands, found.filters, found.values, folder)
+
+
+@functools.cache
+def _options_of(runner: Runner) -> tuple[frozenset[str], ...]:
+    """Its filters, its filter flags, its options for a folder, and all of its options that take a value."""
+    valued = f"{runner.filters} {runner.folder} {runner.valued}"
+    return tuple(frozenset(text.split()) for text in (runner.filters, runner.filter_flags, runner.folder, valued))
 
 
 def _direct(name: str, step: Step) -> Invocation | None:
@@ -246,7 +255,7 @@ def _script(step: Step) -> Invocation | None:
     if not operands:
         return None
     if operands[0] in _RUNNERS and operands[0] in step.words:  # as in `yarn jest`
-        return _direct(operands[0], step._replace(words=step.words[step.words.index(operands[0]) :], folder=folder))
+        return _direct(operands[0], replace(step, words=step.words[step.words.index(operands[0]) :], folder=folder))
     is_make = step.program in ("make", "gmake")
     at = next((at for at, target in enumerate(operands) if is_make and _TEST_SCRIPT.fullmatch(target)), 0)
     script = _TEST_SCRIPT.fullmatch(operands[at])

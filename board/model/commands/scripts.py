@@ -31,13 +31,12 @@ def script_of(command: str) -> Script:
         if len(invocations) < _MOST_RUNNERS and (invocation := invocation_of(step)):
             invocations[at] = invocation
     checks = [step for step in steps if _is_check(step)]
-    logs = {log for step in [*checks, *(steps[at] for at in invocations)] for log in logs_of(step)}
-    writes = {
-        at: paths
-        for at, step in enumerate(steps)
-        if (paths := [path for path in written_paths(step) if path not in logs])
-    }
-    writes |= {at: [steps[at].folder] for at in inline_writers(steps, command)}
+    writes = {at: paths for at, step in enumerate(steps) if (paths := written_paths(step))}
+    if writes:
+        logs = {log for step in [*checks, *(steps[at] for at in invocations)] for log in logs_of(step)}
+        writes = {at: rest for at, paths in writes.items() if (rest := [path for path in paths if path not in logs])}
+    for at in inline_writers(steps, command):
+        writes[at] = [steps[at].folder]
     return Script(steps, invocations, writes, checks)
 
 

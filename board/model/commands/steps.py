@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from board.model.commands.syntax import Command, Pipeline, parse
 
@@ -47,7 +49,7 @@ _FOLDER_OPTIONS = {"uv run": "--directory", "env": "-C", "poetry run": "-C"}
 _DETACHING_OPTIONS = {"docker": ("-d", "--detach"), "podman": ("-d", "--detach"), "setsid": ("-f", "--fork")}
 
 
-class Step(NamedTuple):
+class Step(msgspec.Struct, frozen=True):
     """One program that a script runs."""
 
     words: Words = ()
@@ -83,8 +85,7 @@ class _Launch(NamedTuple):
     is_detached: bool
 
 
-@dataclass(slots=True)
-class _Shell:
+class _Shell(msgspec.Struct):
     """What one command of a script leaves behind for the next."""
 
     folder: str = ""
@@ -118,12 +119,17 @@ def _walk_chain(chain: list[Pipeline], shell: _Shell, outer: Step, is_last: bool
     is_background = chain[-1].operator == "&"
     if is_background:
         shell = replace(shell)
-    last_or = max((at for at, pipeline in enumerate(chain) if pipeline.operator == "||"), default=-2)
-    fallible = [at for at, pipeline in enumerate(chain) if not _is_setup(pipeline)]
+    last_or, fallible = -2, []
+    for at, pipeline in enumerate(chain):
+        if pipeline.operator == "||":
+            last_or = at
+        if not _is_setup(pipeline):
+            fallible.append(at)
     for at, pipeline in enumerate(chain):
         decides = not is_background and (is_last or (shell.errexit and at == len(chain) - 1))
         is_only_suspect = is_last and not shell.errexit and last_or < 0 and fallible == [at]
-        place = outer._replace(
+        place = replace(
+            outer,
             shares_success=outer.shares_success and decides and at > last_or + 1,
             owns_failure=outer.owns_failure and decides and is_only_suspect,
             needs_previous=chain[at - 1].operator == "&&" if at else outer.needs_previous,
@@ -141,7 +147,8 @@ def _walk_pipe(commands: list[Command], shell: _Shell, outer: Step) -> Iterator[
         readers = tuple(programs[at + 1 : at + 1 + _MAX_READERS])
         # Under pipefail, `grep` fails when nothing matches, and `head` kills the program that it reads from.
         is_only_suspect = shell.pipefail and all(words[:1] in (("tee",), ("tail",), ("cat",)) for words in readers)
-        place = outer._replace(
+        place = replace(
+            outer,
             readers=(readers + outer.readers)[:_MAX_READERS],
             is_piped_to=outer.is_piped_to or at > 0,
             shares_success=outer.shares_success and (shell.pipefail or not readers) and not commands[0].is_negated,
@@ -152,25 +159,25 @@ def _walk_pipe(commands: list[Command], shell: _Shell, outer: Step) -> Iterator[
 
 def _walk_command(command: Command, shell: _Shell, place: Step) -> Iterator[Step]:
     for script in command.substitutions:
-        yield from _walk(script, replace(shell), place._replace(shares_success=False, owns_failure=False))
+        yield from _walk(script, replace(shell), replace(place, shares_success=False, owns_failure=False))
     if command.is_negated or command.grouping in ("branch", "loop"):
         is_repeated = place.is_repeated or command.grouping == "loop"
-        place = place._replace(shares_success=False, owns_failure=False, is_repeated=is_repeated)
+        place = replace(place, shares_success=False, owns_failure=False, is_repeated=is_repeated)
     if command.outputs:
-        place = place._replace(outputs=tuple(joined(shell.folder, path) for path in command.outputs[:_MAX_READERS]))
+        place = replace(place, outputs=tuple(joined(shell.folder, path) for path in command.outputs[:_MAX_READERS]))
     if command.body:
         yield from _walk(command.body, replace(shell) if command.grouping == "subshell" else shell, place)
         return
     words, moved_to, is_detached = _unwrapped(command.words)
     if is_detached:
-        place = place._replace(shares_success=False, owns_failure=False, is_background=True)
+        place = replace(place, shares_success=False, owns_failure=False, is_background=True)
     folder = joined(shell.folder, moved_to) if moved_to else shell.folder
     if words and words[0] in _SHELLS and shell.nesting < _MAX_NESTED_SHELLS and (at := _script_position(words)):
         inner = _Shell(folder, nesting=shell.nesting + 1)
         _set_options(inner, words[1:at])
         yield from _walk(parse(words[at]), inner, place)
         return
-    yield place._replace(words=words, folder=folder, document=command.document)
+    yield replace(place, words=words, folder=folder, document=command.document)
     match words:
         case ("cd", "-") | ("popd", *_):
             shell.folder, shell.previous_folder = shell.previous_folder, shell.folder
@@ -182,8 +189,12 @@ def _walk_command(command: Command, shell: _Shell, place: Step) -> Iterator[Step
 
 def _is_setup(pipeline: Pipeline) -> bool:
     command = pipeline.commands[-1]
-    program = next((word for word in command.words if not _ASSIGNMENT.match(word)), ":")
-    return not command.body and program in SETUP_PROGRAMS
+    if command.body:
+        return False
+    for word in command.words:
+        if not _ASSIGNMENT.match(word):
+            return word in SETUP_PROGRAMS
+    return True
 
 
 def _script_position(words: Words) -> int | None:

@@ -4,12 +4,13 @@
 """
 
 import re
-from dataclasses import dataclass, field
 from typing import Literal
+
+import msgspec
 
 _MAX_DEPTH = 24
 
-_BLANKS = re.compile(r"(?:[ \t\r]++|\\\n|#[^\n]*+)*+")
+_BLANKS = re.compile(r"(?:[ \t\r]++|\\\n|#[^\n]*+)++")
 _OPERATOR = re.compile(r"&&|\|\||\|&?|;;?|&(?!>)|\n|\)")
 _REDIRECT = re.compile(r"(?:\d|&)?(<<<|<<-?|>>|>\||[<>]&|[<>](?!\())[ \t]*+")
 _PLAIN_WORD = re.compile(r"""([^\s;&|()<>'"\\$`#]++)(?:[ \t]++|(?=[\n;&|)])|\Z)""")
@@ -25,24 +26,22 @@ Grouping = Literal["braces", "subshell", "branch", "loop"]
 _GROUPINGS: dict[str, Grouping] = {"}": "braces", "fi": "branch", "esac": "branch", "done": "loop"}
 
 
-@dataclass(slots=True)
-class Command:
+class Command(msgspec.Struct):
     """A program with its arguments, or a group of pipelines such as `( ... )` or a loop."""
 
-    words: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
+    words: list[str] = []
+    outputs: list[str] = []
     """The files that its output is redirected to."""
-    body: "list[Pipeline]" = field(default_factory=list)
+    body: "list[Pipeline]" = []
     grouping: Grouping = "subshell"
-    substitutions: "list[list[Pipeline]]" = field(default_factory=list)
+    substitutions: "list[list[Pipeline]]" = []
     """The scripts in its `$( ... )`."""
     is_negated: bool = False
     document: str = ""
     """The text of its here-document."""
 
 
-@dataclass(slots=True)
-class Pipeline:
+class Pipeline(msgspec.Struct):
     """Commands that are joined by `|`."""
 
     commands: list[Command]
@@ -86,17 +85,18 @@ class _Parser:
         """Returns the next command, and the operator or closing word after it. That is "" at the end of the text."""
         command = Command()
         while True:
-            if plain := self._take(_PLAIN_WORD):
+            if plain := _PLAIN_WORD.match(self._text, self._at):
+                self._at = plain.end()
                 if command.words or command.body:
                     command.words.append(plain[1])
                 elif plain[1] == closer:
                     return command, closer
                 else:
                     self._begin(command, plain[1])
-            elif (blanks := self._take(_BLANKS)) and blanks[0]:
-                continue
             elif self._at >= len(self._text):
                 return command, ""
+            elif self._take(_BLANKS):
+                continue
             elif operator := self._take(_OPERATOR):
                 if operator[0] == "\n":
                     self._read_documents()

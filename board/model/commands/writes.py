@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from board.model.commands.runners import SCRIPT_RUNNERS, Runner, arguments_of, script_name
 from board.model.commands.steps import Step, joined
 
@@ -41,6 +43,7 @@ _FIXING_OPTIONS = {
     **dict.fromkeys(SCRIPT_RUNNERS, "--fix --write"),
     "rubocop": "-a -A --autocorrect --autocorrect-all --auto-correct",
 }
+_GIT = Runner(valued="-c -m", folder="-C")
 _GIT_WRITERS = ("apply", "am", "merge", "rebase", "pull", "cherry-pick", "revert", "mv")
 _NOTHING_CHANGED = re.compile(r"^(?:\d+ files? left unchanged|Already up.to.date|All checks passed!)", re.MULTILINE)
 _SOMETHING_CHANGED = re.compile(r"reformatted|[Ff]ixed|files? changed")
@@ -48,14 +51,17 @@ _SOMETHING_CHANGED = re.compile(r"reformatted|[Ff]ixed|files? changed")
 
 def written_paths(step: Step) -> list[str]:
     """The files that the step writes. A folder stands for files in it that the command does not name."""
-    # Most programs' redirected output is a report, unless it goes to a source file.
-    is_text = step.program in ("", *_TEXT_PROGRAMS) or step.words[:2] == ("git", "show")
-    paths = [
-        path
-        for path in step.outputs
-        if _SOURCE_FILE.search(path) or (is_text and (not step.is_piped_to or _DATA_FILE.search(path)))
-    ]
-    paths += [joined(step.folder, path) for path in _written_operands(step)]
+    paths = [joined(step.folder, path) for path in _written_operands(step)]
+    if step.outputs:
+        # Most programs' redirected output is a report, unless it goes to a source file.
+        is_text = not step.program or step.program in _TEXT_PROGRAMS or step.words[:2] == ("git", "show")
+        paths[:0] = [
+            path
+            for path in step.outputs
+            if _SOURCE_FILE.search(path) or (is_text and (not step.is_piped_to or _DATA_FILE.search(path)))
+        ]
+    if not paths:
+        return paths
     inside = step.folder + "/" if step.folder else ""
     return [path for path in paths if not _BY_PRODUCT.search(path.removeprefix(inside))]
 
@@ -118,14 +124,14 @@ def _written_operands(step: Step) -> list[str]:
         return (files if "-e" in arguments or "-pe" in arguments else files[1:]) or ["."]
     if program == "find" and "-exec" in arguments and arguments.count("-exec") < 4:
         command = arguments[arguments.index("-exec") + 1 :]
-        return ["."] if command[:1] != ("rm",) and _written_operands(step._replace(words=command)) else []
+        return ["."] if command[:1] != ("rm",) and _written_operands(replace(step, words=command)) else []
     if program == "git":
-        git = arguments_of(step._replace(folder=""), Runner(valued="-c -m", folder="-C"))
+        git = arguments_of(replace(step, folder=""), _GIT)
         return [git.folder or "."] if _git_writes(git.operands, set(arguments)) else []
     formats = (
         program in _FORMATTERS
         or (operands and operands[0] in _FORMATTING_SUBCOMMANDS.get(program, "").split())
-        or not set(arguments).isdisjoint(_FIXING_OPTIONS.get(program, "").split())
+        or (program in _FIXING_OPTIONS and not set(arguments).isdisjoint(_FIXING_OPTIONS[program].split()))
         or (program in SCRIPT_RUNNERS and _FIXING_SCRIPT.fullmatch(script_name(step)))
     )
     return ["."] if formats else []

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
@@ -159,7 +159,13 @@ class _Reading:
 
     def _take(self, batch: list[bytes | None], start: int) -> None:
         """Takes all the lines through one step before the next, which suits the processor's caches far better."""
-        lines = [_decoded(data) for data in batch]
+        lines: list[tuple[Any, str | None]] = []
+        decode_strictly = self._parser.decoder.decode
+        for data in batch:
+            try:
+                lines.append((decode_strictly(data or b""), None))
+            except (ValueError, RecursionError):
+                lines.append(_decoded(data))
         parsed = [self._parsed(line, problem) for line, problem in lines]
         if start < self._stored_up_to:
             return
@@ -175,7 +181,7 @@ class _Reading:
             if problem:
                 self.skipped[problem if problem in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
 
-    def _parsed(self, line: JSONObject | None, problem: str | None) -> tuple[list[RawEvent], str | None]:
+    def _parsed(self, line: Any, problem: str | None) -> tuple[list[RawEvent], str | None]:
         try:
             return [] if line is None else list(self._parser.feed(line)), problem
         except NotUnderstood as unknown:
@@ -185,7 +191,7 @@ class _Reading:
 
 
 def _decoded(data: bytes | None) -> tuple[JSONObject | None, str | None]:
-    """A line's object, and what was wrong with the line. A salvaged line has both, and a blank line has neither."""
+    """For a line that the parser's decoder refuses: its object, and what was wrong with it, if anything."""
     if data is None:
         return None, "longer than 128 MiB"
     if data.isspace():
