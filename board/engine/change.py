@@ -25,6 +25,8 @@ from board.model.status import StatusInfo
 from board.store.jsonl import Appended, append, take_back
 
 _FURTHEST_AHEAD = 24 * 60 * 60
+_IDENTIFYING = frozenset({"agent", "name", "model", "task", "parent", "origin"})
+"""The fields by which an event can change who its session is."""
 
 
 class WriteMode(enum.Enum):
@@ -119,12 +121,13 @@ class Change:
         if "id" in event:
             if self._copies:
                 event = self._copies.addressed_from_export(event) if mode is RESTORED else self._copies.addressed(event)
-            versions = self._versions_of(event["id"])
+            if self._was_stored or event["id"] in self._first_lines or event["id"] in self._versions:
+                versions = self._versions_of(event["id"])
         if versions:
             event = event | {"id": versions.current["id"]}  # it may have been found by its `facts.sourceId`
             line = _REVISERS[mode](event, versions, self._masker)
         elif "kind" in event or "ts" in event or mode is POSTED or mode is RESTORED:
-            line = first_version(event, max(self._latest, now), self._masker)
+            line = first_version(event, now if now > self._latest else self._latest, self._masker)
         else:
             line = None  # it only adds to an event, and that event is not there
         if line is None:
@@ -135,7 +138,8 @@ class Change:
             # Telemetry cannot tell a person from a program. The agent's own record now decides who this is.
             self.identity, self._has_label_from_telemetry = None, False
         if mode is not RESTORED:
-            self._identify(event if mode is POSTED else self._without_outdated_identity(event))
+            if self._launches or self._may_be_a_person or not _IDENTIFYING.isdisjoint(event):
+                self._identify(event if mode is POSTED else self._without_outdated_identity(event))
             if "usage" in line:
                 self._name_model(line, versions)
         if versions is not None:
@@ -143,7 +147,8 @@ class Change:
         elif "id" in line:
             self._first_lines[line["id"]] = line
         self.events.append(line)
-        self._latest = max(self._latest, line["ts"])
+        if line["ts"] > self._latest:
+            self._latest = line["ts"]
         self._is_stored = True
         if self.live and line["kind"] not in PASSIVE:
             # A transcript lags its hooks, so its event may be from before the hooks' live line.

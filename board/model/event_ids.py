@@ -16,6 +16,7 @@ SPAN_USAGE_PREFIX = "otel-spanusage-"
 """Starts the id of usage that an agent reported in a span, and may report in a log record too."""
 
 _LINE_PREFIX = "line:"
+_TRANSCRIPT_RANKS = frozenset({Rank.TRANSCRIPT, Rank.TRANSCRIPT_RESULT})
 
 
 class TranscriptId(NamedTuple):
@@ -79,7 +80,7 @@ def is_from_telemetry(event: Event) -> bool:
 
 def is_from_hook_only(event: Event) -> bool:
     """Whether only a hook has reported this event, so that it can still be paired with a transcript's copy."""
-    facts, rank = event.get("facts", {}), rank_of(event)
-    if "sourceId" in facts or rank in (Rank.TRANSCRIPT, Rank.TRANSCRIPT_RESULT):
+    rank = rank_of(event)
+    if rank in _TRANSCRIPT_RANKS or "sourceId" in (facts := event.get("facts", {})):
         return False
     return "@hook-" in event["id"] or ("@" not in event["id"] and (rank == Rank.HOOK or "hook" in facts))

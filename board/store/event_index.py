@@ -17,6 +17,7 @@ from board.model.event_codes import (
     FAILED,
     STOPPED,
     TOOK_EFFECT,
+    Result,
     call_name,
     code_for,
     file_changes,
@@ -103,7 +104,7 @@ class EventIndex:
         self.calls.insert(position, call)
         if "branch" in event:
             insort(self.branch_seqs, seq, key=place_of)
-        for change in _applied_changes(event):
+        for change in _applied_changes(event, result):
             file = self.files.get(change["path"]) or self.files.setdefault(change["path"], ChangedFile())
             insort(file.seqs, seq, key=place_of)
             _count_lines(file, change, 1)
@@ -118,7 +119,7 @@ class EventIndex:
         del self.codes[position], self.lengths[position], self.calls[position]
         if "branch" in event:
             del self.branch_seqs[bisect_left(self.branch_seqs, place_of(seq), key=place_of)]
-        for change in _applied_changes(event):
+        for change in _applied_changes(event, result_of(event)):
             file = self.files[change["path"]]
             file.seqs.remove(seq)
             _count_lines(file, change, -1)
@@ -133,13 +134,13 @@ class EventIndex:
             _discard(self.git, made, moment)
 
 
-def _applied_changes(event: Event) -> list[FileChange]:
+def _applied_changes(event: Event, result: Result) -> list[FileChange]:
     if event["kind"] == "edit":
-        return file_changes(event) if result_of(event) in TOOK_EFFECT else []
+        return file_changes(event) if result in TOOK_EFFECT else []
     if "cmd" not in event or event["kind"] == "wait" or "files" not in event.get("facts", ()):
         return []
     # A command that patches files may fail later, in its tests, with the patch applied.
-    is_applied = result_of(event) in TOOK_EFFECT or "Success. Updated the following files" in event.get("detail", "")
+    is_applied = result in TOOK_EFFECT or "Success. Updated the following files" in event.get("detail", "")
     return event["facts"]["files"] if is_applied else []
 
 

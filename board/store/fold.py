@@ -167,7 +167,9 @@ class LogFold(ABC):
         new: dict[int, Event] = {}
         for line, length in lines:
             if "id" in line:
-                seq = timeline.seq_of(line["id"]) or _event_without_id(timeline, line)
+                seq = timeline.seq_of(line["id"])
+                if seq is None and summary.has_event_without_id:
+                    seq = _event_without_id(timeline, line)
                 summary.has_event_from_agent = summary.has_event_from_agent or is_from_agent(line)
             else:
                 seq, summary.has_event_without_id = None, True

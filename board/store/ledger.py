@@ -10,7 +10,7 @@ import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from operator import add, neg
+from operator import add, attrgetter, neg
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,6 +29,7 @@ from board.store.jsonl import FilePosition
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _MOST_PENDING = 256
+_TOKEN_COUNTS = [attrgetter(name) for name in ("input", "output", "cache_read", "cache_write")]
 _COUNTED = """
 SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate FROM claims
 WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
@@ -43,6 +44,8 @@ SELECT session, model, ?, count(*), sum(input), sum(output), sum(cache_read), su
 FROM claims WHERE counted AND ts >= ? AND ts < ? AND session IN (SELECT session FROM tallies WHERE slot = ? {{}})
 GROUP BY 1, 2
 """
+
+_ClaimsBySlot = defaultdict[tuple[str, str, int], list[Claim]]
 
 
 class Tally(NamedTuple):
@@ -195,9 +198,8 @@ class Ledger:
             query = "SELECT seq FROM claims WHERE session = ? AND seq > ? AND seq <= ?"
             outdated = [seq for (seq,) in self._cache.select(query, session, after, last)]
             outdated += [seq for owner, seq in self._pending if owner == session and after < seq <= last]
-            for seq, claim in (dict.fromkeys(outdated) | given).items():
-                if seq not in noted_since:
-                    self._pending[session, seq] = claim
+            claims_now = (dict.fromkeys(outdated) | given).items()
+            self._pending |= {(session, seq): claim for seq, claim in claims_now if seq not in noted_since}
             if self.settle_if_many():
                 await asyncio.sleep(0)
                 if self.adopting.get(session) is not noted_since:
@@ -309,13 +311,15 @@ class Ledger:
 
     def _write(self, db: sqlite3.Connection) -> dict[tuple[str, str, int], Tally]:
         """Returns what was added to the tally of each session, model and slot."""
-        changes: defaultdict[tuple[str, str, int], list[Iterable[int]]] = defaultdict(list)
+        added: _ClaimsBySlot = defaultdict(list)
+        withdrawn: _ClaimsBySlot = defaultdict(list)
         for claim, is_counted in write_claims(db, self._forgotten, self._pending, self.prices):
-            tally = _tally_of(claim)
-            changes[claim.session, claim.model, slot_of(claim.ts)].append(tally if is_counted else map(neg, tally))
+            (added if is_counted else withdrawn)[claim.session, claim.model, slot_of(claim.ts)].append(claim)
             if (first := self._first_changed) is not None:
                 first[claim.session] = min(claim.seq, first.get(claim.session, claim.seq))
-        summed = {key: total(tallies) for key, tallies in changes.items()}
+        summed = {key: _tally_of(claims) for key, claims in added.items()}
+        for key, claims in withdrawn.items():
+            summed[key] = summed.get(key, Tally()).plus(map(neg, _tally_of(claims)))
         for key, change in summed.items():
             _write_tally(db, key, change)
         for session in self._unsaved_reads:
@@ -325,10 +329,12 @@ class Ledger:
         return summed
 
 
-def _tally_of(claim: Claim) -> Tally:
-    is_priced, size = claim.cost is not None, claim.size
-    tokens = (claim.input, claim.output, claim.cache_read, claim.cache_write)
-    return Tally(1, *tokens, claim.cost or 0, is_priced, 0 if is_priced else size, size if claim.is_approximate else 0)
+def _tally_of(claims: list[Claim]) -> Tally:
+    tokens = (sum(map(count, claims)) for count in _TOKEN_COUNTS)
+    costs = [claim.cost for claim in claims if claim.cost is not None]
+    unpriced = sum(claim.size for claim in claims if claim.cost is None)
+    approximate = sum(claim.size for claim in claims if claim.is_approximate)
+    return Tally._make((len(claims), *tokens, sum(costs), len(costs), unpriced, approximate))
 
 
 def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:

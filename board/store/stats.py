@@ -10,7 +10,7 @@ from zlib import crc32
 
 import msgspec
 
-from board.model.commands.steps import joined
+from board.model.commands.effects import placed_in
 from board.model.commands.writes import is_scratch
 from board.model.commits import GitResult
 from board.model.event_codes import KINDS, TOOK_EFFECT, Result, code_filter, result_in
@@ -123,7 +123,7 @@ def evidence_before(timeline: Timeline, folder: str, until: float) -> TestEviden
 
 def _runs(timeline: Timeline, folder: str, until: float = math.inf) -> tuple[TimedRun, ...]:
     return runs_that_matter(
-        TimedRun(moments[earlier - 1], run._replace(folder=joined(folder, run.folder)))
+        TimedRun(moments[earlier - 1], placed_in(folder, run))
         for run, moments in timeline.event_index.runs.items()
         if (earlier := bisect_left(moments, Moment(until, 0)))
     )

@@ -67,8 +67,12 @@ def ending_of(event: Event) -> Ending | None:
 
 
 def folder_of(event: Event) -> str:
-    cwd, folder = event.get("cwd", ""), event.get("facts", {}).get("folder", "")
-    return joined(cwd, folder) if cwd or folder else ""
+    return joined(event.get("cwd", ""), event.get("facts", {}).get("folder", ""))
+
+
+def placed_in(folder: str, run: Run) -> Run:
+    """The run, with its own folder as seen from `folder`."""
+    return Run(run.name, run.runner, joined(folder, run.folder), run.scope, run.result)
 
 
 def check_passed(event: Event) -> bool:
@@ -102,7 +106,7 @@ def _of_command(command: str, output: str, ending: Ending, folder: str, is_test:
         invocations = {at: Invocation(step.program, step.folder, Scope(step.words[1:]), is_script=True)}
     runs = RunReader(script, invocations, text, ending).runs() if invocations else ()
     writes = [(at, joined(folder, path)) for at in _writers(script, text, ending) for path in script.writes[at]]
-    return Effects(tuple((at, run._replace(folder=joined(folder, run.folder))) for at, run in runs), tuple(writes))
+    return Effects(tuple([(at, placed_in(folder, run)) for at, run in runs]), tuple(writes))
 
 
 def _writers(script: Script, text: str, ending: Ending) -> Iterator[int]:

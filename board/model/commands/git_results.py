@@ -41,9 +41,9 @@ Found = list[tuple[int, GitResult]]
 
 def git_results(event: Event, seq: int) -> list[tuple[Moment, GitResult]]:
     """Folders are absolute, or relative to the session's folder."""
-    facts, ts = event.get("facts", {}), event["ts"]
-    if "cmd" not in event and event["kind"] not in _UNREAD_KINDS and _STATED.isdisjoint(facts):
+    if "cmd" not in event and event["kind"] not in _UNREAD_KINDS and _STATED.isdisjoint(event.get("facts", ())):
         return []
+    facts, ts = event.get("facts", {}), event["ts"]
     found = _of_call(event) if event["kind"] != "wait" else []
     if not found and "linkedPullRequests" not in facts:
         return []

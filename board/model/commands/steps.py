@@ -101,6 +101,8 @@ def steps_of(script: str) -> list[Step]:
 
 def joined(folder: str, path: str) -> str:
     """The path as seen from the folder. The starting folder itself is ""."""
+    if not (folder or path):
+        return ""
     path = posixpath.normpath(path if path.startswith(("~", "$")) else posixpath.join(folder, path))
     return "" if path == "." else path[:_MAX_FOLDER_CHARS]
 
