@@ -17,6 +17,7 @@ from board.cli.api import Api
 from board.cli.locating import board_or_files
 from board.cli.options import home_option
 from board.cli.terminal import plain_line
+from board.cli.utf8 import refuse_wide_text, torn_lines
 from board.model.event import Event
 from board.model.jsontext import NotJSON, decode, encode
 from board.model.text import counted
@@ -31,6 +32,7 @@ from board.system.home import Home
 if TYPE_CHECKING:
     from board.cli.replies import Receipt
 
+_JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 _IDS_SHOWN = 5
 _EVENTS_PER_REQUEST = 100  # stays under the body limit even if every field is full
 
@@ -62,13 +64,17 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore:
         sender = _Sender(api, restore)
         for file in bar:
             try:
-                if _is_export(file):
-                    skipped = _import_export(sender, file)
-                elif source := format_of(str(file), AGENTS):
-                    skipped = _import_file(sender, file, source, masking)
-                else:
+                is_export = _is_export(file)
+                source = None if is_export else format_of(str(file), AGENTS)
+                if not (is_export or source):
+                    if file.suffix in _JSON_SUFFIXES or file in paths:
+                        refuse_wide_text(file)
                     totals["unknown"] += 1
                     continue
+                refuse_wide_text(file)
+                if torn := torn_lines(file):
+                    notes.append(f"{file}: bytes that are not UTF-8 became \ufffd in {counted(torn, 'line')}")
+                skipped = _import_file(sender, file, source, masking) if source else _import_export(sender, file)
             except OSError as error:
                 totals["unreadable"] += 1
                 notes.append(f"{file}: cannot be read: {error.strerror}")
@@ -78,6 +84,8 @@ def import_(home: Home, paths: tuple[Path, ...], max_age: float | None, restore:
     for note in notes:
         click.echo(plain_line(note), err=True)
     hints = [hint for path in paths for hint in _hints_to_follow(path)] if totals["unknown"] else []
+    if not totals["files"] and totals["unreadable"] and not hints:
+        raise click.ClickException(f"{counted(totals['unreadable'], 'file')} could not be read")
     if not totals["files"]:
         formats = ", ".join(agent.title for agent in AGENTS if isinstance(agent.files, Transcripts))
         raise click.ClickException(

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from urllib.parse import quote
 
 import pytest
 
@@ -34,15 +35,25 @@ def differences(board, members):
                 yield f"{where} is missing"
     yield from (f"{row['owner']} does not have {row['id']} ({row['title']})" for row in unclaimed.values())
     for where, member, origin, session in pairs:
-        ours = [_event(_with_ids(event, origin), member) for event in member.events(session)]
-        theirs = [_event(event, member) for event in board.events(origin.id_of(session))]
-        assert len(ours) < 5000, "the timeline is longer than the page that is compared"
+        ours = [_event(_with_ids(event, origin), member) for event in whole_timeline(member, session)]
+        theirs = [_event(event, member) for event in whole_timeline(board, origin.id_of(session))]
         yield from _unequal(f"{where}, events", dict(enumerate(ours)), dict(enumerate(theirs)))
     for by in ("owner", "project", "model", "day"):
         yield from _unequal(f"usage by {by}", _roughly(_totals(by, members)), _totals(by, [board]))
         for member in members:
             ours, theirs = _roughly(_totals(by, [member])), _totals(by, [board], owner=member.name)
             yield from _unequal(f"{member.name}'s usage by {by}", ours, theirs)
+
+
+def whole_timeline(board, session):
+    path = f"/api/sessions/{quote(session, safe='')}/events"
+    if (reply := board.http.get(path, params={"limit": 5000})).status_code != 200:
+        return []
+    page = reply.json()
+    while page["offset"]:
+        earlier = board.get(path, limit=5000, before=page["offset"])
+        page = earlier | {"events": earlier["events"] + page["events"]}
+    return page["events"]
 
 
 def _unequal(where, ours, theirs):

@@ -47,7 +47,7 @@ def test_streams_that_nobody_reads_hold_up_no_other_and_hold_little_memory(board
 
 
 @pytest.mark.fresh_processes
-def test_memory_and_open_files_stay_flat(daemon, length):
+def test_memory_and_open_files_stay_flat(daemon, outputs, length):
     transcript = daemon.user_home / ".claude/projects/shop/followed.jsonl"
     transcript.parent.mkdir(parents=True)
     process = psutil.Process(daemon.start().process.pid)
@@ -61,6 +61,8 @@ def test_memory_and_open_files_stay_flat(daemon, length):
             daemon.send([event | {"running": True}, event, event | {"ok": True, "usage": {"input": 5, "cost": 0.01}}])
         for payload in payloads[turn % 6 :: 6]:
             daemon.http.post("/hooks/claude", json=payload | {"session_id": f"hooked-{turn // 6}"}).raise_for_status()
+        if turn % 20 == 0:
+            outputs.cause_notifications()
         with transcript.open("a") as file:
             file.write(json_lines(*itertools.islice(lines, 4)))
         with unread_streams(daemon, 2):
@@ -77,3 +79,4 @@ def test_memory_and_open_files_stay_flat(daemon, length):
     memory, files, threads = (late - early for early, late in zip(middle, end, strict=True))
     print(f"over {turn + 1} turns: memory {memory / MEGABYTE:+.1f} MB, open files {files:+}, threads {threads:+}")
     assert memory < 15 * MEGABYTE and files < 8 and threads < 4
+    outputs.check(may_repeat=False)

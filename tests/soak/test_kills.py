@@ -1,4 +1,4 @@
-"""`kill -9` in the middle of posts, sidecar changes, an import and a spool's draining."""
+"""`kill -9` in the middle of posts, sidecar changes, an import, a spool's draining, forwarding and notifying."""
 
 import contextlib
 import itertools
@@ -12,6 +12,7 @@ import httpx2
 
 from tests.agents.feeding import hook, write_to_spool
 from tests.benchmarks.corpus import make_corpus
+from tests.soak.comparing import whole_timeline
 from tests.support import eventually
 
 
@@ -31,15 +32,7 @@ class Poster(threading.Thread):
                 self.acknowledged.append(str(n))
 
 
-def whole_timeline(daemon, session):
-    page = daemon.get(f"/api/sessions/{session}/events", limit=5000)
-    while page["offset"]:
-        earlier = daemon.get(f"/api/sessions/{session}/events", limit=5000, before=page["offset"])
-        page = earlier | {"events": earlier["events"] + page["events"]}
-    return [event["summary"] for event in page["events"]]
-
-
-def test_no_acknowledged_event_is_lost_or_doubled_and_no_label_changes(daemon, length):
+def test_no_acknowledged_event_is_lost_or_doubled_and_no_label_changes(daemon, outputs, length):
     rng = random.Random(9)
     acknowledged = {session: [] for session in "abc"}
     transcripts, spooled, labels = [], 0, {}
@@ -65,6 +58,7 @@ def test_no_acknowledged_event_is_lost_or_doubled_and_no_label_changes(daemon, l
         posters = [Poster(daemon.url, session, sent) for session, sent in acknowledged.items()]
         for poster in posters:
             poster.start()
+        outputs.cause_notifications()
         eventually(lambda goals=goals: all(len(acknowledged[session]) >= goal for session, goal in goals.items()))
         daemon.stop(signal.SIGKILL)
         for poster in posters:
@@ -72,7 +66,7 @@ def test_no_acknowledged_event_is_lost_or_doubled_and_no_label_changes(daemon, l
 
     rows = daemon.start().rows()
     for session, sent in acknowledged.items():
-        assert whole_timeline(daemon, session) in (sent, [*sent, str(len(sent))])
+        assert [event["summary"] for event in whole_timeline(daemon, session)] in (sent, [*sent, str(len(sent))])
     assert (rows["spooled"]["count"], rows["spooled"]["label"]) == (spooled, "You · spooled")
     assert {session: rows[session]["label"] for session in labels} == labels
     for path in transcripts:
@@ -85,3 +79,4 @@ def test_no_acknowledged_event_is_lost_or_doubled_and_no_label_changes(daemon, l
         ends = sum(message.get("stop_reason") == "end_turn" for message in messages)
         assert rows[path.stem]["count"] == ends + sum(part.get("type") != "tool_result" for part in parts)
         assert rows[path.stem]["usage"]["output"] == sum(m["usage"]["output_tokens"] for m in messages if "usage" in m)
+    outputs.check(may_repeat=True)

@@ -95,11 +95,11 @@ def _shown(text: str) -> str:
 def _request(record: Record, is_subagent: bool) -> RawEvent:
     """These counts do not overlap, unlike the `gen_ai.usage` ones on the same span."""
     usage: RawUsage = {
-        "input": record.count("input_tokens"),
-        "output": record.count("output_tokens"),
-        "cacheRead": record.count("cache_read_tokens"),
-        "cacheWrite": record.count("cache_creation_tokens"),
-        "cacheWrite1h": record.count("cache_creation_1h_tokens") or None,
+        "input": record.tokens("input_tokens"),
+        "output": record.tokens("output_tokens"),
+        "cacheRead": record.tokens("cache_read_tokens"),
+        "cacheWrite": record.tokens("cache_creation_tokens"),
+        "cacheWrite1h": record.tokens("cache_creation_1h_tokens") or None,
         "model": record.text("model"),
     }
     # Some releases do not say which subagent made a request, which then counts on the session.

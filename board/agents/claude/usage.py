@@ -8,7 +8,7 @@ from board.agents.claude import messages
 from board.agents.claude.installation import SOURCE_NAME
 from board.agents.claude.lines import Line, MessageLine, Tokens
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_struct, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_struct, as_text, as_tokens
 from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.transcripts import EventBuilder
 from board.model import fields
@@ -234,11 +234,11 @@ def _agent_totals(line: Line) -> list[AgentTotal]:
         {
             "model": without_size_mark(model),
             "cost": cost,
-            "input": as_count(used.get("inputTokens")),
-            "output": as_count(used.get("outputTokens")),
-            "cacheRead": as_count(used.get("cacheReadInputTokens")),
-            "cacheWrite": as_count(used.get("cacheCreationInputTokens")),
-            "cacheWrite1h": as_count(used.get("cacheCreationEphemeral1hInputTokens")),
+            "input": as_tokens(used.get("inputTokens")),
+            "output": as_tokens(used.get("outputTokens")),
+            "cacheRead": as_tokens(used.get("cacheReadInputTokens")),
+            "cacheWrite": as_tokens(used.get("cacheCreationInputTokens")),
+            "cacheWrite1h": as_tokens(used.get("cacheCreationEphemeral1hInputTokens")),
             "searches": as_count(used.get("webSearchRequests")),
         }
         for model, used in by_model.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from board.agents.cline import prompts, tools
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_number, as_object, as_text
+from board.agents.shared.json_values import as_number, as_object, as_text, as_tokens
 from board.agents.shared.snapshots import StoredEvent
 from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.jsontext import encode
@@ -162,7 +162,7 @@ class Conversation:
 def _usage(metrics: JSONObject, model: str, request: str) -> RawEvent:
     """Gives `usage` and `facts`, or nothing. A fork's copy of a message keeps its id and time, and so its `request`."""
     names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
-    whole, output, read, written = counts = [as_count(metrics.get(name)) for name in names]
+    whole, output, read, written = counts = [as_tokens(metrics.get(name)) for name in names]
     if not any(counts):
         return {}
     # The input includes the cache. If it is too small for that, the provider has counted the cache apart.

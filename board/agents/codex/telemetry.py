@@ -45,17 +45,17 @@ def _from_log(record: Record) -> RawEvent | None:
         case "api_request" | "sse_event" | "websocket_request" if reason := record.text("error.message"):
             return telemetry.failed_request(record, reason)
         # A request with no output only warms the connection up, and the rollout does not count it either.
-        case "sse_event" if record.text("event.kind") == "response.completed" and record.count("output_token_count"):
+        case "sse_event" if record.text("event.kind") == "response.completed" and record.tokens("output_token_count"):
             return telemetry.request(record, _usage(record))
     return None
 
 
 def _usage(record: Record) -> RawUsage:
     """The input count includes the cache. `tool_token_count` is in fact the total, so it is not read."""
-    read, written = record.count("cached_token_count"), record.count("cache_write_token_count")
+    read, written = record.tokens("cached_token_count"), record.tokens("cache_write_token_count")
     return {
-        "input": max(0, record.count("input_token_count") - read - written),
-        "output": record.count("output_token_count"),
+        "input": max(0, record.tokens("input_token_count") - read - written),
+        "output": record.tokens("output_token_count"),
         "cacheRead": read,
         "cacheWrite": written,
         "model": record.text("model"),

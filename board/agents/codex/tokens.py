@@ -2,7 +2,7 @@
 
 import msgspec
 
-from board.agents.shared.json_values import as_count, as_object, as_text
+from board.agents.shared.json_values import as_object, as_text, as_tokens
 from board.agents.shared.request_ids import looks_unique
 from board.model.event import JSONObject, RawFacts, RawUsage
 from board.model.event_ids import millisecond_of
@@ -98,7 +98,7 @@ class TokenCounter(msgspec.Struct):
 
 
 def _counts(usage: object) -> list[int]:
-    return [as_count(as_object(usage).get(name)) for name in _FIELDS]
+    return [as_tokens(as_object(usage).get(name)) for name in _FIELDS]
 
 
 def _usage(counts: list[int]) -> RawUsage:

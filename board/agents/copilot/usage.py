@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_number, as_object, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_text, as_tokens
 from board.model.event import JSONObject, RawEvent, RawFacts, RawUsage
 
 _NANO_CREDITS_A_DOLLAR = 10**11
@@ -64,13 +64,13 @@ class UsageReader(msgspec.Struct):
         )
         counts = _counts(used)
         if not any(counts):
-            counts = Counts(*(as_count(used.get(name)) for name in ("input", "output", "cachedInput")))
+            counts = Counts(*(as_tokens(used.get(name)) for name in ("input", "output", "cachedInput")))
         if counts != self.last_request:
             yield from _event(key, counts, as_text(used.get("model")) or model, _billed(used) | {"usageOf": "side"})
 
     def from_reply(self, key: str, message: JSONObject, model: str) -> Iterator[RawEvent]:
         """The output is counted at once, because a run that is still open or was killed has no totals."""
-        output = 0 if self.has_records else as_count(message.get("outputTokens"))
+        output = 0 if self.has_records else as_tokens(message.get("outputTokens"))
         self.output_seen += output
         if output and model:
             self.output_counted[model] = self.output_counted.get(model, 0) + output
@@ -109,7 +109,7 @@ class UsageReader(msgspec.Struct):
 
 
 def _counts(usage: JSONObject) -> Counts:
-    return Counts(*(as_count(usage.get(f"{name}Tokens")) for name in ("input", "output", "cacheRead", "cacheWrite")))
+    return Counts(*(as_tokens(usage.get(f"{name}Tokens")) for name in ("input", "output", "cacheRead", "cacheWrite")))
 
 
 def _billed(usage: JSONObject) -> RawFacts:

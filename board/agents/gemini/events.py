@@ -6,7 +6,7 @@ from board.agents.gemini import tools
 from board.agents.gemini.installation import SOURCE_NAME
 from board.agents.shared import calls, conversation
 from board.agents.shared.conversation import JUST_AFTER, ranked, with_facts
-from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_object, as_objects, as_text, as_tokens
 from board.agents.shared.parts import attachments_of, plain_text
 from board.agents.shared.project import branch_at
 from board.agents.shared.transcripts import EventBuilder, NotUnderstood
@@ -162,7 +162,7 @@ class GeminiEventBuilder(EventBuilder):
 
     def _with_usage(self, message_id: str, message: JSONObject, events: list[RawEvent]) -> list[RawEvent]:
         """Gemini's input count includes cached tokens, and its output count leaves out the thoughts."""
-        tokens = {name: as_count(count) for name, count in as_object(message.get("tokens")).items()}
+        tokens = {name: as_tokens(count) for name, count in as_object(message.get("tokens")).items()}
         if not any(tokens.values()):
             return events
         usage: RawUsage = {

@@ -60,10 +60,10 @@ def _reports(record: Record, following: Sequence[Record], *, is_subagent: bool) 
 
 def _usage(record: Record) -> RawUsage:
     """The input count includes cached tokens, and the output count leaves out the thoughts."""
-    cached = record.count("cached_content_token_count")
+    cached = record.tokens("cached_content_token_count")
     return {
-        "input": max(0, record.count("input_token_count") - cached) + record.count("tool_token_count"),
-        "output": record.count("output_token_count") + record.count("thoughts_token_count"),
+        "input": max(0, record.tokens("input_token_count") - cached) + record.tokens("tool_token_count"),
+        "output": record.tokens("output_token_count") + record.tokens("thoughts_token_count"),
         "cacheRead": cached,
         "cacheWrite": 0,
         "model": record.text("model"),

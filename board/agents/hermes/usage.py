@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from board.agents.hermes.messages import as_time
-from board.agents.shared.json_values import as_number, as_text
+from board.agents.shared.json_values import as_number, as_text, as_tokens
 from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.revision import token_count
 
@@ -67,7 +67,7 @@ def usage_event(part: ModelUsage) -> RawEvent:
 
 
 def _usage_in(record: JSONObject, model: str) -> ModelUsage:
-    counts = Counter({name: int(_amount(record.get(column))) for name, column in _COLUMNS.items()})
+    counts = Counter({name: int(_amount(as_tokens(record.get(column)))) for name, column in _COLUMNS.items()})
     costs = (_amount(record.get(name)) for name in ("actual_cost_usd", "estimated_cost_usd", "estimated_cost"))
     # Hermes also writes 0 for a price that it does not know.
     cost = next(filter(None, costs), 0.0 if record.get("cost_status") == "included" else None)

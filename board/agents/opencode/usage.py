@@ -1,7 +1,7 @@
 """The tokens of one assistant message."""
 
 from board.agents.opencode.records import SOURCE_NAME, Message
-from board.agents.shared.json_values import as_count, as_number, as_object
+from board.agents.shared.json_values import as_number, as_object, as_tokens
 from board.model.event import JSONObject, RawEvent, RawUsage
 
 
@@ -31,8 +31,10 @@ def usage_of(message: Message, version: str) -> RawEvent:
 
 def _counts(tokens: JSONObject, is_reasoning_apart: bool) -> tuple[int, int, int, int]:
     cache = as_object(tokens.get("cache"))
-    fresh, output, reasoning, total = (as_count(tokens.get(name)) for name in ("input", "output", "reasoning", "total"))
-    read, written = as_count(cache.get("read")), as_count(cache.get("write"))
+    fresh, output, reasoning, total = (
+        as_tokens(tokens.get(name)) for name in ("input", "output", "reasoning", "total")
+    )
+    read, written = as_tokens(cache.get("read")), as_tokens(cache.get("write"))
     if total:  # the provider's own sum settles it, whichever release wrote the message
         is_reasoning_apart = total != fresh + output + read + written
     return fresh, output + reasoning if is_reasoning_apart or reasoning > output else output, read, written

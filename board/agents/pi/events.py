@@ -10,7 +10,7 @@ from board.agents.pi import tools
 from board.agents.pi.prompts import typed_text
 from board.agents.shared import conversation
 from board.agents.shared.conversation import ranked, with_facts
-from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_count, as_number, as_object, as_objects, as_text, as_tokens
 from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.event_ids import millisecond_of
 from board.model.fields import TOKEN_FIELDS
@@ -45,11 +45,11 @@ def _key_of(message: JSONObject, at: int) -> str:
 def with_usage(event: RawEvent, holder: JSONObject, at: int, model: str) -> RawEvent:
     """`holder` is the message or line that has the usage. A fork's copy of it gives the same request id."""
     given = as_object(holder.get("usage"))
-    counts = [as_count(given.get(name)) for name in TOKEN_FIELDS]
+    counts = [as_tokens(given.get(name)) for name in TOKEN_FIELDS]
     if not any(counts):
         return event
     usage: RawUsage = {"input": counts[0], "output": counts[1], "cacheRead": counts[2], "cacheWrite": counts[3]}
-    usage |= {"cacheWrite1h": as_count(given.get("cacheWrite1h")) or None, "model": model or None}
+    usage |= {"cacheWrite1h": as_tokens(given.get("cacheWrite1h")) or None, "model": model or None}
     usage["request"] = f"pi:{_key_of(holder, at)}:{as_text(holder.get('responseId'))[-40:]}"
     cost = as_object(given.get("cost"))
     dollars = as_number(cost.get("total")) or None

@@ -8,7 +8,7 @@ import msgspec
 from board.agents.qwen import prompts, tools
 from board.agents.shared import calls, conversation
 from board.agents.shared.conversation import JUST_AFTER, ranked, with_facts
-from board.agents.shared.json_values import as_count, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_count, as_object, as_objects, as_text, as_tokens
 from board.agents.shared.parts import attachments_of, plain_text, text_of
 from board.agents.shared.request_ids import looks_unique
 from board.agents.shared.transcripts import EventBuilder
@@ -178,7 +178,7 @@ class Conversation(EventBuilder):
 def tokens_of(report: JSONObject) -> RawUsage:
     """The tokens of an `api_response`, whose input includes the cached tokens."""
     sent, cached, output, thoughts, total = (
-        as_count(report.get(f"{name}_token_count"))
+        as_tokens(report.get(f"{name}_token_count"))
         for name in ("input", "cached_content", "output", "thoughts", "total")
     )
     # Thoughts are part of the output with most providers, and apart from it with Google's.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from board.agents.shared import conversation
-from board.agents.shared.json_values import as_count, as_number, as_text
+from board.agents.shared.json_values import as_count, as_number, as_text, as_tokens
 from board.model import fields
 from board.model.event import JSONObject, RawEvent, RawUsage
 from board.model.event_ids import SPAN_USAGE_PREFIX, TELEMETRY_PREFIX
@@ -43,8 +43,11 @@ class Record(msgspec.Struct):
         return next(filter(None, (as_text(self.attributes.get(name)) for name in names)), "")
 
     def count(self, *names: str) -> int:
-        """The first of these attributes that is not 0. Senders write some numbers as text."""
-        return next(filter(None, (as_count(_number(self.attributes.get(name))) for name in names)), 0)
+        """The first of these attributes that is not 0."""
+        return next(filter(None, (as_count(self.attributes.get(name)) for name in names)), 0)
+
+    def tokens(self, *names: str) -> int:
+        return next(filter(None, (as_tokens(self.attributes.get(name)) for name in names)), 0)
 
     def flag(self, name: str) -> bool | None:
         return {"true": True, "false": False}.get(str(self.attributes.get(name)).lower())
@@ -135,7 +138,7 @@ def failed_request(record: Record, reason: str) -> RawEvent:
 
 def timed_call(record: Record) -> RawEvent:
     """The start and duration of a call, from the log record that was written at its end."""
-    seconds = (as_number(_number(record.attributes.get("duration_ms"))) or 0) / 1000
+    seconds = (as_number(record.attributes.get("duration_ms")) or 0) / 1000
     return {"ts": record.end - seconds, "duration": round(seconds, 3)}
 
 
@@ -153,10 +156,3 @@ def turn_finished(turn: str, ts: float) -> Report:
 def turn_failed(turn: str, ts: float, reason: str) -> Report:
     event: RawEvent = {"id": event_id("end", turn), "kind": "error", "facts": {"outcome": "failed"}}
     return Report(event | {"summary": reason or None, "detail": reason or None}, {"ts": ts, "summary": "Failed"})
-
-
-def _number(value: object) -> object:
-    try:
-        return float(value) if type(value) is str else value
-    except ValueError:
-        return None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from board.agents.shared.json_values import as_number, as_object, as_objects, as_text
+from board.agents.shared.json_values import as_object, as_objects, as_text, as_tokens
 from board.model.event import JSONObject, RawUsage
 
 _NO_MODEL = ("default", "auto")
@@ -74,7 +74,7 @@ def _names(offered: list[JSONObject], key: str) -> dict[str, str]:
 def token_totals(usage: JSONObject) -> dict[str, int]:
     """Four counts that do not overlap. Agents differ in what their counts include, and only the total shows how."""
     given, output, thought, read, written, total = (
-        min(int(as_number(usage.get(f"{name}Tokens")) or 0), 10**11)
+        min(as_tokens(usage.get(f"{name}Tokens")), 10**11)
         for name in ("input", "output", "thought", "cachedRead", "cachedWrite", "total")
     )
     if total in (given + output + thought, given + output + thought + read + written):

@@ -3,7 +3,7 @@
 OpenInference, LangSmith and OpenLLMetry each pass on the same metadata, under names of their own.
 """
 
-from board.agents.shared.json_values import as_count, as_object, as_text
+from board.agents.shared.json_values import as_object, as_text, as_tokens
 from board.agents.shared.telemetry import Record
 
 _PREFIXES = ("langsmith.metadata.", "traceloop.association.properties.")
@@ -54,7 +54,7 @@ def is_paused(record: Record) -> bool:
 def cached_tokens(record: Record, name: str) -> int:
     """LangSmith has these only in its metadata."""
     details = as_object(record.json("langsmith.metadata.usage_metadata")).get("input_token_details")
-    return as_count(as_object(details).get(name))
+    return as_tokens(as_object(details).get(name))
 
 
 def tool_input(given: object) -> object:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from board.agents.catalog import AGENTS
-from board.agents.shared.json_values import as_text
+from board.agents.shared.json_values import UNREAD_TOKENS, as_text, unread_token_counts
 from board.agents.shared.telemetry import Record, Telemetry
 from board.model.cleaning import clean, fit
 from board.model.event import Event, RawEvent
@@ -45,12 +45,16 @@ class Batch(msgspec.Struct):
 def read_request(body: bytes, signal: Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:
     """`host` is the sender's, unless that is this machine. May raise `Malformed` and `TooLarge`."""
     reader = _Reader(masking.masker(), host)
-    for count, item in enumerate(wire.items_in(body, signal, is_json), 1):
-        if count % _BETWEEN_PAUSES == 0:
-            time.sleep(0)  # else the event loop would wait 5 ms for this thread after each of its system calls
-        if signal != "metrics":
-            reader.decode(item, signal, is_json)
-    return reader.finish()
+    with unread_token_counts() as unread:
+        for count, item in enumerate(wire.items_in(body, signal, is_json), 1):
+            if count % _BETWEEN_PAUSES == 0:
+                time.sleep(0)  # else the event loop would wait 5 ms for this thread after each of its system calls
+            if signal != "metrics":
+                reader.decode(item, signal, is_json)
+        batch = reader.finish()
+    if unread and not batch.rejected:
+        batch.rejected, batch.reason = 1, UNREAD_TOKENS
+    return batch
 
 
 def read_large_request(body: bytes, signal: Signal, is_json: bool, masking: Masking, host: str | None) -> Batch:

@@ -108,7 +108,7 @@ def _role(record: Record) -> Role:
         return "model"
     if record.name == "agent run":
         return "agent"
-    return "model" if record.count(*_INPUT, *_OUTPUT) else "other"
+    return "model" if record.tokens(*_INPUT, *_OUTPUT) else "other"
 
 
 def _name(node: Node, record: Record) -> None:
@@ -133,11 +133,11 @@ def _error(record: Record) -> str | None:
 
 
 def _usage(record: Record) -> RawUsage | None:
-    sent, output = record.count(*_INPUT), record.count(*_OUTPUT)
-    read = record.count(*_CACHE_READ) or langchain.cached_tokens(record, "cache_read")
-    written = record.count(*_CACHE_WRITE) or langchain.cached_tokens(record, "cache_creation")
+    sent, output = record.tokens(*_INPUT), record.tokens(*_OUTPUT)
+    read = record.tokens(*_CACHE_READ) or langchain.cached_tokens(record, "cache_read")
+    written = record.tokens(*_CACHE_WRITE) or langchain.cached_tokens(record, "cache_creation")
     # Both conventions count the cache as part of the input. Some senders pass on a provider's count that does not.
-    is_apart = sent < read + written or record.count(*_TOTAL) == sent + output + read + written
+    is_apart = sent < read + written or record.tokens(*_TOTAL) == sent + output + read + written
     uncached = sent if is_apart else sent - read - written
     usage: RawUsage = {"input": uncached, "output": output, "cacheRead": read, "cacheWrite": written}
     if not (size := token_count(usage)):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from zlib import crc32
 
+from board.agents.shared.json_values import UNREAD_TOKENS, unread_token_counts
 from board.agents.shared.read_only import StoreReader, TooBig, Unreadable
 from board.agents.shared.snapshots import SessionRequest, Snapshot, StoredEvent
 from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
@@ -67,7 +68,11 @@ def read_differences(task: ReadTask, masker: Masker, most_bytes: float = math.in
     """Raises only TooBig. Any other failure is returned, so that the other sessions in a batch are still read."""
     old, failure = LogContents(task.request.stored, task.checksums), None
     try:
-        if snapshot := task.read_session(task.request, StoreReader(most_bytes)):
+        with unread_token_counts() as unread:
+            snapshot = task.read_session(task.request, StoreReader(most_bytes))
+        if snapshot and unread and not snapshot.skipped:
+            snapshot = snapshot._replace(skipped=Unreadable(task.path, f"in {task.request.id!r}, {UNREAD_TOKENS}"))
+        if snapshot:
             return _compare(task, snapshot, old, masker)
     except TooBig:
         raise

@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple
 import msgspec
 
 from board.agents.shared import machine
+from board.agents.shared.json_values import UNREAD_TOKENS, unread_token_counts
 from board.agents.shared.transcripts import LineParser, NotUnderstood
 from board.engine.building import BuildSettings, BuiltSession, SessionBuilder, log_path
 from board.engine.change import MERGED, REREAD
@@ -166,7 +167,8 @@ class _Reading:
                 lines.append((decode_strictly(data or b""), None))
             except (ValueError, RecursionError):
                 lines.append(_decoded(data))
-        parsed = [self._parsed(line, problem) for line, problem in lines]
+        with unread_token_counts() as unread:
+            parsed = [self._parsed(line, problem, unread) for line, problem in lines]
         if start < self._stored_up_to:
             return
         for events, problem in parsed:
@@ -181,9 +183,11 @@ class _Reading:
             if problem:
                 self.skipped[problem if problem in self.skipped or len(self.skipped) < _MOST_REASONS else "other"] += 1
 
-    def _parsed(self, line: Any, problem: str | None) -> tuple[list[RawEvent], str | None]:
+    def _parsed(self, line: Any, problem: str | None, unread: list[object]) -> tuple[list[RawEvent], str | None]:
+        unread_before = len(unread)
         try:
-            return [] if line is None else list(self._parser.feed(line)), problem
+            events = [] if line is None else list(self._parser.feed(line))
+            return events, problem or (f"only in part: {UNREAD_TOKENS}" if len(unread) > unread_before else None)
         except NotUnderstood as unknown:
             return [], problem or self._masker.text(f"unknown {unknown}")
         except Exception as error:  # no line, however strange, may cost its neighbours
