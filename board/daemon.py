@@ -31,6 +31,7 @@ from board.system.config import Config, Retention
 from board.system.garbage import GarbageCollector
 from board.system.home import Home
 from board.system.lock import note_url
+from board.system.time_slice import in_slices
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
@@ -247,8 +248,16 @@ class Daemon:
         """Returns once every earlier write has been synced to the disk."""
         await self.engine.syncer.sync()
 
-    def findings(self) -> Iterator[Finding]:
+    async def findings(self) -> list[Finding]:
         """The part of `board doctor`'s report that needs a running daemon."""
+        damaged = [finding async for finding in self._damaged_files()]
+        return [
+            *self._findings_of_parts(),
+            *await self._price_findings(),
+            *first_few(damaged, "damaged or ignored files"),
+        ]
+
+    def _findings_of_parts(self) -> Iterator[Finding]:
         yield from self._storage_findings()
         if not self.options.follow:
             yield Finding("note", "Transcripts are not followed.", "Start the board without --no-follow.")
@@ -267,24 +276,22 @@ class Daemon:
         if index_failure := self.index.failure:
             mend = f"Free some space, or make {self.home.cache} writable."
             yield Finding("problem", f"The search index cannot be written: {index_failure}.", mend)
-        yield from self._price_findings()
-        yield from first_few(list(self._damaged_files()), "damaged or ignored files")
 
-    def _price_findings(self) -> Iterator[Finding]:
+    async def _price_findings(self) -> list[Finding]:
         ledger = self.registry.ledger
         ledger.settle()
-        own = (session for session in ledger.sessions() if not is_forwarded(session))
-        tallies = [pair for session in own for pair in ledger.by_model(session).items()]
+        own = (session async for session in in_slices(ledger.sessions()) if not is_forwarded(session))
+        tallies = [pair async for session in own for pair in ledger.by_model(session).items()]
         unpriced = sorted({model for model, tally in tallies if tally.unpriced})
         approximate = sorted({model for model, tally in tallies if tally.approximate})
-        if gaps := price_gaps(unpriced, approximate):
-            yield Finding("note", " ".join(gaps), how_to_set_a_price([*unpriced, *approximate][0]))
+        gaps = price_gaps(unpriced, approximate)
+        return [Finding("note", " ".join(gaps), how_to_set_a_price([*unpriced, *approximate][0]))] if gaps else []
 
-    def _damaged_files(self) -> Iterator[Finding]:
+    async def _damaged_files(self) -> AsyncIterator[Finding]:
         registry = self.registry
         for stem, reason in self.loader.ignored.items():
             yield Finding("problem", f"{stem!r} in {registry.folder} is passed over: {reason}.", "Rename or remove it.")
-        for session in registry.newest_first():
+        async for session in registry.newest_first_in_slices():
             for text in session.damage():
                 yield Finding("problem", f"{session.log.path!r}: {text}", "Mend or remove that part by hand.")
 
@@ -373,6 +380,7 @@ class Daemon:
     async def _tick(self, garbage: GarbageCollector) -> None:
         self.registry.ledger.settle()
         self.ingest.placeholder_rows.expire()
+        await self.registry.catch_up()
         self.registry.tick()
         garbage.tick(self.registry.total())
 

@@ -62,7 +62,9 @@ class FeedReader:
         self._positions = StateTable(state_folder, f"feed-{name}")
         self._max_age = max_age
         self._changed = registry.subscribe_forever()
-        recent = itertools.takewhile(self._is_recent, registry.newest_first())
+        recent = registry.newest_first()
+        if max_age < math.inf:
+            recent = itertools.takewhile(self._is_recent, recent)
         self._to_check = dict.fromkeys([*(session.id for session in (*recent, *registry.live())), *self._positions])
         """A queue of session ids. An acknowledged session goes to the back, so that a busy one starves no other."""
 

@@ -22,6 +22,7 @@ from board.store.log import decode_summary
 from board.store.saved_logs import LogSnapshot
 from board.store.session_files import LOG_SUFFIX, hashed_stem, id_in_stem, stem_of
 from board.system.files import FileStamp, stamp_of
+from board.system.time_slice import in_slices, in_thread
 from board.system.watch import Watch
 from board.system.workers import WorkerDied, Workers
 
@@ -128,10 +129,11 @@ class Loader:
             if self._registry.changes - changes > _BURST_CHANGES_A_SECOND * seconds:
                 self.watch.pause(_PAUSE_SECONDS)
             if hints.sweep:
-                await self._check_all({*self._stems_on_disk(), *self._registry.stems()})
+                await self._check_all({*await in_thread(self._stems_on_disk), *self._registry.stems()})
                 self._registry.drop_stale_live_lines()
             else:
-                await self._check_all({stem for path in hints if (stem := stem_of(os.path.basename(path)))})
+                stems = {stem_of(os.path.basename(path)) async for path in in_slices(hints)}
+                await self._check_all(filter(None, stems))
             await self.read_all()
             # Counting restarts here, so that what other programs wrote is not taken for a burst of posts.
             changes, counted_at = self._registry.changes, time.monotonic()
@@ -208,10 +210,8 @@ class Loader:
         return f"{self._registry.folder}/{stem}{LOG_SUFFIX}"
 
     async def _check_all(self, stems: Iterable[str]) -> None:
-        for count, stem in enumerate(stems, 1):
+        async for stem in in_slices(stems):
             self._check(stem)
-            if count % 500 == 0:
-                await asyncio.sleep(0)
 
     def _check(self, stem: str, cached: bytes | None = None) -> None:
         session = self._registry.at_stem(stem)
@@ -319,7 +319,7 @@ class Loader:
             except (WorkerDied, OSError) as error:
                 logger.warning("no worker could read the logs (%s), so the daemon reads them itself", error)
                 results = [None] * len(sessions)
-            for session, offset, folded in zip(sessions, offsets, results, strict=True):
+            async for session, offset, folded in in_slices(zip(sessions, offsets, results, strict=True)):
                 # A caller that did not wait for `load` has read the log itself, and may have written to it.
                 if folded and session.log.summary.position.offset == offset:
                     await self._adopt(session, folded)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from board.engine.change_sets import taken
 from board.model.forwarding import is_forwarded
 
 if TYPE_CHECKING:
@@ -37,14 +38,14 @@ class Projects:
     def __init__(self, registry: "Registry", worktree_folders: Sequence[str]) -> None:
         self._registry = registry
         self._worktree_folders = tuple(worktree_folders)
-        self._changed = registry.track_changes()
+        self._changed = registry.track_changes(self._refresh)
         self._projects: dict[Session, Project] = {}
         self._sessions_at: Counter[str] = Counter()
         self._paths_ending_in: Counter[str] = Counter()
 
     def of(self, session: "Session") -> Project | None:
-        while self._changed:
-            self._update(self._changed.pop())
+        if self._changed:
+            self._refresh()
         return self._projects.get(session)
 
     def name_of(self, session: "Session") -> str | None:
@@ -56,10 +57,11 @@ class Projects:
             return project.name
         return next((end for end in _ends_of(project.path) if self._paths_ending_in[end] == 1), project.path)
 
-    def _update(self, session: "Session") -> None:
-        if self._assign(session):
-            for subagent in self._registry.descendants(session):
-                self._assign(subagent)
+    def _refresh(self, most: int | None = None) -> None:
+        for session in taken(self._changed, most):
+            if self._assign(session):
+                for subagent in self._registry.descendants(session):
+                    self._assign(subagent)
 
     def _assign(self, session: "Session") -> bool:
         """Returns whether the session's project has changed."""

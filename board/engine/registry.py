@@ -6,6 +6,7 @@ from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 
+from board.engine.change_sets import AT_ONCE, ChangeSets, Refresh, taken
 from board.engine.forwarded import Forwarded, ForwardedSessions
 from board.engine.projects import Projects
 from board.engine.session import Session
@@ -83,7 +84,7 @@ class Registry:
         self.clock = clock
         self.warnings_of: Callable[[Session, StatusInfo, float], Sequence[object]] = lambda *_: ()
         """Set by `LocalQueries`, so that `tick` also announces a row whose warnings have changed."""
-        self._change_sets: list[set[Session]] = []
+        self._change_sets = ChangeSets()
         self.ledger = Ledger(cache, prices, self._notify_with_ancestors)
         self.forwarded = ForwardedSessions(home.forwarded, self.ledger, marks, clock)
         self.in_use: set[Session] = set()
@@ -176,8 +177,7 @@ class Registry:
         self.changes += 1
         self._moved.add(session.id)
         self.unindexed.add(session.id)
-        for changed in self._change_sets:
-            changed.add(session)
+        self._change_sets.add(session)
         self._notify_with_ancestors(session.id)
 
     def delete(self, session_id: str) -> None:
@@ -216,13 +216,23 @@ class Registry:
         self._subscriptions.append(subscription := Subscription(only))
         return subscription
 
-    def track_changes(self) -> set[Session]:
+    def track_changes(self, refresh: Refresh | None = None) -> set[Session]:
         """Returns a set of all sessions, to which each is added again when it changes.
 
         The caller removes what it has handled.
         """
-        self._change_sets.append(changed := set(self._sessions.values()))
+        self._change_sets.track(changed := set(self._sessions.values()), refresh)
         return changed
+
+    async def catch_up(self) -> None:
+        """Works off a backlog of changes in slices. The next question would otherwise do it all at once."""
+        async for _ in in_slices(range(len(self._moved) // AT_ONCE)):
+            self._sort(AT_ONCE)
+        await self._change_sets.catch_up()
+        if len(self._live) > AT_ONCE:
+            async for session_id in in_slices([one for one, was in self._live.items() if was is None]):
+                if session_id in self._live:
+                    self._check_live(session_id, self.clock())
 
     def children(self, session: Session) -> list[Session]:
         return [child for child_id in self._children.get(session.id, ()) if (child := self.get(child_id))]
@@ -295,16 +305,18 @@ class Registry:
     def tick(self) -> None:
         """Announces the statuses and warnings that the clock, or another session, has changed."""
         now = self.clock()
-        for session_id, was in list(self._live.items()):
-            session = self.get(session_id)
-            shown = None
-            if session and (status := self.status_of(session)).status in LIVE:
-                shown = self._live[session_id] = status.status, self.warnings_of(session, status, now)
-            else:
-                del self._live[session_id]
-            # A session that changed since the last tick may have been shown with a status that has since run out.
-            if shown is None or shown != was:
-                self._notify_subscribers(session_id)
+        for session_id in list(self._live):
+            self._check_live(session_id, now)
+
+    def _check_live(self, session_id: str, now: float) -> None:
+        session, was, shown = self.get(session_id), self._live[session_id], None
+        if session and (status := self.status_of(session)).status in LIVE:
+            shown = self._live[session_id] = status.status, self.warnings_of(session, status, now)
+        else:
+            del self._live[session_id]
+        # A session that changed since the last tick may have been shown with a status that has since run out.
+        if shown is None or shown != was:
+            self._notify_subscribers(session_id)
 
     def note_sent(self, session: Session) -> None:
         """Call it when a row is sent elsewhere. Another session can give it a warning that is gone by the next tick,
@@ -352,14 +364,13 @@ class Registry:
         self.in_use.discard(session)
         self.saved_logs.drop(session.log.path)
 
-    def _sort(self) -> None:
-        for session_id in self._moved:
+    def _sort(self, most: int | None = None) -> None:
+        for session_id in taken(self._moved, most):
             if place := self._places.pop(session_id, None):
                 del self._order[bisect_left(self._order, place)]
             if session := self.get(session_id):
                 self._places[session_id] = place_of(session)
                 insort(self._order, self._places[session_id])
-        self._moved.clear()
 
 
 def place_of(session: Session) -> Place:

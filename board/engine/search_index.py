@@ -19,6 +19,7 @@ from typing import NamedTuple
 import msgspec
 
 from board import __version__
+from board.engine.change_sets import taken
 from board.engine.registry import Place, Registry, place_of
 from board.engine.session import Session
 from board.store import search_shard as shards
@@ -37,6 +38,7 @@ SHARD_BYTES = 32 << 20
 
 _BATCH_BYTES = 4 << 20
 _BATCH_LINES = 20_000
+_COLLECTED_AT_ONCE = 1000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
@@ -103,7 +105,7 @@ class SearchIndex:
     @property
     def sessions_behind(self) -> int:
         self._collect_changes()
-        return len(self._backlog)
+        return len(self._backlog) + (len(self._registry.unindexed) if self._is_loaded else 0)
 
     async def keep_up(self, is_importing: Callable[[], bool]) -> None:
         """The daemon's background job."""
@@ -215,10 +217,10 @@ class SearchIndex:
         self._is_loaded = True
 
     def _collect_changes(self) -> None:
+        """Takes only a slice of them, since after a start they are the whole history."""
         if not self._is_loaded:
             return
-        while self._registry.unindexed:
-            session_id = self._registry.unindexed.pop()
+        for session_id in taken(self._registry.unindexed, _COLLECTED_AT_ONCE):
             session, shard = self._registry.get(session_id), self._shard_of.get(session_id)
             if session and session.is_stored:
                 indexed, position = self._indexed(session_id), session.log.summary.position
@@ -235,6 +237,9 @@ class SearchIndex:
         async with self._lock:
             await self._load()
             self._collect_changes()
+            while self._registry.unindexed:
+                await asyncio.sleep(0)
+                self._collect_changes()
             if not self._writes and sum(size for _, size in self._backlog.values()) <= _INLINE_BYTES:
                 self._has_bulk_work = False
                 while not only_full_batches and self._start_write(0, in_worker=False):

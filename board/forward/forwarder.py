@@ -122,7 +122,8 @@ class Forwarder:
         """
         packer, updates = self._packer(sharing), Updates(self._source, sharing, is_dry_run=True)
         page = bytearray(b"" if after else packer.heartbeat() + b"\n")
-        for session_id in sorted(one.id for one in self._engine.registry.newest_first() if one.id > after):
+        ids = [one.id async for one in self._engine.registry.newest_first_in_slices() if one.id > after]
+        for session_id in sorted(ids):
             held: Held | None = None
             while True:
                 try:

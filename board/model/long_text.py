@@ -12,14 +12,16 @@ from board.model.text import FIELD_BYTES
 LONG_TEXT_CHARS = 4 * FIELD_BYTES
 """A text up to this length is masked whole."""
 
-_STORED_CHARS = FIELD_BYTES // 2
+STORED_CHARS = FIELD_BYTES // 2
+"""The most that is stored of each end."""
+
 _MARGIN_CHARS = 32 * 1024  # no rule looks further than about 8 KiB, apart from those that `_ends_secrets` covers
 _END_OF_WORD_OR_COOKIES = re.compile(r"""[{}<|&"']|(?<!;)\s""", re.ASCII)
 
 
 def with_ends_masked(text: str, masker: Masker) -> str:
     """The text, masked at least as far as `head_and_tail` keeps it. The caller must cut away or mask the middle."""
-    size = _STORED_CHARS + 2 * _MARGIN_CHARS
+    size = STORED_CHARS + 2 * _MARGIN_CHARS
     # An owner's pattern can match a stretch of any length.
     if len(text) > LONG_TEXT_CHARS and not masker.matches_added(text):
         while 2 * size < len(text):
@@ -33,7 +35,7 @@ def _masked_head(text: str, size: int, masker: Masker) -> str | None:
     if not _ends_secrets(text, size - _MARGIN_CHARS, size - _MARGIN_CHARS // 2):
         return None
     head = masker.text(text[:size])
-    return head if len(head) >= _STORED_CHARS + _MARGIN_CHARS else None
+    return head if len(head) >= STORED_CHARS + _MARGIN_CHARS else None
 
 
 def _masked_tail(text: str, size: int, masker: Masker) -> str | None:
@@ -41,11 +43,11 @@ def _masked_tail(text: str, size: int, masker: Masker) -> str | None:
     if not _ends_secrets(text, start, start + _MARGIN_CHARS // 2):
         return None
     tail = masker.text(given := text[start:])
-    if len(tail) < _STORED_CHARS + _MARGIN_CHARS:
+    if len(tail) < STORED_CHARS + _MARGIN_CHARS:
         return None
     # How much of a quoted value is masked depends on whether a quote was left open before it.
     for quote in "\"'":
-        if quote in text and not masker.text(quote + given).endswith(tail[-_STORED_CHARS:]):
+        if quote in text and not masker.text(quote + given).endswith(tail[-STORED_CHARS:]):
             return None
     return tail
 

@@ -15,6 +15,7 @@ from board.model.cleaning import clean
 from board.model.event import ProcessFact, RawEvent
 from board.model.status import Presence, is_mid_turn
 from board.receivers.open_waits import OpenWaits
+from board.system.time_slice import in_slices
 
 _MISSES_BEFORE_GONE = 2
 
@@ -41,11 +42,13 @@ class Processes:
         is_caught_up = self._is_caught_up()
         include_old = is_caught_up and not self._has_checked_old_sessions
         self._has_checked_old_sessions |= is_caught_up
+        await self._registry.catch_up()
+        if include_old:
+            async for session in self._registry.newest_first_in_slices():
+                if agent_process := self._from_log(session):
+                    self._watched[session.id] = agent_process
         live = self._registry.live()
-        sessions = self._registry.newest_first() if include_old else live
-        self._watched |= {
-            session.id: agent_process for session in sessions if (agent_process := self._from_log(session))
-        }
+        self._watched |= {session.id: agent_process for session in live if (agent_process := self._from_log(session))}
         reported = [agent_process for spec in self._agents for agent_process in spec.running_processes()]
         # A killed process may have left its status file behind, so a living process takes precedence.
         for agent_process in sorted(filter(self._is_local, reported), key=lambda agent_process: agent_process.seen):
@@ -55,7 +58,7 @@ class Processes:
         running = {
             agent_process.pid: agent_process.session_id for agent_process in reported if self._is_local(agent_process)
         }
-        for agent_process in list(self._watched.values()):
+        async for agent_process in in_slices(list(self._watched.values())):
             # After /clear or /resume, the process lives on in another session.
             has_moved_on = running.get(agent_process.pid, agent_process.session_id) != agent_process.session_id
             is_alive = not has_moved_on and self._is_alive(agent_process)

@@ -3,14 +3,16 @@
 The cost depends mainly on the number of turns, because the events between them are skipped by byte searches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from board.model.event_codes import KINDS, code_filter
 from board.model.state import PASSIVE, TURN_EDGES
 from board.model.status import QUIET_AFTER, StatusInfo
 from board.store.timeline import Timeline
+from board.system.time_slice import in_thread
 
+_MOST_EVENTS_ON_THE_LOOP = 20_000
 _EDGES = code_filter(TURN_EDGES)
 _WORK = code_filter(set(KINDS) - TURN_EDGES - PASSIVE - {"other"} | {"prompt"})
 _WAITS = code_filter(["wait"])
@@ -40,12 +42,31 @@ class Spans(NamedTuple):
 
 def spans_of(timeline: Timeline, state: StatusInfo, now: float, positions: range | None = None) -> Spans:
     """With `positions`, only the turns that reach into that part of the timeline, and perhaps the one before them."""
-    order, times, lengths = timeline.order, timeline.times, timeline.event_index.lengths
-    is_wait = timeline.event_index.codes.translate(_WAITS)
-    is_keys = timeline.event_index.codes.translate(_KEYS)
+    index = timeline.event_index
+    return _spans(timeline.order, timeline.times, index.lengths, index.codes, state, now, positions)
+
+
+async def all_spans_of(timeline: Timeline, state: StatusInfo, now: float) -> Spans:
+    """Like `spans_of`. A thread works on a copy of a long timeline."""
+    if len(timeline.order) <= _MOST_EVENTS_ON_THE_LOOP:
+        return spans_of(timeline, state, now)
+    index = timeline.event_index
+    return await in_thread(_spans, timeline.order[:], timeline.times[:], index.lengths[:], index.codes[:], state, now)
+
+
+def _spans(
+    order: Sequence[int],
+    times: Sequence[float],
+    lengths: Sequence[float],
+    codes: bytearray,
+    state: StatusInfo,
+    now: float,
+    positions: range | None = None,
+) -> Spans:
+    is_wait, is_keys = codes.translate(_WAITS), codes.translate(_KEYS)
     turns: list[Span] = []
     waits: list[Span] = []
-    for first, last, edge in _turns(timeline.event_index.codes, range(len(order)) if positions is None else positions):
+    for first, last, edge in _turns(codes, range(len(order)) if positions is None else positions):
         start, end = times[order[first]], times[order[last]] + lengths[last]
         if edge is None:
             end = max(end, now) if state.status in ("working", "waiting") else end

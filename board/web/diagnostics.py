@@ -17,7 +17,7 @@ async def get_health(request: Request) -> JSON:
 
 
 async def get_findings(request: Request) -> JSON:
-    return JSON({"findings": [finding._asdict() for finding in daemon_of(request).findings()]})
+    return JSON({"findings": [finding._asdict() for finding in await daemon_of(request).findings()]})
 
 
 async def acknowledge_losses(request: Request) -> JSON:

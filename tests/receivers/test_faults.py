@@ -50,7 +50,7 @@ def test_a_background_job_that_fails_is_reported_until_it_works_again(tmp_path, 
     monkeypatch.setattr(daemon.registry, "tick", lambda: 1 / 0)
 
     async def until(has_problem):
-        while bool(found := problems(daemon.findings())) != has_problem:
+        while bool(found := problems(await daemon.findings())) != has_problem:
             await asyncio.sleep(0.02)
         return found
 

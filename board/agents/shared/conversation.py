@@ -4,18 +4,25 @@ import hashlib
 
 from board.model.context import COMPACTED, REWOUND
 from board.model.event import Outcome, RawEvent, RawFacts
+from board.model.long_text import LONG_TEXT_CHARS, STORED_CHARS, with_ends_masked
 from board.model.masking import Masker
 from board.model.revision import Rank
 
 JUST_AFTER = 0.001
 """Added to a time in seconds, so that an event sorts after another event of the same line."""
 
-_built_in_mask = Masker().text
+_BUILT_IN_MASKER = Masker()
 
 
 def text_key(text: str) -> str:
-    """Hashes the masked text, because the spool has already masked a hook's copy and the two hashes must match."""
-    return hashlib.blake2b(" ".join(_built_in_mask(text).split()).encode(), digest_size=6).hexdigest()
+    """Hashes the masked text, because the spool has already masked a hook's copy and the two hashes must match.
+
+    Of a very long text only the ends count, as only they are stored.
+    """
+    masked = with_ends_masked(text, _BUILT_IN_MASKER)
+    if len(masked) > LONG_TEXT_CHARS:
+        masked = masked[:STORED_CHARS] + masked[-STORED_CHARS:]
+    return hashlib.blake2b(" ".join(masked.split()).encode(), digest_size=6).hexdigest()
 
 
 def prompt_stem(text: str) -> str:

@@ -18,8 +18,9 @@ from board.queries.results.rows import SessionName
 from board.queries.totals import request_totals
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import Tally
-from board.store.spans import Spans, spans_of
+from board.store.spans import Spans, all_spans_of
 from board.store.timeline import Timeline
+from board.system.time_slice import in_slices
 
 _MAX_FILES = 100
 _MAX_EDITS = 20
@@ -38,8 +39,8 @@ async def review(members: Sequence[SessionReader], family: Family, parent: Sessi
         (suite, await event_at(by_id[suite.session_id], suite.seq) if suite.session_id in by_id else None)
         for suite in (family.tests.suites[:_MAX_SUITES] if family.tests else ())
     ]
-    timelines = {member: member.timeline() for member in members}
-    spans = {member: spans_of(timelines[member], member.status(), now) for member in members}
+    timelines = {member: member.timeline() async for member in in_slices(members)}
+    spans = {one: await all_spans_of(timelines[one], one.status(), now) async for one in in_slices(members)}
     files = [] if incomplete else _file_totals(timelines)
     most_changed = heapq.nlargest(_MAX_FILES, files, key=lambda file: file.added + file.removed)
     return Review(

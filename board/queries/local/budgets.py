@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from board.engine.change_sets import taken
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.dates import day_of, period_bound
@@ -39,7 +40,7 @@ class Budgets:
         self._registry = registry
         self._budget = budget
         self._is_set = budget != Budget()
-        self._changed = registry.track_changes() if self._is_set else set()
+        self._changed = registry.track_changes(self._update) if self._is_set else set()
         self._repriced = registry.ledger.track_changes() if self._is_set else set()
         self._recent: dict[Session, _Spent] = {}
         self._roots: dict[Session, Session] = {}
@@ -99,15 +100,14 @@ class Budgets:
                     name, budget, start, self._registry.ledger.total_between(start, end, with_forwarded=False)
                 )
 
-    def _update(self) -> float:
+    def _update(self, most: int | None = None) -> float:
         """Takes in the changes, and returns the time."""
         registry, now = self._registry, self._registry.clock()
         registry.ledger.settle()
         self._changed.update(filter(None, map(registry.get, self._repriced)))
         self._repriced.clear()
-        own = [one for one in self._changed if not (one.forwarded or self._is_old_and_alone(one, now))]
+        own = [one for one in taken(self._changed, most) if not (one.forwarded or self._is_old_and_alone(one, now))]
         affected = {one for session in own for one in (self._roots.pop(session, session), session)}
-        self._changed.clear()
         for session in affected:
             self._recent.pop(session, None)  # it may have been forgotten, or have become a subagent
             self._over.discard(session)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from board.engine.change_sets import taken
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.commits import COMMIT_KINDS, SHORTEST_HASH, GitResult, is_same_hash
@@ -13,7 +14,7 @@ class Commits:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._changed = registry.track_changes()
+        self._changed = registry.track_changes(self._refresh)
         self._holders: defaultdict[str, set[Session]] = defaultdict(set)
         self._keys: dict[Session, set[str]] = {}
 
@@ -54,9 +55,8 @@ class Commits:
         """A forwarded session takes no commit away from a session of this board."""
         return [session for session in self._holders.get(key, ()) if not session.forwarded]
 
-    def _refresh(self) -> None:
-        while self._changed:
-            session = self._changed.pop()
+    def _refresh(self, most: int | None = None) -> None:
+        for session in taken(self._changed, most):
             for key in self._keys.pop(session, ()):
                 self._holders[key].discard(session)
                 if not self._holders[key]:

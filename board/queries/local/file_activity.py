@@ -61,7 +61,7 @@ class FileEditors:
         live = {session: self._registry.status_of(session).status for session in self._registry.live()}
         # A subagent that is idle has finished, and will not edit again.
         live = {session: status for session, status in live.items() if status != "idle" or not session.parent}
-        earlier = [session for session in self._registry.newest_first() if has_the_name(session)]
+        earlier = [session async for session in self._registry.newest_first_in_slices() if has_the_name(session)]
         editors = []
         for session, status in live.items():
             if has_the_name(session) or session.state.open_calls or status == "waiting":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from board.agents.catalog import source_title
+from board.engine.change_sets import taken
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.event import LimitReading
@@ -20,7 +21,7 @@ class Limits:
     def __init__(self, registry: Registry, table: LimitTable) -> None:
         self._clock = registry.clock
         self._table = table
-        self._changed = registry.track_changes()
+        self._changed = registry.track_changes(self._latest)
         self._readings: dict[Session, list[LimitReading]] = {}
         self._standing: list[LimitReading] = []
 
@@ -50,12 +51,11 @@ class Limits:
                 crossing_id = ":".join(map(str, ("limit", *limit_key(reading), window, level)))
                 yield Crossing(crossing_id, "limit", text, reading["at"], None, resets_at)
 
-    def _latest(self) -> list[LimitReading]:
+    def _latest(self, most: int | None = None) -> list[LimitReading]:
         now = self._clock()
         new: list[LimitReading] = []
         replaced: list[LimitReading] = []
-        while self._changed:
-            session = self._changed.pop()
+        for session in taken(self._changed, most):
             replaced += self._readings.pop(session, ())
             readings = [one for one in session.state.limits or () if expiry_of(one) > now]
             if readings and session.exists and not session.forwarded:

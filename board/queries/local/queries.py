@@ -68,6 +68,7 @@ def _from_whole_ledger(*, is_listing: bool) -> Callable[[_Method[P, T]], _Method
         async def answer(self: LocalQueries, /, *arguments: P.args, **named: P.kwargs) -> T:
             for _ in range(3):
                 await self._loader.repair(_LISTING_WAITS_SECONDS if is_listing else None)
+                await self._registry.catch_up()
                 was_whole, rebuilds = self._registry.ledger.is_whole, self._loader.rebuilds
                 result = await method(self, *arguments, **named)
                 is_right = was_whole and self._registry.ledger.is_whole and rebuilds == self._loader.rebuilds
@@ -161,6 +162,7 @@ class LocalQueries(Queries):
         return bool(self._registry.forwarded.shown)
 
     async def filter_values(self, limit: int) -> dict[str, list[str]]:
+        await self._registry.catch_up()
         return await self._rows.filter_values(limit)
 
     async def changes(self, session_ids: Iterable[str]) -> dict[str, Changes]:
@@ -177,6 +179,7 @@ class LocalQueries(Queries):
         return self._families.counts(zone)
 
     async def alerts(self) -> list[Alert]:
+        await self._registry.catch_up()
         return self._attention.alerts()
 
     @_from_whole_ledger(is_listing=True)
@@ -230,6 +233,7 @@ class LocalQueries(Queries):
         return await session.stored_after(cursor, limit) if session else None
 
     async def search(self, request: Search) -> SearchResults:
+        await self._registry.catch_up()
         return await self._search.find(request)
 
     @_from_whole_ledger(is_listing=False)
@@ -245,6 +249,7 @@ class LocalQueries(Queries):
         return await chosen.answer(lambda: usage.breakdown(chosen, by, measure, group_limit, top))
 
     async def limits(self) -> list[Limit]:
+        await self._registry.catch_up()
         return self._limits.current()
 
     @_from_whole_ledger(is_listing=False)
@@ -252,6 +257,7 @@ class LocalQueries(Queries):
         return self._budgets.uses()
 
     async def crossings(self) -> list[Crossing]:
+        await self._registry.catch_up()
         return [*self._budgets.crossings(), *self._limits.crossings()]
 
     @_from_whole_ledger(is_listing=False)

@@ -4,12 +4,15 @@ import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
+
 from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.commits import GitResult
 from board.model.event import Event
 from board.model.identity import Identity
+from board.model.masking import Masker
 from board.model.state import SessionState
 from board.model.status import StatusInfo
 from board.model.suites import Moment
@@ -17,11 +20,15 @@ from board.queries.family.reader import SessionInfo, SessionReader
 from board.queries.interface import NoSuchSession, Unreadable
 from board.queries.local.commits import Commits
 from board.queries.results.timelines import StoredLine
-from board.store.jsonl import LogChanged
+from board.store.jsonl import FilePosition, LogChanged, reading
 from board.store.ledger import Tally
+from board.store.log_lines import Span, read_versions
 from board.store.stats import SessionStats
 from board.store.timeline import Timeline
-from board.system.time_slice import TimeSlice
+from board.system.time_slice import TimeSlice, in_slices, in_thread
+
+_READ_AT_ONCE = 50
+_MOST_BYTES_ON_THE_LOOP = 128 << 10
 
 
 class LocalReaders:
@@ -125,24 +132,47 @@ class LocalReader(SessionReader):
         return self.session.log.cursor()
 
     async def read(self, seqs: Sequence[int]) -> list[Event]:
+        events = []
         with _as_unreadable():
-            if self.session.log.summary is not self._loaded_summary:
-                raise LogChanged
-            return self.session.log.read(seqs)
+            async for start in in_slices(range(0, len(seqs), _READ_AT_ONCE)):
+                if self.session.log.summary is not self._loaded_summary:
+                    raise LogChanged
+                events += await self._read_some(seqs[start : start + _READ_AT_ONCE])
+        return events
 
     async def read_available(self, seqs: Sequence[int]) -> dict[int, Event]:
         events, time_slice = {}, TimeSlice()
         for seq in seqs:
             if await time_slice.pause_if_used_up():
                 await self._loader.load([self.id])
-            if event := event_at(self._registry, self.session, seq):
-                events[seq] = event
+            with contextlib.suppress(OSError):
+                if _has_event(self._registry, self.session, seq):
+                    [events[seq]] = await self._read_some([seq])
         return events
+
+    async def _read_some(self, seqs: Sequence[int]) -> list[Event]:
+        """Every line is checked and masked as it is read, so a thread reads the large ones."""
+        log, timeline = self.session.log, self.session.log.timeline()
+        first_two = [timeline.span(line) for seq in seqs for line in (seq, timeline.next_versions[seq]) if line]
+        if sum(end - start for start, end in first_two) <= _MOST_BYTES_ON_THE_LOOP:
+            return log.read(seqs)
+        spans = {seq: [*map(timeline.span, timeline.versions(seq))] for seq in seqs}
+        position = msgspec.structs.replace(log.summary.position)
+        return await in_thread(_read_spans, log.path, position, spans, self.id, self._registry.masker)
 
     async def stored_after(self, cursor: str, limit: int) -> list[StoredLine] | None:
         with _as_unreadable():
             lines = self.session.log.stored_after(cursor, limit)
         return None if lines is None else [StoredLine(*line) for line in lines]
+
+
+def _read_spans(
+    path: str, position: FilePosition, spans: dict[int, list[Span]], session_id: str, masker: Masker
+) -> list[Event]:
+    with reading(path) as (file, stamp):
+        if not position.fits(file, stamp):
+            raise LogChanged
+        return [{"seq": seq, **read_versions(file, own, session_id, masker).current} for seq, own in spans.items()]
 
 
 @contextlib.contextmanager
@@ -156,9 +186,13 @@ def _as_unreadable() -> Iterator[None]:
 def event_at(registry: Registry, session: Session, seq: int | None) -> Event | None:
     """For a session that is loaded. None also if the log has just been replaced or cannot be read."""
     with contextlib.suppress(OSError):
-        if seq and registry.opened(session.id) is session and session.log.timeline().has(seq):
+        if seq and _has_event(registry, session, seq):
             return session.log.read([seq])[0]
     return None
+
+
+def _has_event(registry: Registry, session: Session, seq: int) -> bool:
+    return bool(seq) and registry.opened(session.id) is session and session.log.timeline().has(seq)
 
 
 def loaded_timeline(registry: Registry, session: Session) -> Timeline:

@@ -46,7 +46,8 @@ class LocalSearch(SearchStore):
     async def matches(self, terms: SearchTerms, filters: Filters, without: Collection[str]) -> Matches:
         registry, chosen = self._registry, None
         if filters or without:
-            chosen = {one.id for one in registry.newest_first() if matches(registry, filters, one)}.difference(without)
+            chosen = {one.id async for one in registry.newest_first_in_slices() if matches(registry, filters, one)}
+            chosen.difference_update(without)
         return _LocalMatches(self._index, registry, terms.expression, chosen)
 
 

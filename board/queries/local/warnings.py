@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from board.agents.catalog import context_rules
+from board.engine.change_sets import taken
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.context import compaction_warning
@@ -37,7 +38,7 @@ class Warnings:
         self._status_of = registry.status_of
         self._title_of = registry.title
         self._descendants_of = registry.descendants
-        self._changed = registry.track_changes()
+        self._changed = registry.track_changes(lambda most: self._index_edits(registry.clock(), most))
         self._edited: dict[Session, list[_File]] = {}
         self._editors: defaultdict[_File, dict[Session, float]] = defaultdict(dict)
 
@@ -64,10 +65,9 @@ class Warnings:
             warnings.append(RowWarning(kind="context", text=text))
         return [*warnings, *self._overlaps(session, status, now), *self._budgets.warnings(session, is_live=True)]
 
-    def _index_edits(self, now: float) -> None:
+    def _index_edits(self, now: float, most: int | None = None) -> None:
         """Updates the index of recently edited files, for the sessions that have changed."""
-        while self._changed:
-            session = self._changed.pop()
+        for session in taken(self._changed, most):
             for file in self._edited.pop(session, ()):
                 del self._editors[file][session]
                 if not self._editors[file]:

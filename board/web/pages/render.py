@@ -20,8 +20,9 @@ from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
 from board.model.jsontext import encode
 from board.model.limits import NEARLY_USED_PERCENT, window_name
+from board.model.long_text import LONG_TEXT_CHARS
 from board.model.pane import pane_name
-from board.model.text import byte_size, counted, escape_controls, plain, plain_request, terminal_text
+from board.model.text import byte_size, counted, escape_controls, head_and_tail, plain, plain_request, terminal_text
 from board.queries.results.headroom import BUDGET_TITLES
 from board.system.assets import asset_folder
 from board.web.backend import backend_of
@@ -87,6 +88,12 @@ def _readable(value: object) -> object:
     return plain(value) if type(value) is str else value
 
 
+def _json_text(value: object) -> str:
+    """An event's extra fields can add up to many megabytes, which no page should carry."""
+    text = encode(value).decode()
+    return head_and_tail(text) if len(text) > LONG_TEXT_CHARS else text
+
+
 @functools.cache
 def _environment(is_team: bool) -> "Environment":
     # Imported at the first page, because jinja2 and pygments would add a tenth to the time of a restart.
@@ -116,7 +123,7 @@ def _environment(is_team: bool) -> "Environment":
     environment.filters.update(
         markdown=markup.Markdown(),
         result=lambda event: result_of(event).name.lower(),
-        json_text=lambda value: encode(value).decode(),
+        json_text=_json_text,
     )
     environment.globals.update(link=formatting.link, session_link=formatting.session_link, KINDS=KINDS)
     environment.globals.update(BUDGET_TITLES=BUDGET_TITLES, NEARLY_USED_PERCENT=NEARLY_USED_PERCENT)
