@@ -38,21 +38,21 @@ class Snippet(NamedTuple):
 class _Folded:
     """A text in the forms that matching needs."""
 
-    __slots__ = ("_resized", "folded", "lowered", "text")
+    __slots__ = ("folded", "lowered", "resized", "text")
 
     def __init__(self, text: str) -> None:
-        self._resized: list[tuple[int, int]] = []
+        self.resized: list[tuple[int, int]] = []
         self.text = self.folded = text
         if not text.isascii():
             self.text = unicodedata.normalize("NFC", text)
-            self.folded, self._resized = fold_composed(self.text)
+            self.folded, self.resized = fold_composed(self.text)
         # Folding has lowered all other letters, and `str.lower` is slow on a text that has any.
         self.lowered = self.folded.lower() if self.folded.isascii() else self.folded.encode().lower().decode()
 
     def place_of(self, at: int) -> int:
         """Where the letter is in `text` that gave the character `folded[at]`."""
         shift = 0
-        for start, end in self._resized:
+        for start, end in self.resized:
             for place in range(start, end):
                 if at < place + shift:
                     return at - shift
@@ -130,7 +130,7 @@ class SnippetMaker:
         for found in self._patterns[phrase].finditer(text.lowered):
             start, end = found.span()
             if is_word_start(text.folded, start) and (phrase.is_prefix or is_word_edge(text.folded, end)):
-                yield text.place_of(start), text.place_of(end - 1) + 1
+                yield (text.place_of(start), text.place_of(end - 1) + 1) if text.resized else (start, end)
 
 
 def _as_one_phrase(terms: list[list[Phrase]]) -> list[Phrase]:

@@ -11,7 +11,6 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
-from operator import itemgetter
 from pathlib import Path
 from typing import IO, NamedTuple
 from zlib import crc32
@@ -22,14 +21,18 @@ from board.model.event import Event
 from board.model.masking import Masker
 from board.model.revision import next_version, revised
 from board.model.words import document
-from board.store import seals
-from board.store.cache import connect_to_existing, is_temporary_fault
+from board.store import seals, shard_connections
+from board.store.cache import connect_to_existing
 from board.store.jsonl import FilePosition, LogChanged, read_line, reading
 from board.store.log_lines import LATEST_TS, Span, read_versions
+from board.store.shard_connections import opened_to_read, opened_to_write
 from board.system.config import Masking
 
 # A row's id is its millisecond and then a count, so that FTS5 gives the newest matches first without sorting.
 _COUNT_BITS = 18
+# FTS5 merges the segments of recent writes whatever their sizes. So small writes go to `live_words`, or a few posts
+# would have it rewrite a whole import.
+_SMALL_WRITE_BYTES = 128 << 10
 # `logs.reach` holds an IndexedOffset, and `events.spans` an _EventLines.
 _SCHEMA = """
 CREATE TABLE settings (made_by TEXT);
@@ -38,7 +41,10 @@ CREATE TABLE events (id INTEGER PRIMARY KEY, log INTEGER, seq INTEGER, ts REAL, 
 CREATE INDEX events_by_seq ON events (log, seq);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='ascii');
 INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 32), ('hashsize', 16777216);
+CREATE VIRTUAL TABLE live_words USING fts5(text, content='', columnsize=0, tokenize='ascii');
+INSERT INTO live_words (live_words, rank) VALUES ('automerge', 8);
 """
+_NOTE_REACH = "INSERT INTO logs VALUES (?, ?, ?) ON CONFLICT (number) DO UPDATE SET reach = excluded.reach"
 _NOT_AN_EVENT = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _decode_lines = msgspec.json.Decoder().decode_lines
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
@@ -118,10 +124,11 @@ def create(path: Path, made_by: str) -> None:
 def delete(path: Path) -> None:
     path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
     path.unlink(missing_ok=True)
+    shard_connections.close(path)
 
 
 def contents(path: Path, made_by: str) -> Contents:
-    with _opened_to_write(path) as db:  # waits for the worker of a daemon that was just killed
+    with opened_to_write(path) as db:  # waits for the worker of a daemon that was just killed
         if db.execute("SELECT made_by FROM settings").fetchall() != [(made_by,)]:
             raise Outdated
         logs = db.execute("SELECT session, reach FROM logs").fetchall()
@@ -138,7 +145,7 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
     masker = masking.masker()
     offsets = {}
     rows: list[_Row] = []
-    with _opened_to_write(path) as db:
+    with opened_to_write(path) as db:
         (last_log,) = db.execute("SELECT coalesce(max(number), 0) FROM logs").fetchone()
         for new_log, batch in enumerate(batches, last_log + 1):
             held = db.execute("SELECT number, reach FROM logs WHERE session = ?", (batch.session_id,)).fetchone()
@@ -149,21 +156,20 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
                 continue
             if reach != msgspec.msgpack.encode(batch.before):
                 raise Outdated
-            db.execute(
-                "REPLACE INTO logs VALUES (?, ?, ?)", (log, batch.session_id, msgspec.msgpack.encode(batch.after))
-            )
+            db.execute(_NOTE_REACH, (log, batch.session_id, msgspec.msgpack.encode(batch.after)))
             outdated = [(log, seq) for seq in batch.revised if seq <= batch.before.lines]
             db.executemany("UPDATE events SET log = NULL, spans = NULL WHERE log = ? AND seq = ?", outdated)
             offsets[batch.session_id] = batch.after
         if rows:
-            rows.sort(key=itemgetter(0))  # FTS5 starts a new segment whenever an id is lower than the last
+            rows.sort()  # FTS5 starts a new segment whenever an id is lower than the last
             times, logs, seqs, spans, texts = zip(*rows, strict=True)
             ids = list(_free_ids(db, times))
             # sqlite3 takes a bytearray as it is, but searches for an adapter for each value of the type bytes.
             events = zip(ids, logs, seqs, times, map(bytearray, spans), strict=True)
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", events)
+            table = "live_words" if sum(map(len, texts)) <= _SMALL_WRITE_BYTES else "words"
             words = zip(ids, map(bytearray, texts), strict=True)
-            db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
+            db.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", words)
         return Contents(offsets, _newest(db))
 
 
@@ -184,24 +190,26 @@ def matches(
     values: list[object] = [expression, millisecond_of(since) << _COUNT_BITS, before.millisecond + 1 << _COUNT_BITS]
     chosen = ""
     if sessions is not None:
-        chosen = "AND +session IN (SELECT value FROM json_each(?))"
+        chosen = "AND +session IN (SELECT value FROM json_each(?4))"
         values.append(msgspec.json.encode(list(sessions)).decode())
-    query = f"""
-        SELECT id >> {_COUNT_BITS}, ts, session, seq, spans
-        FROM words CROSS JOIN events ON id = words.rowid CROSS JOIN logs ON number = log
-        WHERE words MATCH ? AND words.rowid >= ? AND words.rowid < ? {chosen} ORDER BY words.rowid DESC
-    """
+    in_each_table = (
+        f"""SELECT id >> {_COUNT_BITS}, ts, session, seq, spans, found.rowid
+            FROM {table}(?1) AS found CROSS JOIN events ON id = found.rowid CROSS JOIN logs ON number = log
+            WHERE found.rowid >= ?2 AND found.rowid < ?3 {chosen}"""
+        for table in ("words", "live_words")
+    )
+    query = f"{' UNION ALL '.join(in_each_table)} ORDER BY 6 DESC"  # by id, so SQLite merges the two without sorting
     found: list[Match] = []
     taken: Counter[str] = Counter()
-    with _opened(path) as db, contextlib.closing(db.execute(query, values)) as rows:
+    with opened_to_read(path) as db, contextlib.closing(db.execute(query, values)) as rows:
         for row in rows:
-            millisecond, ts, session_id, _, _ = row
+            millisecond, ts, session_id = row[:3]
             if len(found) >= limit and millisecond != found[-1].millisecond:
                 break
             if taken[session_id] != most_a_session and ts >= since and row[:4] < before[:4]:
                 taken[session_id] += 1
                 if shown_from is None or row[:4] < shown_from[:4]:
-                    found.append(Match._make(row))
+                    found.append(Match._make(row[:5]))
     return found
 
 
@@ -211,34 +219,6 @@ def read_event(file: IO[bytes], match: Match, masker: Masker) -> Event:
     if checksum is not None and checksum == crc32(lines := _lines_at(file, spans)):
         return _as_written(lines, masker)
     return read_versions(file, spans, match.session_id, masker).current
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """For one transaction. No file stays open, so a deleted shard is really gone."""
-    with connect_to_existing(path) as db, db:
-        db.execute("BEGIN")
-        db.execute("PRAGMA schema_version")  # takes the lock, so that no writer is between its commit and its seal
-        seals.check(path)
-        yield db
-
-
-@contextlib.contextmanager
-def _opened_to_write(path: Path) -> Iterator[sqlite3.Connection]:
-    with connect_to_existing(path) as db:
-        db.execute("PRAGMA cache_spill = OFF")  # or a writer would lock readers out long before it commits
-        db.execute("BEGIN IMMEDIATE")
-        seals.check(path)
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the commit's lock until the file is sealed
-        try:
-            with db:
-                yield db
-                seals.check(path)
-        except sqlite3.Error as error:
-            if is_temporary_fault(error):  # SQLite has rolled the file back
-                seals.seal(path)
-            raise
-        seals.seal(path)
 
 
 def _rows(batch: IndexBatch, log: int, masker: Masker) -> list[_Row]:

@@ -1,11 +1,15 @@
 """The index follows the logs, and answers the same however it was built."""
 
+import asyncio
 import json
 import random
 import shutil
 
+import psutil
 import pytest
 
+from board.engine import search_index
+from board.store import search_shard
 from board.system.config import Config, Masking
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines
@@ -84,3 +88,97 @@ def test_the_route_and_the_command_with_the_daemon_up_and_down(board):
     shutil.rmtree(board.home / "cache")
     offline = board.cli("search", "filler", "-n", "20", "--json")
     assert (json.loads(offline.stdout), offline.stderr) == (before, "")
+
+
+def test_small_writes_do_not_rewrite_what_was_indexed_in_bulk(engine):
+    engine.send(*({"session": "s", "detail": " ".join(f"w{n}x{k}" for k in range(200))} for n in range(500)))
+    assert engine.found("w7x7") == [("s", 8)]
+    [shard] = engine.index.shards
+
+    def pages():
+        data = shard.path.read_bytes()
+        return {(start, data[start : start + 4096]) for start in range(0, len(data), 4096)}
+
+    changed = []
+    for number in range(70):
+        before = pages()
+        engine.post(detail=f"w7x7 post{number}")
+        assert len(engine.found("w7x7")) == number + 2
+        changed.append(len(pages() - before))
+    assert len(before) > 200 and max(changed) < 20
+
+
+def test_a_hit_is_masked_again_only_if_its_line_is_not_known_to_be_clean(engine, monkeypatch):
+    secret = "ghp" + "_" + "q7" * 18
+    engine.post("own", detail="walrus", id="a")
+    engine.post("own", detail="walrus again", id="a")
+    line = {"ts": 1.5, "session": "s", "kind": "tool", "summary": "x"}
+    details = ("tusk", f"walrus {secret}", "walrus " + "-" * len(secret), "tusk")
+    engine.log().write_text(json_lines(*(line | {"detail": detail} for detail in details)))
+    engine.loader.start(None)
+    assert len(engine.found("walrus")) == 3
+    checked, read = [], search_shard.read_versions
+    monkeypatch.setattr(search_shard, "read_versions", lambda *given: checked.append(given[2]) or read(*given))
+
+    def snippets():
+        return [hit.snippet.text for hit in engine.search("walrus").hits]
+
+    assert (snippets(), checked) == (["walrus again", details[2], "walrus [masked]"], ["s"])
+    # An edit in the middle of a log that also grows passes for an append.
+    engine.log().write_text(engine.log().read_text().replace("-" * len(secret), secret) + json_lines(line))
+    assert snippets() == ["walrus again", "walrus [masked]", "walrus [masked]"]
+
+
+def test_a_discarded_shard_is_not_held_open(engine):
+    def held():
+        return [file.path for file in psutil.Process().open_files() if str(engine.home.cache / "search") in file.path]
+
+    engine.post(detail="walrus")
+    assert engine.found("walrus") == [("s", 1)]
+    [shard] = engine.index.shards
+    descriptors = psutil.Process().num_fds() - len(held())
+    engine.index.discard(shard)
+    assert (held(), psutil.Process().num_fds()) == ([], descriptors)
+
+
+def test_workers_write_shards_side_by_side_and_take_the_rest_when_an_import_ends(engine, monkeypatch):
+    monkeypatch.setattr(search_index, "_BATCH_BYTES", 10_000)
+    monkeypatch.setattr(search_index, "_INLINE_BYTES", 100)
+    monkeypatch.setattr(search_index, "_GATHER_SECONDS", 600)
+    engine.parts.workers.count = 3
+    writing, may_write, importing = [], asyncio.Event(), [True]
+
+    async def run(function, path, *arguments):
+        writing.append(path)
+        await may_write.wait()
+        return function(path, *arguments)
+
+    async def until(condition):
+        async with asyncio.timeout(30):
+            while not condition():
+                await asyncio.sleep(0.005)
+
+    async def pause():
+        async with engine.index.paused():
+            return sum(shard.size > 0 for shard in engine.index.shards)
+
+    async def follow():
+        for number in range(21):
+            engine.post(f"s{number}", detail="walrus " + "tusk " * 1000)
+        job = asyncio.create_task(engine.index.keep_up(lambda: importing[0]))
+        await until(lambda: len(writing) == 3)
+        assert len(set(writing)) == 3 and not engine.index.caught_up
+        paused = asyncio.create_task(pause())
+        await asyncio.sleep(0)
+        may_write.set()
+        assert await paused == 3
+        await until(lambda: engine.index.sessions_behind == 1)
+        await asyncio.sleep(0.1)
+        assert engine.index.sessions_behind == 1  # half a batch waits for more
+        importing[0] = False
+        await job
+        assert engine.index.caught_up
+
+    monkeypatch.setattr(engine.parts.workers, "run", run)
+    engine.run(follow())
+    assert len(engine.found("walrus")) == 21

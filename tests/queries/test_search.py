@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from board.queries.search_syntax import parse_query
+from board.queries.snippets import SnippetMaker
+
 EVENTS = [
     {"detail": "the cart total is wrong"},
     {"detail": "total of the cart"},
@@ -91,3 +94,11 @@ def test_no_query_is_an_error_and_any_text_finds_itself(filled, typed):
     filled.post("own", id="e", ts=filled.now, detail=phrase)
     assert filled.found(f'"{phrase}"') == [("own", 1)]
     assert filled.index.shards == shards
+
+
+@pytest.mark.parametrize("place", [100, 2050, 2495, 2500, 9000])
+def test_a_snippet_is_the_same_wherever_its_match_lies_in_a_long_text(place):
+    text = ("ß→walruses… " * 1000)[-place:] + "Walrus tusk " + "é " * 4000
+    snippet = SnippetMaker(parse_query("walrus")).snippet({"kind": "tool", "summary": "", "detail": text})
+    assert snippet.text == "…" + "ß→walruses… " * 4 + "Walrus tusk" + " é" * 74 + "…"
+    assert (snippet.marks, snippet.match) == ([(49, 55)], "Walrus")
