@@ -14,6 +14,7 @@ from board.model.masking_scan import AUTH_SCHEME, PLACEHOLDER, Regexes, Span, fi
 
 MASK = "[masked]"
 
+_SHORT_CHARS = 300  # up to here, `suspects` clears a text faster than applying the rules does
 _COLOUR = r"\x1b(?:\[[0-9;:]{0,64}[mK]|\(B)"
 
 _triggered: Callable[[str], Triggered] = triggered
@@ -70,13 +71,14 @@ class Masker:
 
     def text(self, text: str) -> str:
         """`text` with its secrets masked. Masking it again changes nothing."""
+        if len(text) <= _SHORT_CHARS and not self.suspects(text):
+            return text
         # A mask changes what its neighbours follow, so go on until nothing is left to find.
         while self._enabled:
             if "\x1b" in text and (plain := self._masked_without_colours(text)):
                 text = plain
                 continue
-            rules = _triggered(text)
-            if not (rules or self._added) or (masked := _replace(text, self._spans(text, rules))) == text:
+            if not (spans := self._spans(text)) or (masked := _replace(text, spans)) == text:
                 break
             text = masked
         return text
@@ -84,7 +86,7 @@ class Masker:
     def _masked_without_colours(self, text: str) -> str | None:
         """Text whose colours hide a secret loses its colours too. None if it holds no secret without them."""
         plain = self._regexes[_COLOUR].sub("", text)
-        masked = _replace(plain, self._spans(plain, _triggered(plain)))
+        masked = _replace(plain, self._spans(plain))
         return masked if masked != plain else None
 
     def value(self, value: Any) -> Any:
@@ -115,12 +117,11 @@ class Masker:
 
     def secret_positions(self, text: str) -> set[int]:
         """The index of each character that is part of a secret, for a caller who must keep the text's layout."""
-        spans = self._spans(text, _triggered(text)) if self._enabled else []
-        return {index for span in spans for index in range(*span)}
+        return {index for span in self._spans(text) for index in range(*span)} if self._enabled else set()
 
-    def _spans(self, text: str, rules: Triggered) -> list[Span]:
+    def _spans(self, text: str) -> list[Span]:
         spans: list[Span] = []
-        for subject, source, find in rules:
+        for subject, source, find in _triggered(text):
             spans += spans_of(text, subject, source, find, self._regexes)
         for regex in self._added:
             group = regex.groupindex.get("secret", 0)

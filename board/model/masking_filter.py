@@ -11,9 +11,10 @@ from typing import Any
 import hyperscan
 
 from board.model import masking, masking_rules
-from board.model.masking_rules import NARROWER_TRIGGERS, RULES, Triggered, lowered
+from board.model.masking_rules import NARROWER_TRIGGERS, RULES, Triggered
 
-_KELVIN_SIGN = "\u212a"  # the only character beyond ASCII whose lower case is an ASCII letter
+# Of all characters beyond ASCII, the rules read only these two as ASCII in the lower-cased text.
+_KELVIN_SIGN, _DOTTED_I = "\u212a", "\u0130"
 
 
 def use_in_this_process() -> None:
@@ -24,15 +25,19 @@ def use_in_this_process() -> None:
 
 def triggered(text: str) -> Triggered:
     """Like `masking_rules.triggered`, but leaves out more of the rules that cannot match."""
-    if _KELVIN_SIGN in text:
+    if not text.isascii() and (_KELVIN_SIGN in text or _DOTTED_I in text):
         return masking_rules.triggered(text)
+    data = text.encode("utf-8", "surrogatepass")
     numbers: list[int] = []
-    _triggers().scan(text.encode("utf-8", "surrogatepass"), _note, 0, numbers)
+    _triggers().scan(data, _note, 0, numbers)
     found: Triggered = []
     lower = ""
     for number in numbers:
         trigger, source, on_lower, find = RULES[number]
-        subject = (lower := lower or lowered(text)) if on_lower else text
+        if on_lower and not lower:
+            # The rules tell case apart only in ASCII, and bytes are lowered several times faster than other text.
+            lower = data.lower().decode("utf-8", "surrogatepass")
+        subject = lower if on_lower else text
         if trigger in subject:
             found.append((subject, source, find))
     return found

@@ -135,7 +135,7 @@ _ON_TEXT, _ON_LOWER = (
 
 def triggered(text: str) -> Triggered:
     """The rules whose trigger is in the text, each as the text that it reads, its regex and its finder."""
-    lower = lowered(text)
+    lower = _lowered(text)
     found = []
     for trigger in _ON_TEXT:
         if trigger in text:
@@ -146,7 +146,7 @@ def triggered(text: str) -> Triggered:
     return found
 
 
-def lowered(text: str) -> str:
+def _lowered(text: str) -> str:
     """Lower case with every offset kept: U+0130 alone grows when lowered."""
     lower = text.lower()
     return lower if len(lower) == len(text) else text.replace("\u0130", "?").lower()

@@ -11,7 +11,7 @@ from tests.model.test_masking import ORDINARY, SECRETS, TOKENS, unmarked
 
 SAMPLES = [*map(unmarked, SECRETS), *ORDINARY, *TOKENS, "password", "token"]
 # The two searches could disagree on the case of the first three, on the vertical tab, and on a lone surrogate.
-ODD_CHARACTERS = "\u0130\u212a\u017f\v\ud800\0é→\U0001f600\n\r\t \"'=:\\"
+ODD_CHARACTERS = "\u0130\u212a\u017f\v\ud800\0éÉß→\U0001f600\n\r\t \"'=:\\"
 
 
 def untidy_texts(count):
@@ -24,15 +24,17 @@ def untidy_texts(count):
         yield chance.choice([text, text, text.upper().replace("K", "\u212a"), text.replace(" ", "\v")])
 
 
+def matches(rules, regexes):
+    spans = {source: [found.span() for found in regexes[source].finditer(subject)] for subject, source, _ in rules}
+    return {source: found for source, found in spans.items() if found}
+
+
 def test_the_filter_keeps_every_rule_that_matches():
     regexes, matched = Regexes(), set()
     for text in [*SAMPLES, *untidy_texts(4000)]:
-        kept = masking_filter.triggered(text)
-        for rule in masking_rules.triggered(text):
-            subject, source, _ = rule
-            if regexes[source].search(subject):
-                matched.add(source)
-                assert rule in kept, text
+        expected = matches(masking_rules.triggered(text), regexes)
+        assert matches(masking_filter.triggered(text), regexes) == expected, text
+        matched.update(expected)
     assert matched >= {
         source for trigger, source, *_ in masking_rules.RULES if trigger in masking_rules.NARROWER_TRIGGERS
     }
