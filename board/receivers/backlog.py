@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Protocol
 
 from board.model.finding import Finding
 from board.model.text import byte_size
+from board.system.files import FileStamp
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +101,18 @@ class Backlog:
             sizes = f", {byte_size(progress.bytes_done)} of {byte_size(progress.bytes_total)}"
             counts = f"{progress.files_done:,} of {progress.files_total:,}"
             logger.info("  %s: %s%s", self._title, counts, sizes if progress.bytes_total else "")
+
+
+def last_to_read_first(files: Mapping[str, FileStamp], workers: int) -> list[str]:
+    """Orders files for `Backlog.put_last`: oldest first, except that a large file is moved up.
+
+    A file must be started while enough others are left to keep the other workers busy, or it would run alone at the
+    end. The newest files stay the first to be read.
+    """
+    paths = sorted(files, key=lambda path: files[path].mtime_ns)
+    older, newest = paths[:-workers], paths[-workers:]
+    bytes_left = dict(zip(older, accumulate(files[path].size for path in older), strict=True))
+    return sorted(older, key=lambda path: max(bytes_left[path], files[path].size * workers)) + newest
 
 
 class FileReceiver(Protocol):

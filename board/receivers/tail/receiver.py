@@ -24,7 +24,7 @@ from board.model.event import Event
 from board.model.finding import MOST_LISTED, Finding, first_few
 from board.model.jsontext import without_surrogates
 from board.model.text import byte_size, counted
-from board.receivers.backlog import Backlog, Job
+from board.receivers.backlog import Backlog, Job, last_to_read_first
 from board.receivers.tail.packing import is_packed
 from board.receivers.tail.parser_states import ParserStates
 from board.receivers.tail.polling import RecentFiles
@@ -208,10 +208,10 @@ class TailReceiver:
             if count % 200 == 0:
                 await asyncio.sleep(0)
         self._recent.note(modified)
-        behind = sorted((path for path in stamps if path not in self.backlog), key=lambda path: stamps[path].mtime_ns)
+        behind = {path: stamp for path, stamp in stamps.items() if path not in self.backlog}
         if len(behind) >= _ANNOUNCED_FROM_FILES or watch in self._unswept:
-            self._announce({path: stamps[path].size for path in behind})
-        self.backlog.put_last(behind)
+            self._announce({path: stamp.size for path, stamp in behind.items()})
+        self.backlog.put_last(last_to_read_first(behind, self._engine.workers.count))
         for path in self._files_under(watch):
             if path not in present and not os.path.exists(path):
                 del self._tried[path]
@@ -307,9 +307,12 @@ class TailReceiver:
         return part.is_last
 
     async def _read_from_start(self, path: str, mode: WriteMode) -> tuple[Part, set[str]]:
-        """If a hook or a forgetting came between, the file is read once more, and the daemon stores the events."""
-        engine = self._engine
-        for may_build in (True, False):
+        """If a hook, a forgetting or a parent's transcript came between, the worker builds the sessions once more.
+
+        If that happens again, the daemon stores the events itself.
+        """
+        engine, adopted = self._engine, set[str]()
+        for may_build in (True, True, False):
             settings = engine.ingest.build_settings()
             part, built = await engine.workers.run(
                 self._for_machine_of(path, read_from_start),
@@ -319,12 +322,13 @@ class TailReceiver:
                 mode is REREAD,
                 may_build,
             )
-            adopted = set()
+            taken = set()
             for session in built:
                 await engine.loader.load([session.session_id])
                 if await engine.ingest.adopt(session):
-                    adopted.add(session.session_id)
-            if len(adopted) == len(built):
+                    taken.add(session.session_id)
+            adopted |= taken
+            if len(taken) == len(built):
                 break
         return part, adopted | await self._store(part.events, mode)
 
