@@ -31,7 +31,7 @@ from board.system.config import Config, Retention
 from board.system.garbage import GarbageCollector
 from board.system.home import Home
 from board.system.lock import note_url
-from board.system.time_slice import in_slices
+from board.system.time_slice import in_slices, in_thread
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
@@ -209,6 +209,7 @@ class Daemon:
             (self.sync, 1.0),
             (functools.partial(self._tick, GarbageCollector()), 1.0),
             (self._keep_prices, 1.0),
+            (self._compile_masking, 3600.0),
             (self._recover_from_outage, 1.0),
             (self.spool.drain, 0.5),
             (self.driven.tidy, 1.0),
@@ -365,6 +366,11 @@ class Daemon:
         if chosen := await self.forgetter.prune(self.config.retention):
             forgotten = sum(family.sessions for family in chosen)
             logger.info("Forgot %s, as [retention] in config.toml asks.", counted(forgotten, "session"))
+
+    async def _compile_masking(self) -> None:
+        """Compiling the rules takes a tenth of a second, which the first hook would otherwise wait for."""
+        await asyncio.sleep(1)  # the requests that come with a start go first
+        await in_thread(self.registry.masker.compile_rules)
 
     async def _keep_prices(self) -> None:
         await self.engine.prepare_prices()

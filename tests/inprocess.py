@@ -65,7 +65,7 @@ class Engine:
         return self.send({"session": session, **fields})
 
     def launch(self, agent_id, **values):
-        return self.ingest.launch(agent_id, Identity(**values))
+        return at_once(self.parts.batches.launch(agent_id, Identity(**values)))
 
     def row(self, session="s"):
         found = self.registry.opened(session)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from board.engine.ingest import NotStored, Receipt
+from board.engine.ingest import Ingest, NotStored, Receipt
 from board.engine.loader import Loader
 from board.engine.registry import Registry
 from board.model.event import Event
@@ -25,6 +25,7 @@ Reader = Callable[[bytes, Masker, Warn], list[T]]
 
 _WORKER_FROM_BYTES = 2 << 20
 """A thread starts at once, but holds the interpreter for as long as it decodes a body or searches one text."""
+_NOBODY = Identity()
 _EVENTS_IN_A_PART = 150
 _CHARS_LIKE_AN_EVENT = 2000
 _EVENTS_LIKE_A_SESSION = 10
@@ -43,8 +44,9 @@ class _Written:
 class Batches:
     """Passes a large batch to ingest in parts. Each part takes the whole write path, with no await inside it."""
 
-    def __init__(self, registry: Registry, loader: Loader, workers: Workers, masking: Masking) -> None:
+    def __init__(self, registry: Registry, ingest: Ingest, loader: Loader, workers: Workers, masking: Masking) -> None:
         self._registry = registry
+        self._ingest = ingest
         self._loader = loader
         self._workers = workers
         self._masking = masking
@@ -70,6 +72,7 @@ class Batches:
         accepted = 0
         for part in parts:
             await asyncio.sleep(0)
+            await self._registry.catch_up()
             session_ids = {event["session"] for event in part}
             await self._loader.load(session_ids)
             self._note_before(session_ids, written)
@@ -84,6 +87,14 @@ class Batches:
                 if written[session_id].size is not None:
                     written[session_id].size = self._size(session_id)
         return Receipt(accepted, len(events) - accepted)
+
+    async def launch(self, agent_id: str, given: Identity) -> int:
+        """Like `Ingest.launch`, for all of the agent's sessions."""
+        sessions = await self._registry.select(lambda one: (one.identity or _NOBODY).agent_id == agent_id)
+        at_once, updated = _EVENTS_IN_A_PART // _EVENTS_LIKE_A_SESSION, 0
+        async for start in in_slices(range(0, len(sessions) or 1, at_once)):
+            updated += self._ingest.launch(agent_id, given, sessions[start : start + at_once])
+        return updated
 
     def _note_before(self, session_ids: Iterable[str], written: dict[str, _Written]) -> None:
         for session_id in session_ids:
@@ -123,7 +134,8 @@ def _parts(events: Sequence[Event]) -> Iterator[Sequence[Event]]:
             yield events[start:position]
             start, cost, session_ids = position, 0, set()
         chars = len(event.get("detail", "")) + len(event.get("diff", "")) + len(event.get("cmd", ""))
-        cost += 1 + chars / _CHARS_LIKE_AN_EVENT + len(event.get("extra", ())) / 10
+        # An event with an id may be a revision, for which its earlier versions are read.
+        cost += 1 + ("id" in event) + chars / _CHARS_LIKE_AN_EVENT + len(event.get("extra", ())) / 10
         if event["session"] not in session_ids:
             session_ids.add(event["session"])
             cost += _EVENTS_LIKE_A_SESSION

@@ -1,5 +1,6 @@
-"""The sets in which the registry notes changed sessions, for the indexes that are derived from all sessions."""
+"""The sets in which the registry notes changed sessions: for subscribers, and for indexes of all sessions."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -13,6 +14,33 @@ AT_ONCE = 200
 
 Refresh = Callable[[int], object]
 """Brings an index up to date with at most so many of its changed sessions."""
+
+
+class Subscription:
+    """Collects the ids of changed sessions for one reader.
+
+    They are kept in a set, so a slow reader cannot make a queue grow.
+    """
+
+    def __init__(self, only: str | None) -> None:
+        self._only = only
+        self._changed: set[str] = set()
+        self._wake = asyncio.Event()
+
+    def notify(self, session_id: str) -> None:
+        if self._only is None or self._only == session_id:
+            self._changed.add(session_id)
+            self._wake.set()
+
+    async def changes(self) -> set[str]:
+        await self._wake.wait()
+        return self.take()
+
+    def take(self) -> set[str]:
+        """Like `changes`, but it does not wait."""
+        self._wake.clear()
+        changed, self._changed = self._changed, set()
+        return changed
 
 
 class ChangeSets:

@@ -51,7 +51,7 @@ class Engine:
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.outages = Outages(home, self.registry, self.loader)
         self.ingest.on_write_failure = self.outages.note_failure
-        self.batches = Batches(self.registry, self.loader, self.workers, config.masking)
+        self.batches = Batches(self.registry, self.ingest, self.loader, self.workers, config.masking)
         self.index = SearchIndex(home.cache / "search", self.registry, config.masking, self.workers)
 
     def _cache_key(self, price_files: PriceFiles) -> str:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from board.engine.building import BuildSettings, BuiltSession
@@ -146,12 +146,12 @@ class Ingest:
             raise refusal_of(error) from None
         return self._ingest(steps, RESTATED)
 
-    def launch(self, agent_id: str, given: Identity) -> int:
-        """Registers or updates a launch record. Returns how many sessions it changed."""
+    def launch(self, agent_id: str, given: Identity, sessions: Iterable[Session] = ()) -> int:
+        """Registers or updates a launch record, and applies it to these sessions. Returns how many it changed."""
         record = self._launches.get(agent_id, Identity(agent_id)).updated(given)
         changes = []
-        for session in self._registry.newest_first():
-            identity = session.identity
+        for session in sessions:
+            identity = session.identity if session.exists else None
             is_affected = identity and identity.agent_id == agent_id and identity.updated(record) != identity
             if identity and is_affected and self._registry.status_of(session).status != "ended":
                 changes.append(self._change(session, POSTED))

@@ -1,12 +1,11 @@
 """Every session that the daemon knows, in order of activity, and who to tell when one changes."""
 
-import asyncio
 import contextlib
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 
-from board.engine.change_sets import AT_ONCE, ChangeSets, Refresh, taken
+from board.engine.change_sets import AT_ONCE, ChangeSets, Refresh, Subscription, taken
 from board.engine.forwarded import Forwarded, ForwardedSessions
 from board.engine.projects import Projects
 from board.engine.session import Session
@@ -34,33 +33,6 @@ LIVE: frozenset[Status] = frozenset({"waiting", "working", "idle"})
 
 Place = tuple[float, str]
 """Where a session stands in the listing: its latest activity, then its id."""
-
-
-class Subscription:
-    """Collects the ids of changed sessions for one reader.
-
-    They are kept in a set, so a slow reader cannot make a queue grow.
-    """
-
-    def __init__(self, only: str | None) -> None:
-        self._only = only
-        self._changed: set[str] = set()
-        self._wake = asyncio.Event()
-
-    def notify(self, session_id: str) -> None:
-        if self._only is None or self._only == session_id:
-            self._changed.add(session_id)
-            self._wake.set()
-
-    async def changes(self) -> set[str]:
-        await self._wake.wait()
-        return self.take()
-
-    def take(self) -> set[str]:
-        """Like `changes`, but it does not wait."""
-        self._wake.clear()
-        changed, self._changed = self._changed, set()
-        return changed
 
 
 class Registry:
@@ -296,6 +268,16 @@ class Registry:
         async for _, session_id in in_slices(self._order[::-1]):
             if session := self.get(session_id):
                 yield session
+
+    async def select(self, is_wanted: Callable[[Session], bool]) -> list[Session]:
+        """Oldest activity first. The sessions that change during the search are looked at again before it returns."""
+        with self.subscribe() as subscription:
+            found = [session async for session in self.newest_first_in_slices() if is_wanted(session)][::-1]
+            if changed := subscription.take():
+                found = [session for session in found if session.id not in changed]
+                for session in filter(is_wanted, filter(None, map(self.get, changed))):
+                    insort(found, session, key=place_of)
+        return found
 
     def live(self) -> list[Session]:
         """The sessions that are waiting, working or idle, latest first."""

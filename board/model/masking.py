@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from board.model.masking_rules import KEY_ENDS, Triggered, triggered
+from board.model.masking_rules import KEY_ENDS, RULES, Triggered, triggered
 from board.model.masking_scan import AUTH_SCHEME, PLACEHOLDER, Regexes, Span, fits, kind_of, spans_of
 
 MASK = "[masked]"
@@ -53,6 +53,11 @@ class Masker:
                 self._added.append(re.compile(pattern))
             except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"masking pattern '{pattern}' is not a regular expression: {error}") from error
+
+    def compile_rules(self) -> None:
+        """For a process that has time to spare before its first text, and would have none then."""
+        for _, source, _, _ in RULES if self._enabled else ():
+            self._regexes[source]
 
     def suspects(self, text: str) -> bool:
         """False only if `text` and each of its lines need no mask, and no line is a key that `value` acts on."""

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, TypeVarTuple
 import psycopg
 from psycopg_pool import ConnectionPool
 
-from board.engine.registry import Subscription
+from board.engine.change_sets import Subscription
 from board.queries.interface import ANYTHING
 from board.team import schema
 from board.team.announcing import SESSIONS_CHANNEL, TOKENS_CHANNEL

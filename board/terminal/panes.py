@@ -59,6 +59,7 @@ class Panes:
 
     async def keep_up(self) -> None:
         """A background job. Whatever needs tmux runs as a task of its own, which this job does not wait for."""
+        await self._registry.catch_up()
         now, roots = time.monotonic(), [one for one in self._own_live() if self._registry.root_of(one) is one]
         for session, place in list(self._places.items()):
             is_over = self._registry.get(session.id) is not session or session.state.activity_kind == "end"

@@ -124,7 +124,7 @@ async def post_agent(request: Request) -> JSON:
     except ValueError as error:
         raise BadEvent(f"a launch record {error}") from None
     agent_id = record.pop("id")
-    updated = daemon.ingest.launch(agent_id, Identity(**record))
+    updated = await daemon.engine.batches.launch(agent_id, Identity(**record))
     if daemon.options.fsync_always:
         await daemon.sync()
     return JSON({"ok": True, "updated": updated})

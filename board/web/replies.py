@@ -20,9 +20,11 @@ from board.engine.ingest import NotStored
 from board.model.cleaning import BadEvent, TooLarge
 from board.model.jsontext import NotJSON, decode, encode
 from board.receivers.driven.errors import Refused
+from board.system.time_slice import in_thread
 from board.terminal.errors import TerminalRefusal
 
 MAX_BODY = 32 * 1024 * 1024
+_JOINED_IN_THREAD_BYTES = 4 << 20
 _TOO_LARGE = "the body is larger than 32 MiB: send it in parts"
 
 REFUSALS = (HTTPException, NotJSON, TooLarge, BadEvent, NotStored, Refused, TerminalRefusal, ClientDisconnect)
@@ -100,7 +102,7 @@ async def read_body(
     # Some senders name a character set here. That was always passed over, so only a real compression is refused.
     if encoding in (b"deflate", b"br", b"zstd", b"compress", b"snappy"):
         raise HTTPException(415, f"the Content-Encoding {encoding.decode()} is not read: send gzip, or no compression")
-    return b"".join(chunks)
+    return await in_thread(b"".join, chunks) if size > _JOINED_IN_THREAD_BYTES else b"".join(chunks)
 
 
 @functools.cache

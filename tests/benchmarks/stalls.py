@@ -163,7 +163,7 @@ def owner_actions(run, sessions):
     for mark in ("seen", "dismiss", "restore"):
         run.send(f"POST /ui/{mark}", some, f"{len(some):,} sessions")
     run.send("PATCH /api/sessions/s-1", {"tags": ["urgent"], "title": "A title"})
-    tagged = {"id": "run", "tags": ["t"], "agents": ["agent-2"], "own_agent": None, "since": time.time(), "until": None}
+    tagged = {"id": "run", "tags": ["t"], "agents": ["agent-2"], "ownAgent": None, "since": time.time(), "until": None}
     run.send("POST /ui/tagged-runs", tagged)
     run.send("POST /ui/forwarding")
     run.send("POST /ui/sign-in-links")
@@ -180,7 +180,7 @@ def owner_actions(run, sessions):
     run.send("POST /run", {"prompt": script(["say", "Hello"])})
     # No session here has a terminal or an open question, so these routes search for one and then refuse.
     run.send("POST /api/approvals/none", {"decision": "deny"}, status=404)
-    run.send("POST /api/jump", status=409)
+    run.send("POST /api/jump", status=404)
     run.send("POST /api/sessions/s-1/jump", status=409)
     run.send("POST /api/sessions/s-1/keys", {"mark": "none", "key": "Enter"}, status=409)
     run.get("/api/sessions/s-1/screen", status=409)

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
@@ -100,7 +100,7 @@ class Rows:
     async def listing(self, filters: Filters, limit: int, cursor: ListCursor | None) -> Listing:
         registry = self._registry
         if filters:
-            matching = await _sessions_where(registry, functools.partial(matches, registry, filters))
+            matching = await registry.select(functools.partial(matches, registry, filters))
             end = bisect_left(matching, cursor, key=place_of) if cursor else len(matching)
             count, sessions = len(matching), matching[max(0, end - limit - 1) : end][::-1]
         else:
@@ -130,17 +130,6 @@ class Rows:
 
     def _tally(self, session: Session) -> Tally:
         return total(self._registry.ledger.by_model(session.id).values())
-
-
-async def _sessions_where(registry: Registry, is_wanted: Callable[[Session], bool]) -> list[Session]:
-    """Oldest activity first. The sessions that change during the search are looked at again before it returns."""
-    with registry.subscribe() as subscription:
-        found = [session async for session in registry.newest_first_in_slices() if is_wanted(session)][::-1]
-        if changed := subscription.take():
-            found = [session for session in found if session.id not in changed]
-            for session in filter(is_wanted, filter(None, map(registry.get, changed))):
-                insort(found, session, key=place_of)
-    return found
 
 
 def name_of(registry: Registry, session: Session) -> SessionName:
