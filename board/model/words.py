@@ -86,7 +86,8 @@ def fold(text: str) -> str:
 
 def fold_composed(text: str) -> tuple[str, list[tuple[int, int]]]:
     """Folds a text that is in NFC. Also gives the start and end of each run in which a letter changed length."""
-    pieces, resized, done = [], [], 0
+    pieces: list[str] = []
+    resized, done = [], 0
     # Encoding turns all that is not ASCII into question marks, and so finds it several times faster than `re` does.
     for run in _QUESTION_MARKS.finditer(text.encode("ascii", "replace")):
         start, end = run.span()
