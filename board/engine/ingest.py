@@ -44,6 +44,9 @@ class Receipt(NamedTuple):
     duplicates: int
 
 
+_ACCEPTED, _DUPLICATE = Receipt(1, 0), Receipt(0, 1)
+
+
 class Ingest:
     """Stores clean events. `post`, `merge`, `restate` and `restore` each use the `WriteMode` of that name."""
 
@@ -65,6 +68,16 @@ class Ingest:
     def post(self, events: Sequence[Event]) -> Receipt:
         refuse_forwarded(events)
         return self._ingest(events, POSTED)
+
+    def post_each(self, events: Sequence[Event]) -> list[Receipt | NotStored]:
+        """Stores events of different senders and sessions. One that the disk refuses does not fail the others."""
+        refuse_forwarded(events)
+        try:
+            # Planning changes an event, and a second try needs it as it came.
+            accepted = self._store([event.copy() for event in events], POSTED)
+        except NotStored as refusal:
+            return [refusal] if len(events) == 1 else [self.post_each([event])[0] for event in events]
+        return [_ACCEPTED if is_accepted else _DUPLICATE for is_accepted in accepted]
 
     def merge(self, events: Sequence[Event], mode: WriteMode = MERGED) -> Receipt:
         """`mode` is MERGED or REREAD."""
@@ -208,9 +221,14 @@ class Ingest:
         return Change(session, mode, self._masker, self._launches, may_be_a_person)
 
     def _ingest(self, events: Sequence[Event], mode: WriteMode, planned: Change | None = None) -> Receipt:
+        accepted = sum(self._store(events, mode, planned))
+        return Receipt(accepted, len(events) - accepted)
+
+    def _store(self, events: Sequence[Event], mode: WriteMode, planned: Change | None = None) -> list[bool]:
+        """Says of each event whether it was accepted."""
         now = round(self._registry.clock() * 1e6) / 1e6  # rounding to digits goes through text, and is slow
         changes = {planned.session.id: planned} if planned else {}
-        accepted = 0
+        accepted = []
         try:
             for event in events:
                 if "facts" in event:
@@ -224,14 +242,15 @@ class Ingest:
                     del event["facts"]["host"]  # a sender cannot know that the board is on its own machine
                 if "facts" in event and self.placeholder_rows.should_drop(event, change.session):
                     change.live = None
+                    accepted.append(False)
                 else:
-                    accepted += change.plan(event, now)
+                    accepted.append(change.plan(event, now))
         except OSError as error:
             raise self._abandon([change.session for change in changes.values()], error, [], events) from None
         self._commit(changes.values())
         for change in changes.values():
             self._hide_copies(change.session, change.events)
-        return Receipt(accepted, len(events) - accepted)
+        return accepted
 
     def _hide_copies(self, session: Session, new_lines: Sequence[Event] | None) -> None:
         """The batch is stored already, so a disk that refuses now must not fail it. The copies then stay in view."""
@@ -259,6 +278,7 @@ class Ingest:
             raise self._abandon([change.session for change in changes], error, undo, refused) from None
         for change in changes:
             change.show()
+        for change in changes:
             self.placeholder_rows.withdraw_for(change.session)
             self.run_tags.apply_to(change.session)
             self._registry.changed(change.session)

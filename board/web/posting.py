@@ -1,6 +1,5 @@
 """The routes that store events: posts, hooks, launch records, and another board's export."""
 
-import asyncio
 import contextlib
 import functools
 import math
@@ -17,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
 from board.engine.ingest import NotStored, Receipt, refuse_forwarded
+from board.engine.post_groups import PostGroups
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
@@ -36,6 +36,7 @@ class PostEvents:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
+        self._groups = PostGroups(daemon.ingest)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         daemon, batches = self._daemon, self._daemon.engine.batches
@@ -43,19 +44,20 @@ class PostEvents:
         forgotten: Counter[str] | None = Counter() if b"merge=true" in scope["query_string"].split(b"&") else None
         try:
             events = await batches.read(events_in, await read_body(scope, receive), warnings)
-            if len(events) == 1 and daemon.loader.is_ready(events[0]["session"]):
-                receipt = self._write(remote_host(scope), forgotten, events)
+            refuse_forwarded(events)
+            host = remote_host(scope)
+            if len(events) != 1 or not daemon.loader.is_ready(events[0]["session"]):
+                receipt = await batches.store(events, functools.partial(self._write, host, forgotten))
+            elif host or forgotten is not None:
+                receipt = self._write(host, forgotten, events)
             else:
-                refuse_forwarded(events)
-                receipt = await batches.store(events, functools.partial(self._write, remote_host(scope), forgotten))
+                receipt = await self._groups.post(events[0])
             if daemon.options.fsync_always:
                 await daemon.sync()
         except REFUSALS as error:
             if isinstance(error, NotStored) and forgotten is None:  # an import's file is still there
                 daemon.engine.outages.note_refused(error.events)
             return await refusal(error)(scope, receive, send)
-        # Posts that came together are all stored before any is answered, which keeps the processor's caches warm.
-        await asyncio.sleep(0)
         if warnings or forgotten:
             return await _reply(receipt.accepted, len(events), warnings, forgotten)(scope, receive, send)
         body = b'{"ok":true,"accepted":%d,"duplicates":%d}' % receipt
@@ -66,11 +68,11 @@ class PostEvents:
     def _write(self, host: str | None, forgotten: Counter[str] | None, events: Sequence[Event]) -> Receipt:
         """With `forgotten`, the events are merged, and those that are left out are counted in it."""
         daemon = self._daemon
+        self._groups.store_waiting()
         if host:
             _add_host(events, host, daemon.registry)
         if forgotten is None:
             return daemon.ingest.post(events)
-        refuse_forwarded(events)
         forgotten.update(daemon.ingest.count_forgotten(events))
         receipt = daemon.ingest.merge(events)
         if daemon.notifier:

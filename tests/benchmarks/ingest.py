@@ -54,7 +54,7 @@ def main():
         baseline, single, batched, single_ratio, batched_ratio = map(statistics.median, zip(*rounds, strict=True))
         report.figure("bare Starlette route, 16 connections", baseline, "/s")
         report.figure("single-event posts, 16 connections", single, "/s")
-        report.figure("  of the bare route", single_ratio, "×", at_least=0.5)
+        report.figure("  of the bare route", single_ratio, "×", at_least=0.6)
         report.figure(f"events in batches of {BATCH}", batched, "/s")
         report.figure("  of the bare route's requests", batched_ratio, "×", at_least=3)
 
