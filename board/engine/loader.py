@@ -153,10 +153,10 @@ class Loader:
                 await asyncio.sleep(0)
         await self._save(batch)
         idle_since = time.monotonic() - _KEEP_TIMELINE_SECONDS
-        for session in list(self._registry.in_use):
+        async for session in in_slices(list(self._registry.in_use)):
             if not session.log.unsaved and session.log.last_used < idle_since:
                 session.log.unload()
-                self._registry.in_use.remove(session)
+                self._registry.in_use.discard(session)
 
     async def repair(self, most_seconds: float | None = None) -> None:
         """Rebuilds a damaged cache. It returns early if the rebuild has been running for `most_seconds`."""

@@ -253,6 +253,7 @@ class SearchIndex:
             while may_use_workers and len(self._writes) < self._workers.count and self._backlog:
                 if not self._start_write(least_bytes, in_worker=True):
                     break
+                await asyncio.sleep(0)
             self._report()
 
     async def _wait_for_a_write(self, timeout: float | None = None) -> None:

@@ -37,9 +37,11 @@ class TimeSlice:
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
     """The items, with a pause whenever a time slice is used up. Give it a copy of a collection that may change."""
-    time_slice = TimeSlice()
+    ends_at = time.monotonic() + _SLICE_SECONDS  # awaiting a `TimeSlice` for each item would double a cheap loop's cost
     for item in items:
-        await time_slice.pause_if_used_up()
+        if time.monotonic() >= ends_at:
+            await asyncio.sleep(0)
+            ends_at = time.monotonic() + _SLICE_SECONDS
         yield item
 
 

@@ -31,6 +31,7 @@ from board.receivers.tail.polling import RecentFiles
 from board.receivers.tail.reader import Part, ReadOffset, read_from_start, read_part
 from board.receivers.tail.recognising import format_of
 from board.system.files import FileStamp, stamp_of
+from board.system.time_slice import TimeSlice, in_slices
 from board.system.watch import Watch
 from board.system.workers import WorkerDied
 
@@ -151,7 +152,8 @@ class TailReceiver:
         return offset.position.offset > 0 and offset.parser_version < self._spec.parser_version
 
     def _files_under(self, watch: Watch) -> list[str]:
-        return [path for path in self._tried if path.startswith(f"{watch.folder}{os.sep}")]
+        prefix = f"{watch.folder}{os.sep}"
+        return [path for path in self._tried if path.startswith(prefix)]
 
     def _transcripts_in(self, folder: str) -> Iterator[str]:
         visited = set()
@@ -170,10 +172,12 @@ class TailReceiver:
             await self._sweep(watch)
             self._unswept.discard(watch)
         async for hints in watch:
+            time_slice = TimeSlice()
             for path in sorted(hints):
                 # A new folder may have been filled before the watch reached it.
                 for transcript in [path] if self._files.is_transcript(path) else self._transcripts_in(path):
                     await self._check(transcript)
+                    await time_slice.pause_if_used_up()
             if hints.sweep:
                 await self._sweep(watch)
 
@@ -195,22 +199,21 @@ class TailReceiver:
         """Looks at every file, because the watch can miss a change."""
         oldest = (time.time() - self._max_age_days * 86400) * 1e9 if self._max_age_days else 0
         stamps: dict[str, FileStamp] = {}
+        offsets: dict[str, ReadOffset] = {}
         present = set()
         modified: dict[str, int] = {}
-        for count, path in enumerate(self._transcripts_in(str(watch.folder)), 1):
+        async for path in in_slices(self._transcripts_in(str(watch.folder))):
             present.add(path)
             stamp = stamp_of(path)
             is_wanted = stamp and (stamp.mtime_ns >= oldest or self._is_outdated(self._offset(path)))
             if stamp and is_wanted:
                 modified[path] = stamp.mtime_ns
                 if self._has_changed(path, stamp) or path in self.failures:
-                    stamps[path] = stamp
-            if count % 200 == 0:
-                await asyncio.sleep(0)
+                    stamps[path], offsets[path] = stamp, self._offset(path)
         self._recent.note(modified)
         behind = {path: stamp for path, stamp in stamps.items() if path not in self.backlog}
         if len(behind) >= _ANNOUNCED_FROM_FILES or watch in self._unswept:
-            self._announce({path: stamp.size for path, stamp in behind.items()})
+            self._announce({path: stamp.size for path, stamp in behind.items()}, offsets)
         self.backlog.put_last(last_to_read_first(behind, self._engine.workers.count))
         for path in self._files_under(watch):
             if path not in present and not os.path.exists(path):
@@ -219,8 +222,7 @@ class TailReceiver:
                 self.failures.pop(path, None)
                 self._offsets.set(without_surrogates(path), None)
 
-    def _announce(self, sizes: dict[str, int]) -> None:
-        offsets = {path: self._offset(path) for path in sizes}
+    def _announce(self, sizes: dict[str, int], offsets: dict[str, ReadOffset]) -> None:
         again = {path: size for path, size in sizes.items() if self._is_outdated(offsets[path])}
         new = {path: max(0, sizes[path] - offsets[path].position.offset) for path in sizes.keys() - again.keys()}
 
