@@ -1,6 +1,7 @@
 """What a worker builds or folds equals what the daemon would have, whatever comes between."""
 
 import asyncio
+import os
 import random
 import shutil
 
@@ -74,12 +75,21 @@ def test_a_build_is_refused_when_something_came_between(engine, meanwhile):
     assert not any(b"built" in path.read_bytes() for path in engine.home.sessions.iterdir())
 
 
-def test_a_post_between_building_and_adopting_loses_and_doubles_nothing(engine, monkeypatch):
+@pytest.mark.parametrize("posts", [1, 2], ids=["built again", "stored by the daemon"])
+def test_a_post_between_building_and_adopting_loses_and_doubles_nothing(engine, monkeypatch, posts):
     write_notes(note("one", 10), note("two", 20))
-    adopt = engine.ingest.adopt
-    monkeypatch.setattr(engine.ingest, "adopt", lambda *built: (engine.post(ts=15, summary="posted"), adopt(*built))[1])
+    adopt, tries = engine.ingest.adopt, []
+
+    async def post_and_adopt(built):
+        if len(tries) < posts:
+            engine.post(ts=15, summary="posted")
+        tries.append(await adopt(built))
+        return tries[-1]
+
+    monkeypatch.setattr(engine.ingest, "adopt", post_and_adopt)
     engine.run(catch_up(receiver_for(engine)))
-    assert engine.summaries() == ["one", "posted", "two"]
+    assert engine.summaries() == ["one", *["posted"] * posts, "two"]
+    assert tries == [False, posts == 1]
 
 
 def test_a_revision_during_the_adoption_of_the_claims_stands(engine):
@@ -129,3 +139,14 @@ def test_posts_and_hooks_to_logs_that_are_being_rebuilt_meet_their_events(daemon
     hook = {"session_id": "b", "hook_event_name": "UserPromptSubmit", "prompt": "hi"}
     assert daemon.http.post("/hooks/claude", json=hook).status_code == 204
     assert [daemon.row(session)["count"] for session in "ab"] == [15_000, 15_001]
+
+
+def test_an_old_transcript_whose_parser_was_not_kept_is_followed_when_it_grows(engine):
+    os.utime(path := write_notes(note("one", 10)), (1000, 1000))
+    engine.run((receiver := receiver_for(engine)).catch_up())
+    assert receiver._parser_states.offset(str(path)) == 0
+    with path.open("a") as file:
+        file.write(json_lines(note("two", 20)))
+    engine.run(receiver.catch_up())
+    assert engine.summaries() == ["one", "two"]
+    assert receiver._parser_states.offset(str(path)) == path.stat().st_size

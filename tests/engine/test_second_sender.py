@@ -52,7 +52,7 @@ def posted_summaries(engine):
 
 
 def import_in_worker(engine, path):
-    _, [built] = read_from_start(str(path), CLAUDE.files.parser, engine.ingest.build_settings(), False, True)
+    _, [built] = read_from_start(str(path), CLAUDE.files.parser, engine.ingest.build_settings(), False, True, False)
     assert engine.run(engine.ingest.adopt(built))
 
 

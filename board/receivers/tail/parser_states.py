@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
 from zlib import crc32
@@ -15,10 +16,11 @@ from board.engine.engine import Engine
 from board.receivers.tail.reader import ParserState
 from board.store.jsonl import FilePosition
 from board.system.config import Masking
-from board.system.files import write_whole
+from board.system.files import FileStamp, stamp_of, write_whole
 from board.system.workers import WorkerDied
 
 _MOST_IN_MEMORY = 64
+_RECENT_SECONDS = 24 * 3600
 _SAVED_EVERY_BYTES = 2 << 20
 
 
@@ -35,6 +37,12 @@ class ParserStates:
 
     def offset(self, path: str) -> int:
         return self._in_memory[path].position.offset if path in self._in_memory else 0
+
+    def is_worth_keeping(self, path: str) -> bool:
+        """The states of an import's many short, old transcripts would only push out those of the running sessions."""
+        stamp = stamp_of(path) or FileStamp()
+        is_recent = time.time() - stamp.mtime_ns / 1e9 < _RECENT_SECONDS
+        return is_recent or stamp.size >= _SAVED_EVERY_BYTES or path in self._in_memory
 
     def take(self, path: str) -> ParserState | None:
         """Reading changes the state, so the caller puts it back only once the events are stored."""

@@ -54,7 +54,8 @@ class ParserState(NamedTuple):
 class Part(NamedTuple):
     events: list[Event]
     offset: ReadOffset
-    state: ParserState
+    state: ParserState | None
+    """None where the file is read to its end, and the caller did not ask for the state."""
     is_last: bool
 
 
@@ -86,7 +87,7 @@ def read_part(
 
 
 def read_from_start(
-    path: str, parser: type[LineParser], settings: BuildSettings, is_reread: bool, may_build: bool
+    path: str, parser: type[LineParser], settings: BuildSettings, is_reread: bool, may_build: bool, wants_state: bool
 ) -> tuple[Part, list[BuiltSession]]:
     """The sessions that were worth building, and a part that holds the other sessions' events.
 
@@ -116,7 +117,7 @@ def read_from_start(
             rest += builder.news_in(events, mode)
         elif session := builder.build(events, mode):
             built.append(session)
-    return part._replace(events=rest), built
+    return part._replace(events=rest, state=part.state if wants_state or not part.is_last else None), built
 
 
 def _fits(position: FilePosition, path: str, file: IO[bytes], now: FileStamp) -> bool:

@@ -69,6 +69,7 @@ class TailReceiver:
         """Each file as it was at the last attempt to read it."""
         self._recent = RecentFiles()
         self._storing = asyncio.Lock()
+        self._adopting = asyncio.Lock()
 
     @property
     def caught_up(self) -> bool:
@@ -304,8 +305,9 @@ class TailReceiver:
             session_ids = await self._store(part.events, MERGED)
         part.offset.parser_version = self._spec.parser_version
         self._offsets.set(without_surrogates(path), msgspec.to_builtins(part.offset))
-        self._tried[path] = part.state.position.stamp
-        self._parser_states.put(path, part.state, session_ids if part.is_last else ())
+        self._tried[path] = (part.state or part.offset).position.stamp
+        if part.state:
+            self._parser_states.put(path, part.state, session_ids if part.is_last else ())
         return part.is_last
 
     async def _read_from_start(self, path: str, mode: WriteMode) -> tuple[Part, set[str]]:
@@ -323,12 +325,14 @@ class TailReceiver:
                 settings,
                 mode is REREAD,
                 may_build,
+                self._parser_states.is_worth_keeping(path),
             )
             taken = set()
             for session in built:
                 await engine.loader.load([session.session_id])
-                if await engine.ingest.adopt(session):
-                    taken.add(session.session_id)
+                async with self._adopting:  # or one pass of the event loop could hold a session from every worker
+                    if await engine.ingest.adopt(session):
+                        taken.add(session.session_id)
             adopted |= taken
             if len(taken) == len(built):
                 break
