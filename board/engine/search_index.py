@@ -139,27 +139,33 @@ class SearchIndex:
 
     async def catch_up(self) -> None:
         """Raises OSError. The last few lines of a session that keeps growing are left to the next call."""
-        while await self._may_catch_up.wait():
-            await self._step()
-            if self._writes:
-                await self._wait_for_a_write()
-            elif not self.sessions_behind or (self._is_kept_up and len(self._backlog) < _BATCH_LOGS):
-                return
+        while await self._catch_up_a_little():
+            pass
+
+    async def _catch_up_a_little(self) -> bool:
+        """True if the caller should go on."""
+        await self._may_catch_up.wait()
+        await self._step()
+        if self._writes:
+            await self._wait_for_a_write()
+            return True
+        return self.sessions_behind >= (_BATCH_LOGS if self._is_kept_up else 1)
 
     async def refresh(self) -> None:
         """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
-        if not self._is_kept_up:
-            await self.catch_up()
+        while not self._is_kept_up and await self._catch_up_a_little():
+            pass
         with contextlib.suppress(OSError):  # the background job meets it too, and reports it
             if not self._has_bulk_work:
                 await self._step(may_use_workers=False)
-            while self._damaged and self.sessions_behind and any(map(self._is_being_repaired, self._damaged)):
+            while any(map(self._is_being_repaired, self._damaged)):
                 await self._step()
                 await self._wait_for_a_write()
         self._damaged = {}
 
     def _is_being_repaired(self, session_id: str) -> bool:
-        return session_id in self._backlog and self._indexed(session_id).offset < self._damaged[session_id].offset
+        is_waiting = session_id in self._backlog or session_id in self._registry.unindexed
+        return is_waiting and self._indexed(session_id).offset < self._damaged[session_id].offset
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
@@ -270,11 +276,14 @@ class SearchIndex:
         size = sum(one.size for one in ready)
         if size < least_bytes and len(ready) < _BATCH_LOGS:
             return False
-        with_room = self._shard_with_room(size)
+        # What is left after an import is shared out, so that the workers finish together.
+        least_share = max(least_bytes, _BATCH_BYTES // 4)
+        share = min(_BATCH_BYTES, max(least_share, size // max(1, self._workers.count - len(self._writes))))
+        with_room = self._shard_with_room(size // least_share)
         newest = [(self._shard_of.get(key, with_room), key) for (_, key), _ in heapq.nlargest(_BATCH_LOGS, ready)]
         if (shard := next((shard for shard, _ in newest if shard), None)) is None:
             return False
-        if batches := self._plan(key for its_shard, key in newest if its_shard is shard):
+        if batches := self._plan([key for its_shard, key in newest if its_shard is shard], share):
             if shard not in self.shards:
                 self.shards.append(shard)
             shard.offsets = shard.offsets | {batch.session_id: batch.before for batch in batches}
@@ -283,16 +292,16 @@ class SearchIndex:
             self._writes[shard].add_done_callback(lambda _: self._writes.pop(shard))
         return True
 
-    def _shard_with_room(self, backlog_bytes: int) -> Shard | None:
+    def _shard_with_room(self, batches_waiting: int) -> Shard | None:
         """Every further shard slows searches a little, so only a long backlog opens one beside those in use."""
         with_room = [shard for shard in self.shards if shard.size < self.shard_bytes]
         if free := [shard for shard in with_room if shard not in self._writes]:
             return free[-1]
-        if backlog_bytes < len(with_room) * _BATCH_BYTES:
+        if batches_waiting < len(with_room):
             return None
         return Shard(self._folder / f"{time.time_ns():020}.db")
 
-    def _plan(self, session_ids: Iterable[str]) -> list[IndexBatch]:
+    def _plan(self, session_ids: list[str], most_bytes: int) -> list[IndexBatch]:
         batches: list[IndexBatch] = []
         size = lines = 0
         for session_id in session_ids:
@@ -301,10 +310,10 @@ class SearchIndex:
             if session is None or not session.is_stored or not session.log.is_current():
                 del self._backlog[session_id]
                 continue
-            batches.append(batch := self._batch_for(session, _BATCH_BYTES - size, _BATCH_LINES - lines))
+            batches.append(batch := self._batch_for(session, most_bytes - size, _BATCH_LINES - lines))
             size += max(0, batch.after.offset - batch.before.offset)
             lines += max(0, batch.after.lines - batch.before.lines)
-            if size >= _BATCH_BYTES or lines >= _BATCH_LINES:
+            if size >= most_bytes or lines >= _BATCH_LINES:
                 break
         return batches
 

@@ -37,8 +37,8 @@ class Matches(Protocol):
     async def titles(self) -> Iterable[tuple[Match, str]]:
         """The titles that owners gave and that may match, each at its session's first event. No log holds these."""
 
-    async def events(self, matches: list[Match]) -> dict[Match, Event]:
-        """It leaves out the events that have gone since they were found."""
+    async def events(self, matches: list[Match]) -> Iterable[tuple[Match, Event]]:
+        """It leaves out the events that have gone since they were found. Iterate in a thread, since that may block."""
 
     async def names(self, session_ids: Collection[str]) -> dict[str, SessionName]: ...
 
@@ -95,15 +95,15 @@ async def _find(store: SearchStore, search: Search, without: Collection[str] = (
     finder = _Finder(matches, search, await matches.titles(), snippets)
     page, next_cursor = await (finder.page_of_sessions() if search.hits_per_session else finder.page_of_hits())
     events = await matches.events([one.match for one in page if not one.title])
-    shown = await asyncio.to_thread(lambda: {match: snippets.snippet(event) for match, event in events.items()})
+    shown = await asyncio.to_thread(lambda: {match: (event, snippets.snippet(event)) for match, event in events})
     names = await matches.names({one.match.session_id for one in page})
     hits = []
     for match, title in page:
         if (name := names.get(match.session_id)) and title:
             event: Event = {"session": name.id, "ts": match.ts, "kind": TITLE_KIND, "summary": title.text}
             hits.append(Hit(name, match.seq, event, title))
-        elif name and match in events:
-            hits.append(Hit(name, match.seq, events[match], shown[match]))
+        elif name and match in shown:
+            hits.append(Hit(name, match.seq, *shown[match]))
     return SearchResults(hits, next_cursor, store.unindexed)
 
 

@@ -69,12 +69,12 @@ class _TeamMatches(Matches):
     async def titles(self) -> Iterable[tuple[Match, str]]:
         return () if self._terms.has_operator else await self._database.run(self._titles)
 
-    async def events(self, matches: list[Match]) -> dict[Match, Event]:
-        def read(connection: Connection) -> dict[Match, Event]:
+    async def events(self, matches: list[Match]) -> list[tuple[Match, Event]]:
+        def read(connection: Connection) -> list[tuple[Match, Event]]:
             rows = connection.execute(_EVENTS, [[one.session_id for one in matches], [one.seq for one in matches]])
-            return {matches[place - 1]: decode(data.encode()) for place, data in rows}
+            return [(matches[place - 1], decode(data.encode())) for place, data in rows]
 
-        return await self._database.run(read) if matches else {}
+        return await self._database.run(read) if matches else []
 
     async def names(self, session_ids: Collection[str]) -> dict[str, SessionName]:
         return await self._database.run(names_of, session_ids) if session_ids else {}

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 
 from board.engine.registry import Registry
@@ -96,8 +96,8 @@ class _LocalMatches(Matches):
                 titles.append((Match(millisecond_of(first.ts), first.ts, session_id, first.seq), title))
         return titles
 
-    async def events(self, matches: list[Match]) -> dict[Match, Event]:
-        return await asyncio.to_thread(_read, matches, self._logs, self._registry.masker)
+    async def events(self, matches: list[Match]) -> Iterable[tuple[Match, Event]]:
+        return _read(matches, self._logs, self._registry.masker)
 
     async def names(self, session_ids: Collection[str]) -> dict[str, SessionName]:
         return names_of(self._registry, session_ids)
@@ -127,9 +127,10 @@ def _match(
     return found, failures
 
 
-def _read(found: list[Match], logs: dict[Match, tuple[str, FilePosition]], masker: Masker) -> dict[Match, Event]:
-    """Runs in a thread. A log that was replaced after it was indexed gives no events."""
-    events = {}
+def _read(
+    found: list[Match], logs: dict[Match, tuple[str, FilePosition]], masker: Masker
+) -> Iterator[tuple[Match, Event]]:
+    """A log that was replaced after it was indexed gives no events."""
     by_session = attrgetter("session_id")
     for _, group in itertools.groupby(sorted(found, key=by_session), key=by_session):
         in_log = list(group)
@@ -137,7 +138,6 @@ def _read(found: list[Match], logs: dict[Match, tuple[str, FilePosition]], maske
         try:
             with reading(path) as (file, stamp):
                 for match in in_log if position.fits(file, stamp) else ():
-                    events[match] = shards.read_event(file, match, masker)
+                    yield match, shards.read_event(file, match, masker)
         except (OSError, ValueError):
             continue
-    return events
