@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from board.engine.ingest import Ingest, NotStored, Receipt
 from board.engine.loader import Loader
+from board.engine.post_groups import PostGroups
 from board.engine.registry import Registry
 from board.model.event import Event
 from board.model.identity import Identity
@@ -50,6 +51,7 @@ class Batches:
         self._loader = loader
         self._workers = workers
         self._masking = masking
+        self.single_posts = PostGroups(ingest)
 
     async def read(self, reader: Reader[T], body: bytes, warnings: list[str]) -> list[T]:
         """Runs `reader` on the event loop, in a thread or in a worker, as the size of the body demands."""
@@ -75,12 +77,16 @@ class Batches:
             await self._registry.catch_up()
             session_ids = {event["session"] for event in part}
             await self._loader.load(session_ids)
+            self.single_posts.store_waiting()  # else `write` stores them, and they would pass for the batch's own
             self._note_before(session_ids, written)
             try:
                 accepted += write(part).accepted
             except NotStored as error:
                 if kept := [one async for one in in_slices(written) if not self._take_back(one, written[one])]:
                     error.args = (f"{error}. Its first events do remain in {kept[0]}, where others have written since",)
+                async for session_id in in_slices(written):  # the rows must not show what was taken back
+                    await self._loader.load([session_id])
+                    self._registry.opened(session_id)
                 error.events = events
                 raise
             for session_id in session_ids:

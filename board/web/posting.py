@@ -16,7 +16,6 @@ from starlette.types import Receive, Scope, Send
 from board.agents.catalog import agent_named
 from board.daemon import Daemon
 from board.engine.ingest import NotStored, Receipt, refuse_forwarded
-from board.engine.post_groups import PostGroups
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model import fields
@@ -36,7 +35,7 @@ class PostEvents:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._groups = PostGroups(daemon.ingest)
+        self._groups = daemon.engine.batches.single_posts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         daemon, batches = self._daemon, self._daemon.engine.batches

@@ -4,6 +4,7 @@ import functools
 import json
 import sys
 import time
+from unittest.mock import Mock
 
 import httpx2
 from starlette.routing import Match
@@ -30,7 +31,7 @@ class Stalls:
 
     def __init__(self, board, report):
         self.board, self.longest = board, 0.0
-        self.left_out = routes(None)
+        self.left_out = routes(Mock())
         self.http = httpx2.Client(base_url=board.url, timeout=1800, trust_env=False, verify=False)
         self.token = bearer(board.cli("token", "create", "ann", "--scope", "post", "--scope", "run").stdout.strip())
         self._report = report
