@@ -104,8 +104,21 @@ class SearchIndex:
 
     @property
     def sessions_behind(self) -> int:
+        """How many sessions a search could miss lines of.
+
+        A search first indexes a few new lines, so those do not count. If they did, steady posts would keep the board
+        from ever being caught up.
+        """
+        waiting = self._sessions_waiting()
+        is_little = waiting <= _BATCH_LOGS and self._bytes_waiting() <= _INLINE_BYTES
+        return 0 if is_little and not (self._has_bulk_work or self.failure or self._registry.unindexed) else waiting
+
+    def _sessions_waiting(self) -> int:
         self._collect_changes()
         return len(self._backlog) + (len(self._registry.unindexed) if self._is_loaded else 0)
+
+    def _bytes_waiting(self) -> int:
+        return sum(size for _, size in self._backlog.values())
 
     async def keep_up(self, is_importing: Callable[[], bool]) -> None:
         """The daemon's background job."""
@@ -115,14 +128,17 @@ class SearchIndex:
             await self.catch_up()
             self.failure = None
         except OSError as error:
-            if error.strerror != self.failure:
-                logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
-            self.failure = error.strerror
+            self._note_failure(error)
             await asyncio.sleep(_RETRY_SECONDS)
         except asyncio.CancelledError:
             for write in self._writes.values():
                 write.cancel()
             raise
+
+    def _note_failure(self, error: OSError) -> None:
+        if error.strerror != self.failure:
+            logger.warning("the search index cannot be written (%s), so search falls behind", error.strerror)
+        self.failure = error.strerror
 
     async def _follow_import(self, is_importing: Callable[[], bool]) -> None:
         """A full batch is cheaper than many small ones, so it waits a little for one while sessions keep coming."""
@@ -149,18 +165,20 @@ class SearchIndex:
         if self._writes:
             await self._wait_for_a_write()
             return True
-        return self.sessions_behind >= (_BATCH_LOGS if self._is_kept_up else 1)
+        return self._sessions_waiting() >= (_BATCH_LOGS if self._is_kept_up else 1)
 
     async def refresh(self) -> None:
         """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
         while not self._is_kept_up and await self._catch_up_a_little():
             pass
-        with contextlib.suppress(OSError):  # the background job meets it too, and reports it
+        try:
             if not self._has_bulk_work:
                 await self._step(may_use_workers=False)
             while any(map(self._is_being_repaired, self._damaged)):
                 await self._step()
                 await self._wait_for_a_write()
+        except OSError as error:
+            self._note_failure(error)
         self._damaged = {}
 
     def _is_being_repaired(self, session_id: str) -> bool:
@@ -246,7 +264,7 @@ class SearchIndex:
             while self._registry.unindexed:
                 await asyncio.sleep(0)
                 self._collect_changes()
-            if not self._writes and sum(size for _, size in self._backlog.values()) <= _INLINE_BYTES:
+            if not self._writes and self._bytes_waiting() <= _INLINE_BYTES:
                 self._has_bulk_work = False
                 while not only_full_batches and self._start_write(0, in_worker=False):
                     pass

@@ -182,3 +182,15 @@ def test_workers_write_shards_side_by_side_and_take_the_rest_when_an_import_ends
     monkeypatch.setattr(engine.parts.workers, "run", run)
     engine.run(follow())
     assert len(engine.found("walrus")) == 21
+
+
+def test_a_few_new_lines_leave_it_caught_up_but_a_backlog_does_not(engine):
+    engine.post("s", detail="walrus")
+    assert engine.found("walrus") == [("s", 1)]
+    engine.post("s", detail="narwhal")
+    assert engine.index.caught_up
+    assert engine.found("narwhal") == [("s", 2)]
+    for _ in range(3):
+        engine.post("s", detail="seal " * 10_000)
+    assert (engine.index.caught_up, engine.index.sessions_behind) == (False, 1)
+    assert len(engine.found("seal")) == 3 and engine.index.caught_up
