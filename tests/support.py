@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -83,6 +84,17 @@ class Daemon:
         with contextlib.suppress(httpx2.TransportError):
             return self.get("/healthz")
         return {}
+
+    def start_for_limits(self):
+        """For `limit_files`. Under a limit, Python would leave cut compiled modules in the project."""
+        self.env["PYTHONDONTWRITEBYTECODE"] = "1"
+        self.start()
+        del self.env["PYTHONDONTWRITEBYTECODE"]
+        return self
+
+    def limit_files(self, size=resource.RLIM_INFINITY):
+        """Makes the daemon's writes fail past that size of file. It needs Linux, and no special rights."""
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def stop(self, how=signal.SIGTERM):
         if self.process:

@@ -26,10 +26,7 @@ def assert_refused_whole_then_recovers(board, fail, mend):
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_write_that_fails_half_way_is_a_507(board):
-    def limit_files_to(size):
-        resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-    assert_refused_whole_then_recovers(board, lambda: limit_files_to(1 << 20), lambda: limit_files_to(-1))
+    assert_refused_whole_then_recovers(board, lambda: board.limit_files(1 << 20), board.limit_files)
 
 
 @pytest.mark.parametrize(("broken", "mended"), [("size=1m", "size=32m"), ("ro", "rw")])

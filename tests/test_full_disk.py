@@ -21,10 +21,6 @@ LONG = "word " * 2000
 PAGES = ("/", "/history", "/usage", "/report", "/search", "/s/s", "/s/nobody")
 
 
-def limit_files(board, size):
-    resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-
 def problems(board):
     return " ".join(board.get("/api/sessions").get("problems", ()))
 
@@ -42,9 +38,10 @@ def details(board, session):
 
 
 @needs_linux
-def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(board):
+def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(daemon):
+    board = daemon.start_for_limits()
     board.post("s", usage={"input": 5})
-    limit_files(board, 8192)
+    board.limit_files(8192)
     for text in ("first", "again"):
         refused(board, "/hooks/claude", prompt_hook("c", f"{text} {LONG}"))
     for page in PAGES:
@@ -56,7 +53,7 @@ def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(boa
     assert (doctor.returncode, "File too large" in doctor.stdout, " lost" in doctor.stdout) == (1, True, False)
     usage = board.get("/api/usage")
     assert (usage["total"]["input"], usage["caughtUp"], board.get("/healthz")["caughtUp"]) == (5, False, False)
-    limit_files(board, -1)
+    board.limit_files()
     eventually(lambda: problems(board), "")
     assert (details(board, "c"), board.get("/healthz")["caughtUp"]) == (["first", "again"], True)
     doctor = board.cli("doctor")
@@ -66,9 +63,9 @@ def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(boa
 @needs_linux
 def test_after_a_kill_it_reports_only_what_never_came_again(daemon):
     (projects := daemon.user_home / ".claude/projects").mkdir(parents=True)
-    board = daemon.start()
+    board = daemon.start_for_limits()
     board.post("s", id="revised")
-    limit_files(board, 8192)
+    board.limit_files(8192)
     resent = [{"session": "s", "detail": f"resent {LONG}"}, {"session": "s", "id": "resent", "detail": LONG}]
     lost = [{"session": "s", "detail": f"lost {LONG}"}, {"session": "s", "id": "revised", "detail": LONG}]
     for event in (*resent, *resent, *lost):

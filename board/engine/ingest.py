@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 class NotStored(Exception):
     """The disk refused. Nothing of the batch is kept, so it can be sent again."""
 
+    reason = ""
+    """What the system said."""
     events: Sequence[Event] = ()
     """What the batch would have added, where that is known."""
 
@@ -291,8 +293,8 @@ class Ingest:
                 step()
         for session in sessions:
             self._registry.changed(session)  # drops a session that was opened only for this batch
-        self.on_write_failure(error.strerror or str(error))
         refusal = refusal_of(error)
+        self.on_write_failure(refusal.reason)
         refusal.events = events
         return refusal
 
@@ -305,7 +307,9 @@ def refuse_forwarded(events: Sequence[Event]) -> None:
 
 
 def refusal_of(error: OSError) -> NotStored:
-    return NotStored(
+    refusal = NotStored(
         f"could not be stored ({error.strerror}), and nothing of it was kept: "
         "free some space or make the board's home writable, then send it again"
     )
+    refusal.reason = error.strerror or str(error)
+    return refusal

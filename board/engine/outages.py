@@ -83,11 +83,9 @@ class Outages:
 
     def findings(self, *, is_settled: bool) -> list[Finding]:
         """`is_settled` is whether the spool and the transcripts have been read."""
-        found = record.loss_findings(self._home, self._losses, is_settled=is_settled and not self.is_failing)
-        if self._failing_since is None:
-            return found
-        failure = record.cannot_write(self._home, self._losses.reason, self._failing_since)
-        return [failure, *(one for one in found if one.level == "problem")]
+        if self.is_failing:
+            return [record.cannot_write(self._home, self._losses.reason, self._failing_since, self._losses)]
+        return record.loss_findings(self._home, self._losses, is_settled=is_settled)
 
     async def check(self) -> None:
         """The daemon's background job."""

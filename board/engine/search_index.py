@@ -42,7 +42,7 @@ _COLLECTED_AT_ONCE = 1000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
 _REPORT_EVERY_SECONDS = 3
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 300
 _GATHER_SECONDS = 2
 _IMPORT_CHECK_SECONDS = 0.02
 
@@ -96,6 +96,8 @@ class SearchIndex:
         self._has_bulk_work = False
         self._damaged: dict[str, IndexedOffset] = {}
         """What damaged shards held. A search waits until that much is indexed again."""
+        self._deaths = 0
+        """How many writes in a row have killed their workers. Every four double the pause before the next try."""
         self._reported_at = 0.0
 
     @property
@@ -126,10 +128,10 @@ class SearchIndex:
         try:
             await self._follow_import(is_importing)
             await self.catch_up()
-            self.failure = None
+            self.failure, self._deaths = None, 0
         except OSError as error:
             self._note_failure(error)
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(min(_RETRY_SECONDS << self._deaths // 4, _LONGEST_RETRY_SECONDS))
         except asyncio.CancelledError:
             for write in self._writes.values():
                 write.cancel()
@@ -356,6 +358,7 @@ class SearchIndex:
         except Outdated:
             self.discard(shard)
         except (OSError, sqlite3.Error, WorkerDied) as error:
+            self._deaths += isinstance(error, WorkerDied)
             if is_new:
                 self.discard(shard)
             elif isinstance(error, sqlite3.Error) and self.discard_if_damaged(shard, error):

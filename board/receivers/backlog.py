@@ -16,6 +16,9 @@ logger = logging.getLogger(__name__)
 
 Job = Callable[[], Awaitable[None]]
 
+PAUSES_AFTER_DEATHS = (1.0, 5.0, 15.0)
+"""The seconds before each new round of tries of a read that killed every worker. After those it is tried rarely."""
+
 _REPORT_EVERY_SECONDS = 3
 
 
@@ -40,6 +43,7 @@ class Backlog:
         self._waiting: dict[str, None] = {}
         """The next key to read is the last."""
         self._announced: dict[str, int] = {}
+        self._failed: set[str] = set()
         self._has_work = asyncio.Event()
         self._reported_at = 0.0
 
@@ -85,10 +89,19 @@ class Backlog:
         self._waiting.pop(key, None)
         self.reading.add(key)
 
+    async def try_again(self, key: str, seconds: float) -> None:
+        """For a key that is being read. It goes to the back, and the `done` that follows is no progress."""
+        await asyncio.sleep(seconds)
+        self.put_last([key])
+        self._failed.add(key)
+
     def done(self, key: str) -> None:
         self.reading.discard(key)
         if key in self._waiting:
             self._has_work.set()
+        if key in self._failed:
+            self._failed.remove(key)
+            return
         if (progress := self.progress) is None or key not in self._announced:
             return
         progress.files_done += 1

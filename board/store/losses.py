@@ -23,7 +23,7 @@ FILE_BYTES = 256 << 10
 
 _SESSIONS_NAMED = 5
 _ACKNOWLEDGE = "`board doctor --acknowledge` clears this."
-_UNKNOWABLE = "The board cannot know of everything that an agent failed to hand over while the board was stopped."
+_UNKNOWABLE = "If the board was also stopped then, more may be lost than it can know."
 
 
 class Missing(msgspec.Struct, array_like=True):
@@ -87,9 +87,11 @@ def is_reserved(home: Home) -> bool:
     return (stamp := stamp_of(home.losses)) is not None and stamp.size >= FILE_BYTES
 
 
-def cannot_write(home: Home, reason: str, since: float | None = None) -> Finding:
-    when = f" since {_time(since)}" if since else ""
-    text = f"The board cannot store events{when} ({reason}), so what it shows may be out of date."
+def cannot_write(home: Home, reason: str, since: float | None = None, losses: Losses | None = None) -> Finding:
+    text = f"The board cannot store events ({reason}), so what it shows may be out of date."
+    text += f" This began at {_time(since)}." if since else ""
+    if losses and (count := sum(one.count for one in (*_missing(losses), losses.unlisted) if one)):
+        text += f" {counted(count, 'event')} {'is' if count == 1 else 'are'} missing so far."
     return Finding("problem", text, f"Free some disk space, or make {home.root} writable.")
 
 
@@ -99,7 +101,7 @@ def loss_findings(home: Home, losses: Losses, *, is_settled: bool = True) -> lis
     outage = (
         f"The board could not store events between {_time(losses.since)} and {_time(losses.until)} ({losses.reason})."
     )
-    missing = [one for session in losses.sessions.values() for one in session.events.values()]
+    missing = _missing(losses)
     if missing or losses.unlisted:
         sentences = [outage]
         if missing:
@@ -120,6 +122,10 @@ def loss_findings(home: Home, losses: Losses, *, is_settled: bool = True) -> lis
         )
         findings.append(Finding("problem", text, f"Only what a transcript also holds is read again. {_ACKNOWLEDGE}"))
     return findings
+
+
+def _missing(losses: Losses) -> list[Missing]:
+    return [one for session in losses.sessions.values() for one in session.events.values()]
 
 
 def _by_session(losses: Losses) -> str:

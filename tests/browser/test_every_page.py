@@ -100,14 +100,15 @@ def test_every_page_fits_a_small_phone_and_a_finger(board, visit):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-def test_the_banner_for_a_full_disk_comes_and_goes_on_open_pages(board, visit):
+def test_the_banner_for_a_full_disk_comes_and_goes_on_open_pages(daemon, visit):
+    board = daemon.start_for_limits()
     board.post("s")
     banners = [visit(path).locator("#storage") for path in ("/", "/usage", "/s/s")]
-    resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (8192, resource.RLIM_INFINITY))
+    board.limit_files(8192)
     assert board.http.post("/api/events", json={"session": "s", "detail": "word " * 2000}).status_code == 507
     for banner in banners:
         expect(banner).to_contain_text("cannot store events")
-    resource.prlimit(board.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    board.limit_files()
     for banner in banners:
         expect(banner).to_contain_text("is lost: 1 of session s.")
         expect(banner).not_to_contain_text("cannot store events")

@@ -5,6 +5,8 @@ The parsers have a module of their own because worker processes import them.
 
 import asyncio
 import json
+import os
+import signal
 from pathlib import Path
 
 from board.agents.shared.transcripts import LineParser, Transcripts
@@ -27,6 +29,16 @@ class Mended(First):
             return []
         mended = line.get("mended", {})
         return super().feed(line | mended | {"fields": line.get("fields", {}) | mended.get("fields", {})})
+
+
+class Deadly(First):
+    """A line with `kills` kills the process that reads it, that many times. The file `tally` counts them."""
+
+    def feed(self, line):
+        if "kills" in line and (tally := Path(line["tally"])).stat().st_size < line["kills"]:
+            tally.write_text(tally.read_text() + ".")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().feed(line)
 
 
 def note(text, ts, session="s", **more):

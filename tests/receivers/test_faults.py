@@ -3,12 +3,14 @@
 import asyncio
 import json
 
+import pytest
+
 from board.daemon import Daemon, Options
 from board.receivers.hooks import Hooks
 from board.receivers.spool import Spool
 from board.system.config import Config
 from board.system.home import Home
-from tests.receivers.notes_agent import catch_up, follow, note, receiver_for, write_notes
+from tests.receivers.notes_agent import Deadly, catch_up, follow, note, receiver_for, write_notes
 
 
 def problems(findings):
@@ -28,6 +30,21 @@ def test_a_transcript_that_trips_the_board(engine, monkeypatch):
     assert str(bad) in problem and "KeyError" in problem
     assert problems(follow(engine).findings()) == []
     assert engine.summaries("bad") == ["one"]
+
+
+@pytest.mark.parametrize(("kills", "killed", "sessions"), [(3, 3, {"bad", "good"}), (100, 4, {"good"})])
+def test_a_transcript_whose_workers_are_killed(engine, tmp_path, monkeypatch, kills, killed, sessions):
+    """It is read before the board says that it has caught up. If it kills every worker, it is reported and left."""
+    monkeypatch.setattr("board.system.workers._PAUSES", (0, 0))
+    monkeypatch.setattr("board.receivers.tail.receiver.PAUSES_AFTER_DEATHS", (0.01,))
+    (tally := tmp_path / "tally").touch()
+    bad = write_notes(note("one", 10, session="bad", kills=kills, tally=str(tally)), name="bad")
+    write_notes(note("two", 10, session="good"), name="good")
+    receiver = receiver_for(engine, Deadly)
+    engine.run(catch_up(receiver))
+    assert (set(engine.rows()), len(tally.read_text())) == (sessions, killed)
+    reported = [str(bad) in text and "killed or crashed" in text for text in problems(receiver.findings())]
+    assert reported == [True] * ("bad" not in sessions)
 
 
 def test_a_spooled_delivery_that_trips_the_board(engine, monkeypatch):

@@ -31,6 +31,7 @@ from board.queries.local.limits import Limits
 from board.queries.local.rows import Rows, name_of
 from board.queries.local.usage import chosen_usage
 from board.queries.local.warnings import Warnings
+from board.queries.results.verdicts import Changes
 
 if TYPE_CHECKING:
     from board.queries.local.attention import Attention
@@ -48,7 +49,6 @@ if TYPE_CHECKING:
     from board.queries.results.search import SearchResults
     from board.queries.results.timelines import EventPage, StoredLine, Window
     from board.queries.results.usage import Measure, UsageBreakdown, UsageReport
-    from board.queries.results.verdicts import Changes
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -21,7 +21,7 @@ from board.model import fields
 from board.model.finding import Finding, first_few
 from board.model.jsontext import without_surrogates
 from board.model.text import counted
-from board.receivers.backlog import Backlog, Job
+from board.receivers.backlog import PAUSES_AFTER_DEATHS, Backlog, Job
 from board.receivers.snapshot.change_detector import FolderChangeDetector
 from board.receivers.snapshot.differences import Differences, ReadTask, as_unreadable, read_differences, read_in_worker
 from board.receivers.snapshot.session_logs import SessionLogs
@@ -60,12 +60,16 @@ class SnapshotReceiver:
         self._polled_roots = 0
         self._watches: dict[str, Watch] = {}
         self._retries: dict[str, _Retry] = {}
+        self._pauses: dict[str, Iterator[float]] = {}
+        """For each session that has killed its workers, the pauses that are left."""
         self._logged_reasons: dict[str, str] = {}
         self._has_polled = False
 
     @property
     def caught_up(self) -> bool:
-        return self._has_polled and self._polled_roots == len(self._stores.roots) and not self.backlog
+        is_polled = self._has_polled and self._polled_roots == len(self._stores.roots)
+        retries = (self._retries[key] for key in self._pauses if key in self._retries)
+        return is_polled and not self.backlog and not any(retry.failure.is_temporary for retry in retries)
 
     @property
     def failures(self) -> list[Unreadable]:
@@ -265,18 +269,23 @@ class SnapshotReceiver:
             self._fail(session_id, task.path, differences.failure)
         else:
             self._retries.pop(session_id, None)
+            self._pauses.pop(session_id, None)
             self._offsets.set(session_id, list(offset))
 
     def _fail(self, session_id: str, path: str, error: Exception) -> None:
         """Schedules a retry. The session's offset stays as it was, so a restart also reads the session again."""
+        pause = None
         if isinstance(error, NotStored):
-            failure = Unreadable(path, f"its events {error}", is_temporary=True)
-        elif isinstance(error, OSError | WorkerDied):
-            reason = getattr(error, "strerror", None) or error
+            failure = Unreadable(path, f"its events cannot be stored just now ({error.reason})", is_temporary=True)
+        elif isinstance(error, WorkerDied):
+            pause = next(self._pauses.setdefault(session_id, iter(PAUSES_AFTER_DEATHS)), None)
+            failure = Unreadable(path, f"copying session {session_id!r} failed ({error})", is_temporary=bool(pause))
+        elif isinstance(error, OSError):
+            reason = error.strerror or error
             failure = Unreadable(path, f"copying session {session_id!r} failed ({reason})", is_temporary=True)
         else:
             failure = as_unreadable(error, path, f"copying session {session_id!r}")
-        pause = _RETRY_TEMPORARY_SECONDS if failure.is_temporary else _RETRY_SECONDS
+        pause = pause or (_RETRY_TEMPORARY_SECONDS if failure.is_temporary else _RETRY_SECONDS)
         self._retries[session_id] = _Retry(failure, time.monotonic() + pause)
 
 

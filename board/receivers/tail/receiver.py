@@ -24,7 +24,7 @@ from board.model.event import Event
 from board.model.finding import MOST_LISTED, Finding, first_few
 from board.model.jsontext import without_surrogates
 from board.model.text import byte_size, counted
-from board.receivers.backlog import Backlog, Job, last_to_read_first
+from board.receivers.backlog import PAUSES_AFTER_DEATHS, Backlog, Job, last_to_read_first
 from board.receivers.tail.packing import is_packed
 from board.receivers.tail.parser_states import ParserStates
 from board.receivers.tail.polling import RecentFiles
@@ -67,6 +67,8 @@ class TailReceiver:
         self._parser_states = ParserStates(engine, spec.files.parser, spec.parser_version)
         self._tried: dict[str, FileStamp] = {}
         """Each file as it was at the last attempt to read it."""
+        self._pauses: dict[str, Iterator[float]] = {}
+        """For each file that has killed its workers, the pauses that are left."""
         self._recent = RecentFiles()
         self._storing = asyncio.Lock()
         self._adopting = asyncio.Lock()
@@ -269,15 +271,19 @@ class TailReceiver:
             while not is_last and not (is_last := await self._read_next(path, in_worker)) and in_worker:
                 pass
             self.failures.pop(path, None)
+            self._pauses.pop(path, None)
             if not is_last or (stamp_of(path) or FileStamp()) != self._tried[path]:
                 self.backlog.put_first(path)
-        except (OSError, WorkerDied) as error:
+        except OSError as error:
             if not isinstance(error, FileNotFoundError) or os.path.exists(path):
-                self._fail(path, getattr(error, "strerror", None) or str(error))
+                self._fail(path, error.strerror or str(error))
+        except WorkerDied as error:
+            self._fail(path, str(error))
+            if pause := next(self._pauses.setdefault(path, iter(PAUSES_AFTER_DEATHS)), None):
+                await self.backlog.try_again(path, pause)
         except NotStored as error:
-            self._fail(path, f"its events {error}")
-            self.backlog.put_last([path])
-            await asyncio.sleep(1)
+            self._fail(path, f"its events cannot be stored just now ({error.reason})")
+            await self.backlog.try_again(path, 1)
         except Exception as error:
             self._fail(path, f"the board has a fault ({type(error).__name__}); its terminal shows where", error)
         finally:
