@@ -6,7 +6,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from board.engine.ingest import Ingest, NotStored, Receipt
 from board.engine.loader import Loader
@@ -16,6 +16,7 @@ from board.model.event import Event
 from board.model.identity import Identity
 from board.model.masking import Masker
 from board.model.spellings import Warn
+from board.model.text import counted
 from board.system.config import Masking
 from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, in_slices, in_thread
 from board.system.workers import WorkerDied, Workers
@@ -33,13 +34,21 @@ _EVENTS_LIKE_A_SESSION = 10
 """Storing this much text costs about as much as one more event does, and opening a session as much as this many."""
 
 
+class _Mark(NamedTuple):
+    """What changes when anyone else writes to a session, replaces its log, or is told that it holds an event."""
+
+    inode: int
+    size: int
+    duplicates: int
+
+
 @dataclass
 class _Written:
-    """How a session was before a batch, and how long the batch has made its log. None if others wrote to it too."""
+    """How a session was before a batch, and how the batch has left it. None if others came between its parts."""
 
     size_before: int
     identity_before: Identity | None
-    size: int | None
+    mark: _Mark | None
 
 
 class Batches:
@@ -65,33 +74,40 @@ class Batches:
         return await in_thread(reader, body, self._registry.masker, warnings.append)
 
     async def store(self, events: Sequence[Event], write: Callable[[Sequence[Event]], Receipt]) -> Receipt:
-        """`write` is a method of `Ingest`. If the disk refuses a part, the earlier parts are taken back."""
+        """`write` is a method of `Ingest`. If a part fails or the board stops, the earlier parts are taken back."""
         parts = list(_parts(events))
         if len(parts) == 1:
             await self._loader.load({event["session"] for event in events})
             return write(events)
         written: dict[str, _Written] = {}
         accepted = 0
-        for part in parts:
-            await asyncio.sleep(0)
-            await self._registry.catch_up()
-            session_ids = {event["session"] for event in part}
-            await self._loader.load(session_ids)
-            self.single_posts.store_waiting()  # else `write` stores them, and they would pass for the batch's own
-            self._note_before(session_ids, written)
-            try:
-                accepted += write(part).accepted
-            except NotStored as error:
-                if kept := [one async for one in in_slices(written) if not self._take_back(one, written[one])]:
-                    error.args = (f"{error}. Its first events do remain in {kept[0]}, where others have written since",)
-                async for session_id in in_slices(written):  # the rows must not show what was taken back
-                    await self._loader.load([session_id])
-                    self._registry.opened(session_id)
+        try:
+            for part in parts:
+                await asyncio.sleep(0)
+                await self._registry.catch_up()
+                session_ids = {event["session"] for event in part}
+                await self._loader.load(session_ids)
+                self.single_posts.store_waiting()  # else `write` stores them, and they would pass for the batch's own
+                self._note_before(session_ids, written)
+                try:
+                    accepted += write(part).accepted
+                finally:
+                    self._note_after(session_ids, written)
+        except Exception as error:
+            kept = [one async for one in in_slices(written) if not self._take_back(one, written[one])]
+            async for session_id in in_slices(written):  # the rows must not show what was taken back
+                await self._loader.load([session_id])
+                self._registry.opened(session_id)
+            if isinstance(error, NotStored):
                 error.events = events
-                raise
-            for session_id in session_ids:
-                if written[session_id].size is not None:
-                    written[session_id].size = self._size(session_id)
+                if kept:
+                    exception = f"was kept except its first events in {counted(len(kept), 'session')} that others used"
+                    error.args = (str(error).replace("was kept", f"{exception} meanwhile, such as {kept[0]}"),)
+            raise
+        except asyncio.CancelledError:
+            for session_id in written:
+                self._take_back(session_id, written[session_id])
+            raise
         return Receipt(accepted, len(events) - accepted)
 
     async def launch(self, agent_id: str, given: Identity) -> int:
@@ -104,22 +120,31 @@ class Batches:
 
     def _note_before(self, session_ids: Iterable[str], written: dict[str, _Written]) -> None:
         for session_id in session_ids:
-            session, size = self._registry.opened(session_id), self._size(session_id)
-            noted = written.setdefault(session_id, _Written(size, session.on_disk if session else None, size))
-            if noted.size != size:
-                noted.size = None
+            session, mark = self._registry.opened(session_id), self._mark(session_id)
+            noted = written.setdefault(session_id, _Written(mark.size, session.on_disk if session else None, mark))
+            if noted.mark != mark:
+                noted.mark = None
 
-    def _size(self, session_id: str) -> int:
-        session = self._registry.known(session_id)
-        return session.log.summary.position.stamp.size if session else 0
+    def _note_after(self, session_ids: Iterable[str], written: dict[str, _Written]) -> None:
+        for session_id in session_ids:
+            if written[session_id].mark:
+                written[session_id].mark = self._mark(session_id)
+
+    def _mark(self, session_id: str) -> _Mark:
+        """It goes by the lines that have been folded, so a line that another program has just added is not in it."""
+        if (session := self._registry.known(session_id)) is None:
+            return _Mark(0, 0, 0)
+        stamp = session.log.summary.position.stamp
+        return _Mark(stamp.inode, stamp.size, session.duplicates)
 
     def _take_back(self, session_id: str, written: _Written) -> bool:
-        """False if the batch's lines must stay, since another sender's lines follow them or lie among them."""
+        """False if the batch's lines must stay, since another sender's lines follow them or repeat them."""
         session = self._registry.get(session_id)
-        if session is None or written.size == written.size_before:
+        if session is None or (written.mark and written.mark.size == written.size_before):
             return True
         try:
-            if os.path.getsize(session.log.path) != written.size:
+            on_disk = os.stat(session.log.path)
+            if written.mark != (on_disk.st_ino, on_disk.st_size, session.duplicates):
                 return False
             if not written.size_before:
                 self._registry.delete(session_id)

@@ -92,7 +92,9 @@ class Change:
     def plan(self, event: Event, now: float) -> bool:
         """False for a duplicate."""
         if not event.pop("running", False):
-            return self._plan_line(event, now)
+            is_new = self._plan_line(event, now)
+            self.session.duplicates += not is_new
+            return is_new
         since = min(event.get("ts", now), now)
         # A sender's own clock may round down, so a live line is late only when it is clearly older.
         if since >= min(self._latest, now) - 1:

@@ -44,9 +44,10 @@ class Engine:
         self.registry = Registry(
             home, config.masking.masker(), cache, prices, OwnerMarks(home.state), clock, worktree_folders
         )
-        self.limits = LimitTable(home.state)
         self.ingest = Ingest(self.registry, config, price_files)
         self.syncer = Syncer(home.state, self.ingest)
+        self.syncer.watch(*self.registry.marks.tables)
+        self.limits = LimitTable(self.syncer.table("limits"))
         self.approvals = Approvals(self.registry, self.ingest)
         self.loader = Loader(self.registry, self.workers, self.ingest.build_settings)
         self.outages = Outages(home, self.registry, self.loader)
@@ -76,7 +77,7 @@ class Engine:
     def feed_reader(self, name: str, max_age: float = math.inf) -> FeedReader:
         """A reader that is new to this home starts with every session that is live or active in the last `max_age`
         seconds. No log of an older session is opened."""
-        return FeedReader(name, self.home.state, self.registry, self.loader, max_age)
+        return FeedReader(self.syncer.table(f"feed-{name}"), self.registry, self.loader, max_age)
 
     def close(self) -> None:
         self.workers.close()

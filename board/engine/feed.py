@@ -10,7 +10,6 @@ import itertools
 import math
 import secrets
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
@@ -56,10 +55,10 @@ class FeedEntry(NamedTuple):
 class FeedReader:
     """One named reader's view of the feed. An entry comes again until it is acknowledged."""
 
-    def __init__(self, name: str, state_folder: Path, registry: Registry, loader: Loader, max_age: float) -> None:
+    def __init__(self, positions: StateTable, registry: Registry, loader: Loader, max_age: float) -> None:
         self._registry = registry
         self._loader = loader
-        self._positions = StateTable(state_folder, f"feed-{name}")
+        self._positions = positions
         self._max_age = max_age
         self._changed = registry.subscribe_forever()
         recent = registry.newest_first()

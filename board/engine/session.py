@@ -42,6 +42,8 @@ class Session:
         """The permission requests that the owner can answer on the board, oldest first."""
         self.forwarded: Forwarded | None = None
         """What its home says of it, if another board forwarded it. It then has no identity, live line or process."""
+        self.duplicates = 0
+        """How many events came since the start that the log held already."""
         self.folder = folder
         self._projects = projects
         self._sidecar_stamp: FileStamp | None = None

@@ -17,8 +17,8 @@ from board.system.files import sync_to_disk
 class OffsetTable:
     """How far a receiver has read each file or session. A new value shows at once, and is saved by the next sync."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self._saved = StateTable(folder, name)
+    def __init__(self, saved: StateTable) -> None:
+        self._saved = saved
         self.unsaved: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -42,12 +42,24 @@ class Syncer:
         self._state_folder = state_folder
         self._ingest = ingest
         self._tables: dict[str, OffsetTable] = {}
+        self._watched: list[StateTable] = []
         self._lock = asyncio.Lock()
+
+    def watch(self, *tables: StateTable) -> None:
+        """Has each sync flush the tables, so that a change to one of them does not block the event loop."""
+        for table in tables:
+            table.is_flushed_later = True
+        self._watched += tables
+
+    def table(self, name: str) -> StateTable:
+        """Opens and watches the table in `state/<name>.jsonl`."""
+        self.watch(table := StateTable(self._state_folder, name))
+        return table
 
     def offset_table(self, name: str) -> OffsetTable:
         """The table in `state/<name>.jsonl`."""
         if name not in self._tables:
-            self._tables[name] = OffsetTable(self._state_folder, name)
+            self._tables[name] = OffsetTable(self.table(name))
         return self._tables[name]
 
     async def sync(self) -> None:
@@ -56,6 +68,9 @@ class Syncer:
             paths, self._ingest.unsynced = self._ingest.unsynced, set()
             offsets = {table: dict(table.unsaved) for table in self._tables.values()}
             try:
+                for watched in self._watched:
+                    with contextlib.suppress(OSError):  # the next sync tries again
+                        await watched.flush()
                 if paths:
                     await asyncio.to_thread(sync_to_disk, paths)
             except BaseException as error:

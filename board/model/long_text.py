@@ -16,7 +16,7 @@ STORED_CHARS = FIELD_BYTES // 2
 """The most that is stored of each end."""
 
 _MARGIN_CHARS = 32 * 1024  # no rule looks further than about 8 KiB, apart from those that `_ends_secrets` covers
-_END_OF_WORD_OR_COOKIES = re.compile(r"""[{}<|&"']|(?<!;)\s""", re.ASCII)
+_END_OF_WORD_OR_COOKIES = re.compile(r"""[{}<|&"']|(?<![;\s])\s""", re.ASCII)
 
 
 def with_ends_masked(text: str, masker: Masker) -> str:

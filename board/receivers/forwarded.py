@@ -9,6 +9,7 @@ import math
 import os
 import time
 from collections.abc import AsyncIterator
+from itertools import takewhile
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from board.engine.forwarded import Sender
 from board.engine.ingest import NotStored
 from board.engine.session import Session
 from board.model import receiving
+from board.model.event import Event
 from board.model.forwarding import (
     HOLDINGS_A_PAGE,
     VERSION,
@@ -36,8 +38,10 @@ from board.store.forgotten import entry
 from board.store.forwarded_files import Record
 from board.store.jsonl import append
 from board.system.files import sync_to_disk
+from board.system.time_slice import in_thread
 
 _SLICE_SECONDS = 0.002
+_LARGE_LINE_BYTES = 128 << 10
 _NEWS_SECONDS = 120
 """A session that arrives for the first time may have finished this long ago, and still be news."""
 _UNWIPED = ".unwiped"
@@ -95,6 +99,7 @@ class ForwardedReceiver:
                 self._engine.index.discard_words_of(self._deleted)
                 self._deleted.clear()
             registry.marks.erase(set(filter(is_forwarded, registry.marks.marked_ids())) - self._forwarded.shown.keys())
+            await registry.marks.flush()
             for draft in folder.glob(".draft-*"):
                 draft.unlink()
             registry.ledger.settle()
@@ -140,13 +145,17 @@ class ForwardedReceiver:
             self._start_over(session_id, record)
         first_line, lines = accepted.first_line, accepted.lines
         while lines:
+            large = []
+            if len(lines[0]) > _LARGE_LINE_BYTES:
+                large = [await in_thread(receiving.checked_line, lines[0], session_id, origin, self._registry.masker)]
             await self._loader.load([session_id])
             async with self._slice():
                 held = self._held(session_id)
                 if not held or held.is_unwanted or (held.generation, held.lines + 1) != (record.generation, first_line):
                     return
-                count = self._append_some(self._registry.open(session_id), lines, origin)
-            first_line, lines = first_line + count, lines[count:]
+                events = large or self._check_some(session_id, lines, origin)
+                self._append(self._registry.open(session_id), events)
+            first_line, lines = first_line + len(events), lines[len(events) :]
         forwarded, unsynced = self._forwarded.shown.get(session_id), self._engine.ingest.unsynced
         if forwarded is None or forwarded.record.generation != record.generation:
             return
@@ -200,13 +209,17 @@ class ForwardedReceiver:
             (self._forwarded.folder / _UNWIPED).touch(mode=0o600)
         self._registry.delete(session_id)
 
-    def _append_some(self, session: Session, lines: list[Raw], origin: Origin) -> int:
-        """Returns how many of the lines it stored. Folding them takes about as long as checking them did."""
-        log, events, deadline = session.log, [], time.monotonic() + _SLICE_SECONDS / 2
-        for raw in lines:
-            events.append(receiving.checked_line(raw, session.id, origin, self._registry.masker))
+    def _check_some(self, session_id: str, lines: list[Raw], origin: Origin) -> list[Event | None]:
+        """The events of the first few lines. Folding them takes about as long as checking them did."""
+        events, deadline = [], time.monotonic() + _SLICE_SECONDS / 2
+        for raw in takewhile(lambda raw: len(raw) <= _LARGE_LINE_BYTES, lines):
+            events.append(receiving.checked_line(raw, session_id, origin, self._registry.masker))
             if time.monotonic() > deadline:
                 break
+        return events
+
+    def _append(self, session: Session, events: list[Event | None]) -> None:
+        log = session.log
         if log.read_error:
             raise OSError(0, f"a log cannot be read: {log.read_error}")
         if log.summary.position.stamp.size > log.summary.position.offset:
@@ -217,7 +230,6 @@ class ForwardedReceiver:
         self._engine.ingest.unsynced.update((log.path, str(session.folder)))
         log.fold_written(events, encoded, appended)
         self._registry.changed(session)
-        return len(events)
 
     def _is_unwanted(self, session_id: str, summary: Summary | None) -> bool:
         """A subagent that arrives after its parent was forgotten here is forgotten too."""

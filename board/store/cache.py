@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from board.store import seals
-from board.system.files import stamp_of
+from board.system.files import stamp_of, sync_to_disk
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +23,9 @@ T = TypeVar("T")
 _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _TEMPORARY_FAULTS = (*_DISK_FAULTS, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
-# SQLite's automatic checkpoint waits for the disk inside a commit, which would stall the event loop. The threshold is
-# high, so that it runs only when `write_back` cannot keep up.
-_SETTINGS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000"
+# The event loop must not wait for the disk, so its connection never syncs. `write_back` and `close` do that. SQLite's
+# automatic checkpoint copies the whole write-ahead log inside a commit, so it runs only if `write_back` cannot keep up.
+_SETTINGS = "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16000"
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
@@ -69,6 +69,8 @@ class Cache:
         try:
             for path in filter(os.path.exists, (str(self._path), self._wal)):
                 seals.check(path)
+            if _is_from_before_boot(self._wal):
+                raise sqlite3.DatabaseError("it was open when the machine stopped, so only a part may be on the disk")
             self._db = self._open(self._path)
         except (OSError, sqlite3.Error):
             self._db = self._open_anew()
@@ -95,6 +97,9 @@ class Cache:
     def close(self) -> None:
         is_sound = self.attempt(lambda _: True)
         with contextlib.suppress(OSError, sqlite3.Error):
+            if is_sound and not self.is_in_memory:
+                self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                sync_to_disk({str(self._path)})  # before closing deletes the write-ahead log
             if is_sound and self.is_in_memory:
                 is_sound = False
                 self._delete_files()
@@ -247,6 +252,14 @@ def is_temporary_fault(error: sqlite3.Error) -> bool:
 
 def _code_of(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _is_from_before_boot(path: str) -> bool:
+    if (stamp := stamp_of(path)) is None:
+        return False
+    import psutil  # only a start after a kill needs it
+
+    return stamp.mtime_ns / 1e9 < psutil.boot_time()
 
 
 def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3.Connection]:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from board.model import fields
 from board.model.event import LimitReading, without
@@ -13,8 +12,8 @@ from board.store.state_table import StateTable
 class LimitTable:
     """Keeps the latest reading of each limit in `state/`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._table = StateTable(folder, "limits")
+    def __init__(self, table: StateTable) -> None:
+        self._table = table
 
     def readings(self) -> Iterator[LimitReading]:
         for value in self._table.values():

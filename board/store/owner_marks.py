@@ -28,6 +28,12 @@ class OwnerMarks:
         self.forgotten = Forgotten(folder)
         self.joins = Joins(folder)
         self._board = StateTable(folder, "board")
+        self.tables = [table for table in vars(self).values() if isinstance(table, StateTable)]
+
+    async def flush(self) -> None:
+        """Returns once the marks are on the disk. Raises OSError."""
+        for table in self.tables:
+            await table.flush()
 
     def tags_of(self, session_id: str) -> list[str]:
         """A placeholder row has its run's tags. It is often withdrawn, and then leaves nothing in `tags`."""

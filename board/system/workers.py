@@ -10,6 +10,7 @@ import os
 import pickle
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
@@ -40,11 +41,12 @@ class Workers:
         self._server: ForkServer | None = None
         self._all: set[_Worker] = set()
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
+        self._closing: list[threading.Thread] = []
 
     def use(self, server: ForkServer) -> None:
         """Takes over a server that was started early. It is closed if no job comes."""
         if self._server:
-            server.close()
+            self._close_server(server)
         else:
             self._server = server
             asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_unused_server)
@@ -64,6 +66,8 @@ class Workers:
         for worker in list(self._all):
             self._stop(worker)
         self._close_unused_server()
+        for thread in self._closing:
+            thread.join()
         self._places = asyncio.Semaphore(self.count)
 
     async def _answer(self, job: bytes) -> bytearray:
@@ -80,7 +84,7 @@ class Workers:
                 if not isinstance(error, OSError | EOFError):
                     raise
             else:
-                self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._stop, worker)
+                self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss, worker)
                 return answer
         raise WorkerDied(f"its worker process was killed or crashed {len(pauses)} times in a row")
 
@@ -112,10 +116,22 @@ class Workers:
             timer.cancel()
             worker.connection.close()  # a busy worker's is closed by `_answer`, which may still be waiting on it
 
+    def _dismiss(self, worker: "_Worker") -> None:
+        """An idle worker exits once its connection closes. At its low priority that can take long, so nothing waits."""
+        del self._idle[worker]
+        self._all.remove(worker)
+        worker.connection.close()
+        self._close_unused_server()
+
     def _close_unused_server(self) -> None:
         if self._server and not self._all:
-            self._server.close()
+            self._close_server(self._server)
             self._server = None
+
+    def _close_server(self, server: ForkServer) -> None:
+        self._closing = [thread for thread in self._closing if thread.is_alive()]
+        self._closing.append(threading.Thread(target=server.close))
+        self._closing[-1].start()
 
 
 class _Worker:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from board.model.receiving import YOU, unpack
 from board.store.tokens import BROWSER
 from board.system.home import Home
+from board.system.time_slice import in_thread
 from board.web import params
 from board.web.replies import daemon_of, read_body
 from board.web.scopes import CHALLENGE, caller_of
@@ -17,7 +18,7 @@ _HOW = "run `board token create NAME --scope post` on this board's machine, and 
 
 async def post_batch(request: Request) -> Response:
     daemon, owner = daemon_of(request), _owner(request)
-    batch = unpack(await read_body(request.scope, request.receive), daemon.registry.masker)
+    batch = await in_thread(unpack, await read_body(request.scope, request.receive), daemon.registry.masker)
     _refuse_own(daemon.home, batch.home)
     reply = await daemon.forwarded.receive(owner, batch)
     if daemon.options.fsync_always:

@@ -1,6 +1,7 @@
 """The routes by which the owner marks a session: with a title or tags, as seen, or as dismissed."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -52,6 +53,7 @@ async def patch_session(request: Request) -> JSON:
         _store(registry, registry.marks.titles, {session_id: title or None})
     if tags != had:
         _store(registry, registry.marks.tags, {session_id: tags})
+    await _flush(registry)
     return JSON(await queries.row(session_id))
 
 
@@ -108,14 +110,26 @@ async def _mark(request: Request, table: StateTable, value_for: Callable[[list[S
         raise HTTPException(422, "send an array of session ids")
     roots = filter(None, map(registry.get, set(ids)))
     _store(registry, table, {root.id: value_for([root, *registry.descendants(root)]) for root in roots})
+    await _flush(registry)
     return JSON({"ok": True})
 
 
 def _store(registry: Registry, table: StateTable, values: Mapping[str, object]) -> None:
-    try:
+    with _as_refusal():
         table.update(values)
+    for session in filter(None, map(registry.get, values)):
+        registry.changed(session)
+
+
+async def _flush(registry: Registry) -> None:
+    with _as_refusal():
+        await registry.marks.flush()
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         detail = f"it could not be stored ({error.strerror}): free some space or make the board's home writable"
         raise HTTPException(507, detail) from None
-    for session in filter(None, map(registry.get, values)):
-        registry.changed(session)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from itertools import pairwise
 
 import pytest
@@ -43,7 +44,6 @@ def request(tokens, **fields):
 
 
 def store(engine, events):
-
     return engine.parts.batches.store(clean_batch(events, engine.registry.masker), engine.ingest.post)
 
 
@@ -74,10 +74,50 @@ def test_a_large_batch_that_the_disk_refuses_is_taken_back(engine, has_other_sen
         interleaved(engine, store(engine, [*events, {"session": "blocked"}]), between)
     assert engine.row("new") is None
     assert [summary for summary in engine.summaries("old") if summary != "message"] == posted
-    assert ("do remain in old" in str(refusal.value)) == has_other_sender
+    assert ("in 1 session that others used meanwhile, such as old" in str(refusal.value)) == has_other_sender
     if not has_other_sender:
         assert (engine.row("old")["count"], engine.row("old")["label"]) == (1, "Nell")
         assert engine.usage("model")["rows"] == []
+
+
+def test_an_event_that_was_acknowledged_as_a_duplicate_is_not_taken_back(engine):
+    engine.sidecar("blocked").mkdir()
+    events, receipts = [{"session": "s", "id": f"e{n}", "summary": f"v{n}"} for n in range(400)], []
+
+    def between():
+        if engine.row("s") and not receipts:
+            receipts.append(engine.send(events[0]))
+
+    with pytest.raises(NotStored, match="such as s:"):
+        interleaved(engine, store(engine, [*events, {"session": "blocked"}]), between)
+    assert (receipts, engine.summaries()[0]) == ([(0, 1)], "v0")
+
+
+def test_a_large_batch_that_a_stop_cuts_off_is_taken_back(engine):
+    engine.post("old", summary="first")
+
+    async def cut_off():
+        events = [{"session": name, **request(1)} for name in ("new", "old") for _ in range(400)]
+        task = asyncio.ensure_future(store(engine, events))
+        while engine.row("old")["count"] == 1:
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+
+    engine.run(cut_off())
+    restarted = engine.restart()
+    assert (list(restarted.rows()), restarted.summaries("old")) == (["old"], ["first"])
+    assert restarted.usage("model")["rows"] == []
+
+
+def test_pruning_waits_for_the_disk_only_in_threads(engine, monkeypatch):
+    engine.send(*({"session": f"s{n}", "ts": engine.now - 10 * DAY} for n in range(300)))
+    engine.registry.marks.titles.update({"s1": "A private title"})
+    threads = set()
+    monkeypatch.setattr("os.fsync", lambda _: threads.add(threading.current_thread()))
+    engine.run(forgetter_of(engine).prune(Retention(max_age_days=1)))
+    assert threads and threading.main_thread() not in threads
+    assert (engine.home.state / "titles.jsonl").read_text() == ""
 
 
 @pytest.mark.parametrize("chars", [100_000, 3_000_000])

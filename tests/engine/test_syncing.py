@@ -9,6 +9,7 @@ import pytest
 
 from board.daemon import Daemon, Options
 from board.engine.ingest import NotStored
+from board.store.state_table import StateTable
 from board.system.config import Config
 from board.system.home import Home
 from board.web.app import create_app
@@ -89,3 +90,20 @@ def test_an_offset_that_moves_during_a_sync_waits_for_the_next(engine):
         assert "during" in saved.read_text()
 
     asyncio.run(run())
+
+
+def test_a_table_keeps_the_changes_made_while_a_thread_rewrites_it(engine, synced):
+    table = engine.parts.syncer.table("test")
+    table.update({"erased": "secret", "changed": 1, "deleted": 1, "kept": 1})
+    table.erase(["erased"])
+
+    async def run():
+        flushing = asyncio.create_task(table.flush())
+        await asyncio.sleep(0)
+        table.update({"changed": 2, "deleted": None, "new": 1})
+        await flushing
+
+    assert not is_synced(table.path, synced)
+    asyncio.run(run())
+    assert is_synced(table.path, synced) and "secret" not in table.path.read_text()
+    assert dict(StateTable(engine.home.state, "test")) == {"changed": 2, "kept": 1, "new": 1}

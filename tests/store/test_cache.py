@@ -1,6 +1,10 @@
 import asyncio
+import contextlib
+import os
 import shutil
 import threading
+
+import pytest
 
 from board.store import cache as module
 from board.store.cache import Cache
@@ -53,3 +57,14 @@ def test_starting_over_during_a_write_back_leaves_a_sound_cache(tmp_path, monkey
     cache = Cache(tmp_path / "cache", "a test")
     assert SavedLogs(cache).summaries() == {"new.jsonl": b"summary"}
     cache.close()
+
+
+@pytest.mark.parametrize("was_machine_restarted", [False, True])
+def test_a_cache_that_was_left_open_is_dropped_only_after_a_power_cut(tmp_path, was_machine_restarted):
+    with contextlib.closing(Cache(tmp_path / "cache", "a test")) as cache:
+        save(cache, "s.jsonl")
+        shutil.copytree(tmp_path / "cache", tmp_path / "left")
+    if was_machine_restarted:
+        os.utime(tmp_path / "left/rows.db-wal", (1, 1))
+    with contextlib.closing(Cache(tmp_path / "left", "a test")) as cache:
+        assert list(SavedLogs(cache).summaries()) == ([] if was_machine_restarted else ["s.jsonl"])

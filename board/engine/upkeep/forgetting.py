@@ -147,6 +147,7 @@ class Forgetter:
         async with self.lock:
             restored = self._registry.marks.forgotten.restore(session_ids)
             self._registry.forwarded.tell_senders(restored)
+            await self._registry.marks.flush()
             return restored
 
     async def prunable(self, limits: Retention) -> list[Prunable]:
@@ -248,6 +249,7 @@ class Forgetter:
             return
         self._delete(session_ids)
         self._registry.marks.erase(session_ids)
+        await self._registry.marks.flush()
         await self._driven.delete_folders(session_ids)
         self._spool.drop_refused(session_ids)
         folders = self._home.sessions, self._home.forwarded
@@ -261,3 +263,4 @@ class Forgetter:
             some = session_ids[start : start + _RECORDS_AT_ONCE]
             forgotten.update({session_id: forgotten[session_id] | {"unfinished": None} for session_id in some})
         self._registry.forwarded.tell_senders(session_ids)
+        await forgotten.flush()

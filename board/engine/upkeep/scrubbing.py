@@ -83,7 +83,7 @@ class Scrubber:
                 done.logs += 1
                 try:
                     self._scrub_sidecar(session)
-                    self._scrub_summary(session)
+                    await self._scrub_summary(session)
                     lines = await self._scrub_log(session, held_open)
                 except FileNotFoundError:
                     continue
@@ -94,6 +94,7 @@ class Scrubber:
                     done.lines += lines
             for session in filter(None, map(self._registry.get, self._scrub_titles() | self._scrub_tags())):
                 self._registry.changed(session)
+            await self._registry.marks.flush()
             await asyncio.to_thread(sync_to_disk, {str(self._registry.folder)})
             await self._loader.checkpoint()
             await self._forgetter.wipe_caches(mask=self._masker.text)
@@ -105,7 +106,7 @@ class Scrubber:
             session.store_identity(masked)
             self._registry.changed(session)
 
-    def _scrub_summary(self, session: Session) -> None:
+    async def _scrub_summary(self, session: Session) -> None:
         """The summary in memory was masked when it was read, so only the file shows whether there is work to do."""
         if (forwarded := session.forwarded) is None:
             return
@@ -114,7 +115,7 @@ class Scrubber:
         if stored is None or stored.summary != record.summary:
             written: set[str] = set()
             self._registry.show_forwarded(session.id, self._registry.forwarded.store(session.id, record, written))
-            sync_to_disk(written)
+            await asyncio.to_thread(sync_to_disk, written)
 
     def _scrub_titles(self) -> set[str]:
         """Returns the ids of the sessions that it changed, as `_scrub_tags` does."""
@@ -162,6 +163,7 @@ class Scrubber:
                 self._loader.notice(session)
                 await asyncio.sleep(_GRACE_SECONDS)
                 self._copy_appended(old, path)
+            await asyncio.to_thread(sync_to_disk, {path})
             await self._loader.load([session.id])
             self._registry.open(session.id)
         return lines
@@ -170,7 +172,6 @@ class Scrubber:
         """Masks and copies what was appended to the old file meanwhile."""
         if rest := masked_rest(old, self._masker):
             append(path, rest)
-            sync_to_disk({path})
 
 
 def _held_open(folder: str) -> dict[str, int]:
