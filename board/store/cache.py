@@ -34,12 +34,12 @@ CREATE TABLE differences (log BLOB PRIMARY KEY, summary BLOB, timeline BLOB, wri
 CREATE TABLE claims (
     session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,
-    searches INTEGER, copied INTEGER, agent_figures BLOB, totalled_in TEXT, estimate INTEGER,
-    cost INTEGER, approximate INTEGER, counted INTEGER, PRIMARY KEY (session, seq)
-) WITHOUT ROWID;
-CREATE INDEX claims_by_request ON claims (request) WHERE request IS NOT NULL;
+    searches INTEGER, request_hash INTEGER, cost INTEGER, copied INTEGER DEFAULT 0, agent_figures BLOB,
+    totalled_in TEXT, estimate INTEGER, approximate INTEGER DEFAULT 0, counted INTEGER DEFAULT 1, UNIQUE (session, seq)
+);
+CREATE INDEX claims_by_request ON claims (request_hash) WHERE request_hash IS NOT NULL;
 CREATE INDEX claims_by_total ON claims (totalled_in) WHERE totalled_in IS NOT NULL;
-CREATE INDEX claims_with_figures ON claims (session, ts) WHERE agent_figures IS NOT NULL;
+CREATE INDEX claims_with_figures ON claims (session, ts, seq) WHERE agent_figures IS NOT NULL;
 CREATE TABLE requests_read (session TEXT PRIMARY KEY, data BLOB);
 CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INTEGER);
 CREATE TABLE tallies (

@@ -9,48 +9,54 @@ from board.model.jsontext import encode
 from board.model.prices import Prices
 from board.store.claims import Claim, latest_figures, with_agent_figure
 
-_REQUESTS_TO_RECOUNT = """
-SELECT request FROM claims WHERE request IN (SELECT value FROM json_each(?)) AND request IS NOT NULL
-GROUP BY request HAVING count(*) > 1 OR sum(counted) != 1
+# sqlite3 is slow to pass None and booleans, so a claim whose last fields have their defaults is written without them.
+_DEFAULTS = tuple(Claim._field_defaults.values())
+_USUAL_FIELDS = Claim._fields[: -len(_DEFAULTS)]
+_INSERT_USUAL = f"INSERT INTO claims ({','.join(_USUAL_FIELDS)}) VALUES ({','.join('?' * len(_USUAL_FIELDS))})"
+_INSERT_WHOLE = f"INSERT INTO claims VALUES ({','.join('?' * len(Claim._fields))})"
+_CLAIMS_TO_RECOUNT = """
+SELECT * FROM claims WHERE request_hash IN (
+    SELECT value FROM json_each(:withdrawn)
+    UNION ALL
+    SELECT value FROM json_each(:added) WHERE (SELECT count(*) FROM claims WHERE request_hash = value) > 1
+)
 """
 _AGENT_FIGURES = """
 SELECT agent_figures FROM claims INDEXED BY claims_with_figures WHERE session = ? AND agent_figures IS NOT NULL
 ORDER BY ts, seq
 """
 
+Pending = Mapping[str, Mapping[int, Claim | None]]
+"""Claims by session and seq. None withdraws a claim."""
+
 Change = tuple[Claim, bool]
 """A claim, and whether it has begun to count or has stopped."""
 
 
 def write_claims(
-    db: sqlite3.Connection,
-    forgotten: Mapping[str, int],
-    pending: Mapping[tuple[str, int], Claim | None],
-    prices: Prices,
+    db: sqlite3.Connection, forgotten: Mapping[str, int], pending: Pending, prices: Prices
 ) -> list[Change]:
     """Withdraws each `forgotten` session's claims past a seq, and puts the `pending` ones in place of any old ones."""
-    old, new = _withdraw(db, forgotten, pending), list(filter(None, pending.values()))
-    db.executemany(f"INSERT INTO claims VALUES ({','.join('?' * len(Claim._fields))})", new)
+    old = _withdraw(db, forgotten, pending)
+    new = [claim for claims in pending.values() for claim in claims.values() if claim]
+    usual = len(_USUAL_FIELDS)
+    db.executemany(_INSERT_USUAL, [claim[:usual] for claim in new if claim[usual:] == _DEFAULTS])
+    db.executemany(_INSERT_WHOLE, [claim for claim in new if claim[usual:] != _DEFAULTS])
     changes = [(claim, False) for claim in old if claim.counted] + [(claim, True) for claim in new]
     changes += _apply_agent_figures(db, old, new, prices)
-    requests = encode([claim.request for claim in (*old, *new) if claim.request]).decode()
-    for (request,) in db.execute(_REQUESTS_TO_RECOUNT, (requests,)).fetchall():
-        changes += _count_largest(db, request)
+    changes += _recount(db, old, new)
     return changes
 
 
-def _withdraw(
-    db: sqlite3.Connection, forgotten: Mapping[str, int], pending: Mapping[tuple[str, int], Claim | None]
-) -> list[Claim]:
+def _withdraw(db: sqlite3.Connection, forgotten: Mapping[str, int], pending: Pending) -> list[Claim]:
     withdrawn: set[tuple[Any, ...]] = set()
     for key in forgotten.items():
         withdrawn.update(db.execute("SELECT * FROM claims WHERE session = ? AND seq > ?", key))
-    seqs: defaultdict[str, list[int]] = defaultdict(list)
-    for session, seq in pending:
-        seqs[session].append(seq)
-    for session, noted_seqs in seqs.items():
-        query = "SELECT * FROM claims WHERE session = ? AND seq IN (SELECT value FROM json_each(?))"
-        withdrawn.update(db.execute(query, (session, str(noted_seqs))))
+    for session, claims in pending.items():
+        (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM claims WHERE session = ?", (session,)).fetchone()
+        if seqs := [seq for seq in claims if seq <= last]:
+            query = "SELECT * FROM claims WHERE session = ? AND seq IN (SELECT value FROM json_each(?))"
+            withdrawn.update(db.execute(query, (session, str(seqs))))
     old = [Claim(*row) for row in withdrawn]
     db.executemany("DELETE FROM claims WHERE session = ? AND seq = ?", [claim[:2] for claim in old])
     return old
@@ -78,8 +84,17 @@ def _apply_agent_figures(
                     yield from ((claim, False), (priced, True))
 
 
-def _count_largest(db: sqlite3.Connection, request: str) -> Iterator[Change]:
-    claims = [Claim(*row) for row in db.execute("SELECT * FROM claims WHERE request = ?", (request,))]
+def _recount(db: sqlite3.Connection, old: list[Claim], new: list[Claim]) -> Iterator[Change]:
+    """Looks at each request that has lost a claim, or has gained one beside another."""
+    withdrawn, added = (encode(list({claim.request_hash for claim in claims})).decode() for claims in (old, new))
+    by_request: defaultdict[str | None, list[Claim]] = defaultdict(list)
+    for claim in map(Claim._make, db.execute(_CLAIMS_TO_RECOUNT, {"withdrawn": withdrawn, "added": added})):
+        by_request[claim.request].append(claim)
+    for claims in by_request.values():
+        yield from _count_largest(db, claims)
+
+
+def _count_largest(db: sqlite3.Connection, claims: list[Claim]) -> Iterator[Change]:
     # Among equals the original wins over a fork's copy, and the rest only makes the choice repeatable.
     claims.sort(key=lambda claim: (-claim.size, claim.copied, claim.ts, claim.session, claim.seq))
     for place, claim in enumerate(claims):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import repeat
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -44,15 +45,18 @@ class Claim(NamedTuple):
     cache_write: int
     cache_write_1h: int
     searches: int
-    copied: bool
-    agent_figures: bytes | None
-    """The agent's running totals that came with the event, for the models that have no exact price."""
-    totalled_in: str | None
-    """For a request with no exact price, the session whose agent's totals may give it one."""
-    estimate: int | None
-    """For such a request, its cost until they do."""
+    request_hash: int | None
+    """The table's index holds this, and not the request. Requests' ids are random, so each write changes pages all
+    over the index, and an index of small entries has few pages."""
     cost: int | None
-    is_approximate: bool
+    copied: bool = False
+    agent_figures: bytes | None = None
+    """The agent's running totals that came with the event, for the models that have no exact price."""
+    totalled_in: str | None = None
+    """For a request with no exact price, the session whose agent's totals may give it one."""
+    estimate: int | None = None
+    """For such a request, its cost until they do."""
+    is_approximate: bool = False
     counted: bool = True
     """False for a smaller claim to the same request."""
 
@@ -83,20 +87,17 @@ def claim_of(session: str, seq: int, event: Event, prices: Prices) -> Claim:
     cost = None if dollars is None else _nano(dollars)
     figures = _encoded(facts["agentTotals"], ts, prices) if "agentTotals" in facts else None
     totalled_in, estimate = (None, None) if is_exact else (facts.get("totalledIn", session), cost)
-    request, is_copied = usage.get("request"), facts.get("copied", False)
-    return Claim(
-        session, seq, request, model, ts, *tokens, is_copied, figures, totalled_in, estimate, cost, estimate is not None
-    )
+    request = usage.get("request")
+    request_hash = crc32(request.encode()) if request else None
+    rare = facts.get("copied", False), figures, totalled_in, estimate, estimate is not None
+    return Claim(session, seq, request, model, ts, *tokens, request_hash, cost, *rare)
 
 
 def priced_claim(session: str, given: PricedRequest) -> Claim:
     return Claim(
         *(session, given.seq, None, given.model, given.ts),
         *(given.input, given.output, given.cache_read, given.cache_write, 0, 0),
-        copied=False,
-        agent_figures=None,
-        totalled_in=None,
-        estimate=None,
+        request_hash=None,
         cost=given.nano_cost,
         is_approximate=given.is_approximate,
     )

@@ -29,6 +29,7 @@ from board.store.jsonl import FilePosition
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
 _MOST_PENDING = 256
+_MOST_PENDING_IN_BULK = 1024
 _TOKEN_COUNTS = [attrgetter(name) for name in ("input", "output", "cache_read", "cache_write")]
 _COUNTED = """
 SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate FROM claims
@@ -37,6 +38,10 @@ WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
 _SEQ_FROM_THE_END = "SELECT seq FROM claims WHERE session = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
 _SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
 _SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
+_ADD_TO_TALLY = f"""
+INSERT INTO tallies VALUES (?, ?, ?{", ?" * len(_SUMMED)})
+ON CONFLICT (session, model, slot) DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _SUMMED)}
+"""
 _SIZE = "(input + output + cache_read + cache_write)"
 _PART_OF_A_SLOT = f"""
 SELECT session, model, ?, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), coalesce(sum(cost), 0),
@@ -110,7 +115,9 @@ class Ledger:
         self._cache = cache
         self.prices = prices
         self._on_change = on_change
-        self._pending: dict[tuple[str, int], Claim | None] = {}
+        self._pending: defaultdict[str, dict[int, Claim | None]] = defaultdict(dict)
+        self._noted = 0
+        """How many claims were noted since the last try to write them."""
         self._forgotten: dict[str, int] = {}
         self._tallies: dict[str, dict[str, Tally]] = {}
         self.adopting: dict[str, set[int]] = {}
@@ -151,15 +158,17 @@ class Ledger:
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting a claim twice is harmless, so a log may be folded again after a crash."""
-        self._pending[session, seq] = None if event is None else claim_of(session, seq, event, self.prices)
+        self._pending[session][seq] = None if event is None else claim_of(session, seq, event, self.prices)
         if session in self.adopting:
             self.adopting[session].add(seq)
-        if len(self._pending) % (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING) == 0:
+        self._noted += 1
+        if self._noted >= (_MOST_PENDING_IN_BULK if self._cache.is_busy else _MOST_PENDING):
             self.settle()
 
     def forget(self, session: str, after: int = 0) -> None:
         """Withdraws the session's claims from the line past `after` on."""
-        self._pending = {key: claim for key, claim in self._pending.items() if key[0] != session or key[1] <= after}
+        if session in self._pending:
+            self._pending[session] = {seq: claim for seq, claim in self._pending[session].items() if seq <= after}
         self._forgotten[session] = min(after, self._forgotten.get(session, after))
         if not after:
             self.adopting.pop(session, None)
@@ -167,7 +176,8 @@ class Ledger:
     def note_priced(self, session: str, requests: Requests) -> None:
         """For a forwarded session. Its claims name no request, so they never compete with another session's."""
         self.forget(session, requests.after)
-        self._pending |= {(session, item.seq): priced_claim(session, item) for item in requests.items}
+        self._pending[session] |= {item.seq: priced_claim(session, item) for item in requests.items}
+        self._noted += len(requests.items)
 
     def forget_whole(self, session: str) -> None:
         """Withdraws the session's claims, and has a forwarded session's requests read from their start."""
@@ -185,7 +195,7 @@ class Ledger:
 
     def settle_if_many(self) -> bool:
         """Returns whether enough claims were pending."""
-        if are_many := len(self._pending) >= (4 * _MOST_PENDING if self._cache.is_busy else _MOST_PENDING):
+        if are_many := self._noted >= _MOST_PENDING_IN_BULK:
             self.settle()
         return are_many
 
@@ -197,9 +207,10 @@ class Ledger:
             after, last, given = SLICE.decode(encoded)
             query = "SELECT seq FROM claims WHERE session = ? AND seq > ? AND seq <= ?"
             outdated = [seq for (seq,) in self._cache.select(query, session, after, last)]
-            outdated += [seq for owner, seq in self._pending if owner == session and after < seq <= last]
-            claims_now = (dict.fromkeys(outdated) | given).items()
-            self._pending |= {(session, seq): claim for seq, claim in claims_now if seq not in noted_since}
+            outdated += [seq for seq in self._pending[session] if after < seq <= last]
+            claims_now = dict.fromkeys(outdated) | given
+            self._pending[session] |= {seq: claim for seq, claim in claims_now.items() if seq not in noted_since}
+            self._noted += len(claims_now)
             if self.settle_if_many():
                 await asyncio.sleep(0)
                 if self.adopting.get(session) is not noted_since:
@@ -288,10 +299,11 @@ class Ledger:
         """Writes the pending claims. If the cache refuses them, they stay pending and this returns False."""
         if not (self._pending or self._forgotten or self._unsaved_reads):
             return True
+        self._noted = 0
         changes = self._cache.attempt(self._write)
         if changes is None:
             return False
-        self._pending, self._forgotten, self._unsaved_reads = {}, {}, set()
+        self._pending, self._forgotten, self._unsaved_reads = defaultdict(dict), {}, set()
         for (session, model, slot), change in changes.items():
             for (since, until, with_forwarded), tally in self._period_totals.items():
                 if since - SLOT_SECONDS < slot < until and (with_forwarded or not is_forwarded(session)):
@@ -320,8 +332,7 @@ class Ledger:
         summed = {key: _tally_of(claims) for key, claims in added.items()}
         for key, claims in withdrawn.items():
             summed[key] = summed.get(key, Tally()).plus(map(neg, _tally_of(claims)))
-        for key, change in summed.items():
-            _write_tally(db, key, change)
+        _write_tallies(db, summed)
         for session in self._unsaved_reads:
             db.execute("DELETE FROM requests_read WHERE session = ?", (session,))
             if read := self._reads.get(session):
@@ -337,11 +348,7 @@ def _tally_of(claims: list[Claim]) -> Tally:
     return Tally._make((len(claims), *tokens, sum(costs), len(costs), unpriced, approximate))
 
 
-def _write_tally(db: sqlite3.Connection, key: tuple[str, str, int], change: Tally) -> None:
-    where = "WHERE session = ? AND model = ? AND slot = ?"
-    stored = db.execute(f"SELECT * FROM tallies {where}", key).fetchone()
-    tally = change.plus(stored[3:]) if stored else change
-    if tally.requests:
-        db.execute(f"REPLACE INTO tallies VALUES ({','.join('?' * (3 + len(tally)))})", (*key, *tally))
-    else:
-        db.execute(f"DELETE FROM tallies {where}", key)
+def _write_tallies(db: sqlite3.Connection, changes: dict[tuple[str, str, int], Tally]) -> None:
+    db.executemany(_ADD_TO_TALLY, [(*key, *change) for key, change in changes.items()])
+    query = "DELETE FROM tallies WHERE session = ? AND model = ? AND slot = ? AND requests = 0"
+    db.executemany(query, [key for key, change in changes.items() if change.requests <= 0])
