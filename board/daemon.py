@@ -47,8 +47,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _LOAD_BEFORE_SERVING_SECONDS = 2.0
-_HEAD_START_SECONDS = 0.02
-"""Background jobs wait this long, so that requests which came during the start are answered first."""
+_HEAD_START_SECONDS, _LONGEST_HEAD_START_SECONDS = 0.02, 0.3
+"""Background jobs wait about this long, so that requests which came during the start are answered first."""
 _SAVE_AT_EXIT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5.0
 _RETENTION_SECONDS = 3600.0
@@ -89,6 +89,8 @@ class Daemon:
         self._has_replies = asyncio.Event()
         self.job_failures: dict[str, str] = {}
         """Why each background job failed the last time that it ran."""
+        self.first_requests = 0
+        """How many requests the first routes are answering. At a start, the background jobs wait for them."""
         self._is_running = False
         self._unnoted_url: str | None = None
         self._forwarder: Forwarder | None = None
@@ -224,7 +226,8 @@ class Daemon:
         else:
             with contextlib.suppress(OSError):  # a target that comes back later then counts as new
                 self.home.outbox.unlink()
-        tasks = [asyncio.create_task(self._repeat(job, pause)) for job, pause in jobs]
+        head_start = asyncio.create_task(self._let_requests_go_first())
+        tasks = [head_start, *(asyncio.create_task(self._repeat(job, pause, head_start)) for job, pause in jobs)]
         try:
             yield
         finally:
@@ -302,7 +305,7 @@ class Daemon:
         async with asyncio.TaskGroup() as tasks:
 
             def start(job: Job, pause: float = 1.0) -> None:
-                tasks.create_task(self._repeat(job, pause, delay=0))
+                tasks.create_task(self._repeat(job, pause))
 
             agents = await self._start_receivers(start)
             from board.receivers.processes import Processes
@@ -393,12 +396,19 @@ class Daemon:
     async def _index(self) -> None:
         await self.index.keep_up(is_importing=lambda: not self.has_all_history)
 
-    async def _repeat(self, job: Job, pause: float, delay: float = _HEAD_START_SECONDS) -> None:
+    async def _let_requests_go_first(self) -> None:
+        deadline = time.monotonic() + _LONGEST_HEAD_START_SECONDS
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        while self.first_requests and time.monotonic() < deadline:
+            await asyncio.sleep(_HEAD_START_SECONDS / 4)
+
+    async def _repeat(self, job: Job, pause: float, after: asyncio.Task[None] | None = None) -> None:
         """Runs a job forever, with a pause between runs.
 
         A failure is logged only if it differs from the last, so that a lasting fault does not flood the terminal.
         """
-        await asyncio.sleep(delay)
+        if after:
+            await after
         name = getattr(job, "func", job).__qualname__
         while True:
             try:

@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+from board.model.regexes import regex
 from board.model.text import SUMMARY_CHARS, without_terminal_codes
 
 _ENDING_CHARS = 3000
@@ -11,32 +12,28 @@ _MOST_OPTION_LINES = 24
 _LONGEST_REMARK = 300
 
 _MARKS = "?？؟"
-_FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)(.*)")
-_ITEM = re.compile(r"(?:[-*+•] |\**+(?:\(?(?:\d{1,2}|[A-Za-z])[.)]\**+ |\d{1,2}[、．]|Option \w{1,2}\b))")
-_CHOICE = re.compile(r"(?:[-*+•] )?\**+(?:\(?[Aa][.)]|Option )")
-_OPENS_CHOICE = re.compile(r"\b(?:me to|I|we|prefer|rather|like|want)\**+:\**+$")
-_BULLET = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) ++")
-_RULE = re.compile(r"[-*_─=]{3,}+")
-_NOT_PROSE = re.compile(r"#{1,6} |[>|]|```")
-_LINK = re.compile(r"\[([^\[\]\n]{1,300}+)\]\([^()\s]{1,1000}+\)")
+_FENCE = regex(r"[ \t]*+(`{3,}+|~{3,}+)(.*)")
+_ITEM = regex(r"(?:[-*+•] |\**+(?:\(?(?:\d{1,2}|[A-Za-z])[.)]\**+ |\d{1,2}[、．]|Option \w{1,2}\b))")
+_CHOICE = regex(r"(?:[-*+•] )?\**+(?:\(?[Aa][.)]|Option )")
+_OPENS_CHOICE = regex(r"\b(?:me to|I|we|prefer|rather|like|want)\**+:\**+$")
+_BULLET = regex(r"(?:[-*+•]|\d{1,2}[.)]) ++")
+_RULE = regex(r"[-*_─=]{3,}+")
+_NOT_PROSE = regex(r"#{1,6} |[>|]|```")
+_LINK = regex(r"\[([^\[\]\n]{1,300}+)\]\([^()\s]{1,1000}+\)")
 # Code, a URL or a quotation. A question mark inside one of these asks the reader nothing.
-_QUOTED = re.compile(
+_QUOTED = regex(
     r"""``.{1,300}?``|`[^`]*+`|\bhttps?://\S*[^\s.]|"[^"]*+"|“[^“”]*+”|「[^「」]*+」|«[^«»]*+»|(?<!\w)['‘][^'‘’]*+['’](?!\w)"""
 )
-_SENTENCE_END = re.compile(
-    r"""(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)[.!?؟][)*_]*+(?:\s++|$)|[。！？][)）*_]*+\s*+)"""
-)
-_ASKS = re.compile(rf"(?:[\w)）\]*_%/>'’… ][{_MARKS}])[{_MARKS}!！]*+[)）*_~\s]*+$")
-_TO_THE_READER = re.compile(
+_SENTENCE_END = regex(r"""(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)[.!?؟][)*_]*+(?:\s++|$)|[。！？][)）*_]*+\s*+)""")
+_ASKS = regex(rf"(?:[\w)）\]*_%/>'’… ][{_MARKS}])[{_MARKS}!！]*+[)）*_~\s]*+$")
+_TO_THE_READER = regex(
     r"\b(?:you|your|should|shall|(?:can|may|do) (?:I|we)|want|prefer|which|ready|proceed|ok(?:ay)?)\b|[？؟]", re.I
 )
-_OFFER = re.compile(r"\W*+(?:Would you|Do you want|Want me|Shall I|(?:Can|Could) you|Which\b.{0,80}\byou)\b")
+_OFFER = regex(r"\W*+(?:Would you|Do you want|Want me|Shall I|(?:Can|Could) you|Which\b.{0,80}\byou)\b")
 # An aside, an emoji or a request to reply may follow any question without answering it.
-_ASIDE = re.compile(
-    r"[(（].*[)）]\.?$|\W*+$|(?:Just |Please )?(?:[Ll]et me know|[Tt]ell me|[Ss]ay|[Rr]eply|[Cc]onfirm)\b"
-)
+_ASIDE = regex(r"[(（].*[)）]\.?$|\W*+$|(?:Just |Please )?(?:[Ll]et me know|[Tt]ell me|[Ss]ay|[Rr]eply|[Cc]onfirm)\b")
 # These may follow a question that is plainly meant for the reader.
-_REMARK = re.compile(
+_REMARK = regex(
     r"(?:If (?:so|yes|not|you)|Otherwise|Or|For (?:example|instance)|Once you|I (?:can|could|would|recommend|lean)"
     r"|I['’](?:d|ll wait)|Happy to|My (?:recommendation|preference|suggestion))\b"
 )

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from board.model.regexes import regex
+
 SUMMARY_CHARS = 300
 FIELD_BYTES = 64 * 1024
 UNCUT_CHARS = FIELD_BYTES // 4
@@ -11,13 +13,13 @@ SHORTEST_BASE64_RUN = 1024
 
 _KEPT_BYTES = 4096
 _BLOCK = SHORTEST_BASE64_RUN // 2
-_DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
-_BASE64_RUN = re.compile(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
+_DATA_URL = regex(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
+_BASE64_RUN = regex(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
 _MAGIC = {"iVBOR": "image/png", "/9j/": "image/jpeg", "R0lGO": "image/gif", "JVBER": "application/pdf"}
 
 # ECMA-48's escape sequences. The end of each is optional, since a cut may have taken it. The one-character (C1) forms
 # must look more complete, because the same characters occur in UTF-8 that was read as Latin-1.
-_TERMINAL_CODE = re.compile(
+_TERMINAL_CODE = regex(
     r"""
       (?: \x1b\[ | \x9b(?=[0-?mHJK]) ) [0-?]*+ (?: [ ]q | [!-/]{0,2}[@-~] )?  # colours and cursor movements
     | (?: \x1b[\]PX^_] | \x9d[0-9]++; ) [^\x07\x1b\x9c\x9d\n…]*+ [\x07\x9c]?  # links, window titles and images
@@ -27,14 +29,14 @@ _TERMINAL_CODE = re.compile(
     re.VERBOSE,
 )
 _LONGEST_CUT_CODE = 2048
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*+m")
-_CURSOR_TO_LINE_START = re.compile(r"\x1b\[[01]?G")
-_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069]")
-_CONTROL_OR_OVERRIDE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+_COLOUR = regex(r"\x1b\[[0-9;:]*+m")
+_CURSOR_TO_LINE_START = regex(r"\x1b\[[01]?G")
+_HIDDEN = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_CONTROL_OR_OVERRIDE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 # The bell, character set shifts, and direction embeddings and isolates. Text in any script reads well without them.
-_NEEDLESS = re.compile("[\x07\x0e\x0f\u202a-\u202c\u2066-\u2069]")
-_RIGHT_TO_LEFT_MARK = re.compile("[\u061c\u200f]")
-_RIGHT_TO_LEFT_LETTER = re.compile("[\u05d0-\u05f2\u0620-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
+_NEEDLESS = regex("[\x07\x0e\x0f\u202a-\u202c\u2066-\u2069]")
+_RIGHT_TO_LEFT_MARK = regex("[\u061c\u200f]")
+_RIGHT_TO_LEFT_LETTER = regex("[\u05d0-\u05f2\u0620-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
 
 
 def one_line(text: str) -> str:

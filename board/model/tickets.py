@@ -7,6 +7,8 @@ import functools
 import re
 from collections.abc import Iterator
 
+from board.model.regexes import regex
+
 _MAX_CHARS = 300
 _YEARS = range(2015, 2040)
 
@@ -14,20 +16,20 @@ _NUMBER = r"(?P<number>[0-9]{1,6})(?![^\W_]|\.[0-9]|\.x\b)"
 _PART_START = r"(?:^|(?<=/))"
 _KINDS_OF_WORK = "feature|feat|bugfix|hotfix|fix|bug"
 
-_UPPER_KEY = re.compile(rf"(?<![^\W_])(?P<key>[A-Z][A-Z0-9]{{1,9}})-{_NUMBER}")
-_LOWER_KEY = re.compile(
+_UPPER_KEY = regex(rf"(?<![^\W_])(?P<key>[A-Z][A-Z0-9]{{1,9}})-{_NUMBER}")
+_LOWER_KEY = regex(
     rf"{_PART_START}(?:(?:{_KINDS_OF_WORK}|chore|worktree|review)[-_])?(?P<key>[a-z]{{2,10}})-{_NUMBER}", re.I | re.A
 )
 # Six digits after a `#` are a colour.
-_NAMED_NUMBER = re.compile(rf"(?<![^\W_])(?:#(?![0-9]{{6}})|(?:issues?|ticket|gh)[-_/ ]?#?){_NUMBER}", re.I)
-_BARE_NUMBER = re.compile(rf"{_PART_START}(?:(?:{_KINDS_OF_WORK})[-_])?{_NUMBER}(?=[-_/]|\.[a-z]|$)", re.I)
+_NAMED_NUMBER = regex(rf"(?<![^\W_])(?:#(?![0-9]{{6}})|(?:issues?|ticket|gh)[-_/ ]?#?){_NUMBER}", re.I)
+_BARE_NUMBER = regex(rf"{_PART_START}(?:(?:{_KINDS_OF_WORK})[-_])?{_NUMBER}(?=[-_/]|\.[a-z]|$)", re.I)
 
-_MADE_BY_A_TOOL = re.compile(r"(?:dependabot|renovate|depfu|gh-readonly-queue|vk)/|(?:snyk|release-please)-")
-_REST_OF_A_DATE = re.compile(r"[-_/][0-9]{1,2}(?:[-_/]|\.[a-z]|$)")
-_REST_OF_A_HASH = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
-_UNIT = re.compile(r"[-_](?:bit|px|ms|percent)s?(?![a-z])", re.I)
-_COUNTED_THING = re.compile(r"[-_](?:factor|column|way|step|day|x)s?(?![a-z])", re.I)
-_HTTP_STATUS = re.compile(r"[45][0-2][0-9][-_](?:page|error|status|response|not-found|on|when|handl)", re.I)
+_MADE_BY_A_TOOL = regex(r"(?:dependabot|renovate|depfu|gh-readonly-queue|vk)/|(?:snyk|release-please)-")
+_REST_OF_A_DATE = regex(r"[-_/][0-9]{1,2}(?:[-_/]|\.[a-z]|$)")
+_REST_OF_A_HASH = regex(r"-[0-9a-f]{4}-[0-9a-f]{4}-")
+_UNIT = regex(r"[-_](?:bit|px|ms|percent)s?(?![a-z])", re.I)
+_COUNTED_THING = regex(r"[-_](?:factor|column|way|step|day|x)s?(?![a-z])", re.I)
+_HTTP_STATUS = regex(r"[45][0-2][0-9][-_](?:page|error|status|response|not-found|on|when|handl)", re.I)
 
 _STANDARDS = frozenset(
     """aes arm ascii base cp crc cve cwe cy ecma es fips fy gmt gpt h1 h2 http ieee ipv iso latin md pep q1 q2 q3 q4

@@ -1,13 +1,13 @@
 """What counts as a word. Events and queries are folded alike, and SQLite then only splits at ASCII punctuation."""
 
 import functools
-import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any, Final
 
 from board.model.event import Event
 from board.model.event_codes import TOOK_EFFECT, result_of
+from board.model.regexes import regex
 from board.model.text import without_terminal_codes
 
 # Private-use characters fold to a space, so no text or query can spell these.
@@ -20,10 +20,10 @@ SPELLS_OPERATOR = "\ue003"
 _SEARCHED_FIELDS: Final = ("cmd", "detail", "diff", "summary", "file", "tool", "title")
 
 SEPARATORS = r"\x00-/:-@\[-`{-\x7f"  # spelled this way round, since a range over all of Unicode is slow to compile
-WORD = re.compile(f"[^{SEPARATORS}]+")
+WORD = regex(f"[^{SEPARATORS}]+")
 _SEPARATOR_SET = frozenset(letter for letter in map(chr, range(128)) if not WORD.match(letter))
-_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
+_HUMP = regex(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_ACCENT = regex("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _UNSPACED_SCRIPTS = (
     (0x0E00, 0x0EFF),  # Thai and Lao
     (0x1000, 0x109F),  # Myanmar
@@ -34,26 +34,26 @@ _UNSPACED_SCRIPTS = (
     (0x20000, 0x3FFFF),
 )
 _STROKED = str.maketrans("øØłŁđĐħĦı", "oOlLdDhHi")
-_ESCAPE = re.compile(r"\\[\\nrt]")
-_ERROR_CODE = re.compile(r"(?<![0-9A-Za-z])[A-Z]{1,8}([0-9]{3,})(?![0-9A-Za-z])")
+_ESCAPE = regex(r"\\[\\nrt]")
+_ERROR_CODE = regex(r"(?<![0-9A-Za-z])[A-Z]{1,8}([0-9]{3,})(?![0-9A-Za-z])")
 # These start at a fixed character and look behind it, because `re` scans for that many times faster.
-_OPERATOR = re.compile(rb":(?<=(?i:file|kind):)[^\s\x1c-\x1f]")
-_MAJOR_VERSION = re.compile(r"v(?<![0-9A-Za-z]v)([0-9]+)(?![0-9A-Za-z])")
-_VERSION_AFTER_LETTER = re.compile(
+_OPERATOR = regex(rb":(?<=(?i:file|kind):)[^\s\x1c-\x1f]")
+_MAJOR_VERSION = regex(r"v(?<![0-9A-Za-z]v)([0-9]+)(?![0-9A-Za-z])")
+_VERSION_AFTER_LETTER = regex(
     r"\.(?<=[0-9]\.)(?=[0-9])"
     r"(?:(?<=[A-Za-z]([0-9])\.)|(?<=[A-Za-z]([0-9]{2})\.)|(?<=[A-Za-z]([0-9]{3})\.)|(?<=[A-Za-z]([0-9]{4})\.))"
     r"([0-9A-Za-z.+-]+)"
 )
-_MAJOR_VERSIONS_IN = re.compile(_MAJOR_VERSION.pattern.encode()).findall
-_VERSIONS_AFTER_LETTER_IN = re.compile(_VERSION_AFTER_LETTER.pattern.encode()).findall
-_QUESTION_MARKS = re.compile(rb"\?\?*")
+_MAJOR_VERSION_BYTES = regex(_MAJOR_VERSION.pattern.encode())
+_VERSION_AFTER_LETTER_BYTES = regex(_VERSION_AFTER_LETTER.pattern.encode())
+_QUESTION_MARKS = regex(rb"\?\?*")
 # A text's shape has "A" for each capital, "0" for each digit, "a" for any other part of a word, and spaces between
 # words. In it, a pattern for the words that may have parts can start at a fixed character too.
 _SHAPES = bytes(
     ord("A" if byte.isupper() else "0" if byte.isdigit() else "a" if byte.islower() or not byte.isascii() else " ")
     for byte in map(int.to_bytes, range(256))
 )
-_END_OF_WORD_WITH_PARTS = re.compile(rb"A(?:(?<=[a0]A)|Aaa|000)[^ ]*+")
+_END_OF_WORD_WITH_PARTS = regex(rb"A(?:(?<=[a0]A)|Aaa|000)[^ ]*+")
 _FIRST_PICTURE = "\u2600"
 _LONGEST_REMEMBERED_WORD = 100
 _MOST_REMEMBERED_WORDS = 1 << 15
@@ -180,11 +180,11 @@ def document(event: Event) -> bytes:
     code, as in `v20.11.1` and `TS2345`, is repeated there too.
     """
     text = _GAP.join(dict.fromkeys(map(str.encode, map(fold, texts_of(event)))))
-    pieces: list[bytes] = _MAJOR_VERSIONS_IN(text)
+    pieces: list[bytes] = _MAJOR_VERSION_BYTES.findall(text)
     if ends := list(_END_OF_WORD_WITH_PARTS.finditer(shape := text.translate(_SHAPES))):
         words = {text[shape.rfind(b" ", 0, end.start()) + 1 : end.end()] for end in ends}
         pieces += filter(None, map(_word_parts.__getitem__, words))
-    for *first_number, rest in _VERSIONS_AFTER_LETTER_IN(text):
+    for *first_number, rest in _VERSION_AFTER_LETTER_BYTES.findall(text):
         pieces.append(b"%b.%b" % (b"".join(first_number), rest))
     if _OPERATOR.search(text):
         pieces.append(SPELLS_OPERATOR.encode())

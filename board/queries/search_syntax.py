@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from board.model.event_codes import KINDS
 from board.model.fields import COMMIT_HASH
+from board.model.regexes import regex
 from board.model.text import without_terminal_codes
 from board.model.words import (
     SPELLS_OPERATOR,
@@ -20,12 +21,12 @@ from board.model.words import (
 MAX_QUERY_CHARS = 2000
 _MOST_HASHES = 8
 # `file://` starts a URL. A quote that is never closed is punctuation, except around an operator's value.
-_TERM = re.compile(
+_TERM = regex(
     r"""(?:(?<!["“”])(?P<operator>(?i:file|kind)):(?!//)(?=\S))?
         (?:["“”](?P<quoted>[^"“”]*)(?:["“”]\*?|(?(operator)$|(?!)))|(?P<bare>[^\s"“”]+))""",
     re.VERBOSE,
 )
-_RELATIVE_PATH = re.compile(r"(?:\./)?(?!\.\.)[^/:][^:]*")
+_RELATIVE_PATH = regex(r"(?:\./)?(?!\.\.)[^/:][^:]*")
 
 
 class Phrase(NamedTuple):

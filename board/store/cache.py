@@ -14,7 +14,7 @@ from board.system.files import stamp_of, sync_to_disk
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 """Raise this number whenever the schema, the fold or the parsing of a line changes, so that old caches are dropped."""
 
 T = TypeVar("T")

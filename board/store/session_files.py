@@ -56,10 +56,12 @@ def _percent_encoded(session_id: str) -> str:
 def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
     """The identity in a sidecar, or None (unknown) if the file is missing, unparsable or of another shape."""
     try:
-        with open(path, "rb", buffering=0, opener=open_private) as file:
+        descriptor = open_private(path, os.O_RDONLY)  # a start reads every sidecar, and a file object doubles the cost
+        try:
             # Reading `_LARGEST` bytes each time would allocate that much for every sidecar.
-            size = min(os.fstat(file.fileno()).st_size, _LARGEST)
-            return _parsed(file.read(size) or b"", masker)
+            return _parsed(os.read(descriptor, min(os.fstat(descriptor).st_size, _LARGEST)), masker)
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return None
 

@@ -2,11 +2,13 @@
 
 import heapq
 import math
+import zlib
+from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
-from zlib import crc32
 
 import msgspec
 
@@ -32,6 +34,8 @@ _PROMPTS = code_filter(["prompt"])
 _WORK = code_filter(set(KINDS) - PASSIVE - {"session", "end"})
 _IN_TURN = code_filter(set(KINDS) - PASSIVE - {"session", "end", "idle", "other"})
 _EDGES = code_filter(TURN_EDGES)
+_decode_files = msgspec.msgpack.Decoder(tuple[tuple[float, str], ...]).decode
+_decode_runs = msgspec.msgpack.Decoder(tuple[TimedRun, ...]).decode
 
 
 class TestEvidence(NamedTuple):
@@ -47,17 +51,12 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     files: int = 0
     added: int = 0
     removed: int = 0
-    file_hashes: tuple[int, ...] = ()
-    """Hashes of the changed paths, so that a file which both a session and its subagent changed is counted once."""
-    recent_files: tuple[tuple[float, str], ...] = ()
     last_edit: Moment | None = None
     """The latest edit, or shell command that wrote a file of the project."""
     last_file_edit: Moment | None = None
     """The same, without shell commands."""
     git: tuple[tuple[Moment, GitResult], ...] = ()
     """Every commit and pull request, and the last call that may have committed."""
-    test_runs: tuple[TimedRun, ...] = ()
-    """The runs that can still decide a verdict."""
     worked_at: float | None = None
     """The time of the last event other than a session's start or end, or usage."""
     turn: int | None = None
@@ -69,8 +68,30 @@ class SessionStats(msgspec.Struct, array_like=True, gc=False):
     waits: tuple[tuple[int, float], ...] = ()
     """For each of the ledger's slots, the total seconds of the answered waits that began in it."""
     active_periods: bytes = b""
-    name_hashes: tuple[int, ...] = ()
-    """Hashes of the names of the files that edits and commands changed, for finding the sessions that touched one."""
+    packed_file_hashes: bytes = b""
+    packed_name_hashes: bytes = b""
+    packed_recent_files: bytes = b""
+    packed_test_runs: bytes = b""
+    """As objects, these four lists would be most of a session's memory, and they are seldom read."""
+
+    @property
+    def file_hashes(self) -> Sequence[int]:
+        """Hashes of the changed paths, so that a file that a session and its subagent both changed is counted once."""
+        return array("I", self.packed_file_hashes)
+
+    @property
+    def name_hashes(self) -> Sequence[int]:
+        """Hashes of the names of the files that edits and commands changed, for finding the sessions that did so."""
+        return array("I", self.packed_name_hashes)
+
+    @property
+    def recent_files(self) -> tuple[tuple[float, str], ...]:
+        return _decode_files(zlib.decompress(self.packed_recent_files)) if self.packed_recent_files else ()
+
+    @property
+    def test_runs(self) -> tuple[TimedRun, ...]:
+        """The runs that can still decide a verdict."""
+        return _decode_runs(zlib.decompress(self.packed_test_runs)) if self.packed_test_runs else ()
 
     @property
     def tests(self) -> TestEvidence:
@@ -88,15 +109,12 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
     minute = int(times[order[-1]] // 60) + 1
     minutes = [timeline.position_at(60 * (minute - ago)) for ago in range(SPARKLINE_MINUTES, -1, -1)]
     runs = _runs(timeline, folder)
+    recent_files = heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
     edit, file_edit = last_edits(timeline, {folder, *(timed.run.folder for timed in runs)})
     return SessionStats(
         files=len(files),
         added=sum(file.added for file in files.values()),
         removed=sum(file.removed for file in files.values()),
-        file_hashes=tuple(sorted(crc32(path.encode()) for path in files)),
-        recent_files=tuple(
-            heapq.nlargest(_RECENT_FILES, [(times[file.seqs[-1]], path) for path, file in files.items()])
-        ),
         last_edit=edit,
         last_file_edit=file_edit,
         git=tuple(
@@ -104,15 +122,26 @@ def compute_stats(timeline: Timeline, folder: str) -> SessionStats:
             for result, moments in event_index.git.items()
             for moment in (moments[-1:] if result.kind == "unknown" else moments)
         ),
-        test_runs=runs,
         worked_at=None if work is None else times[order[work]],
         turn=None if edge is None else order[edge],
         failing=_longest_failing(timeline, max(prompt or 0, len(order) - _CALLS_LOOKED_AT)),
         events_per_minute=bytes(min(255, end - start) for start, end in pairwise(minutes)),
         waits=_waits(timeline),
         active_periods=active_periods(timeline),
-        name_hashes=tuple(sorted(set(map(name_hash, (*files, *event_index.shell_writes))))),
+        packed_file_hashes=_packed_hashes(zlib.crc32(path.encode()) for path in files),
+        packed_name_hashes=_packed_hashes(map(name_hash, (*files, *event_index.shell_writes))),
+        packed_recent_files=_packed(recent_files),
+        packed_test_runs=_packed(runs),
     )
+
+
+def _packed_hashes(hashes: Iterable[int]) -> bytes:
+    return array("I", sorted(set(hashes))).tobytes()
+
+
+def _packed(items: Sequence[object]) -> bytes:
+    """The items repeat their folders, so they compress to about a third."""
+    return zlib.compress(msgspec.msgpack.encode(items), 1) if items else b""
 
 
 def evidence_before(timeline: Timeline, folder: str, until: float) -> TestEvidence:
@@ -130,7 +159,7 @@ def _runs(timeline: Timeline, folder: str, until: float = math.inf) -> tuple[Tim
 
 
 def name_hash(path: str) -> int:
-    return crc32(path.rpartition("/")[2].encode(errors="replace"))
+    return zlib.crc32(path.rpartition("/")[2].encode(errors="replace"))
 
 
 def _waits(timeline: Timeline) -> tuple[tuple[int, float], ...]:

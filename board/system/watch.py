@@ -6,9 +6,8 @@ import os
 import threading
 import time
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from anyio import to_thread
 
 from board.model.finding import Finding
 from board.system.files import stamp_of
@@ -122,13 +121,16 @@ class Watch:
         busy_until = 0.0
         # `awatch` fixes its step for good, and each step wakes the process. A step that is short only while files
         # are changing needs this private class, for which pyproject.toml gives watchfiles an upper bound.
-        with RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify:
+        with (
+            RustNotify([str(self.folder)], False, False, 0, self._recursive, True) as notify,
+            ThreadPoolExecutor(1, "watch") as thread,
+        ):
             yield self._hints(set(), SWEEP_SECONDS)
             while not self._stop.is_set():
                 step = self._busy_step_ms if time.monotonic() < busy_until else self._idle_step_ms()
                 # The wait is shielded because the watch must not be closed while its thread is using it. After `stop`,
                 # the thread returns within one step.
-                waiting = asyncio.ensure_future(to_thread.run_sync(notify.watch, step, step, _TIMEOUT_MS, self._stop))
+                waiting = asyncio.wrap_future(thread.submit(notify.watch, step, step, _TIMEOUT_MS, self._stop))
                 try:
                     found = await asyncio.shield(waiting)
                 except asyncio.CancelledError:

@@ -103,18 +103,25 @@ def create_unguarded_app(daemon: Daemon) -> ASGIApp:
     building = asyncio.Lock()
     post_events = posting.PostEvents(daemon)
 
-    async def app_for(scope: Scope) -> ASGIApp:
+    async def until_whole(scope: Scope, receive: Receive, send: Send) -> None:
         """The whole application is built in a thread, at the first request that none of the first routes takes."""
         nonlocal whole_app
-        if scope["type"] == "lifespan" or any(route.matches(scope)[0] is Match.FULL for route in first_app.routes):
-            return first_app
-        async with building:
-            whole_app = whole_app or application(daemon, await asyncio.to_thread(routes, daemon))
-        return whole_app
+        if scope["type"] == "lifespan":
+            await first_app(scope, receive, send)
+        elif any(route.matches(scope)[0] is Match.FULL for route in first_app.routes):
+            daemon.first_requests += 1
+            try:
+                await first_app(scope, receive, send)
+            finally:
+                daemon.first_requests -= 1
+        else:
+            async with building:
+                whole_app = whole_app or application(daemon, await asyncio.to_thread(routes, daemon))
+            await whole_app(scope, receive, send)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette's middleware and routing would cost as much as storing the event does.
         is_post = scope.get("path") == "/api/events" and scope["method"] == "POST" and scope[CALLER].may("post")
-        await (post_events if is_post else whole_app or await app_for(scope))(scope, receive, send)
+        await (post_events if is_post else whole_app or until_whole)(scope, receive, send)
 
     return dispatch

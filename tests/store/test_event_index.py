@@ -24,7 +24,7 @@ def index_and_stats(engine, session):
         event_index.calls,
         files,
         test,
-        msgspec.structs.replace(stats, test_runs=(), last_edit=None, last_file_edit=None, turn=0),
+        msgspec.structs.replace(stats, packed_test_runs=b"", last_edit=None, last_file_edit=None, turn=0),
     )
 
 

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Callable
 
+from board.model.regexes import regex
+
 _URL = r"https?://[\w.:-]{1,200}+/[\w./-]{1,300}/(?:pull|merge_requests)/\d{1,9}+"
 _LABEL = r"(?:Output: |Stdout: )?"  # some agents put this before a command's first line
 
-COMMIT_LINE = re.compile(
+COMMIT_LINE = regex(
     rf"\n{_LABEL}\[(?P<branch>[^\[\]\n]{{1,300}}) (?P<sha>[0-9a-f]{{7,64}})\](?P<subject>(?: .*+)?)$", re.MULTILINE
 )
-PULL_REQUEST_LINE = re.compile(
+PULL_REQUEST_LINE = regex(
     rf"\n{_LABEL}(?!remote:)(?P<label>.{{0,80}} )?(?P<url>{_URL})[ \t\r]*+$",
     re.MULTILINE | re.ASCII,
 )
-PULL_REQUEST_URL = re.compile(_URL, re.ASCII)
+PULL_REQUEST_URL = regex(_URL, re.ASCII)
 
-_WEB_ADDRESS = re.compile(r"https?://[\w.:-]{1,200}+/[\w./%~+-]{1,400}+", re.ASCII)
+_WEB_ADDRESS = regex(r"https?://[\w.:-]{1,200}+/[\w./%~+-]{1,400}+", re.ASCII)
 _MOST_LINES_KEPT = 20
 _LONGEST_LINE_KEPT = 400
 

@@ -17,6 +17,7 @@ from board.model.commands.scripts import script_of
 from board.model.commands.steps import Step, joined
 from board.model.commits import COMMIT_KINDS, GitResult, is_same_hash
 from board.model.event import Event
+from board.model.regexes import regex
 from board.model.suites import Moment
 from board.model.text import one_line, without_terminal_codes
 
@@ -25,15 +26,15 @@ _MOST_LINES = 200
 _MOST_USED = 4
 _UNREAD_KINDS = ("git", "command", "tool", "session", "other")
 _STATED = frozenset({"commit", "pullRequest", "linkedPullRequests"})
-_MENTION = re.compile(r"git|gh|glab|commit|\b(?:jj|hg|sl|svn|gt|but|cz)\b")
-_HALF_LINE = re.compile(r"^.*+(?=\n\[… [^\n]{1,20} cut …\])", re.MULTILINE)
-_COMMIT_DETAILS = re.compile(r"\n (?:\d++ files? changed|Date: |Author: |Committer: )")
-_REFUSED = re.compile(r"\n(?:nothing (?:added )?to commit|no changes added to commit|Aborting commit)")
-_GIT_ERROR = re.compile(r"\n(?:fatal|error): ")
+_MENTION = regex(r"git|gh|glab|commit|\b(?:jj|hg|sl|svn|gt|but|cz)\b")
+_HALF_LINE = regex(r"^.*+(?=\n\[… [^\n]{1,20} cut …\])", re.MULTILINE)
+_COMMIT_DETAILS = regex(r"\n (?:\d++ files? changed|Date: |Author: |Committer: )")
+_REFUSED = regex(r"\n(?:nothing (?:added )?to commit|no changes added to commit|Aborting commit)")
+_GIT_ERROR = regex(r"\n(?:fatal|error): ")
 _MERGED = "\nMerge made by "
-_LISTED_COMMIT = re.compile(r"\n([0-9a-f]{7,64})(?: \(HEAD[^)\n]*+\))?(?: (.++))?$", re.MULTILINE)
-_EXISTING = re.compile(r"already exists:?\s++(\S{1,600}+)")
-_LAST_LINE_ONLY = re.compile(r"tail (?:-n ?|-)1$|e?grep |rg ")
+_LISTED_COMMIT = regex(r"\n([0-9a-f]{7,64})(?: \(HEAD[^)\n]*+\))?(?: (.++))?$", re.MULTILINE)
+_EXISTING = regex(r"already exists:?\s++(\S{1,600}+)")
+_LAST_LINE_ONLY = regex(r"tail (?:-n ?|-)1$|e?grep |rg ")
 
 Found = list[tuple[int, GitResult]]
 """Results, each with the position of its step."""

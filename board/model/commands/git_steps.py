@@ -1,9 +1,9 @@
 """Finds the steps of a command that set out to make a commit or a pull request, as far as the command's text tells."""
 
-import re
 from typing import Literal, NamedTuple
 
 from board.model.commands.steps import SETUP_PROGRAMS, Step, Words, joined
+from board.model.regexes import regex
 
 _GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "-R", "--repo")
 _VALUED_LETTERS = "mFCct"
@@ -19,10 +19,10 @@ _READERS = frozenset("cat tail head grep egrep rg sed awk less more bat ls find 
 _SILENT_PROGRAMS = frozenset({"", "rm", "mv", "cp", "touch", "chmod", "ls", "exit", "test", "[", *SETUP_PROGRAMS})
 _GIT_PRINTERS = frozenset("show grep cat-file notes rebase am submodule bisect".split())
 _GIT_LISTERS = _GIT_PRINTERS | {"log", "reflog", "diff", "stash"}
-_NAMES_A_MAKER = re.compile("commit|create|cherry-pick|revert|merge")
+_NAMES_A_MAKER = regex("commit|create|cherry-pick|revert|merge")
 _GIT_MOVERS = frozenset("rebase am stash restore commit-tree update-ref".split())
 _OTHER_COMMITTERS = frozenset("jj hg sl svn gt but cz git-cz".split())
-_UNEXPANDED = re.compile(r"\$[\w({]|`")
+_UNEXPANDED = regex(r"\$[\w({]|`")
 _MOST_ATTEMPTS = 100
 
 

@@ -11,35 +11,34 @@ from board.model.commands.runners import Invocation
 from board.model.commands.scripts import Script, logs_of
 from board.model.commands.steps import SETUP_PROGRAMS, Step, Words, joined
 from board.model.commands.summaries import Summary, plain_output, summaries_in
+from board.model.regexes import regex
 from board.model.suites import Run, RunResult
 
 _FILE_PRINTERS = ("cat", "tail", "head", "grep", "egrep", "rg", "sed", "awk")
-_LOG_FILE = re.compile(r"\.(?:log|txt|out|output)$")
-_LINE_LIMIT = re.compile(r"(?:-n ?|--lines[= ]|-)(\d{1,9})")
-WAS_CUT = re.compile(r"(?:lines|characters|chars|tokens) truncated|[Oo]utput (?:too large|truncated)| cut …\]")
-_EXIT_CODE = re.compile(r"\n(?:Error: )?Exit code:? (\d{1,3})$", re.MULTILINE)
-_TIMED_OUT = re.compile(r"\n(?:Error: )?Command (?:timed out|was (?:automatically )?cancelled)")
+_LOG_FILE = regex(r"\.(?:log|txt|out|output)$")
+_LINE_LIMIT = regex(r"(?:-n ?|--lines[= ]|-)(\d{1,9})")
+WAS_CUT = regex(r"(?:lines|characters|chars|tokens) truncated|[Oo]utput (?:too large|truncated)| cut …\]")
+_EXIT_CODE = regex(r"\n(?:Error: )?Exit code:? (\d{1,3})$", re.MULTILINE)
+_TIMED_OUT = regex(r"\n(?:Error: )?Command (?:timed out|was (?:automatically )?cancelled)")
 # After any of these, some tests never ran: an interrupt, a crash of pytest, a .NET project that does not compile, or a
 # tox environment that failed.
-_ENDED_EARLY = re.compile(
+_ENDED_EARLY = regex(
     r"\n(?:!++ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|INTERNALERROR>|signal: (?:interrupt|killed)|Terminated\b"
     r"|Killed\b|[^\n(]{1,300}+\([\d,]++\): error [A-Z]{2,5}\d| *+[\w.-]++: FAIL code \d)"
 )
 # With any of these, an exit status of 0 does not show that tests ran and passed.
-_EMPTY_SUCCESS = re.compile(
+_EMPTY_SUCCESS = regex(
     r"\n(?:g?make(?:\[\d++\])?: (?:Nothing to be done for .test|.test\S*+ is up to date|\[.*\(ignored\))"
     r"|(?:Error: )?[Nn]o tests?(?: were)?(?: found| executed| specified| configured| yet|$))",
     re.MULTILINE,
 )
-_PRINTED_FAILURE = re.compile(
+_PRINTED_FAILURE = regex(
     r"\n(?:g?make(?:\[\d++\])?: \*\*\* \[[^\]\n]*?test|npm (?:ERR!|error) (?:Test failed|Lifecycle script `test)"
     r"| ?ELIFECYCLE |ERROR task failed|(?:\[\w++\] )?BUILD FAIL|error: could not compile)"
 )
-_SETUP_FAILED = re.compile(
-    r"\bcd:(?:\d++:)? (?:no such file|can't cd|[^\n:]{1,300}: No such file)|/activate: No such file"
-)
-_NO_SUCH_SCRIPT = re.compile(r"[Mm]issing script: |No rule to make target .test|no task \S{1,80} found")
-_STATUS_VARIABLE = re.compile(r"\$\?|\$\{PIPESTATUS\[0\]\}")
+_SETUP_FAILED = regex(r"\bcd:(?:\d++:)? (?:no such file|can't cd|[^\n:]{1,300}: No such file)|/activate: No such file")
+_NO_SUCH_SCRIPT = regex(r"[Mm]issing script: |No rule to make target .test|no task \S{1,80} found")
+_STATUS_VARIABLE = regex(r"\$\?|\$\{PIPESTATUS\[0\]\}")
 _PYTEST_NO_TESTS = 5
 _TIMEOUT_STATUS, _NOT_FOUND_STATUSES, _SIGNAL_STATUSES = 124, (126, 127), (129, 130, 137, 141, 143)
 

@@ -1,13 +1,13 @@
 """Recognises the programs that run tests, and reads from their arguments which of the tests they run."""
 
 import functools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from board.model.commands.steps import Step, Words, joined
+from board.model.regexes import regex
 from board.model.suites import ALL_VARIANTS, USUAL_TESTS, Scope
 
 
@@ -115,12 +115,12 @@ SCRIPT_RUNNERS = {
 }
 _ENVIRONMENT_RUNNER = Runner(filters="-e -s -k", valued="-c -f", no_run="-l -a list --notest")
 
-_TEST_SCRIPT = re.compile(r"(?:tests?|t|spec)(?:[:_-](.+))?|(e2e|unit|integration)(?:[:_-]?tests?)?")
+_TEST_SCRIPT = regex(r"(?:tests?|t|spec)(?:[:_-](.+))?|(e2e|unit|integration)(?:[:_-]?tests?)?")
 _MAY_TEST_SCRIPTS = ("check", "ci", "verify", "validate", "all", "coverage")
-_TEST_FILE = re.compile(r"(?:test_[\w-]+|[\w.-]+[._](?:test|spec))\.(?:py|rb|[cm]?[jt]s)")
-_TEST_PROGRAM = re.compile(r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests")
-_GRADLE_TEST_TASK = re.compile(r"test(?:[A-Z]\w*Test)?|(?!assemble|clean|compile|(?:un)?install|lint)[a-z]\w*Test")
-_NOT_TESTS = re.compile(
+_TEST_FILE = regex(r"(?:test_[\w-]+|[\w.-]+[._](?:test|spec))\.(?:py|rb|[cm]?[jt]s)")
+_TEST_PROGRAM = regex(r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests")
+_GRADLE_TEST_TASK = regex(r"test(?:[A-Z]\w*Test)?|(?!assemble|clean|compile|(?:un)?install|lint)[a-z]\w*Test")
+_NOT_TESTS = regex(
     r"\b(?:lint|types?|typecheck|typing|mypy|format|fmt|style|docs?|build|setup|clean|deps|install|init|prepare|image"
     r"|env|db|data|fixtures|seed|reset|serve|up|down|start|stop|list|report)\b"
 )

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from board.model.regexes import regex
 from board.model.suites import RunResult
 from board.model.text import without_terminal_codes
 
 # The label that a task runner or a container puts before each line, such as `[test] ` or `web:test: `.
-_LINE_LABEL = re.compile(r"\n(?:\[(?!INFO|ERROR|WARN)[\w:./@-]++\]|[\w./@-]++[: ]test[\w-]*+:|[\w-]++ ++\|) ")
-_COUNT = re.compile(r"(?<!\d)(\d{1,9}) ([a-z]+)")
+_LINE_LABEL = regex(r"\n(?:\[(?!INFO|ERROR|WARN)[\w:./@-]++\]|[\w./@-]++[: ]test[\w-]*+:|[\w-]++ ++\|) ")
+_COUNT = regex(r"(?<!\d)(\d{1,9}) ([a-z]+)")
 _PYTEST_COUNT = r"\d++ (?:subtests )?(?:passed|failed|errors?|skipped|deselected|xfailed|xpassed|warnings?|reruns?)"
 
 
@@ -35,7 +36,8 @@ def _counted(text: str) -> RunResult:
 
 def _lines(pattern: str) -> Callable[[str], Iterator[re.Match[str]]]:
     """Finds the lines that start with the pattern. The leading line break makes the search several times faster."""
-    return re.compile(rf"\n[ \t]*+(?:{pattern})", re.MULTILINE).finditer
+    lines = regex(rf"\n[ \t]*+(?:{pattern})", re.MULTILINE)
+    return lambda text: lines.finditer(text)  # naming the method here would compile the pattern at import
 
 
 _PYTEST = _lines(
@@ -74,7 +76,7 @@ _DOTNET = _lines(
     r"|Test [Rr]un (?:summary: )?(?:(Failed|Aborted)|(Successful|Passed))[.!]|No test (?:is available|matches)"
 )
 # Go indents what a test logs, so only a line that starts in the first column is its own.
-_GO = re.compile(
+_GO = regex(
     r"\n(?:(?P<failed>FAIL(?:$|[ \t]++\S++[ \t]++(?:[\d.]++s|\[\w++ failed\]))|--- FAIL: )"
     r"|ok[ \t]++\S++[ \t]++(?:[\d.]++s|\(cached\))(?P<rest>.*+)|\?[ \t]++\S++[ \t]++\[no test files\])",
     re.MULTILINE,

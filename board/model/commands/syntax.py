@@ -8,17 +8,19 @@ from typing import Literal
 
 import msgspec
 
+from board.model.regexes import regex
+
 _MAX_DEPTH = 24
 
-_BLANKS = re.compile(r"(?:[ \t\r]++|\\\n|#[^\n]*+)++")
-_OPERATOR = re.compile(r"&&|\|\||\|&?|;;?|&(?!>)|\n|\)")
-_REDIRECT = re.compile(r"(?:\d|&)?(<<<|<<-?|>>|>\||[<>]&|[<>](?!\())[ \t]*+")
-_PLAIN_WORD = re.compile(r"""([^\s;&|()<>'"\\$`#]++)(?:[ \t]++|(?=[\n;&|)])|\Z)""")
-_WORD_PART = re.compile(
+_BLANKS = regex(r"(?:[ \t\r]++|\\\n|#[^\n]*+)++")
+_OPERATOR = regex(r"&&|\|\||\|&?|;;?|&(?!>)|\n|\)")
+_REDIRECT = regex(r"(?:\d|&)?(<<<|<<-?|>>|>\||[<>]&|[<>](?!\())[ \t]*+")
+_PLAIN_WORD = regex(r"""([^\s;&|()<>'"\\$`#]++)(?:[ \t]++|(?=[\n;&|)])|\Z)""")
+_WORD_PART = regex(
     r"""(?P<nested>[$<>]\()|(?P<text>[^\s;&|()<>'"\\$`]++|\$|`[^`]*+`?)|'(?P<quoted>[^']*+)'?|\\(?P<escaped>.?)|\"""",
     re.DOTALL,
 )
-_QUOTED_PART = re.compile(r"""(?P<nested>\$\()|\\(?P<escaped>["\\$`\n])|(?P<text>[^"\\$]++|[\\$])|\"""")
+_QUOTED_PART = regex(r"""(?P<nested>\$\()|\\(?P<escaped>["\\$`\n])|(?P<text>[^"\\$]++|[\\$])|\"""")
 _CLOSING_WORDS = {"{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done", "until": "done"}
 _IGNORED_WORDS = ("then", "else", "elif", "do", "time")
 

@@ -6,23 +6,24 @@ from msgspec.structs import replace
 
 from board.model.commands.runners import SCRIPT_RUNNERS, Runner, arguments_of, script_name
 from board.model.commands.steps import Step, joined
+from board.model.regexes import regex
 
 # Logs, caches and build products: changing these changes no test's result.
-_BY_PRODUCT = re.compile(
+_BY_PRODUCT = regex(
     r"\.(?:log|out|err|tmp|bak|orig|pid|pyc|prof|patch|diff)$|^/dev/|^\$\{?\w{0,20}(?:TMP|TEMP|LOG|OUT)|^~/\."
     r"|(?:^|/)(?:\.git|\.coverage|\.\w{1,20}_cache|\.cache|__pycache__|node_modules|\.venv|htmlcov)(?:/|$)"
     r"|^(?:coverage|dist|build|target|tmp|logs?)(?:/|$)"
 )
-_WRITING_CODE = re.compile(
+_WRITING_CODE = regex(
     r"""\.write_(?:text|bytes)\(|\bopen\((?:[^()\n]{1,200}, ?)?(?:mode=)?["'][wa]b?["']|writeFile(?:Sync)?\("""
 )
 # An entry of a temporary folder, or a hidden entry of a home, which is where agents keep their plans and notes.
-_SCRATCH = re.compile(r"(?:(?:/private)?(?:/tmp|/var/tmp|/var/folders)/|/(?:root|(?:home|Users)/[^/]++)/\.)[^/]++")
+_SCRATCH = regex(r"(?:(?:/private)?(?:/tmp|/var/tmp|/var/folders)/|/(?:root|(?:home|Users)/[^/]++)/\.)[^/]++")
 _TEXT_PROGRAMS = frozenset("echo printf cat sed awk jq yq sort head tail grep tr cut envsubst base64 curl".split())
-_SOURCE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|h|cpp|php|swift|sh|sql|toml|ya?ml)$")
-_DATA_FILE = re.compile(r"\.(?:json|ini|cfg|conf|env|xml|html|css|csv|lock)$")
-_IN_PLACE = re.compile(r"-[nprsuEw0l]*i|--in-place")
-_FIXING_SCRIPT = re.compile(r"(?:fmt|format|fix|generate|codegen)(?:[:_-](?!check)\w+)?|\w+[:_-]fix")
+_SOURCE_FILE = regex(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|h|cpp|php|swift|sh|sql|toml|ya?ml)$")
+_DATA_FILE = regex(r"\.(?:json|ini|cfg|conf|env|xml|html|css|csv|lock)$")
+_IN_PLACE = regex(r"-[nprsuEw0l]*i|--in-place")
+_FIXING_SCRIPT = regex(r"(?:fmt|format|fix|generate|codegen)(?:[:_-](?!check)\w+)?|\w+[:_-]fix")
 
 _CHECKS_ONLY = frozenset("--check --check-only --diff --dry-run --verify-no-changes --help --version".split())
 _FORMATTERS = frozenset(("black", "isort", "rustfmt", "patch", "apply_patch", "pyupgrade"))
@@ -45,8 +46,8 @@ _FIXING_OPTIONS = {
 }
 _GIT = Runner(valued="-c -m", folder="-C")
 _GIT_WRITERS = ("apply", "am", "merge", "rebase", "pull", "cherry-pick", "revert", "mv")
-_NOTHING_CHANGED = re.compile(r"^(?:\d+ files? left unchanged|Already up.to.date|All checks passed!)", re.MULTILINE)
-_SOMETHING_CHANGED = re.compile(r"reformatted|[Ff]ixed|files? changed")
+_NOTHING_CHANGED = regex(r"^(?:\d+ files? left unchanged|Already up.to.date|All checks passed!)", re.MULTILINE)
+_SOMETHING_CHANGED = regex(r"reformatted|[Ff]ixed|files? changed")
 
 
 def written_paths(step: Step) -> list[str]:

@@ -73,10 +73,9 @@ class Warnings:
                 if not self._editors[file]:
                     del self._editors[file]
             is_recent = now - session.last_active < SAME_FILE_WITHIN
-            if is_recent and not session.forwarded and session.log.stats.recent_files:
+            if is_recent and not session.forwarded and (recent_files := session.log.stats.recent_files):
                 host, folder = session.state.host, session.state.cwd or ""
-                oldest_first = reversed(session.log.stats.recent_files)
-                paths = {_absolute(folder, path): ts for ts, path in oldest_first}
+                paths = {_absolute(folder, path): ts for ts, path in reversed(recent_files)}
                 edits = {
                     (host, path, None if _is_absolute(path) else session.project): ts for path, ts in paths.items()
                 }
