@@ -69,7 +69,8 @@ class Link:
             seen = [[(one["seq"], one["ts"], one["summary"]) for one in events] for events in self._timelines(key)]
             assert seen[0] == seen[1]
         for by in ("model", "day", "project", "branch"):
-            assert self.receiver.usage(by, owner=frozenset([self.owner])) == self.home.usage(by)
+            received = self.receiver.queries.usage(by, Filters(owner=frozenset([self.owner])))
+            assert asyncio.run(received) == asyncio.run(self.home.queries.usage(by, Filters()))
 
     def _timelines(self, key):
         return self.home.events(key), self.receiver.events(self.id(key))

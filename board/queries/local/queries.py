@@ -95,6 +95,7 @@ class LocalQueries(Queries):
         self._rows = Rows(registry, warnings)
         self._commits = Commits(registry)
         self._index = engine.index
+        registry.marks.first_start(registry.clock())  # `Attention` may be built long after the start
 
     @functools.cached_property
     def _attention(self) -> Attention:
