@@ -101,7 +101,7 @@ def fold_composed(text: str) -> tuple[str, list[tuple[int, int]]]:
 
 
 def without_humps(folded: str) -> str:
-    return _HUMP.sub(r" \g<0>", folded)
+    return _HUMP.sub(lambda hump: " " + hump[0], folded)  # `re` expands a template more slowly
 
 
 def is_word_edge(folded: str, at: int) -> bool:
@@ -209,7 +209,8 @@ def _is_start_of(summary: str, detail: str) -> bool:
     """As most summaries are. They may end in half a word, which must not be found."""
     if not summary.endswith("…"):
         return summary == detail
-    return detail.startswith(summary[:-1]) or " ".join(detail[:1200].split()).startswith(summary[:-1])
+    start = summary[:-1]
+    return detail.startswith(start) or " ".join(detail[:1200].split(None, start.count(" ") + 1)).startswith(start)
 
 
 def _leaves(value: Any) -> Iterator[str]:
