@@ -75,7 +75,7 @@ class Loader:
 
         With None it reads everything, for a command that has no event loop to keep free.
         """
-        cached, forwarded = self._registry.saved_logs.summaries(), self._registry.forwarded
+        cached, forwarded = self._registry.saved_logs.summaries(decode_summary), self._registry.forwarded
         forwarded.load(self._registry.masker)
         for stem in self._stems_on_disk():
             self._check(stem, cached.pop(stem + LOG_SUFFIX, None))
@@ -213,7 +213,7 @@ class Loader:
         async for stem in in_slices(stems):
             self._check(stem)
 
-    def _check(self, stem: str, cached: bytes | None = None) -> None:
+    def _check(self, stem: str, cached: LogSummary | None = None) -> None:
         session = self._registry.at_stem(stem)
         if session is None:
             session = self._admit(stem, cached)
@@ -226,12 +226,12 @@ class Loader:
             self._registry.in_use.add(session)
             self._behind[session] = session.log.unread_bytes()
 
-    def _admit(self, stem: str, cached: bytes | None) -> Session | None:
-        if not os.path.isfile(self._path(stem)):
+    def _admit(self, stem: str, cached: LogSummary | None) -> Session | None:
+        if cached is None and not os.path.isfile(self._path(stem)):
             self.ignored.pop(stem, None)
             return None
         try:
-            summary = decode_summary(cached) if cached else LogSummary(self._session_id(stem))
+            summary = cached or LogSummary(self._session_id(stem))
         except (OSError, ValueError) as error:
             return self._ignore(stem, f"its name is no session id: it {error}")
         if is_forwarded(summary.session_id) and summary.session_id not in self._registry.forwarded.shown:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from board.client.processes import pid_namespace
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.cleaning import clean
@@ -155,6 +154,8 @@ def _tells_of_failure(event: Event) -> bool:
 def _is_command_gone(live: Event) -> bool:
     """False also where that cannot be told, as for a command on another machine or in a container."""
     import psutil
+
+    from board.client.processes import pid_namespace
 
     process = live["facts"].get("process")
     if process is None or "host" in live["facts"] or process.get("namespace") != (pid_namespace() or None):

@@ -58,6 +58,7 @@ class Registry:
         """Set by `LocalQueries`, so that `tick` also announces a row whose warnings have changed."""
         self._change_sets = ChangeSets()
         self.ledger = Ledger(cache, prices, self._notify_with_ancestors)
+        self._log_context = LogContext(masker, self.saved_logs, self.ledger)
         self.forwarded = ForwardedSessions(home.forwarded, self.ledger, marks, clock)
         self.in_use: set[Session] = set()
         """The sessions whose timeline may be in memory, or newer than the cache."""
@@ -95,8 +96,7 @@ class Registry:
         """Registers the session in a log file. Returns None if another file already holds that session."""
         if summary.session_id in self._sessions:
             return None
-        context = LogContext(self.masker, self.saved_logs, self.ledger)
-        log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, context)
+        log = SessionLog(f"{self.folder}/{stem}{LOG_SUFFIX}", summary, self._log_context)
         session = Session(summary.session_id, self.folder, stem, log, projects=self.projects)
         session.reload_identity(self.masker)
         session.forwarded = self.forwarded.shown.get(session.id)

@@ -1,12 +1,12 @@
 """Reads the start or end of a period, as a person types it: a date, `7d` or `last-week`."""
 
-import re
 from datetime import date, datetime, time, timedelta, tzinfo
 
 from board.model import fields
+from board.model.regexes import regex
 
-_AGO = re.compile(r"([0-9]{1,6})([mhdw])")
-_WITHOUT_ZONE = re.compile(r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}|20[0-9]{6})(?:[t ][0-9:.]+)?")
+_AGO = regex(r"([0-9]{1,6})([mhdw])")
+_WITHOUT_ZONE = regex(r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}|20[0-9]{6})(?:[t ][0-9:.]+)?")
 _UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 

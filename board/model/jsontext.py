@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from board.model.regexes import regex
+
 MAX_DEPTH = 64
 TOO_DEEP = "[nested too deeply]"
 
@@ -15,9 +17,9 @@ _decoder = msgspec.json.Decoder()
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _LINES = msgspec.json.Decoder(msgspec.Raw)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)")
-_STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
-_GAP = re.compile(r"[ \t\r\n\ufeff]*")
+_ESCAPE = regex(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)")
+_STRING_OR_BRACKET = regex(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
+_GAP = regex(r"[ \t\r\n\ufeff]*")
 
 
 class NotJSON(ValueError):

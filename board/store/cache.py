@@ -23,6 +23,7 @@ T = TypeVar("T")
 _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _TEMPORARY_FAULTS = (*_DISK_FAULTS, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
+_PAGES_IN_A_SCAN = 32
 # The event loop must not wait for the disk, so its connection never syncs. `write_back` and `close` do that. SQLite's
 # automatic checkpoint copies the whole write-ahead log inside a commit, so it runs only if `write_back` cannot keep up.
 _SETTINGS = "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16000"
@@ -134,6 +135,19 @@ class Cache:
 
     def select(self, query: str, *values: object) -> list[Any]:
         return self.attempt(lambda db: db.execute(query, values).fetchall()) or []
+
+    def scan(self, query: str, read: Callable[[sqlite3.Cursor], T]) -> T | None:
+        """For rows that are read only once. They neither fill SQLite's page cache nor lie in memory all together."""
+
+        def work(db: sqlite3.Connection) -> T:
+            (usual,) = db.execute("PRAGMA cache_size").fetchone()
+            db.execute(f"PRAGMA cache_size = {_PAGES_IN_A_SCAN}")
+            try:
+                return read(db.execute(query))
+            finally:
+                db.execute(f"PRAGMA cache_size = {usual}")
+
+        return self.attempt(work)
 
     async def write_back(self) -> None:
         """Moves the write-ahead log into the file."""

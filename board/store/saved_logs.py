@@ -5,13 +5,16 @@ from that copy. Zstandard computes the difference, by compressing the new snapsh
 """
 
 import asyncio
+import contextlib
 import os
 import sqlite3
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 from board.store.cache import Cache
+
+T = TypeVar("T")
 
 _LONG_BYTES = 16 << 10
 
@@ -42,10 +45,19 @@ class SavedLogs:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 
-    def summaries(self) -> dict[str, bytes]:
+    def summaries(self, decode: Callable[[bytes], T]) -> dict[str, T]:
         """By the log's file name."""
-        saved = self._cache.select("SELECT log, data, crc, summary FROM summaries LEFT JOIN differences USING (log)")
-        return {os.fsdecode(log): data for log, *row in saved if type(log) is bytes and (data := _latest(*row))}
+
+        def read(rows: sqlite3.Cursor) -> dict[str, T]:
+            found = {}
+            for log, copy, crc, patch in rows:
+                if type(log) is bytes and (data := _latest(copy, crc, patch)):
+                    with contextlib.suppress(ValueError):
+                        found[os.fsdecode(log)] = decode(data)
+            return found
+
+        query = "SELECT log, data, crc, summary FROM summaries LEFT JOIN differences USING (log)"
+        return self._cache.scan(query, read) or {}
 
     def timeline(self, log_path: str) -> bytes | None:
         query = "SELECT data, crc, timeline FROM timelines LEFT JOIN differences USING (log) WHERE log = ?"

@@ -1,15 +1,16 @@
 """One `[[notify]]` table of `config.toml`. Its addresses are secrets, so no error here quotes a value."""
 
-import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import msgspec
 
+from board.model.regexes import regex
+
 HappeningType = Literal["waiting", "failed", "died", "done", "limit", "budget", "warning"]
 
-_SCHEME = re.compile(r"[A-Za-z0-9][A-Za-z0-9+.-]{0,31}://")
-_SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?")
+_SCHEME = regex(r"[A-Za-z0-9][A-Za-z0-9+.-]{0,31}://")
+_SECRET = regex(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?")
 
 
 class Notify(msgspec.Struct, forbid_unknown_fields=True, frozen=True):

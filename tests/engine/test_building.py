@@ -102,7 +102,7 @@ def test_a_revision_during_the_adoption_of_the_claims_stands(engine):
         engine.post(id="e2999", usage={"input": 1000, "model": "m"})
         engine.post(id="e2998", removed=True)
         await engine.loader.checkpoint()
-        assert engine.registry.saved_logs.summaries() == {}
+        assert engine.registry.saved_logs.summaries(bytes) == {}
         await adopting
 
     asyncio.run(run())

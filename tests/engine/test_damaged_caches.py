@@ -105,7 +105,7 @@ def test_a_cache_that_only_the_board_wrote_is_kept(engine):
         asyncio.run(engine.registry.cache.write_back())
         asyncio.run(engine.registry.cache.wipe_free_space())
     [shard] = engine.index.shards
-    assert (engine.loader.rebuilds, len(engine.restart().registry.saved_logs.summaries())) == (0, 1)
+    assert (engine.loader.rebuilds, len(engine.restart().registry.saved_logs.summaries(bytes))) == (0, 1)
     assert (len(engine.found("walrus")), [one.path for one in engine.index.shards]) == (3, [shard.path])
 
 

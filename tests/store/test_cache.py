@@ -20,7 +20,7 @@ def test_writing_back_moves_what_was_saved_into_the_file_itself(tmp_path):
         (tmp_path / name).mkdir()
         shutil.copy2(tmp_path / "cache/rows.db", tmp_path / name)
         copy = Cache(tmp_path / name, "a test")
-        summaries = SavedLogs(copy).summaries()
+        summaries = SavedLogs(copy).summaries(bytes)
         copy.close()
         return summaries
 
@@ -55,7 +55,7 @@ def test_starting_over_during_a_write_back_leaves_a_sound_cache(tmp_path, monkey
     asyncio.run(start_over_meanwhile())
     cache.close()
     cache = Cache(tmp_path / "cache", "a test")
-    assert SavedLogs(cache).summaries() == {"new.jsonl": b"summary"}
+    assert SavedLogs(cache).summaries(bytes) == {"new.jsonl": b"summary"}
     cache.close()
 
 
@@ -67,4 +67,14 @@ def test_a_cache_that_was_left_open_is_dropped_only_after_a_power_cut(tmp_path, 
     if was_machine_restarted:
         os.utime(tmp_path / "left/rows.db-wal", (1, 1))
     with contextlib.closing(Cache(tmp_path / "left", "a test")) as cache:
-        assert list(SavedLogs(cache).summaries()) == ([] if was_machine_restarted else ["s.jsonl"])
+        assert list(SavedLogs(cache).summaries(bytes)) == ([] if was_machine_restarted else ["s.jsonl"])
+
+
+def test_a_scan_leaves_the_page_cache_at_its_usual_size_even_if_it_fails(tmp_path):
+    cache = Cache(tmp_path, "test")
+    usual = cache.select("PRAGMA cache_size")
+    assert cache.scan("SELECT name FROM settings", list) == [("made by",)]
+    with pytest.raises(ZeroDivisionError):
+        cache.scan("SELECT name FROM settings", lambda _: 1 / 0)
+    assert cache.select("PRAGMA cache_size") == usual
+    cache.close()

@@ -88,4 +88,4 @@ def test_what_happens_while_a_difference_is_computed_is_not_undone(engine, monke
         assert log.unsaved
         assert len(engine.restart("killed").events()) == 302
     else:
-        assert (differences(engine), engine.registry.saved_logs.summaries()) == ([], {})
+        assert (differences(engine), engine.registry.saved_logs.summaries(bytes)) == ([], {})

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from board.agents.shared import machine
 from board.model.event import RawFacts
+from board.model.regexes import regex
 from board.store.jsonl import reading
 from board.system.files import FileStamp, stamp_of
 
 _REFLOG_BYTES = 256 * 1024
-_REFLOG_LINE = re.compile(
+_REFLOG_LINE = regex(
     r"^[^\t\n>]*+> (\d{1,12}) [+-]\d{4}"
     r"(?:\t(?:checkout: moving from |Branch: renamed refs/heads/)(\S++) to (?:refs/heads/)?(\S++))?",
     re.MULTILINE,
 )
-_COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
+_COMMIT_ID = regex(r"[0-9a-f]{40,64}")
 
 
 class _Checkout(NamedTuple):

@@ -1,7 +1,6 @@
 """What a finished call did: the tests that it ran with their results, and the files that it wrote."""
 
 import functools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,12 +11,13 @@ from board.model.commands.steps import SETUP_PROGRAMS, Step, joined
 from board.model.commands.summaries import plain_output, summaries_in
 from board.model.commands.writes import says_nothing_changed
 from board.model.event import Event
+from board.model.regexes import regex
 from board.model.suites import Run, Scope
 
 _COMMAND_KINDS = ("command", "test", "check", "git", "tool")
 _MOST_WRITERS_CHECKED = 8
 # With these errors an agent answers a call that it never handed to a shell, or gave up because another call failed.
-_NOT_RUN = re.compile(
+_NOT_RUN = regex(
     r"(?:Error: )?(?:<tool_use_error>|PreToolUse:|Hook PreToolUse|Permission (?:to use|for this)|InputValidationError"
     r"|failed to parse function arguments"
     r"|Command rejected because|params(?:/\w++)? must |Tool execution (?:blocked|denied))"

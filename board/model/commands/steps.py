@@ -1,7 +1,6 @@
 """Lists the programs that a script runs, each with its folder and with what the script's exit status says about it."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from board.model.commands.syntax import Command, Pipeline, parse
+from board.model.regexes import regex
 
 Words = tuple[str, ...]
 
@@ -21,8 +21,8 @@ SETUP_PROGRAMS = frozenset("cd pushd popd export set unset source . echo printf 
 """These fail so rarely that a script's failure is blamed on its other programs."""
 
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-_PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=")
+_PYTHON = regex(r"(?:python|pypy)[\d.]*|py")
 _CONTAINER_OPTIONS = "-e --env -v --volume -w --workdir -u --user -p --name --network --env-file --platform"
 
 # Programs that run the rest of their arguments as a command: the options that take a value, and how many other

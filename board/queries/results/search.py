@@ -1,12 +1,14 @@
 """Search hits."""
 
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
 from board.model.event import Event
 from board.queries.results.rows import SessionName
-from board.queries.snippets import Snippet
+
+if TYPE_CHECKING:
+    from board.queries.snippets import Snippet
 
 SearchCursor = tuple[Annotated[int, msgspec.Meta(ge=0, lt=1 << 45)], float, str, int]
 """The last hit of a page: its millisecond, time, session id and seq."""
@@ -21,7 +23,7 @@ class Hit(NamedTuple):
     session: SessionName
     seq: int
     event: Event
-    snippet: Snippet
+    snippet: "Snippet"
 
     @property
     def is_in_title(self) -> bool:
