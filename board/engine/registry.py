@@ -262,6 +262,10 @@ class Registry:
         end = len(self._order) if before is None else bisect_left(self._order, before)
         return (self._sessions[self._order[index][1]] for index in range(end - 1, -1, -1))
 
+    def ids_newest_first(self) -> list[str]:
+        self._sort()
+        return [session_id for _, session_id in reversed(self._order)]
+
     async def newest_first_in_slices(self) -> AsyncIterator[Session]:
         """Like `newest_first` as it is now, with pauses. A session that is deleted meanwhile is left out."""
         self._sort()

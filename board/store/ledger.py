@@ -18,13 +18,13 @@ import msgspec
 from board.model.event import Event
 from board.model.fields import TOKEN_FIELDS
 from board.model.forwarding import Requests, is_forwarded
-from board.model.jsontext import encode
 from board.model.prices import Prices
 from board.store.cache import Cache
 from board.store.claim_collector import SLICE, PricedClaims
 from board.store.claim_table import write_claims
 from board.store.claims import NANO, Claim, claim_of, priced_claim
 from board.store.jsonl import FilePosition
+from board.store.tally_table import Rows, add_to_tallies, sums_of_all_time, sums_of_slots, sums_within_slot
 
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
@@ -36,19 +36,6 @@ SELECT seq, model, ts, input, output, cache_read, cache_write, cost, approximate
 WHERE session = ? AND seq > ? AND counted ORDER BY seq LIMIT ?
 """
 _SEQ_FROM_THE_END = "SELECT seq FROM claims WHERE session = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
-_SUMMED = ("requests", "input", "output", "cache_read", "cache_write", "cost", "priced", "unpriced", "approximate")
-_SUMS = ", ".join(f"sum({column})" for column in _SUMMED)
-_ADD_TO_TALLY = f"""
-INSERT INTO tallies VALUES (?, ?, ?{", ?" * len(_SUMMED)})
-ON CONFLICT (session, model, slot) DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _SUMMED)}
-"""
-_SIZE = "(input + output + cache_read + cache_write)"
-_PART_OF_A_SLOT = f"""
-SELECT session, model, ?, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), coalesce(sum(cost), 0),
-    count(cost), sum({_SIZE} * (cost IS NULL)), sum({_SIZE} * approximate)
-FROM claims WHERE counted AND ts >= ? AND ts < ? AND session IN (SELECT session FROM tallies WHERE slot = ? {{}})
-GROUP BY 1, 2
-"""
 
 _ClaimsBySlot = defaultdict[tuple[str, str, int], list[Claim]]
 
@@ -153,8 +140,15 @@ class Ledger:
                 self._reads[session] = msgspec.msgpack.decode(data, type=RequestsRead)
         self.adopting = {}
         self._tallies = {}
-        for session, model, *sums in self._cache.select(f"SELECT session, model, {_SUMS} FROM tallies GROUP BY 1, 2"):
+        self._slots: dict[str, tuple[int, int]] = {}
+        """For each session, two slots between which all of its tallies lie."""
+        for session, model, first, last, *sums in sums_of_all_time(self._cache):
             self._tallies.setdefault(session, {})[model] = Tally(*sums)
+            self._note_slots(session, first, last)
+
+    def _note_slots(self, session: str, first: int, last: int) -> None:
+        known = self._slots.get(session)
+        self._slots[session] = (min(first, known[0]), max(last, known[1])) if known else (first, last)
 
     def note(self, session: str, seq: int, event: Event | None) -> None:
         """None withdraws the claim. Noting a claim twice is harmless, so a log may be folded again after a crash."""
@@ -241,23 +235,22 @@ class Ledger:
         self.settle()
         return (self._before_rebuild.by_session if self._before_rebuild else self._tallies).get(session, {})
 
-    def between(
-        self, since: float, until: float, *, by_slot: bool, sessions: Collection[str] | None = None
-    ) -> list[tuple[Any, ...]]:
-        """Rows of session, model, the start of a quarter of an hour (0 unless `by_slot`), and a tally's figures.
-
-        A quarter of an hour that lies only partly in the period has rows of its own, summed from its claims.
-        """
+    def between(self, since: float, until: float, *, by_slot: bool, sessions: Collection[str] | None = None) -> Rows:
+        """A quarter of an hour that lies only partly in the period has rows of its own."""
         self.settle()
-        of_sessions = "" if sessions is None else "AND session IN (SELECT value FROM json_each(?))"
-        ids = () if sessions is None else (encode(list(sessions)).decode(),)
         first, last, edges = split_at_slots(since, until)
-        chosen = f"FROM tallies WHERE slot >= ? AND slot < ? {of_sessions}"
-        query = f"SELECT * {chosen}" if by_slot else f"SELECT session, model, 0, {_SUMS} {chosen} GROUP BY 1, 2"
-        rows = self._cache.select(query, first, last, *ids)
-        for start, end in edges:
-            slot = slot_of(start)
-            rows += self._cache.select(_PART_OF_A_SLOT.format(of_sessions), slot * by_slot, start, end, slot, *ids)
+        rows: Rows = []
+        to_look_up = []
+        for session in self._slots if sessions is None else filter(self._slots.__contains__, sessions):
+            earliest, latest = self._slots[session]
+            if first <= earliest and latest < last and not by_slot:
+                rows += [(session, model, 0, *tally) for model, tally in self._tallies[session].items()]
+            elif since - SLOT_SECONDS < latest and earliest < until:
+                to_look_up.append(session)
+        if to_look_up:
+            rows += sums_of_slots(self._cache, first, last, to_look_up, by_slot=by_slot)
+            for start, end in edges:
+                rows += sums_within_slot(self._cache, slot_of(start), start, end, to_look_up, by_slot=by_slot)
         return rows
 
     def total_between(self, since: float, until: float, *, with_forwarded: bool = True) -> Tally:
@@ -308,6 +301,7 @@ class Ledger:
             for (since, until, with_forwarded), tally in self._period_totals.items():
                 if since - SLOT_SECONDS < slot < until and (with_forwarded or not is_forwarded(session)):
                     self._period_totals[since, until, with_forwarded] = tally.plus(change)
+            self._note_slots(session, slot, slot)
             models = self._tallies.setdefault(session, {})
             models[model] = models.get(model, Tally()).plus(change)
             if not any(models[model]):
@@ -332,7 +326,7 @@ class Ledger:
         summed = {key: _tally_of(claims) for key, claims in added.items()}
         for key, claims in withdrawn.items():
             summed[key] = summed.get(key, Tally()).plus(map(neg, _tally_of(claims)))
-        _write_tallies(db, summed)
+        add_to_tallies(db, summed)
         for session in self._unsaved_reads:
             db.execute("DELETE FROM requests_read WHERE session = ?", (session,))
             if read := self._reads.get(session):
@@ -346,9 +340,3 @@ def _tally_of(claims: list[Claim]) -> Tally:
     unpriced = sum(claim.size for claim in claims if claim.cost is None)
     approximate = sum(claim.size for claim in claims if claim.is_approximate)
     return Tally._make((len(claims), *tokens, sum(costs), len(costs), unpriced, approximate))
-
-
-def _write_tallies(db: sqlite3.Connection, changes: dict[tuple[str, str, int], Tally]) -> None:
-    db.executemany(_ADD_TO_TALLY, [(*key, *change) for key, change in changes.items()])
-    query = "DELETE FROM tallies WHERE session = ? AND model = ? AND slot = ? AND requests = 0"
-    db.executemany(query, [key for key, change in changes.items() if change.requests <= 0])

@@ -1,5 +1,7 @@
 import itertools
+import math
 from datetime import UTC, datetime
+from zlib import crc32
 
 import genai_prices
 import pytest
@@ -97,3 +99,26 @@ def test_a_sum_of_short_requests_is_not_priced_as_one_long_one(engine):
     short, summed, long = (engine.row(session)["cost"] for session in ("short", "sum", "long"))
     assert summed == pytest.approx(10 * short)
     assert long > summed
+
+
+def test_two_requests_with_one_hash_both_count(engine):
+    assert crc32(b"plumless") == crc32(b"buckeroo")
+    engine.post("a", usage={"request": "plumless", "input": 5})
+    engine.post("b", usage={"request": "buckeroo", "input": 7})
+    engine.post("c", usage={"request": "plumless", "input": 6})
+    assert [spent(engine, session)[0] for session in "abc"] == [0, 7, 6]
+
+
+def test_a_period_sums_sessions_inside_it_across_its_ends_and_outside_it(engine):
+    times = {"early": [100, 899], "inside": [1800, 2699], "across": [950, 1000, 2000, 3650, 3700], "late": [3700, 9000]}
+    for session, moments in times.items():
+        for ts in moments:
+            engine.post(session, ts=ts, usage={"model": "m", "input": ts})
+    edges = [0, 900, 1000, 1800, 2000, 2700, 3700, 9000, math.inf]
+    for how in (None, *RESTARTS):
+        ledger = (engine.restart(how) if how else engine).registry.ledger
+        for (since, until), by_slot in itertools.product(itertools.combinations(edges, 2), (False, True)):
+            rows = ledger.between(since, until, by_slot=by_slot)
+            for session, moments in times.items():
+                expected = sum(ts for ts in moments if since <= ts < until)
+                assert sum(row[4] for row in rows if row[0] == session) == expected, (session, since, until)

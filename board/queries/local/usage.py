@@ -125,7 +125,7 @@ async def chosen_usage(
 
     registry.ledger.settle()
     with registry.subscribe() as subscription:
-        pending = [session.id async for session in registry.newest_first_in_slices()]
+        pending = registry.ids_newest_first()
         for _ in range(_MOST_PASSES):
             async for start in in_slices(range(0, len(pending), _SESSIONS_AT_ONCE)):
                 copy(pending[start : start + _SESSIONS_AT_ONCE])
