@@ -79,7 +79,7 @@ export function keepLive({ address, apply, isAffectedBy }) {
     showLimits(update.limits, redraw);
     showStorageProblems(update.problems, redraw);
     if (ownsStream) notify(update.alerts);
-    const alertKeys = update.alerts.map((alert) => alert.key).join();
+    const alertKeys = [...update.alerts.map((alert) => alert.key), update.problems.length].join();
     // However busy the board is, a new alert does not wait out the pause.
     isUrgent ||= alertKeys !== lastAlertKeys;
     isStale ||= isUrgent || !update.changed || isAffectedBy(update.changed) || performance.now() - fetchedAt > STALE_AFTER_MS;

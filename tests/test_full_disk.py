@@ -55,7 +55,8 @@ def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(dae
     assert (usage["total"]["input"], usage["caughtUp"], board.get("/healthz")["caughtUp"]) == (5, False, False)
     board.limit_files()
     eventually(lambda: problems(board), "")
-    assert (details(board, "c"), board.get("/healthz")["caughtUp"]) == (["first", "again"], True)
+    assert details(board, "c") == ["first", "again"]
+    eventually(lambda: board.get("/healthz")["caughtUp"])
     doctor = board.cli("doctor")
     assert (doctor.returncode, "Every event that it refused has been stored since" in doctor.stdout) == (0, True)
 
@@ -162,6 +163,8 @@ def test_started_on_a_disk_that_is_really_full(on_small_disk):
         assert (found["hits"], found["caughtUp"], board.get("/healthz")["caughtUp"]) == ([], False, False)
         assert sum(len(group["sessions"]) for group in board.get("/api/report", since="1d")["groups"]) == 50
         assert "cannot store events" in board.cli("ls", env={"BOARD_URL": ""}).stderr
+        assert "cannot be written (No space left on device)" in board.cli("open", "--print").stderr
+        assert board.cli("status", env={"BOARD_URL": ""}).stdout == "board disk full\n"
     eventually(lambda: (problems(board), board.get("/healthz")["caughtUp"]), ("", True))
     assert len(board.get("/api/search", q="walrus")["hits"]) == 50
     assert board.cli("open", "--print").returncode == 0

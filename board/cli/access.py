@@ -145,5 +145,7 @@ def _tokens(home: Home) -> Iterator[Tokens]:
         yield Tokens(home.state)
     except TokenError as error:
         raise click.ClickException(str(error)) from None
+    except BrokenPipeError:
+        raise  # the reader of the output has gone, which is no fault of the home
     except OSError as error:
         raise click.ClickException(f"cannot use {home.root} as the board's home: {error.strerror}") from None

@@ -15,6 +15,7 @@ from board.cli.terminal import plain_line
 from board.client import transport
 from board.system.home import Home
 from board.system.lock import running_keys
+from board.system.writable import write_fault
 
 if TYPE_CHECKING:
     from board.cli.replies import SessionList
@@ -73,10 +74,17 @@ class Api:
         try:
             answer = json.loads(reply)
             if status >= 300:
-                raise click.ClickException(answer["detail"])
+                raise click.ClickException((status in (401, 403) and self._why_no_key()) or answer["detail"])
         except (ValueError, LookupError, TypeError):
             raise click.ClickException(f"{self.url} answered {status}, but not as a board does") from None
         return answer
+
+    def _why_no_key(self) -> str | None:
+        """A daemon that started on a full disk could not write the key with which commands sign in."""
+        home = self._home
+        if home and home.sessions.is_dir() and not running_keys(home) and (fault := write_fault(home)):
+            return f"this command cannot sign in, because {home.root} cannot be written ({fault}): free some space"
+        return None
 
     def _exchange(self, method: str, target: str, body: bytes | None) -> tuple[int, bytes]:
         with self._request(method, target, body) as reply:

@@ -22,20 +22,28 @@ class _NoStatus(Exception):
 
 
 _DOWN = ("board down", "start it with `board serve`")
+_FULL = ("board disk full", "free some space, since a board that runs cannot note its address")
 _SILENT = ("board not answering", "it may be suspended or very busy, which `board doctor` tells")
 
 
 def print_status(home: str | None, as_json: bool) -> int:
     """Returns the exit code. Without an answer it says so, and never prints a count."""
     try:
-        print(_status(os.path.expanduser(home or os.environ.get("BOARD_HOME") or "~/.agent-board"), as_json))
+        _print(_status(os.path.expanduser(home or os.environ.get("BOARD_HOME") or "~/.agent-board"), as_json))
     except _NoStatus as error:
         line, advice = error.args
-        print(_UNKNOWN_JSON if as_json else line)
+        _print(_UNKNOWN_JSON if as_json else line)
         if as_json or sys.stderr.isatty():
             print(f"{line}: {advice}", file=sys.stderr)
         return 1
     return 0
+
+
+def _print(line: str) -> None:
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again at exit
 
 
 def _status(home: str, as_json: bool) -> str:
@@ -63,10 +71,19 @@ def _address_and_token(home: str) -> tuple[str, str]:
         os.kill(int(pid), 0)
     except (OSError, ValueError):
         if not url:
-            raise _NoStatus(*_DOWN) from None  # another home's daemon may be listening on the default port
+            # The default port is not tried, because another home's daemon may be listening there.
+            raise _NoStatus(*(_FULL if _is_disk_full(home) else _DOWN)) from None
         return url, token
     is_own_daemon = own_url in (url or own_url, url.replace("//localhost:", "//127.0.0.1:"))
     return (own_url, token or key) if is_own_daemon else (url, token)
+
+
+def _is_disk_full(home: str) -> bool:
+    try:
+        disk = os.statvfs(home)
+    except OSError:
+        return False
+    return disk.f_blocks > 0 and disk.f_bavail == 0
 
 
 def _get_from_loopback(port: int, path: str, token: str) -> tuple[int, bytes]:

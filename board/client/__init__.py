@@ -124,7 +124,7 @@ class Session:
         self._steps: list[Step] = []
         self._latest = 0.0
         self._times: dict[str, float] = {}
-        self._has_ended = False
+        self._has_ended = self._is_waiting = False
 
     def event(self, kind: Kind | str, summary: str | None = None, **fields: Unpack[Fields]) -> str:
         """Returns the event's id. Reporting an id again revises that event, which keeps its place."""
@@ -136,6 +136,7 @@ class Session:
         step, started, started_by = Step(kind, summary, fields), time.monotonic(), os.getpid()
         self._steps.append(step)
         self._send_live_line(step)
+        began_at, self._is_waiting = self._latest, False
         outcome: dict[str, object] = {"ok": True}
         try:
             yield step
@@ -148,7 +149,8 @@ class Session:
             self._steps.remove(step)
             if os.getpid() == started_by:  # a forked child leaves the block too
                 outcome["duration"] = round(time.monotonic() - started, 6)
-                self._report(step._kind, step._summary, outcome | step._fields)
+                # An event's time is its start. But only a later event ends a wait that the block has left open.
+                self._report(step._kind, step._summary, outcome | step._fields, None if self._is_waiting else began_at)
                 for outer in self._steps[-1:]:
                     self._send_live_line(outer)
 
@@ -189,16 +191,16 @@ class Session:
             self._report("error", _describe(error), fields)
         self.end()
 
-    def _report(self, kind: str, summary: str | None, fields: dict[str, object]) -> str:
+    def _report(self, kind: str, summary: str | None, fields: dict[str, object], at: float | None = None) -> str:
         if is_new := fields.get("id") is None:
             event_id = _GENERATED_ID_PREFIX + os.urandom(8).hex()
             if fields.get("ts") is None:
-                fields["ts"] = self._now()
+                fields["ts"] = at or self._now()
         elif not (event_id := str(fields["id"])).startswith(_GENERATED_ID_PREFIX) and fields.get("ts") is None:
             is_new = event_id not in self._times
-            fields["ts"] = self._first_time_of(event_id)
+            fields["ts"] = self._first_time_of(event_id, at or self._now())
         if kind != "usage" and is_new:
-            self._has_ended = kind == "end"
+            self._has_ended, self._is_waiting = kind == "end", kind == "wait"
         self._send(fields | {"kind": kind, "summary": summary, "id": event_id})
         return event_id
 
@@ -209,11 +211,11 @@ class Session:
         # Every event names the agent, so that the row is never labelled `You`, whichever event arrives first.
         self._client._sender().send(event | {"session": self.id, "agent": self._agent_id})
 
-    def _first_time_of(self, event_id: str) -> float:
+    def _first_time_of(self, event_id: str, at: float) -> float:
         """A revision reuses the event's first time, because a new time would move the event on the timeline."""
         if len(self._times) > _MAX_REMEMBERED_IDS:
             self._times = dict(list(self._times.items())[-_MAX_REMEMBERED_IDS // 2 :])
-        return self._times.setdefault(event_id, self._now())
+        return self._times.setdefault(event_id, at)
 
     def _now(self) -> float:
         """This time never runs backwards, so that the timeline is in the order of the calls."""

@@ -91,9 +91,9 @@ class Backlog:
 
     async def try_again(self, key: str, seconds: float) -> None:
         """For a key that is being read. It goes to the back, and the `done` that follows is no progress."""
+        self._failed.add(key)
         await asyncio.sleep(seconds)
         self.put_last([key])
-        self._failed.add(key)
 
     def done(self, key: str) -> None:
         self.reading.discard(key)

@@ -49,13 +49,18 @@ class _Server(uvicorn.Server):
 
     on_ready: Callable[[], None]
     parts: contextlib.AbstractAsyncContextManager[None]
+    failure: Exception | None = None
+    """What `on_ready` raised, as it does when nobody reads the output."""
     _stopping: asyncio.Event | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self.parts.__aenter__()
         await super().startup(sockets)
         if self.started:
-            self.on_ready()
+            try:
+                self.on_ready()
+            except Exception as error:  # raised from here, it would skip the shutdown
+                self.failure = error
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
@@ -64,7 +69,7 @@ class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
         # uvicorn's own loop polls ten times a second, which would be much of an idle board's CPU time.
         self._stopping = asyncio.Event()
-        if not await self.on_tick(0):
+        if not (self.failure or await self.on_tick(0)):
             await self._stopping.wait()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -95,3 +100,5 @@ def run(
     server = _Server(config)
     server.on_ready, server.parts = on_ready, parts or contextlib.nullcontext()
     server.run([listener])
+    if server.failure:
+        raise server.failure

@@ -108,6 +108,7 @@ def test_the_banner_for_a_full_disk_comes_and_goes_on_open_pages(daemon, visit):
     assert board.http.post("/api/events", json={"session": "s", "detail": "word " * 2000}).status_code == 507
     for banner in banners:
         expect(banner).to_contain_text("cannot store events")
+    expect(banners[0].page.locator("#heading-blocked")).to_have_text("Nobody is known to be waiting for you")
     board.limit_files()
     for banner in banners:
         expect(banner).to_contain_text("is lost: 1 of session s.")

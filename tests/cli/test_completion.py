@@ -69,10 +69,12 @@ def test_a_daemon_that_is_down_or_silent_gives_no_suggestion_and_no_message(user
 
 SHELL_SCRIPTS = {
     "bash": 'eval "$(board completion bash)"; COMP_WORDS=(board ju) COMP_CWORD=1; _board_completion board; '
-    'echo "${COMPREPLY[@]}"',
-    "zsh": "compdef() { :; }; _describe() { print -l ${(P)3}; }; "
-    'eval "$(board completion zsh)"; words=(board ju) CURRENT=2; _board_completion',
-    "fish": "board completion fish | source; complete --do-complete 'board ju'",
+    'COMP_WORDS=(board ls --status = wa) COMP_CWORD=4; _board_completion board; printf "%s\\n" "${COMPREPLY[@]}"',
+    "zsh": "compdef() { :; }; _describe() { print -l ${(P)3}; }; compadd() { print -l -- ${(P)5}; }; "
+    'eval "$(board completion zsh)"; words=(board ju) CURRENT=2; _board_completion; '
+    "words=(board ls --status=wa) CURRENT=3; _board_completion",
+    "fish": "board completion fish | source; complete --do-complete 'board ju'; "
+    "complete --do-complete 'board ls --status=wa'",
 }
 
 
@@ -83,6 +85,7 @@ def test_the_script_works_in_its_shell(shell, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     done = subprocess.run([shell, "-c", SHELL_SCRIPTS[shell]], capture_output=True, text=True, timeout=60)
     assert done.stdout.startswith("jump"), done.stderr
+    assert done.stdout.splitlines()[1:] == ["waiting" if shell == "bash" else "--status=waiting"]
 
 
 def test_the_help_groups_every_command_and_imports_none():

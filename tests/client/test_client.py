@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 
 import pytest
 
@@ -55,9 +56,9 @@ def test_a_session_from_start_to_end(board, monkeypatch, caplog):
         client.session("child", parent=s)
         client.session("reed")
         assert client.flush(30)
-    kept = ["final", "2 of 2", "conftest.py", "pytest", "usage", "huge", "make", "KeyError: 'total'"]
+    kept = ["final", "2 of 2", "pytest", "conftest.py", "usage", "huge", "make", "KeyError: 'total'"]
     assert summaries(board, "s") == ["Session started", *kept, "Session ended"]
-    assert [event["ok"] for event in board.events("s") if "duration" in event] == [True, False, False]
+    assert [event["ok"] for event in board.events("s") if "duration" in event] == [False, True, False]
     row = board.row("s")
     assert (row["label"], row["chip"], row["status"], row["host"]) == ("Nell · #45", "opus-4-8", "ended", None)
     assert row["usage"] == {"input": 10, "output": 5, "cacheRead": 2, "cacheWrite": 0}
@@ -66,6 +67,20 @@ def test_a_session_from_start_to_end(board, monkeypatch, caplog):
         ("Reed", None),
     ]
     assert len(caplog.records) == 2 and "'duration'" in caplog.text
+
+
+def test_a_step_has_the_time_of_its_start_and_ends_a_wait_within_it(board):
+    with Client(board.url) as client:
+        session = client.session("s")
+        with session.running("test", "pytest"):
+            inside = time.time()
+            time.sleep(0.05)
+        with session.running("command", "deploy"):
+            session.event("wait", "Roll out?")
+        assert client.flush(30)
+    _, step, *_ = board.events("s")
+    assert step["ts"] <= inside + 1e-5 < step["ts"] + step["duration"]
+    assert board.row("s")["status"] == "working"
 
 
 def test_exits_forks_and_threads_lose_and_double_nothing(board):

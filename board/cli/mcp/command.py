@@ -1,6 +1,5 @@
 """`board mcp`."""
 
-import contextlib
 import sys
 
 import click
@@ -19,5 +18,7 @@ def mcp(home: Home) -> None:
 
     if sys.stdin.isatty():
         click.echo("An agent starts this itself, once you run `board connect NAME --mcp`. Ctrl-D stops it.", err=True)
-    with contextlib.suppress(KeyboardInterrupt):
+    try:
         asyncio.run(serve(home))
+    except* (KeyboardInterrupt, BrokenPipeError):
+        pass  # the person or the agent has gone
