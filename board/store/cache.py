@@ -14,7 +14,7 @@ from board.system.files import stamp_of, sync_to_disk
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 9
+CACHE_VERSION = 10
 """Raise this number whenever the schema, the fold or the parsing of a line changes, so that old caches are dropped."""
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE summaries (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
 CREATE TABLE timelines (log BLOB PRIMARY KEY, data BLOB, crc INTEGER);
-CREATE TABLE differences (log BLOB PRIMARY KEY, summary BLOB, timeline BLOB, written INTEGER);
+CREATE TABLE differences (log BLOB, place INTEGER, summary BLOB, timeline BLOB, PRIMARY KEY (log, place));
 CREATE TABLE claims (
     session TEXT, seq INTEGER, request TEXT, model TEXT, ts REAL,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER,

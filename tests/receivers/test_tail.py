@@ -114,10 +114,14 @@ def test_an_append_to_a_long_transcript_is_read_without_the_rest(tmp_path, engin
     with path.open("a") as file:
         file.write(prompts("new", session=path.stem))
     assert ParserStates(engine.parts, CLAUDE.files.parser, 2).take(str(path)) is None
-    saved = ParserStates(engine.parts, CLAUDE.files.parser, 1).take(str(path))
-    part = read_part(str(path), CLAUDE.files.parser, whole.offset, saved, Masking())
+    restarted = ParserStates(engine.parts, CLAUDE.files.parser, 1)
+    part = read_part(str(path), CLAUDE.files.parser, whole.offset, restarted.take(str(path)), Masking())
     assert (part.is_last, part.events[-1]["detail"]) == (True, "new")
     [file] = engine.home.parser_states.iterdir()
+    before = file.read_bytes()
+    restarted.put(str(path), part.state, [path.stem])
+    engine.run(restarted.save())
+    assert file.read_bytes() == before  # one new line does not have the whole state written again
     file.write_bytes(file.read_bytes().replace(b"postgres", b"postgret"))
     assert ParserStates(engine.parts, CLAUDE.files.parser, 1).take(str(path)) is None
 

@@ -17,7 +17,7 @@ def fill(engine, events):
 
 
 def differences(engine):
-    return engine.registry.cache.select("SELECT written FROM differences")
+    return engine.registry.cache.select("SELECT length(summary) + length(timeline) FROM differences ORDER BY place")
 
 
 def test_a_session_fifty_times_as_long_takes_under_twice_the_writes(tmp_path):
@@ -48,17 +48,23 @@ def test_a_restart_reads_the_difference_in_place_of_the_log(engine):
     assert (engine.rows(), engine.events()) == before
 
 
-def test_a_new_copy_is_saved_once_the_differences_have_cost_as_much(engine):
-    fill(engine, 300)
-    has_difference = []
-    for start in range(300, 1200, 100):
-        engine.send(*map(edit, range(start, start + 100)))
+def test_a_chain_stays_short_and_a_small_post_never_writes_its_large_part_again(engine, monkeypatch):
+    monkeypatch.setattr(saved_logs, "_LONG_BYTES", 1000)
+    fill(engine, 10_000)
+    lengths = set()
+    for start in range(10_000, 15_000, 200):
+        engine.send(*map(edit, range(start, start + 200)))
         engine.checkpoint()
-        has_difference.append(bool(differences(engine)))
-    assert has_difference[0]
-    assert not all(has_difference)
+        after_many = differences(engine)
+        engine.send(edit(-start))
+        engine.checkpoint()
+        chain = differences(engine)
+        assert chain[:-1] == after_many and chain[-1][0] < 1000
+        lengths.add(len(chain))
+    assert {1, 2, 3} <= lengths <= {1, 2, 3, 4}  # the chain starts anew with each whole copy
     before = engine.events()
-    assert engine.restart("killed").events() == before
+    log = engine.restart("killed").registry.known("s").log
+    assert (log.unread_bytes(), engine.events(), log.unsaved) == (0, before, False)
 
 
 @pytest.mark.parametrize("column", ["summary", "timeline"])

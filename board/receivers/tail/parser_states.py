@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -24,6 +25,13 @@ _RECENT_SECONDS = 24 * 3600
 _SAVED_EVERY_BYTES = 2 << 20
 
 
+class _Saved(NamedTuple):
+    """A state in `cache/`: how far its parser had read, and how many bytes it takes."""
+
+    offset: int = 0
+    size: int = 0
+
+
 class ParserStates:
     """One agent's parsers: the latest in memory, and those of long transcripts in `cache/`. Losing one costs time."""
 
@@ -32,7 +40,7 @@ class ParserStates:
         self._parser = parser
         self._parser_version = parser_version
         self._in_memory: dict[str, ParserState] = {}
-        self._saved_at: dict[str, int] = {}
+        self._saved: dict[str, _Saved] = {}
         self._to_save: dict[str, tuple[bytes, Collection[str]]] = {}
 
     def offset(self, path: str) -> int:
@@ -53,20 +61,27 @@ class ParserStates:
             if int(checksum) != crc32(saved):
                 return None
             parser, position = msgspec.json.decode(saved, type=tuple[msgspec.Raw, FilePosition])
+            self._saved.setdefault(path, _Saved(position.offset, len(saved)))
             return ParserState(msgspec.json.decode(parser, type=self._parser), position)
         except (OSError, ValueError, TypeError):
             return None
 
     def put(self, path: str, state: ParserState, session_ids: Collection[str]) -> None:
-        """`session_ids` are those that the last read gave events for. With none, the state is not saved."""
+        """`session_ids` are those that the last read gave events for. With none, the state is not saved.
+
+        A state grows with its transcript. It is saved again only once the transcript has grown by more than the state's
+        size, so that the writes follow what is new.
+        """
         self._in_memory[path] = state
         if len(self._in_memory) > _MOST_IN_MEMORY:
             del self._in_memory[next(iter(self._in_memory))]
-        offset = state.position.offset
-        if session_ids and abs(offset - self._saved_at.get(path, 0)) >= _SAVED_EVERY_BYTES:
-            self._saved_at[path] = offset
+        offset, saved = state.position.offset, self._saved.get(path, _Saved())
+        if session_ids and abs(offset - saved.offset) >= max(_SAVED_EVERY_BYTES, saved.size):
+            encoded = b""
             with contextlib.suppress(ValueError, OverflowError, RecursionError):
-                self._to_save[path] = msgspec.json.encode(state), session_ids
+                encoded = msgspec.json.encode(state)
+                self._to_save[path] = encoded, session_ids
+            self._saved[path] = _Saved(offset, len(encoded))
 
     async def save(self) -> None:
         """A parser remembers titles and the input of open calls. Masking those takes long, so a worker does it."""
