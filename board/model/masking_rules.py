@@ -40,6 +40,7 @@ _DOT_TOKENS = {
 _TOKENS = {"_": _UNDERSCORE_TOKENS, "-": _DASH_TOKENS, ".": _DOT_TOKENS}
 _NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "credential", "auth", "cookie")
 _NAME_SUFFIX = r"(?:word|wd|phrase|_base|(?<=key)[_-]?data|(?<=auth)orization|(?<=credential)s)?"
+_ANY_NAME_SUFFIX = re.sub(r"\(\?<=\w+\)", "", _NAME_SUFFIX)
 KEY_ENDS = (*_NAME_ENDS, "password", "passwd", "passphrase", "key_base", "credentials", "authorization", "data")
 # A name that ends its line matches too, so that `suspects` sees the keys that `value` acts on.
 _OPERATOR = (
@@ -123,6 +124,11 @@ NARROWER_TRIGGERS = {
     "@": _DATA_SOURCE,
     " -": rf"[ \t]-{positions.FLAG_NAME}",
     "--": rf"--[a-z-]*{_SECRET_FLAG_END}",
+    "hooks": r"hooks(?:\.slack|/\d)",
+    "://": r"://[^ \n/]*@",
+    "sig": r"sig(?:nature)?=|/sign-in",
+    "|": r"\| ?(?:sudo |chpasswd|passwd |[a-z]+ secret )|--password-stdin|--with-token",
+    **{end: rf"{end}{_ANY_NAME_SUFFIX}(?:[^a-z_./]|$)" for end in _NAME_ENDS},
 }
 """For a trigger that most texts hold, a regex without lookarounds that is found wherever the rule's own regex is."""
 

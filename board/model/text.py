@@ -12,7 +12,6 @@ UNCUT_CHARS = FIELD_BYTES // 4
 SHORTEST_BASE64_RUN = 1024
 
 _KEPT_BYTES = 4096
-_BLOCK = SHORTEST_BASE64_RUN // 2
 _DATA_URL = regex(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})?(?:;[\w.=-]{1,40}){0,4};base64,([A-Za-z0-9+/]{16,}+=*)")
 _BASE64_RUN = regex(r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n)?)++(?:[A-Za-z0-9+/]*+=++)?")
 _MAGIC = {"iVBOR": "image/png", "/9j/": "image/jpeg", "R0lGO": "image/gif", "JVBER": "application/pdf"}
@@ -147,11 +146,11 @@ def base64_note(media_type: str | None, encoded: str) -> str:
 def without_base64(text: str) -> str:
     if ";base64," in text:
         text = _DATA_URL.sub(lambda url: base64_note(url[1], url[2]), text)
-    if len(text) >= SHORTEST_BASE64_RUN:
-        # A long run fills a whole block with no space in it, which prose and code hardly ever do.
-        for start in range(0, len(text) - _BLOCK + 1, _BLOCK):
-            if text.find(" ", start, start + _BLOCK) < 0:
-                return _BASE64_RUN.sub(_note_for_run, text)
+    # A run has no space in it, and prose and code hardly ever go that far without one.
+    start, last_start = 0, len(text) - SHORTEST_BASE64_RUN
+    while start <= last_start:
+        if not (start := text.rfind(" ", start, start + SHORTEST_BASE64_RUN) + 1):
+            return _BASE64_RUN.sub(_note_for_run, text)
     return text
 
 

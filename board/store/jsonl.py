@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -42,6 +43,13 @@ class FilePosition(msgspec.Struct, array_like=True):
             self.first_line = self.last_line
         self.offset += length
 
+    def advance_over(self, lines: list[bytes | None], length: int) -> None:
+        """Takes what `next_lines` gave."""
+        end = self.offset + length
+        for data in lines[:1] + lines[-1:] if self.offset == 0 else lines[-1:]:
+            self.advance(data, len(data) if data else length)
+        self.offset = end
+
     def fits(self, file: IO[bytes], now: FileStamp) -> bool:
         """Whether the file still starts with what was read.
 
@@ -64,8 +72,8 @@ def read_line(file: IO[bytes], start: int, length: int) -> bytes:
 
 
 @contextlib.contextmanager
-def reading(path: str, buffer_bytes: int = -1) -> Iterator[tuple[IO[bytes], FileStamp]]:
-    with open(path, "rb", buffer_bytes, opener=open_private) as file:
+def reading(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
+    with open(path, "rb", opener=open_private) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")
@@ -120,18 +128,38 @@ def whole_lines(file: IO[bytes]) -> Iterator[Line]:
     while data := file.readline(MAX_LINE + 1):
         if data.endswith(b"\n"):
             yield Line(data, len(data))
-        elif len(data) > MAX_LINE:
-            length = len(data)
-            while data and not data.endswith(b"\n"):
-                data = file.readline(1 << 20)
-                length += len(data)
-            if not data:
-                return
-            yield Line(None, length)
-        else:
-            if data.rstrip().endswith(b"}") and _object_in(data) is not None:
-                yield Line(data + b"\n", len(data) + 1)
-            return
+            continue
+        if line := _line_without_newline(data, file):
+            yield line
+        if line is None or line.data:
+            return  # the file ended here, and what has been appended since would be read from the middle of a line
+
+
+def next_lines(file: IO[bytes], size: int) -> tuple[list[bytes | None], int]:
+    """Of the lines that `whole_lines` would yield, the data of those that start within `size` bytes, and their length.
+
+    `size` must not exceed MAX_LINE. One call splits all the lines, which is faster than reading each.
+    """
+    data = file.read(size)
+    length = data.rfind(b"\n") + 1
+    lines: list[bytes | None] = [*io.BytesIO(data)]
+    if length < len(data):
+        last = (lines.pop() or b"") + file.readline(MAX_LINE + 1 - (len(data) - length))
+        if line := Line(last, len(last)) if last.endswith(b"\n") else _line_without_newline(last, file):
+            return [*lines, line.data], length + line.length
+    return lines, length
+
+
+def _line_without_newline(data: bytes, file: IO[bytes]) -> Line | None:
+    """Takes the start of a line that is too long, or the end of the file. None if the line is not finished."""
+    if len(data) <= MAX_LINE:
+        is_whole = data.rstrip().endswith(b"}") and _object_in(data) is not None
+        return Line(data + b"\n", len(data) + 1) if is_whole else None
+    length = len(data)
+    while data and not data.endswith(b"\n"):
+        data = file.readline(1 << 20)
+        length += len(data)
+    return Line(None, length) if data else None
 
 
 def salvage(data: bytes) -> dict[str, Any] | None:

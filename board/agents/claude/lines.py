@@ -38,22 +38,25 @@ class Usage(Tokens, frozen=True, gc=False):
     iterations: Any = None
 
 
-class Message(msgspec.Struct, frozen=True, gc=False):
+class MessageHeader(msgspec.Struct, frozen=True, gc=False):
     id: str = ""
     model: str = ""
-    content: Any = None
     stop_reason: str | None = None
     usage: Usage = Usage()
 
 
+class Message(MessageHeader, frozen=True, gc=False):
+    content: Any = None
+
+
 class MessageLine(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    """The part of a line that a `progress` line repeats."""
+    """What is read of a line that a `progress` line repeats."""
 
     type: str = ""
     uuid: Any = None
     timestamp: Any = None
     request_id: str = ""
-    message: Message = Message()
+    message: MessageHeader = MessageHeader()
 
     @property
     def key(self) -> str:
@@ -68,6 +71,7 @@ class Progress(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
 
 class Line(MessageLine, frozen=True, gc=False, rename="camel"):
+    message: Message = Message()
     # Where the line belongs
     parent_uuid: Any = ""
     is_sidechain: Any = UNSET

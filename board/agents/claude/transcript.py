@@ -63,6 +63,8 @@ class ClaudeParser(LineParser):
         if kind in usage.LINE_TYPES:
             builder = self._builder_for(line)
             ts = ts or builder.last_ts
+            if kind == "progress" and not (line.data.agent_id or line.data.message):
+                return builder.read_note(line, ts)  # of a hook or a command, as a third of some files' lines are
             is_copied = self._is_copied(line, ts)
             events = [] if is_copied else builder.calls.progressed(line)
             return [*events, *builder.usage.read_line(builder, line, ts, is_copied), *builder.read_note(line, ts)]

@@ -34,6 +34,9 @@ class GitCall(NamedTuple):
     folder: str
 
 
+_NO_CALL = GitCall("", (), "")
+
+
 class Attempt(NamedTuple):
     """A step that makes a commit if it succeeds."""
 
@@ -48,9 +51,11 @@ class Attempt(NamedTuple):
 
 
 def git_call(step: Step) -> GitCall:
-    """The subcommand is empty for any other program."""
+    """For any other program, all the fields are empty."""
+    if step.program not in ("git", "gh", "glab"):
+        return _NO_CALL
     folder, at = step.folder, 1
-    while step.program in ("git", "gh", "glab") and at < len(step.words):
+    while at < len(step.words):
         word = step.words[at]
         if not word.startswith("-"):
             return GitCall(word, step.words[at + 1 :], folder)
@@ -87,14 +92,16 @@ def commit_attempts(steps: list[Step]) -> list[Attempt]:
 
 
 def opens_pull_request(step: Step) -> bool:
+    if step.program == "git":
+        return False
     subcommand, arguments, _ = git_call(step)
     return (step.program, subcommand, *arguments[:1]) in _OPENERS and _OPENS_NOTHING.isdisjoint(arguments)
 
 
 def used_pull_request(step: Step) -> str | None:
     """For a step such as `gh pr edit 12`, the number or URL that it gives, or else an empty text."""
-    subcommand, arguments, _ = git_call(step)
-    if (step.program, subcommand) != ("gh", "pr") or arguments[:1] in (("create",), ("new",), ("list",)):
+    subcommand, arguments, _ = git_call(step) if step.program == "gh" else _NO_CALL
+    if subcommand != "pr" or arguments[:1] in (("create",), ("new",), ("list",)):
         return None
     return "".join(arguments[1:2]).removeprefix("#")
 

@@ -23,7 +23,7 @@ class Script(NamedTuple):
     checks: list[Step]
 
 
-@functools.lru_cache(maxsize=256)  # a call is read when it starts, when it ends, and whenever a page shows it
+@functools.lru_cache(maxsize=1024)  # a call is read when it starts, when it ends, and whenever a page shows it
 def script_of(command: str) -> Script:
     steps = steps_of(command)
     invocations: dict[int, Invocation] = {}

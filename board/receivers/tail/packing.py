@@ -11,8 +11,6 @@ from board.model.jsontext import NotJSON, decode, encode
 from board.store.jsonl import MAX_LINE, reading
 from board.system.files import FileStamp
 
-_BUFFER_BYTES = 128 * 1024  # a line that lies whole in the buffer is found several times faster
-
 
 def is_packed(path: str) -> bool:
     """Whether the file is compressed or one document. It is then written whole, and read from its start each time."""
@@ -21,7 +19,7 @@ def is_packed(path: str) -> bool:
 
 @contextlib.contextmanager
 def unpacked(path: str) -> Iterator[tuple[IO[bytes], FileStamp]]:
-    with reading(path, _BUFFER_BYTES) as (file, stamp):
+    with reading(path) as (file, stamp):
         if path.endswith(".zst"):
             with _decompressed(file) as lines:
                 yield lines, stamp

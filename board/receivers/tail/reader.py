@@ -18,14 +18,14 @@ from board.model.masking import Masker
 from board.model.revision import best_of
 from board.receivers.tail.packing import is_packed, unpacked
 from board.receivers.tail.reread import reconciled
-from board.store.jsonl import FilePosition, salvage, whole_lines
+from board.store.jsonl import FilePosition, next_lines, salvage
 from board.system.config import Masking
 from board.system.files import FileStamp, stamp_of
 
 _PART_BYTES = 1 << 20
 _PACKED_PART_BYTES = 16 << 20  # each part unpacks all that lies before it
 _FIRST_PART_BYTES = 128 << 20
-_BATCH_BYTES = 128 * 1024
+_BATCH_BYTES = 512 * 1024
 _MOST_REASONS = 20
 _FEW_EVENTS = 16
 _LOG_BYTES_AN_EVENT = 8192
@@ -139,27 +139,19 @@ class _Reading:
 
     def read(self, file: IO[bytes], position: FilePosition, most_bytes: float) -> bool:
         """False if it stopped before the end of the file."""
-        offset, end, last = position.offset, position.offset + most_bytes, None
-        batch: list[bytes | None] = []
-        batch_start = offset
-        file.seek(offset)
-        for last in whole_lines(file):
-            if offset - batch_start >= _BATCH_BYTES or batch_start < self._stored_up_to <= offset:
-                self._take(batch, batch_start)
-                batch, batch_start = [], offset
-            batch.append(last.data)
-            if offset == 0:
-                position.advance(*last)
-            offset += last.length
-            if offset >= end:
-                break
-        self._take(batch, batch_start)
-        if last and position.offset != offset:  # only the first and last lines' checksums are kept
-            position.advance(*last)
-            position.offset = offset
-        return offset < end
+        end = position.offset + most_bytes
+        while (start := position.offset) < end:
+            is_stored = start < self._stored_up_to
+            size = int(min(_BATCH_BYTES, end - start, self._stored_up_to - start if is_stored else math.inf))
+            file.seek(start)
+            batch, length = next_lines(file, size)
+            self._take(batch, is_stored)
+            position.advance_over(batch, length)
+            if length < size:
+                return True
+        return False
 
-    def _take(self, batch: list[bytes | None], start: int) -> None:
+    def _take(self, batch: list[bytes | None], is_stored: bool) -> None:
         """Takes all the lines through one step before the next, which suits the processor's caches far better."""
         lines: list[tuple[Any, str | None]] = []
         decode_strictly = self._parser.decoder.decode
@@ -170,7 +162,7 @@ class _Reading:
                 lines.append(_decoded(data))
         with unread_token_counts() as unread:
             parsed = [self._parsed(line, problem, unread) for line, problem in lines]
-        if start < self._stored_up_to:
+        if is_stored:
             return
         for events, problem in parsed:
             try:
