@@ -4,6 +4,8 @@ import re
 from functools import cached_property
 from typing import Any, AnyStr, cast
 
+_deferred: list[tuple[Any, int]] = []
+
 
 def _of_compiled(name: str) -> Any:
     """The instance keeps the value, so every later use goes straight to the compiled pattern."""
@@ -25,4 +27,11 @@ class _Deferred:
 
 def regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     """Like `re.compile`, for a module that a start imports."""
+    _deferred.append((pattern, flags))
     return cast("re.Pattern[AnyStr]", _Deferred(pattern, flags))
+
+
+def compile_all() -> None:
+    """Fills the cache of `re`, so that processes which are forked from this one do not each compile the patterns."""
+    for pattern, flags in _deferred:
+        re.compile(pattern, flags)

@@ -5,6 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
+from board.model import regexes
 from board.model.masking import Masker
 from board.store.price_file import PriceFiles
 from board.system.home import Home
@@ -18,7 +19,8 @@ def warm_up(root: str) -> None:
     for module in _WORKERS_MODULES:
         importlib.import_module(module)
     importlib.import_module("board.agents.catalog").default_agent()
-    Masker().compile_rules()  # the workers' maskers find them in the cache of `re`
+    regexes.compile_all()
+    Masker().compile_rules()
 
 
 def _make_price_tables(home: Home) -> None:

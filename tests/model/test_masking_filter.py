@@ -1,5 +1,6 @@
 """The workers' search for triggers never costs a mask."""
 
+import platform
 import random
 import sys
 
@@ -62,14 +63,19 @@ def test_the_filter_leaves_no_rule_for_a_mere_trigger(text):
     assert triggered(text) == []
 
 
-@pytest.mark.parametrize("is_installed", [True, False])
-def test_a_worker_masks_the_same_with_or_without_hyperscan(is_installed, monkeypatch):
-    if not is_installed:
+@pytest.mark.parametrize("lacks", [None, "the library", "instructions"])
+def test_a_worker_masks_the_same_with_or_without_hyperscan(lacks, monkeypatch, tmp_path):
+    if lacks == "the library":
         monkeypatch.setitem(sys.modules, "hyperscan", None)
+    if lacks == "instructions":
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            pytest.skip("only x86 processors under Linux are checked")
+        (tmp_path / "cpuinfo").write_text("model name\t: QEMU Virtual CPU\nflags\t\t: fpu sse sse2 pni cx16\n")
+        monkeypatch.setattr(masking_filter, "_CPU_INFO", tmp_path / "cpuinfo")
     expected = [Masker().text(text) for text in SAMPLES]
     masking_filter.use_in_this_process()
     try:
-        assert (masking._triggered is not masking_rules.triggered) == is_installed
+        assert (masking._triggered is masking_rules.triggered) == bool(lacks)
         assert [Masker().text(text) for text in SAMPLES] == expected
     finally:
         masking.choose_rules_by(masking_rules.triggered)
