@@ -82,8 +82,7 @@ class Batches:
         written: dict[str, _Written] = {}
         accepted = 0
         try:
-            for part in parts:
-                await asyncio.sleep(0)
+            async for part in in_slices(parts):
                 await self._registry.catch_up()
                 session_ids = {event["session"] for event in part}
                 await self._loader.load(session_ids)

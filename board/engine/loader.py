@@ -22,7 +22,7 @@ from board.store.log import decode_summary
 from board.store.saved_logs import LogSnapshot
 from board.store.session_files import LOG_SUFFIX, hashed_stem, id_in_stem, stem_of
 from board.system.files import FileStamp, stamp_of
-from board.system.time_slice import in_slices, in_thread
+from board.system.time_slice import TimeSlice, in_slices, in_thread
 from board.system.watch import Watch
 from board.system.workers import WorkerDied, Workers
 
@@ -142,7 +142,7 @@ class Loader:
         """Saves what changed to the cache, and frees the timelines that are no longer in use."""
         if deadline is None:  # at exit, a damaged cache is left for the next start to rebuild
             await self.repair()
-        batch, lines = [], 0
+        batch, lines, time_slice = [], 0, TimeSlice()
         for session in [session for session in self._registry.in_use if session.log.unsaved]:
             batch.append(session)
             lines += _LINES_A_SAVE_COSTS + session.state.count
@@ -150,7 +150,7 @@ class Loader:
                 is_saved, batch, lines = await self._save(batch), [], 0
                 if not is_saved or (deadline is not None and time.monotonic() > deadline):
                     break
-                await asyncio.sleep(0)
+                await time_slice.pause_if_used_up()
         await self._save(batch)
         idle_since = time.monotonic() - _KEEP_TIMELINE_SECONDS
         async for session in in_slices(list(self._registry.in_use)):

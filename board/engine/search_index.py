@@ -26,6 +26,7 @@ from board.store import search_shard as shards
 from board.store.cache import CACHE_VERSION, is_temporary_fault
 from board.store.search_shard import Contents, IndexBatch, IndexedOffset, Outdated
 from board.system.config import Masking
+from board.system.time_slice import TimeSlice
 from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
@@ -262,9 +263,10 @@ class SearchIndex:
         """Hands batches to the workers, and does not wait for them. A few lines are indexed before it returns."""
         async with self._lock:
             await self._load()
+            time_slice = TimeSlice()
             self._collect_changes()
             while self._registry.unindexed:
-                await asyncio.sleep(0)
+                await time_slice.pause_if_used_up()
                 self._collect_changes()
             if not self._writes and self._bytes_waiting() <= _INLINE_BYTES:
                 self._has_bulk_work = False
@@ -279,7 +281,7 @@ class SearchIndex:
             while may_use_workers and len(self._writes) < self._workers.count and self._backlog:
                 if not self._start_write(least_bytes, in_worker=True):
                     break
-                await asyncio.sleep(0)
+                await time_slice.pause_if_used_up()
             self._report()
 
     async def _wait_for_a_write(self, timeout: float | None = None) -> None:

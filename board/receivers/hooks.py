@@ -19,7 +19,7 @@ from board.model.event import Event, RawEvent
 from board.model.finding import Finding
 from board.model.jsontext import decode
 from board.receivers.held_hooks import HeldHooks, Payload
-from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, in_thread
+from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, TimeSlice, in_thread
 
 if TYPE_CHECKING:
     from board.agents.spec import AgentSpec
@@ -82,6 +82,7 @@ class Hooks:
         Only the handler knows which logs those are, so the payload is tried again after each load. `is_remote` counts
         only for a payload that does not name its machine.
         """
+        time_slice = TimeSlice()
         delivery, now = self._read(body, context_query, is_remote), self._registry.clock()
         if not was_spooled and "late" not in delivery.context:
             session_id = as_text(delivery.payload.get("session_id") or delivery.payload.get("sessionId"))
@@ -92,6 +93,7 @@ class Hooks:
         while True:
             try:
                 if len(body) > MOST_BYTES_ON_THE_LOOP:
+                    await time_slice.pause_if_used_up()
                     return await self._store_large(agent, delivery)
                 return self._store(agent, delivery)
             except _LogNotLoaded as session:
@@ -137,7 +139,6 @@ class Hooks:
 
     async def _store_large(self, agent: str, delivery: Delivery) -> tuple[Delivery, list[Event]]:
         """A later payload may overtake this one, just as it may overtake one that was spooled."""
-        await asyncio.sleep(0)
         raw_events = self._events_of(agent, delivery)
         events = await in_thread(lambda: list(map(self.cleaned, raw_events)))
         await self._engine.loader.load({self._registry.marks.joins.row_of(event["session"]) for event in events})

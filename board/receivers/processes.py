@@ -58,7 +58,10 @@ class Processes:
         running = {
             agent_process.pid: agent_process.session_id for agent_process in reported if self._is_local(agent_process)
         }
-        async for agent_process in in_slices(list(self._watched.values())):
+        watched_and_logged = [(one, self._logged(one.session_id)) for one in self._watched.values()]
+        async for agent_process, logged in in_slices(watched_and_logged):
+            if self._logged(agent_process.session_id) != logged:
+                continue  # another process may have resumed the session during a pause, so it must not be ended
             # After /clear or /resume, the process lives on in another session.
             has_moved_on = running.get(agent_process.pid, agent_process.session_id) != agent_process.session_id
             is_alive = not has_moved_on and self._is_alive(agent_process)
@@ -87,6 +90,10 @@ class Processes:
                 self._registry.changed(session)
         self._in_shared_server = set(waiting)
         self._watched |= waiting
+
+    def _logged(self, session_id: str) -> ProcessFact | None:
+        session = self._registry.get(session_id)
+        return session.state.process if session else None
 
     def _from_log(self, session: Session) -> AgentProcess | None:
         return self._if_live_and_local(session, session.state.process)

@@ -24,7 +24,7 @@ _MOST_SALVAGE_TRIES = 20
 class LogChanged(OSError):
     """The file no longer holds the lines that were read from it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *_: object) -> None:  # unpickling a worker's exception passes the arguments again
         super().__init__(errno.EAGAIN, "another program is rewriting the log")
 
 

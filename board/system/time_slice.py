@@ -18,6 +18,9 @@ MOST_BYTES_ON_THE_LOOP = 32 << 10
 """Even the most awkward text of this size is decoded and masked within about 30 ms."""
 
 _SLICE_SECONDS = 0.003
+_LONG_STEP_SECONDS = 0.005
+_TURNS_FOR_A_REQUEST = 6
+"""From accepting a connection to the reply, a request takes about this many turns of the event loop."""
 
 
 class TimeSlice:
@@ -30,8 +33,7 @@ class TimeSlice:
         """True if it paused, in which case any session may have changed."""
         if time.monotonic() < self._ends_at:
             return False
-        await asyncio.sleep(0)
-        self._ends_at = time.monotonic() + _SLICE_SECONDS
+        self._ends_at = await _pause(self._ends_at)
         return True
 
 
@@ -40,9 +42,16 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
     ends_at = time.monotonic() + _SLICE_SECONDS  # awaiting a `TimeSlice` for each item would double a cheap loop's cost
     for item in items:
         if time.monotonic() >= ends_at:
-            await asyncio.sleep(0)
-            ends_at = time.monotonic() + _SLICE_SECONDS
+            ends_at = await _pause(ends_at)
         yield item
+
+
+async def _pause(ended_at: float) -> float:
+    """Returns when the next slice ends. After a long step it lets whole requests through, or each of a request's turns
+    would wait for one more such step."""
+    for _ in range(_TURNS_FOR_A_REQUEST if time.monotonic() > ended_at + _LONG_STEP_SECONDS else 1):
+        await asyncio.sleep(0)
+    return time.monotonic() + _SLICE_SECONDS
 
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

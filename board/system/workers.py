@@ -145,7 +145,8 @@ class _Worker:
     async def answer(self, job: bytes) -> bytearray:
         """Raises OSError or EOFError if the worker has ended."""
         loop = asyncio.get_running_loop()
-        await loop.sock_sendall(self.connection, NUMBER.pack(len(job)) + job)
+        await loop.sock_sendall(self.connection, NUMBER.pack(len(job)))
+        await loop.sock_sendall(self.connection, job)
         if self.pid is None:
             self.pid = await self._receive_number()
             await loop.sock_sendall(self.connection, NUMBER.pack(self.pid))

@@ -55,8 +55,14 @@ def sampled_during(work, sample):
 
 
 def post_time(board):
+    """In milliseconds, on a new connection, which is how a hook sends."""
     began = time.perf_counter()
-    board.post("other")
+    with socket.create_connection(("127.0.0.1", board.port), timeout=60) as connection:
+        connection.sendall(post_request("/api/events", b'{"session":"other","kind":"edit","summary":"did a thing"}'))
+        reply = b""
+        while not reply.endswith(b"}") and (chunk := connection.recv(4096)):
+            reply += chunk
+    assert reply.startswith(b"HTTP/1.1 200"), reply
     return 1000 * (time.perf_counter() - began)
 
 

@@ -4,6 +4,7 @@ import functools
 import json
 import sys
 import time
+from datetime import UTC, datetime
 from unittest.mock import Mock
 
 import httpx2
@@ -11,6 +12,7 @@ from starlette.routing import Match
 
 from board.queries.interface import GROUPINGS, REPORT_GROUPINGS
 from board.web.app import routes
+from tests.benchmarks.corpus import make_corpus
 from tests.benchmarks.harness import Report, post_time, sampled_during, scratch_board
 from tests.benchmarks.stall_inputs import LONG, MEGABYTE, forwarded_batch, hook_payload, output, trace, write_home
 from tests.receivers.driven.driving import configure, script
@@ -93,6 +95,7 @@ def listings(run):
         run.get(path)
     for path in ("/healthz", "/openapi.json", "/sign-in", "/ui/sign-in", "/static/anchor.js", "/sessions"):
         run.get(path)
+    run.get("/ui/storage")
     run.get("/ui/process", "pid=1")
     run.get("/api/file-activity", "path=/srv/shop/part_0.py&limit=200")
     run.get("/ui/forwarding/preview", "share=all", "share=numbers")
@@ -159,6 +162,19 @@ def large_posts(run):
     run.settle("indexing the large posts", seconds=6)
 
 
+def transcripts(run):
+    staged, followed = run.board.user_home / "staged", run.board.user_home / ".claude/projects"
+    path = followed / make_corpus(staged, sessions=100)[0].relative_to(staged)
+    followed.parent.mkdir(exist_ok=True)
+    staged.rename(followed)
+    run.settle("importing 100 transcripts", seconds=12)
+    line = {"type": "user", "sessionId": path.stem, "uuid": "pasted", "timestamp": datetime.now(UTC).isoformat()}
+    with path.open("a") as transcript:
+        transcript.write(json_lines(line | {"message": {"role": "user", "content": output(10 * MEGABYTE)}}))
+    run.settle("a transcript's line of 10 MB", seconds=6)
+    assert run.http.get(f"/api/sessions/{path.stem}").json()["last"] > time.time() - 600
+
+
 def owner_actions(run, sessions):
     some = [f"s-{number}" for number in range(min(sessions, 2000))]
     for mark in ("seen", "dismiss", "restore"):
@@ -167,6 +183,7 @@ def owner_actions(run, sessions):
     tagged = {"id": "run", "tags": ["t"], "agents": ["agent-2"], "ownAgent": None, "since": time.time(), "until": None}
     run.send("POST /ui/tagged-runs", tagged)
     run.send("POST /ui/forwarding")
+    run.send("POST /ui/acknowledge-losses")
     run.send("POST /ui/sign-in-links")
     run.send("POST /ui/sign-in", {"code": run.board.sign_in_link().partition("#")[2]})
     upload = httpx2.Request("POST", "/files", files={"file": ("big.txt", output(20 * MEGABYTE).encode())})
@@ -207,7 +224,7 @@ def main(report, board, sessions):
     board.stop()
     board.start(caught_up=False)
     run.settle("the jobs after a restart", seconds=6)
-    for part in (listings, usage_and_reports, long_session, large_posts):
+    for part in (listings, usage_and_reports, long_session, large_posts, transcripts):
         part(run)
     owner_actions(run, sessions)
     upkeep(run)

@@ -20,6 +20,7 @@ DAY = 86400
 @pytest.fixture(autouse=True)
 def pause_at_every_step(monkeypatch):
     monkeypatch.setattr("board.system.time_slice._SLICE_SECONDS", 0)
+    monkeypatch.setattr("board.system.time_slice._LONG_STEP_SECONDS", 60)
 
 
 def interleaved(engine, work, between):
@@ -157,7 +158,7 @@ def test_usage_counts_a_request_once_although_it_moves_to_another_session_meanwh
     for number in range(8):
         engine.post(f"s{number}", ts=1000 + number, **request(100, request=f"msg_{number}"))
     work = engine.queries.usage("session", Filters())
-    for _ in range(11):  # by now the newest session has been copied, and the oldest has not
+    for _ in range(3):  # by now the newest session has been copied, and the oldest has not
         work.send(None)
     engine.post("s0", ts=1007, **request(101, request="msg_7"))
     assert at_once(work)["total"] == engine.usage("session")["total"]
@@ -203,7 +204,9 @@ def test_the_first_question_after_a_start_catches_up_in_steps(engine):
     assert largest_step([*counts, 700]) <= 200
 
 
-def test_a_large_event_is_read_off_the_event_loop(engine):
+@pytest.mark.parametrize("longest_in_a_thread", [1000, 10**6])
+def test_a_large_event_is_read_off_the_event_loop(engine, monkeypatch, longest_in_a_thread):
+    monkeypatch.setattr("board.queries.local.reader._LONGEST_LINE_IN_A_THREAD", longest_in_a_thread)
     engine.post(id="a", **{f"k{number}": "some words " * 5000 for number in range(5)})
     engine.post(id="a", summary="revised")
     turns = []

@@ -75,7 +75,8 @@ def test_what_was_made_depends_neither_on_the_order_of_arrival_nor_on_a_restart(
 def test_a_family_at_an_earlier_time_and_after_a_removal(engine):
     tell(engine, "child", EDIT | {"parent": "s"}, commit("aaaaaaa", id="c"))
     tell(engine, "s", commit("bbbbbbb", "Fix", "--amend --no-edit", id="c"), start=2000)
-    family = engine.run(LocalReaders(engine.registry, engine.loader, Commits(engine.registry)).open_family("s"))
+    readers = LocalReaders(engine.registry, engine.loader, Commits(engine.registry), engine.parts.workers)
+    family = engine.run(readers.open_family("s"))
     stood = [git_work(family, until) for until in (1000, 1001, 2000, math.inf)]
     assert [[one.sha for one in git.commits] for git in stood] == [[], [], ["aaaaaaa"], ["bbbbbbb"]]
     assert [git.edits for git in stood] == [None, "uncommitted", "committed", "committed"]

@@ -126,3 +126,19 @@ def test_a_process_died_only_if_it_went_in_the_middle_of_a_turn(engine, agent, d
     for session, (_, outcome) in (stories | {"agent-x": ([], "died")}).items():
         assert look(session) == "ended"
         assert engine.events(session)[-1].get("facts", {}).get("outcome") == outcome, session
+
+
+def test_a_session_that_another_process_resumes_during_a_check_is_not_ended(engine, agent, monkeypatch):
+    send_hooks(engine, *ASKING, pid=2**22 + 1)
+    processes = Processes(AGENTS, engine.registry, engine.ingest, lambda: True)
+    asyncio.run(processes.check_all())
+
+    async def resume_in_the_pause(items):
+        engine.now += 1
+        send_hooks(engine, hook("UserPromptSubmit", prompt="Go on"), pid=agent.pid)
+        for item in items:
+            yield item
+
+    monkeypatch.setattr("board.receivers.processes.in_slices", resume_in_the_pause)
+    asyncio.run(processes.check_all())
+    assert engine.row()["status"] == "working"

@@ -161,8 +161,7 @@ class Forgetter:
             if not (chosen := await self.prunable(limits)):
                 return []
             async with self._index.paused():
-                for group in _in_groups(chosen):
-                    await asyncio.sleep(0)
+                async for group in in_slices(_in_groups(chosen)):
                     # A family that has been resumed since it was chosen is spared.
                     in_use = self._driven.open_ids()
                     unchanged = [one for one in group if _if_inactive(registry, one.root, in_use) == one]

@@ -95,6 +95,7 @@ class LocalQueries(Queries):
         self._rows = Rows(registry, warnings)
         self._commits = Commits(registry)
         self._index = engine.index
+        self._workers = engine.workers
         registry.marks.first_start(registry.clock())  # `Attention` may be built long after the start
 
     @functools.cached_property
@@ -119,7 +120,7 @@ class LocalQueries(Queries):
     def _readers(self) -> LocalReaders:
         from board.queries.local.reader import LocalReaders
 
-        return LocalReaders(self._registry, self._loader, self._commits)
+        return LocalReaders(self._registry, self._loader, self._commits, self._workers)
 
     @functools.cached_property
     def _active_families(self) -> ActiveFamilies:

@@ -26,22 +26,26 @@ from board.store.log_lines import Span, read_versions
 from board.store.stats import SessionStats
 from board.store.timeline import Timeline
 from board.system.time_slice import TimeSlice, in_slices, in_thread
+from board.system.workers import WorkerDied, Workers
 
 _READ_AT_ONCE = 50
 _MOST_BYTES_ON_THE_LOOP = 128 << 10
+_LONGEST_LINE_IN_A_THREAD = 4 << 20
+"""A thread would take seconds over a longer line, and slow the event loop at each system call meanwhile."""
 
 
 class LocalReaders:
     """Opens sessions. It waits for the loader first, so that no long log is read on the event loop."""
 
-    def __init__(self, registry: Registry, loader: Loader, commits: Commits) -> None:
+    def __init__(self, registry: Registry, loader: Loader, commits: Commits, workers: Workers) -> None:
         self._registry = registry
         self._loader = loader
         self._commits = commits
+        self._workers = workers
 
     def of(self, session: Session) -> "LocalReader":
         """A reader that is not loaded yet."""
-        return LocalReader(session, self._registry, self._loader, self._commits)
+        return LocalReader(session, self._registry, self._loader, self._commits, self._workers)
 
     async def find(self, session_id: str) -> "LocalReader | None":
         await self._loader.load([session_id])
@@ -63,11 +67,14 @@ class LocalReaders:
 class LocalReader(SessionReader):
     """A session of the registry."""
 
-    def __init__(self, session: Session, registry: Registry, loader: Loader, commits: Commits) -> None:
+    def __init__(
+        self, session: Session, registry: Registry, loader: Loader, commits: Commits, workers: Workers
+    ) -> None:
         self.session = session
         self._registry = registry
         self._loader = loader
         self._commits = commits
+        self._workers = workers
         self._loaded_summary = session.log.summary
 
     @property
@@ -151,14 +158,18 @@ class LocalReader(SessionReader):
         return events
 
     async def _read_some(self, seqs: Sequence[int]) -> list[Event]:
-        """Every line is checked and masked as it is read, so a thread reads the large ones."""
+        """Every line is checked and masked as it is read, so a thread or a worker reads the large ones."""
         log, timeline = self.session.log, self.session.log.timeline()
         first_two = [timeline.span(line) for seq in seqs for line in (seq, timeline.next_versions[seq]) if line]
         if sum(end - start for start, end in first_two) <= _MOST_BYTES_ON_THE_LOOP:
             return log.read(seqs)
         spans = {seq: [*map(timeline.span, timeline.versions(seq))] for seq in seqs}
         position = msgspec.structs.replace(log.summary.position)
-        return await in_thread(_read_spans, log.path, position, spans, self.id, self._registry.masker)
+        arguments = log.path, position, spans, self.id, self._registry.masker
+        if any(end - start > _LONGEST_LINE_IN_A_THREAD for start, end in first_two):
+            with contextlib.suppress(WorkerDied):
+                return await self._workers.run(_read_spans, *arguments)
+        return await in_thread(_read_spans, *arguments)
 
     async def stored_after(self, cursor: str, limit: int) -> list[StoredLine] | None:
         with _as_unreadable():
