@@ -5,17 +5,13 @@ interpreter's lock, which takes milliseconds to win back from a busy thread.
 """
 
 import contextlib
-import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from board.model import masking, masking_rules
 from board.model.masking_rules import NARROWER_TRIGGERS, RULES, Triggered
 
-_CPU_INFO = "/proc/cpuinfo"
-_X86_FEATURES = {"ssse3", "sse4_1", "sse4_2", "popcnt"}
 # Of all characters beyond ASCII, the rules read only these two as ASCII in the lower-cased text.
 _KELVIN_SIGN_OR_DOTTED_I = "\u212a|\u0130"
 _ODD_CASE = len(RULES)
@@ -25,19 +21,10 @@ _ODD_CASE = len(RULES)
 def use_in_this_process() -> None:
     """Compiles the triggers at once, so that every process that is forked from this one has them.
 
-    Where Hyperscan is not installed or does not support the processor, maskers keep the standard library's search.
+    Where Hyperscan is not installed or cannot be loaded, maskers keep the standard library's search.
     """
     with contextlib.suppress(Exception):
-        if _suits_processor():
-            masking.choose_rules_by(compiled())
-
-
-def _suits_processor() -> bool:
-    """Hyperscan kills its process where an instruction is missing, as on QEMU's default processor. No Mac lacks one."""
-    if sys.platform != "linux" or os.uname().machine != "x86_64":
-        return True
-    with open(_CPU_INFO) as lines:
-        return _X86_FEATURES.issubset(next(line for line in lines if line.startswith("flags")).split())
+        masking.choose_rules_by(compiled())
 
 
 def compiled() -> Callable[[str], Triggered]:

@@ -26,6 +26,7 @@ first job, and starts only once the daemon has sent the id back, so the daemon c
 _NICENESS = 10
 _EXIT_SECONDS = 0.02
 _LOW_PRIORITY, _USUAL_PRIORITY = b"L", b"U"
+_X86_FEATURES = {"ssse3", "sse4_1", "sse4_2", "popcnt"}
 _PROGRAM = "import sys; sys.path[:] = {path!r}; from board.system.fork_server import serve; serve(*{arguments!r})"
 
 
@@ -74,9 +75,10 @@ def serve(*warm_up: str) -> NoReturn:
     if warm_up:
         with contextlib.suppress(Exception):  # a job meets the same fault, and reports it
             getattr(importlib.import_module(warm_up[0]), warm_up[1])(*warm_up[2:])
-    from board.model import masking_filter
+    if processor_suits_hyperscan():
+        from board.model import masking_filter
 
-    masking_filter.use_in_this_process()
+        masking_filter.use_in_this_process()
     while True:
         priority, files, _, _ = socket.recv_fds(orders, 1, 1)
         if not files:
@@ -96,6 +98,15 @@ def serve(*warm_up: str) -> NoReturn:
                     _work(jobs, job)
                 finally:
                     os._exit(1)
+
+
+def processor_suits_hyperscan(cpu_info: str = "/proc/cpuinfo") -> bool:
+    """Hyperscan kills its process where an instruction is missing, as on QEMU's default processor. No Mac lacks one."""
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        return True
+    with contextlib.suppress(OSError), open(cpu_info) as lines:
+        return _X86_FEATURES.issubset(next((line for line in lines if line.startswith("flags")), "").split())
+    return False
 
 
 def _reap(options: int) -> None:

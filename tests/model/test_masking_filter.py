@@ -9,6 +9,7 @@ import pytest
 from board.model import masking, masking_filter, masking_rules
 from board.model.masking import Masker
 from board.model.masking_scan import Regexes
+from board.system.fork_server import processor_suits_hyperscan
 from tests.model.test_masking import ORDINARY, SECRETS, TOKENS, unmarked
 
 READERS = ["sudo -k -S", "chpasswd", "passwd --stdin", "gh secret set", "gh auth --with-token", "oc --password-stdin"]
@@ -63,19 +64,23 @@ def test_the_filter_leaves_no_rule_for_a_mere_trigger(text):
     assert triggered(text) == []
 
 
-@pytest.mark.parametrize("lacks", [None, "the library", "instructions"])
-def test_a_worker_masks_the_same_with_or_without_hyperscan(lacks, monkeypatch, tmp_path):
-    if lacks == "the library":
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="only x86 Linux is checked")
+def test_hyperscan_is_left_out_on_a_processor_that_it_would_crash_on(tmp_path):
+    cpu_info = tmp_path / "cpuinfo"
+    assert not processor_suits_hyperscan(cpu_info)
+    for flags, suits in (("sse2 pni", False), ("ssse3 sse4_1 sse4_2", False), ("ssse3 sse4_1 sse4_2 popcnt", True)):
+        cpu_info.write_text(f"model name\t: QEMU Virtual CPU\nflags\t\t: fpu {flags}\n")
+        assert processor_suits_hyperscan(cpu_info) == suits
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_worker_masks_the_same_with_or_without_hyperscan(is_installed, monkeypatch):
+    if not is_installed:
         monkeypatch.setitem(sys.modules, "hyperscan", None)
-    if lacks == "instructions":
-        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-            pytest.skip("only x86 processors under Linux are checked")
-        (tmp_path / "cpuinfo").write_text("model name\t: QEMU Virtual CPU\nflags\t\t: fpu sse sse2 pni cx16\n")
-        monkeypatch.setattr(masking_filter, "_CPU_INFO", tmp_path / "cpuinfo")
     expected = [Masker().text(text) for text in SAMPLES]
     masking_filter.use_in_this_process()
     try:
-        assert (masking._triggered is masking_rules.triggered) == bool(lacks)
+        assert (masking._triggered is not masking_rules.triggered) == is_installed
         assert [Masker().text(text) for text in SAMPLES] == expected
     finally:
         masking.choose_rules_by(masking_rules.triggered)
