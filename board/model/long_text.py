@@ -7,7 +7,7 @@ whole. Where the margin cannot settle that, it is widened, up to the whole text.
 import re
 
 from board.model.masking import Masker
-from board.model.text import FIELD_BYTES
+from board.model.text import FIELD_BYTES, without_terminal_codes
 
 LONG_TEXT_CHARS = 4 * FIELD_BYTES
 """A text up to this length is masked whole."""
@@ -54,5 +54,13 @@ def _masked_tail(text: str, size: int, masker: Masker) -> str | None:
 
 def _ends_secrets(text: str, start: int, end: int) -> bool:
     """Whether every secret that began before `start` is over by `end`. Words, cookies and keys can be of any length."""
+    if text.find("\x1b", 0, end) >= 0:  # the masker also looks for secrets that colours have split
+        plain = without_terminal_codes(text[:end])
+        if not _ends_plain_secrets(plain, len(without_terminal_codes(text[:start])), len(plain)):
+            return False
+    return _ends_plain_secrets(text, start, end)
+
+
+def _ends_plain_secrets(text: str, start: int, end: int) -> bool:
     key = text.rfind("-----BEGIN", 0, end)
     return (key < 0 or text.find("-----END", key, end) >= 0) and bool(_END_OF_WORD_OR_COOKIES.search(text, start, end))

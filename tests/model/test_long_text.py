@@ -59,6 +59,7 @@ def test_a_secret_across_a_cut_is_stored_as_if_all_were_masked(cut):
         pytest.param("password=" + "Zq7-" * 50_000, id="word"),
         pytest.param("password:" + " " * 120_000 + "Zq7-abc", id="spaces"),
         pytest.param("-----BEGIN PRIVATE KEY-----\n" + KEY_LINE * 7000, id="key"),
+        pytest.param("-----\x1b[31mBEGIN\x1b[m PRIVATE KEY-----\n" + KEY_LINE * 7000, id="key that grep coloured"),
         pytest.param("Cookie: " + "a=Zq7; " * 20_000, id="cookies"),
         pytest.param("eyJ" + "Zq7-" * 50_000 + ".ab.cd", id="web token"),
         pytest.param("<<" + "Zq7 " * 50_000 + ">>", id="owner's pattern"),
