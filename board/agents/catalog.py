@@ -36,7 +36,7 @@ class _LoadedOnUse(Sequence[T]):
         self._load = load
 
     def __getitem__(self, index: Any) -> Any:
-        return self._load(_FOLDERS[index])
+        return [*map(self._load, _FOLDERS[index])] if isinstance(index, slice) else self._load(_FOLDERS[index])
 
     def __len__(self) -> int:
         return len(_FOLDERS)

@@ -196,12 +196,15 @@ class Registry:
         self._change_sets.track(changed := set(self._sessions.values()), refresh)
         return changed
 
-    async def catch_up(self) -> None:
-        """Works off a backlog of changes in slices. The next question would otherwise do it all at once."""
+    async def catch_up(self, *, with_live: bool = True) -> None:
+        """Works off a backlog of changes in slices. The next question would otherwise do it all at once.
+
+        Only a caller of `live` or `tick` needs `with_live`.
+        """
         async for _ in in_slices(range(len(self._moved) // AT_ONCE)):
             self._sort(AT_ONCE)
         await self._change_sets.catch_up()
-        if len(self._live) > AT_ONCE:
+        if with_live and len(self._live) > AT_ONCE:
             async for session_id in in_slices([one for one, was in self._live.items() if was is None]):
                 if session_id in self._live:
                     self._check_live(session_id, self.clock())

@@ -253,6 +253,8 @@ class SearchIndex:
                 indexed, position = self._indexed(session_id), session.log.summary.position
                 if indexed.position != position or indexed.offset != position.offset:
                     self._backlog[session_id] = _Waiting(place_of(session), max(0, position.offset - indexed.offset))
+                else:
+                    indexed.position = msgspec.structs.replace(position)  # the two then share their numbers' memory
             elif shard:
                 self.discard(shard)
 

@@ -1,6 +1,7 @@
 """Who a session is, and the label and chip that follow from it."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from board.model.event import Event
@@ -56,3 +57,7 @@ def label(session_id: str, identity: Identity | None) -> str:
 
 def chip(model: str | None) -> str | None:
     return (model or "").rpartition("/")[2].removeprefix("claude-") or None
+
+
+def is_model_called(model: str | None, names: Collection[str]) -> bool:
+    return model in names or chip(model) in names

@@ -5,7 +5,6 @@ from datetime import date
 from operator import neg
 from typing import NamedTuple, Protocol
 
-from board.model.identity import chip
 from board.queries.interface import Grouping
 from board.queries.results.rows import SessionName
 from board.queries.results.usage import (
@@ -55,10 +54,6 @@ class ChosenUsage(Protocol):
         """At least the `limit` largest, if there are that many, and the number of all."""
 
     def names(self, session_ids: Collection[str]) -> dict[str, SessionName]: ...
-
-
-def is_model_called(model: str | None, names: Collection[str]) -> bool:
-    return model in names or chip(model) in names
 
 
 def report(usage: ChosenUsage, by: Grouping) -> UsageReport:

@@ -22,6 +22,7 @@ _LONGEST_STEM = 255 - len(SIDECAR_SUFFIX)
 _HASHED = re.compile(r".*~[0-9a-f]{16}")
 
 _KEYS = ("agentId", "name", "model", "task")
+_USUAL = 400
 _LARGEST = 32 * FIELD_BYTES  # four full fields, with every byte escaped
 
 
@@ -58,8 +59,10 @@ def read_sidecar(path: str | Path, masker: Masker) -> Identity | None:
     try:
         descriptor = open_private(path, os.O_RDONLY)  # a start reads every sidecar, and a file object doubles the cost
         try:
-            # Reading `_LARGEST` bytes each time would allocate that much for every sidecar.
-            return _parsed(os.read(descriptor, min(os.fstat(descriptor).st_size, _LARGEST)), masker)
+            data = os.read(descriptor, _USUAL)  # reading `_LARGEST` bytes would allocate that much for every sidecar
+            if len(data) == _USUAL:
+                data += os.read(descriptor, _LARGEST - _USUAL)
+            return _parsed(data, masker)
         finally:
             os.close(descriptor)
     except (OSError, ValueError):

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+from board.model.identity import is_model_called
 from board.queries.family.period import Period
 from board.queries.family.report import ActiveFamily, lasting_filters
 from board.queries.interface import Filters
-from board.queries.usage import is_model_called
 from board.store.ledger import Tally, split_at_slots
 from board.system.time_slice import TimeSlice
 from board.team.connecting import Connection

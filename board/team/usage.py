@@ -12,10 +12,11 @@ from datetime import date, timedelta
 from typing import Any, TypeVar
 
 from board.model.dates import day_of, day_start
+from board.model.identity import is_model_called
 from board.queries.interface import Filters, Grouping
 from board.queries.results.rows import SessionName
 from board.queries.results.usage import Measure
-from board.queries.usage import ChosenUsage, Groups, Used, is_model_called
+from board.queries.usage import ChosenUsage, Groups, Used
 from board.store.ledger import SLOT_SECONDS, Tally, slot_of, split_at_slots
 from board.store.log_lines import LATEST_TS
 from board.team.connecting import Connection

@@ -138,3 +138,11 @@ def test_the_sidecar_is_written_once_for_each_change(engine, monkeypatch):
 )
 def test_chip(model, text):
     assert chip(model) == text
+
+
+@pytest.mark.parametrize("length", [10, 330, 5000])
+def test_a_sidecar_of_any_length_is_read_whole(engine, length):
+    engine.post(agent="a", task="t " * (length // 2) + "end")
+    task = engine.row()["task"]
+    assert task.endswith("end")
+    assert engine.restart().row()["task"] == task

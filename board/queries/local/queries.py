@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from board.engine.engine import Engine
 from board.model.event import Event
-from board.queries import usage
 from board.queries.interface import (
     START_CURSOR,
     ExportFormat,
@@ -29,7 +28,6 @@ from board.queries.local.budgets import Budgets
 from board.queries.local.commits import Commits
 from board.queries.local.limits import Limits
 from board.queries.local.rows import Rows, name_of
-from board.queries.local.usage import chosen_usage
 from board.queries.local.warnings import Warnings
 from board.queries.results.verdicts import Changes
 
@@ -57,7 +55,7 @@ _Method = Callable[Concatenate["LocalQueries", P], Coroutine[Any, Any, T]]
 _LISTING_WAITS_SECONDS = 2.0
 
 
-def _from_whole_ledger(*, is_listing: bool) -> Callable[[_Method[P, T]], _Method[P, T]]:
+def _from_whole_ledger(*, is_listing: bool, with_live: bool = True) -> Callable[[_Method[P, T]], _Method[P, T]]:
     """For an answer that holds tokens or cost. If it meets a damaged cache, it is worked out again after the rebuild.
 
     A listing waits only briefly, since it shows who needs the owner. After that it has the sums from before the damage.
@@ -68,7 +66,7 @@ def _from_whole_ledger(*, is_listing: bool) -> Callable[[_Method[P, T]], _Method
         async def answer(self: LocalQueries, /, *arguments: P.args, **named: P.kwargs) -> T:
             for _ in range(3):
                 await self._loader.repair(_LISTING_WAITS_SECONDS if is_listing else None)
-                await self._registry.catch_up()
+                await self._registry.catch_up(with_live=with_live)
                 was_whole, rebuilds = self._registry.ledger.is_whole, self._loader.rebuilds
                 result = await method(self, *arguments, **named)
                 is_right = was_whole and self._registry.ledger.is_whole and rebuilds == self._loader.rebuilds
@@ -140,12 +138,12 @@ class LocalQueries(Queries):
     def subscribe(self, session_id: str | None = None) -> AbstractContextManager[Subscription]:
         return self._registry.subscribe(session_id)
 
-    @_from_whole_ledger(is_listing=True)
+    @_from_whole_ledger(is_listing=True, with_live=False)
     async def row(self, session_id: str) -> Row:
         # Just after a start, a session may have a log of which nothing has been read yet.
         return self._rows.row(self._registry.get(session_id) or (await self._readers.open(session_id)).session)
 
-    @_from_whole_ledger(is_listing=True)
+    @_from_whole_ledger(is_listing=True, with_live=False)
     async def rows(self, session_ids: Iterable[str]) -> dict[str, Row]:
         return {row["id"]: row for row in await self._rows.rows([*filter(None, map(self._registry.get, session_ids))])}
 
@@ -153,7 +151,7 @@ class LocalQueries(Queries):
     async def live_rows(self) -> list[Row]:
         return await self._rows.rows(self._registry.live())
 
-    @_from_whole_ledger(is_listing=True)
+    @_from_whole_ledger(is_listing=True, with_live=False)
     async def list_sessions(self, filters: Filters, limit: int, cursor: ListCursor | None = None) -> Listing:
         return await self._rows.listing(filters, limit, cursor)
 
@@ -240,6 +238,9 @@ class LocalQueries(Queries):
 
     @_from_whole_ledger(is_listing=False)
     async def usage(self, by: Grouping, filters: Filters) -> UsageReport:
+        from board.queries import usage
+        from board.queries.local.usage import chosen_usage
+
         chosen = await chosen_usage(self._registry, filters, by, by_slot=by == "day", with_names=by == "session")
         return await chosen.answer(lambda: usage.report(chosen, by))
 
@@ -247,6 +248,9 @@ class LocalQueries(Queries):
     async def usage_breakdown(
         self, by: Grouping, filters: Filters, measure: Measure | None, group_limit: int, top: int
     ) -> UsageBreakdown:
+        from board.queries import usage
+        from board.queries.local.usage import chosen_usage
+
         chosen = await chosen_usage(self._registry, filters, by, by_slot=True, with_names=True)
         return await chosen.answer(lambda: usage.breakdown(chosen, by, measure, group_limit, top))
 

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Iterator
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
+from board.model.identity import is_model_called
 from board.queries.family.period import Period
 from board.queries.family.report import ActiveFamily, lasting_filters
 from board.queries.interface import Filters
 from board.queries.local.active_days import ActiveDays
 from board.queries.local.reader import LocalReaders
 from board.queries.local.rows import matches
-from board.queries.usage import is_model_called
 from board.store.ledger import total
 from board.system.time_slice import TimeSlice
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from board.engine.registry import Registry, place_of
 from board.engine.session import Session
-from board.model.identity import Identity, chip
+from board.model.identity import Identity, chip, is_model_called
 from board.model.outcome import TurnOutcome, open_question, outcome_of
 from board.model.tags import split_tags
 from board.queries.forwarded import agent_names
@@ -19,7 +19,6 @@ from board.queries.local.verdicts import changes_of, verdict_of
 from board.queries.local.warnings import Warnings, damage_warnings
 from board.queries.results.rows import ListCursor, Listing, Row, SessionName
 from board.queries.totals import token_counts
-from board.queries.usage import is_model_called
 from board.store.active_periods import was_active
 from board.store.ledger import Tally, total
 from board.system.time_slice import in_slices

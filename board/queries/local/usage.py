@@ -11,11 +11,12 @@ from typing import NamedTuple, TypeVar
 from board.engine.registry import Registry
 from board.engine.session import Session
 from board.model.dates import day_of
+from board.model.identity import is_model_called
 from board.queries.interface import Filters, Grouping
 from board.queries.local.rows import matches, name_of, tags_with_root, ticket_of
 from board.queries.results.rows import SessionName
 from board.queries.results.usage import Measure
-from board.queries.usage import ChosenUsage, Groups, Used, is_model_called
+from board.queries.usage import ChosenUsage, Groups, Used
 from board.store.claims import UNKNOWN_MODEL
 from board.store.ledger import SLOT_SECONDS, Tally, total
 from board.system.time_slice import in_slices, in_thread
