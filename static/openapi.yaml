@@ -87,7 +87,7 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Row"}}, total: {type: integer}, next: *text, problems: {type: array, items: {type: string}, description: Given only if events cannot be stored or were lost}}
+                properties: {sessions: {type: array, items: {$ref: "#/components/schemas/Row"}}, total: {type: integer}, next: *text, caughtUp: {const: false, description: Given only while sessions may be missing}, problems: {type: array, items: {type: string}, description: Given only if events cannot be stored or were lost}}
         <<: *error
   /api/sessions/{id}:
     parameters: [*id]

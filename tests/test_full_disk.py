@@ -51,6 +51,8 @@ def test_it_shows_everywhere_and_a_refused_hook_is_stored_once_there_is_room(dae
     assert board.cli("status").stdout.endswith("(not storing)\n")
     doctor = board.cli("doctor")
     assert (doctor.returncode, "File too large" in doctor.stdout, " lost" in doctor.stdout) == (1, True, False)
+    none_yet = board.cli("ls", "--agent", "nobody")
+    assert (none_yet.stdout, "sessions may be missing" in none_yet.stderr) == ("", True)
     usage = board.get("/api/usage")
     assert (usage["total"]["input"], usage["caughtUp"], board.get("/healthz")["caughtUp"]) == (5, False, False)
     board.limit_files()

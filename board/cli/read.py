@@ -49,15 +49,17 @@ def ls(home: Home, limit: int, watch: bool, as_json: bool, **filters: object) ->
         while listing["next"] and (wanted := limit - len(listing["sessions"])):
             more: SessionList = api.get("/api/sessions", limit=min(wanted, MAX_PAGE), cursor=listing["next"], **filters)
             listing = more | {"sessions": listing["sessions"] + more["sessions"]}
-    unread = _unread_deliveries(api, home)
+    unread, is_whole = _unread_deliveries(api, home), listing.get("caughtUp", True)
     if as_json:
         terminal.echo_json({**listing, "unread": unread} if unread else listing)
-    elif not listing["sessions"]:
-        click.echo("No session matches." if any(filters.values()) else "No sessions yet. Try: board post -s demo hello")
-    else:
+    elif listing["sessions"]:
         _print_table(listing["sessions"], is_stale=unread > 0)
         if listing["next"]:
             click.echo(f"{len(listing['sessions']):,} of {listing['total']:,}; --limit shows more.")
+    elif is_whole:
+        click.echo("No session matches." if any(filters.values()) else "No sessions yet. Try: board post -s demo hello")
+    if not is_whole:
+        click.echo("The board is still importing, or its disk is full, so sessions may be missing.", err=True)
     for problem in listing.get("problems", ()):
         click.secho(plain_line(problem), fg="red", err=True)
     _warn_if_stale(api, listing["sessions"], unread)

@@ -24,6 +24,7 @@ class SessionList(TypedDict):
     total: int
     next: str | None
     problems: NotRequired[list[str]]
+    caughtUp: NotRequired[bool]
 
 
 class BriefWait(TypedDict):

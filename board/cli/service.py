@@ -51,9 +51,10 @@ def install(home: Home, host: str | None, port: int | None, require_token: bool,
         _run_all(plan.start)
     except click.ClickException as error:
         plan.path.unlink() if before is None else write_whole(plan.path, before)
-        if before is not None:
-            error.message += "\nThe service's file is as it was, but the board may be stopped. Run this command again."
-        raise
+        if before is None:
+            raise
+        advice = "The service's file is as it was, but the board may be stopped. Run this command again."
+        raise click.ClickException(f"{error.message}\n{advice}") from None
     click.echo(f"The board now starts at login, from {plan.path}. Its messages go to {plan.logs}.")
     if is_new and running:
         click.echo(f"A board already runs on this home, at {running}. The service takes over once you stop it.")

@@ -37,7 +37,8 @@ def team_errors() -> Iterator[None]:
     if not all(map(importlib.util.find_spec, ("psycopg", "psycopg_pool"))):
         raise click.ClickException(
             "a team's board needs the extra `team`: in the project's folder, run pipx install --force '.[team]', "
-            "or install '.[team]' with uv or pip if you installed the board that way"
+            "or install '.[team]' with uv or pip if you installed the board that way. "
+            "From a git URL, install 'agent-activity-board[team] @ git+URL'"
         )
     from board.team.connecting import DatabaseDown, SetupError
 

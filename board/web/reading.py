@@ -21,8 +21,11 @@ _MEDIA_TYPES: dict[ExportFormat, str] = {"md": "text/markdown", "jsonl": "applic
 
 async def list_sessions(request: Request) -> JSON:
     filters, limit = params.filters(request), params.limit(request, 200, MAX_ROWS)
+    has_all_history = backend_of(request).has_all_history
     listing = await queries_of(request).list_sessions(filters, limit, params.list_cursor(request))
     page = {"sessions": listing.rows, "total": listing.total, "next": params.encode_cursor(listing.next)}
+    if not has_all_history:
+        page["caughtUp"] = False
     problems = [f"{one.text} {one.mend}" for one in backend_of(request).storage_problems()]
     return JSON(page | {"problems": problems} if problems else page)
 

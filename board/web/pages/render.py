@@ -14,7 +14,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from board.agents.catalog import source_title
-from board.engine.access import NOBODY
 from board.model.context import percent_full
 from board.model.event_codes import KINDS, lines_changed, result_of
 from board.model.identity import chip
@@ -37,7 +36,7 @@ _TURN_SECONDS = 0.02
 
 async def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
     """A thread renders it, since one step can take long: compiling a template, or marking up a long message."""
-    may_read = request.scope.get(CALLER, NOBODY).may("read")
+    may_read = CALLER in request.scope and request.scope[CALLER].may("read")
     context["storage_problems"] = backend_of(request).storage_problems() if may_read else []
     pieces, chunks = _pieces(backend_of(request).is_team, template, context), []
     while chunk := await asyncio.get_running_loop().run_in_executor(_rendering_thread(), _next_chunk, pieces):
