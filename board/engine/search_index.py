@@ -279,7 +279,9 @@ class SearchIndex:
                 return
             if not self._has_bulk_work:
                 self._has_bulk_work, self._reported_at = True, time.monotonic()
-            least_bytes = _BATCH_BYTES if only_full_batches else _INLINE_BYTES
+            # While an import's last files are read, a core would otherwise idle until a batch is full.
+            full_batch = _BATCH_BYTES // 4 if self._workers.has_free_core else _BATCH_BYTES
+            least_bytes = full_batch if only_full_batches else _INLINE_BYTES
             while may_use_workers and len(self._writes) < self._workers.count and self._backlog:
                 if not self._start_write(least_bytes, in_worker=True):
                     break
@@ -326,6 +328,7 @@ class SearchIndex:
         return Shard(self._folder / f"{time.time_ns():020}.db")
 
     def _plan(self, session_ids: list[str], most_bytes: int) -> list[IndexBatch]:
+        """The last session may overshoot `most_bytes`, since a part that is left could go only to this same shard."""
         batches: list[IndexBatch] = []
         size = lines = 0
         for session_id in session_ids:
@@ -334,7 +337,7 @@ class SearchIndex:
             if session is None or not session.is_stored or not session.log.is_current():
                 del self._backlog[session_id]
                 continue
-            batches.append(batch := self._batch_for(session, most_bytes - size, _BATCH_LINES - lines))
+            batches.append(batch := self._batch_for(session, most_bytes, _BATCH_LINES - lines))
             size += max(0, batch.after.offset - batch.before.offset)
             lines += max(0, batch.after.lines - batch.before.lines)
             if size >= most_bytes or lines >= _BATCH_LINES:

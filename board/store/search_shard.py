@@ -223,15 +223,13 @@ def read_event(file: IO[bytes], match: Match, masker: Masker) -> Event:
 
 def _rows(batch: IndexBatch, log: int, masker: Masker) -> list[_Row]:
     rows = []
-    new = {seq: [span] for seq, span in zip(batch.seqs, pairwise(batch.ends), strict=True) if seq}
     with reading(batch.path) as (file, stamp):
         if not batch.after.position.fits(file, stamp):
             raise LogChanged
         if not batch.before.position.fits(file, stamp):
             raise Outdated
         own_from = batch.own_from
-        for seq, spans in (new | batch.revised).items():
-            lines = _lines_at(file, spans)
+        for seq, spans, lines in _events_in(batch, file):
             try:
                 event = _as_written(lines, masker)
                 # Checking and masking our own lines again would double the work.
@@ -247,11 +245,20 @@ def _rows(batch: IndexBatch, log: int, masker: Masker) -> list[_Row]:
     return rows
 
 
+def _events_in(batch: IndexBatch, file: IO[bytes]) -> Iterator[tuple[int, Sequence[Span], bytes]]:
+    """Each event's seq, spans and lines. The events that have a single line are read in one piece."""
+    new = zip(batch.seqs, pairwise(batch.ends), strict=True)
+    single = [(seq, span) for seq, span in new if seq and seq not in batch.revised]
+    first = batch.ends[0]
+    data = read_line(file, first, single[-1][1][1] - first) if single else b""
+    for seq, (start, end) in single:
+        yield seq, [(start, end)], data[start - first : end - first]
+    for seq, spans in batch.revised.items():
+        yield seq, spans, _lines_at(file, spans)
+
+
 def _lines_at(file: IO[bytes], spans: Sequence[Span]) -> bytes:
-    lines = []
-    for start, end in spans:
-        lines.append(read_line(file, start, end - start))
-    return b"".join(lines)
+    return b"".join([read_line(file, start, end - start) for start, end in spans])
 
 
 def _as_written(lines: bytes, masker: Masker) -> Event:

@@ -43,6 +43,10 @@ class Workers:
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
         self._closing: list[threading.Thread] = []
 
+    @property
+    def has_free_core(self) -> bool:
+        return len(self._all) - len(self._idle) < self.count - 1
+
     def use(self, server: ForkServer) -> None:
         """Takes over a server that was started early. It is closed if no job comes."""
         if self._server:

@@ -11,6 +11,7 @@ import pytest
 from board.engine import search_index
 from board.store import search_shard
 from board.system.config import Config, Masking
+from board.system.workers import Workers
 from tests.inprocess import RESTARTS
 from tests.support import eventually, json_lines
 
@@ -145,6 +146,7 @@ def test_workers_write_shards_side_by_side_and_take_the_rest_when_an_import_ends
     monkeypatch.setattr(search_index, "_BATCH_BYTES", 10_000)
     monkeypatch.setattr(search_index, "_INLINE_BYTES", 100)
     monkeypatch.setattr(search_index, "_GATHER_SECONDS", 600)
+    monkeypatch.setattr(Workers, "has_free_core", False)
     engine.parts.workers.count = 3
     writing, may_write, importing = [], asyncio.Event(), [True]
 
@@ -175,9 +177,12 @@ def test_workers_write_shards_side_by_side_and_take_the_rest_when_an_import_ends
         await until(lambda: engine.index.sessions_behind == 1)
         await asyncio.sleep(0.1)
         assert engine.index.sessions_behind == 1  # half a batch waits for more
+        monkeypatch.setattr(Workers, "has_free_core", True)
+        await until(lambda: engine.index.caught_up)
+        engine.post("last", detail="tusk " * 100)
         importing[0] = False
         await job
-        assert engine.index.caught_up
+        assert engine.index.caught_up and any("last" in shard.offsets for shard in engine.index.shards)
 
     monkeypatch.setattr(engine.parts.workers, "run", run)
     engine.run(follow())

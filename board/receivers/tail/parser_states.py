@@ -14,9 +14,8 @@ import msgspec
 from board import __version__
 from board.agents.shared.transcripts import LineParser
 from board.engine.engine import Engine
-from board.receivers.tail.reader import ParserState
+from board.receivers.tail.reader import ParserState, masked_state
 from board.store.jsonl import FilePosition
-from board.system.config import Masking
 from board.system.files import FileStamp, stamp_of, write_whole
 from board.system.workers import WorkerDied
 
@@ -89,7 +88,7 @@ class ParserStates:
         while self._to_save:
             path, (encoded, session_ids) = self._to_save.popitem()
             with contextlib.suppress(OSError, WorkerDied, ValueError, OverflowError, RecursionError):
-                masked = await engine.workers.run(_masked, encoded, engine.config.masking)
+                masked = await engine.workers.run(masked_state, encoded, engine.config.masking)
                 # The parser of a session that was forgotten and resumed still knows some of its past.
                 if not any(session_id in engine.registry.marks.forgotten for session_id in session_ids):
                     engine.home.parser_states.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -98,8 +97,3 @@ class ParserStates:
     def _file(self, path: str) -> Path:
         name = hashlib.sha256(os.fsencode(f"{__version__} {self._parser_version} {path}")).hexdigest()[:32]
         return self._engine.home.parser_states / name
-
-
-def _masked(state: bytes, masking: Masking) -> bytes:
-    parser, position = msgspec.json.decode(state)
-    return msgspec.json.encode((masking.masker().value(parser), position))

@@ -120,6 +120,12 @@ def read_from_start(
     return part._replace(events=rest, state=part.state if wants_state or not part.is_last else None), built
 
 
+def masked_state(state: bytes, masking: Masking) -> bytes:
+    """Takes a ParserState as JSON, and gives it back without its secrets."""
+    parser, position = msgspec.json.decode(state)
+    return msgspec.json.encode((masking.masker().value(parser), position))
+
+
 def _fits(position: FilePosition, path: str, file: IO[bytes], now: FileStamp) -> bool:
     if is_packed(path):
         return position.stamp in (now, now._replace(size=-1))
