@@ -18,7 +18,7 @@ from board.model.masking import Masker
 from board.model.spellings import Warn
 from board.model.text import counted
 from board.system.config import Masking
-from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, in_slices, in_thread
+from board.system.time_slice import MOST_BYTES_ON_THE_LOOP, TimeSlice, in_slices, in_thread
 from board.system.workers import WorkerDied, Workers
 
 T = TypeVar("T")
@@ -68,9 +68,14 @@ class Batches:
             return reader(body, self._registry.masker, warnings.append)
         if len(body) >= _WORKER_FROM_BYTES:
             with contextlib.suppress(WorkerDied):
+                time_slice, unpickled = TimeSlice(), []
                 items, found = await self._workers.run(_read_and_pickle, reader, body, self._masking)
                 warnings += found
-                return [pickle.loads(item) async for item in in_slices(items)]
+                await time_slice.pause_if_used_up()
+                for item in items:
+                    unpickled.append(pickle.loads(item))
+                    await time_slice.pause_if_used_up()  # after the last too: storing a huge event takes long
+                return unpickled
         return await in_thread(reader, body, self._registry.masker, warnings.append)
 
     async def store(self, events: Sequence[Event], write: Callable[[Sequence[Event]], Receipt]) -> Receipt:

@@ -10,7 +10,7 @@ from board.model.cleaning import default_summary
 from board.model.event import Event, without
 from board.model.event_ids import is_from_agent, is_from_telemetry
 from board.model.identity import HEADLESS, Identity, named_by, reveals_identity
-from board.model.jsontext import encode
+from board.model.jsontext import encode_lines
 from board.model.masking import Masker
 from board.model.revision import (
     Versions,
@@ -106,7 +106,7 @@ class Change:
 
     def write(self, undo: list[Callable[[], None]], unsynced: set[str]) -> None:
         if self._is_stored:
-            self._lines = [encode(event) + b"\n" for event in self.events]
+            self._lines = [encode_lines((event,)) for event in self.events]
             self._appended = write_session(self.session, self.identity, b"".join(self._lines), undo, unsynced)
 
     def show(self) -> None:

@@ -13,6 +13,7 @@ MAX_DEPTH = 64
 TOO_DEEP = "[nested too deeply]"
 
 encode = msgspec.json.Encoder().encode
+encode_lines = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder()
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _LINES = msgspec.json.Decoder(msgspec.Raw)

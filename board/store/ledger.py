@@ -4,7 +4,6 @@ Each event's usage is a claim to a model request. Forks repeat requests, so of t
 largest is counted. A tally sums the counted claims of one session and model in one slot: a quarter of an hour.
 """
 
-import asyncio
 import contextlib
 import math
 import sqlite3
@@ -25,6 +24,7 @@ from board.store.claim_table import write_claims
 from board.store.claims import NANO, Claim, claim_of, priced_claim
 from board.store.jsonl import FilePosition
 from board.store.tally_table import Rows, add_to_tallies, sums_of_all_time, sums_of_slots, sums_within_slot
+from board.system.time_slice import TimeSlice
 
 SLOT_SECONDS = 900  # every time zone's midnight falls on a quarter of an hour
 
@@ -195,6 +195,7 @@ class Ledger:
 
     async def adopt(self, session: str, claims: PricedClaims) -> None:
         """Writes a worker's claims a slice at a time. Await it straight after restoring the log that they are from."""
+        time_slice = TimeSlice()
         self.forget(session, after=claims.lines)
         self.adopting[session] = noted_since = set[int]()
         for encoded in claims.slices:
@@ -206,13 +207,14 @@ class Ledger:
             self._pending[session] |= {seq: claim for seq, claim in claims_now.items() if seq not in noted_since}
             self._noted += len(claims_now)
             if self.settle_if_many():
-                await asyncio.sleep(0)
+                await time_slice.pause()
                 if self.adopting.get(session) is not noted_since:
                     return  # the session was forgotten, or its log is being read anew
         del self.adopting[session]
 
     async def settle_in_slices(self) -> None:
         """Like `settle`, straight after deleting sessions: a long session's claims are withdrawn a slice at a time."""
+        time_slice = TimeSlice()
         whole = [session for session, after in self._forgotten.items() if not after]
         long = {one: set[int]() for one in whole if total(self._tallies.get(one, {}).values()).requests > _MOST_PENDING}
         for session, marker in long.items():
@@ -224,9 +226,9 @@ class Ledger:
                 self.forget(session, found[0][0] if found else 0)
                 if not self.settle():
                     self.forget(session)
-                await asyncio.sleep(0)
+                await time_slice.pause()
         self.settle()
-        await asyncio.sleep(0)
+        await time_slice.pause()
 
     def sessions(self) -> list[str]:
         return list(self._tallies)

@@ -33,8 +33,11 @@ class TimeSlice:
         """True if it paused, in which case any session may have changed."""
         if time.monotonic() < self._ends_at:
             return False
-        self._ends_at = await _pause(self._ends_at)
+        await self.pause()
         return True
+
+    async def pause(self) -> None:
+        self._ends_at = await _pause(self._ends_at)
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
