@@ -35,8 +35,9 @@ class Workers:
     def __init__(self, *, is_low_priority: bool = True) -> None:
         self._is_low_priority = is_low_priority
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        # A worker idles while it waits for the disk or hands over a result. One more keeps every core busy meanwhile.
-        self.count = cores + 1
+        # Bulk work is quickest with one worker for each core, since each must first fill its own caches. The jobs of
+        # the other pools also wait for the disk or a database, so one more keeps every core busy meanwhile.
+        self.count = max(2, cores if is_low_priority else cores + 1)
         self._places = asyncio.Semaphore(self.count)
         self._server: ForkServer | None = None
         self._all: set[_Worker] = set()
@@ -45,7 +46,7 @@ class Workers:
 
     @property
     def has_free_core(self) -> bool:
-        return len(self._all) - len(self._idle) < self.count - 1
+        return not self._places.locked()
 
     def use(self, server: ForkServer) -> None:
         """Takes over a server that was started early. It is closed if no job comes."""
