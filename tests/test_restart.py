@@ -9,7 +9,7 @@ from tests.support import eventually
 HEAVY = """
     acp genai_prices google httpx2 jinja2 markdown_it pydantic pygments rich sse_starlette webbrowser yaml zoneinfo
     board.agents.claude.spec board.forward board.notify board.queries.family.report board.receivers.driven.session
-    board.receivers.forwarded board.receivers.otlp board.web.driving board.web.pages
+    board.receivers.forwarded board.receivers.otlp.receiver board.web.driving board.web.pages
 """.split()
 
 

@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from board.daemon import Daemon
 from board.model.forwarding import PATH as FORWARD_PATH
-from board.web import diagnostics, posting
+from board.web import diagnostics, otlp, posting
 from board.web.guards import Guards
 from board.web.scopes import CALLER, requires
 from board.web.shared_routes import application, listing_route, reading_routes
@@ -20,6 +20,8 @@ def _first_routes(daemon: Daemon) -> list[BaseRoute]:
         requires("post", Route("/api/agents", posting.post_agent, methods=["POST"])),
         requires("post", Route("/hooks/{cli}", posting.post_hook, methods=["POST"])),
         requires("post", Route("/hooks/{cli}/status-line", posting.post_status_line, methods=["POST"])),
+        # A CLI that is exiting hangs up at once, and its unread body would be dropped while the rest is imported.
+        *(requires("post", route) for route in otlp.routes()),
         requires("nothing", Route("/healthz", diagnostics.get_health)),
     ]
 
@@ -32,7 +34,6 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
         forwarded,
         forwarding,
         marks,
-        otlp,
         reading,
         sign_in,
         summaries,
@@ -42,7 +43,6 @@ def routes(daemon: Daemon) -> list[BaseRoute]:
 
     return [
         *_first_routes(daemon),
-        *(requires("post", route) for route in otlp.routes()),
         requires("post", Route("/hooks/{cli}/permission", approving.ask_owner, methods=["POST"])),
         requires("post", Route(FORWARD_PATH, forwarded.post_batch, methods=["POST"])),
         requires("post", Route(FORWARD_PATH, forwarded.get_holdings)),

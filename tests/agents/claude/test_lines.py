@@ -12,11 +12,11 @@ from tests.agents.feeding import line
 USAGE = {"input_tokens": 7, "output_tokens": 9}
 
 
-def events_of(tmp_path, *lines):
+def events_of(tmp_path, *lines, is_reported=False):
     path = tmp_path / "s.jsonl"
     path.write_text("".join(json.dumps(one) + "\n" for one in lines))
     part = read_part(str(path), ClaudeParser, ReadOffset(), None, Masking())
-    assert part.offset.skipped == {}
+    assert bool(part.offset.skipped) == is_reported
     return part.events
 
 
@@ -33,5 +33,6 @@ def test_a_field_of_the_wrong_type_counts_as_absent(tmp_path, fields):
 
 @pytest.mark.parametrize(("given", "count"), [(7.9, 7), (None, 0), (-1, 0), (True, 0), (10**15, 0), ({}, 0)])
 def test_a_count_that_is_no_whole_number_spares_the_other_counts(tmp_path, given, count):
-    [event] = events_of(tmp_path, reply(USAGE | {"input_tokens": given}))
+    is_reported = given is not None and count == 0
+    [event] = events_of(tmp_path, reply(USAGE | {"input_tokens": given}), is_reported=is_reported)
     assert (event["usage"]["input"], event["usage"]["output"]) == (count, 9)

@@ -212,7 +212,7 @@ def test_values_of_the_wrong_type_cost_nothing_else(hermes, following):
     hermes.save("s", user("first", None), *odd, assistant("\ud800last", 1e14), title=[], model={}, input_tokens="x")
     hermes.start("s", assistant(b"\xffbytes", 5), model_config="{", started_at="never")
     board = following.catch_up()
-    assert following.failure_reasons() == []
+    assert following.failure_reasons() == ["in 's', a token count is no number, and was left out of the usage"]
     assert said(board.events()) == ["first", "[attachment]", "\ufffdlast"]
 
 
