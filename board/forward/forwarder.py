@@ -1,24 +1,27 @@
 """Runs the sender that the settings ask for, and says how it is doing."""
 
 import asyncio
+import contextlib
 import socket
 import time
 from collections.abc import Callable, Iterator
 
 from board.engine.engine import Engine
 from board.forward.link import Link
-from board.forward.packing import Packer
+from board.forward.packing import Draft, Packer
 from board.forward.sender import Sender
 from board.forward.settings import Settings, Sharing, home_id, own_key, read_settings
 from board.forward.status import ForwardingStatus, findings_of
 from board.forward.tasks import until_first_ends
 from board.forward.updates import NotYet, Source, Updates
 from board.model.finding import Finding
-from board.model.forwarding import Held
+from board.model.forwarding import Held, Update
 from board.model.jsontext import encode
 from board.model.receiving import accept
 from board.queries.local.summaries import Summaries
 from board.system.files import FileStamp, stamp_of
+from board.system.time_slice import MOST_BYTES_ON_THE_LOOP
+from board.system.workers import WorkerDied
 
 _SHOWN_AFTER_SECONDS = 10
 """The page says nothing of a shorter lag or outage, such as a restart of the other board."""
@@ -133,7 +136,7 @@ class Forwarder:
                     continue
                 except OSError:
                     break
-                read = await asyncio.to_thread(list, packer.updates([draft])) if draft else []
+                read = await self._read(packer, draft) if draft else []
                 if not (draft and read and (accepted := accept(held, read[0]))):
                     break
                 page += encode(read[0]) + b"\n"
@@ -145,3 +148,10 @@ class Forwarder:
                 break
             await asyncio.sleep(0)
         return bytes(page)
+
+    async def _read(self, packer: Packer, draft: Draft) -> list[Update]:
+        """A thread that decodes many lines would keep the interpreter from the event loop, so a worker does that."""
+        if packer.bytes_to_decode([draft]) > MOST_BYTES_ON_THE_LOOP:
+            with contextlib.suppress(WorkerDied):
+                return await self._engine.workers.run(packer.updates, [draft])
+        return await asyncio.to_thread(packer.updates, [draft])

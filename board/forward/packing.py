@@ -3,7 +3,7 @@
 import contextlib
 import gzip
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import msgspec
@@ -77,7 +77,7 @@ class Packer(NamedTuple):
 
     def pack(self, drafts: Sequence[Draft]) -> tuple[bytes, list[str]]:
         """The request's body, and the ids of the sessions in it."""
-        updates = list(self.updates(drafts))
+        updates = self.updates(drafts)
         batch = Batch(VERSION, self.home, self.host, [Raw(encode(update)) for update in updates])
         return gzip.compress(encode(batch), compresslevel=1, mtime=0), [update.session for update in updates]
 
@@ -85,11 +85,13 @@ class Packer(NamedTuple):
         """A batch with no updates, before it is compressed."""
         return encode(Batch(VERSION, self.home, self.host))
 
-    def updates(self, drafts: Sequence[Draft]) -> Iterator[Update]:
+    def updates(self, drafts: Sequence[Draft]) -> list[Update]:
         """A session whose log has since been replaced or deleted is left out."""
+        updates = []
         for update, lines, *_ in drafts:
             with contextlib.suppress(OSError):
-                yield replace(update, lines=self._read(update.session, lines)) if lines else update
+                updates.append(replace(update, lines=self._read(update.session, lines)) if lines else update)
+        return updates
 
     def bytes_to_decode(self, drafts: Sequence[Draft]) -> int:
         """How much of the lines cannot be sent as it is. That part costs many times more."""

@@ -91,7 +91,7 @@ def plan_summary(plan: Plan) -> str:
 
 def diff_of(changes: Iterable[tuple[str, str]]) -> str | None:
     """Returns the diff hunks for pairs of old and new text."""
-    return "\n".join([hunk for old, new in changes if (hunk := _hunk(_lines(old), _lines(new)))]) or None
+    return "\n".join([hunk for old, new in changes if (hunk := _hunk(old, new))]) or None
 
 
 def as_json(value: object) -> str:
@@ -115,11 +115,17 @@ def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _hunk(old: list[str], new: list[str]) -> str:
+def _line_count(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n")) if text else 0
+
+
+def _hunk(old_text: str, new_text: str) -> str:
     """One hunk that holds every line of both texts."""
-    if not old or max(len(old), len(new)) > _MOST_LINES_COMPARED:
-        header = f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
-        return header + _marked("-", old) + _marked("+", new) if old or new else ""
+    removed, added = _line_count(old_text), _line_count(new_text)
+    if not removed or max(removed, added) > _MOST_LINES_COMPARED:
+        header = f"@@ -{min(removed, 1)},{removed} +{min(added, 1)},{added} @@"
+        return header + _all_marked("-", old_text) + _all_marked("+", new_text) if removed or added else ""
+    old, new = _lines(old_text), _lines(new_text)
     if old == new:
         return ""
     parts, old_at, new_at = [f"@@ -{_range(old)} +{_range(new)} @@"], 0, 0
@@ -139,3 +145,8 @@ def _range(lines: list[str]) -> str:
 def _marked(mark: str, lines: list[str]) -> str:
     """Each line after a line break and the mark."""
     return f"\n{mark}".join(["", *lines])
+
+
+def _all_marked(mark: str, text: str) -> str:
+    """Like `_marked`, for a whole text. Splitting a file of megabytes into lines would hold up the hook's reply."""
+    return f"\n{mark}" + text.removesuffix("\n").replace("\n", f"\n{mark}") if text else ""
