@@ -147,7 +147,7 @@ class Daemon:
 
     @property
     def caught_up(self) -> bool:
-        return self.has_read_all and self.is_all_searchable
+        return self.has_all_history and self.spool.caught_up and self.index.caught_up
 
     @property
     def has_all_history(self) -> bool:
@@ -162,10 +162,6 @@ class Daemon:
         """
         has_receivers = self._has_all_receivers or not self.options.follow
         return self.loader.caught_up and has_receivers and all(receiver.caught_up for receiver in self.receivers)
-
-    @property
-    def is_all_searchable(self) -> bool:
-        return self.has_all_history and self.index.caught_up
 
     @property
     def has_read_all(self) -> bool:

@@ -67,18 +67,8 @@ class FeedReader:
         self._to_check = dict.fromkeys([*(session.id for session in (*recent, *registry.live())), *self._positions])
         """A queue of session ids. An acknowledged session goes to the back, so that a busy one starves no other."""
 
-    async def next_entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
-        """Like `entries`, but waits for at least one.
-
-        An entry has at most `most_lines` lines, and the rest come later.
-        """
-        with self._registry.subscribe() as subscription:
-            while not (entries := await self.entries(most, most_lines)):
-                await subscription.changes()
-        return entries
-
     async def entries(self, most: int = 100, most_lines: int = 1000) -> list[FeedEntry]:
-        """Empty if the reader is up to date."""
+        """Empty if the reader is up to date. An entry has at most `most_lines` lines, and the rest come later."""
         self._to_check |= dict.fromkeys(sorted(self._changed.take(), key=self._last_active, reverse=True))
         entries: list[FeedEntry] = []
         for session_id, count in zip(list(self._to_check), itertools.count(1), strict=False):

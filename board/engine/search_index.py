@@ -42,6 +42,7 @@ _BATCH_LINES = 20_000
 _COLLECTED_AT_ONCE = 1000
 _BATCH_LOGS = 100
 _INLINE_BYTES = 96 << 10
+_MOST_STEPS_BEFORE_A_SEARCH = 10
 _REPORT_EVERY_SECONDS = 3
 _RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 300
 _GATHER_SECONDS = 2
@@ -170,19 +171,22 @@ class SearchIndex:
             return True
         return self._sessions_waiting() >= (_BATCH_LOGS if self._is_kept_up else 1)
 
-    async def refresh(self) -> None:
-        """Lets a search find what was just stored. It leaves a backlog to the background job, if there is one."""
+    async def refresh(self) -> int:
+        """Lets a search find what was just stored. Returns how many sessions it left to the background job."""
         while not self._is_kept_up and await self._catch_up_a_little():
             pass
+        is_done = False
         try:
-            if not self._has_bulk_work:
-                await self._step(may_use_workers=False)
+            for _ in range(_MOST_STEPS_BEFORE_A_SEARCH):
+                if self._has_bulk_work or (is_done := await self._step(may_use_workers=False)):
+                    break
             while any(map(self._is_being_repaired, self._damaged)):
                 await self._step()
                 await self._wait_for_a_write()
         except OSError as error:
             self._note_failure(error)
         self._damaged = {}
+        return 0 if is_done else self._sessions_waiting()
 
     def _is_being_repaired(self, session_id: str) -> bool:
         is_waiting = session_id in self._backlog or session_id in self._registry.unindexed
@@ -261,8 +265,11 @@ class SearchIndex:
     def _indexed(self, session_id: str) -> IndexedOffset:
         return self._shard_of[session_id].offsets[session_id] if session_id in self._shard_of else IndexedOffset()
 
-    async def _step(self, *, may_use_workers: bool = True, only_full_batches: bool = False) -> None:
-        """Hands batches to the workers, and does not wait for them. A few lines are indexed before it returns."""
+    async def _step(self, *, may_use_workers: bool = True, only_full_batches: bool = False) -> bool:
+        """Hands batches to the workers, and does not wait for them. A few lines are indexed before it returns.
+
+        True if all that was waiting is indexed.
+        """
         async with self._lock:
             await self._load()
             time_slice = TimeSlice()
@@ -272,11 +279,7 @@ class SearchIndex:
                 self._collect_changes()
             if not self._writes and self._bytes_waiting() <= _INLINE_BYTES:
                 self._has_bulk_work = False
-                while not only_full_batches and self._start_write(0, in_worker=False):
-                    pass
-                while self._writes:
-                    await self._wait_for_a_write()
-                return
+                return not only_full_batches and await self._write_inline()
             if not self._has_bulk_work:
                 self._has_bulk_work, self._reported_at = True, time.monotonic()
             # While an import's last files are read, a core would otherwise idle until a batch is full.
@@ -287,6 +290,17 @@ class SearchIndex:
                     break
                 await time_slice.pause_if_used_up()
             self._report()
+            return False
+
+    async def _write_inline(self) -> bool:
+        """False if more sessions wait than a batch takes, or if a write discarded a shard, whose sessions then wait."""
+        fits_in_a_batch = len(self._backlog) <= _BATCH_LOGS
+        while self._start_write(0, in_worker=False):
+            pass
+        written = list(self._writes)
+        while self._writes:
+            await self._wait_for_a_write()
+        return fits_in_a_batch and all(shard in self.shards for shard in written)
 
     async def _wait_for_a_write(self, timeout: float | None = None) -> None:
         """Raises the OSError of a write that failed."""

@@ -26,7 +26,7 @@ class TeamServer:
 
     is_team = True
     # A batch is stored, counted and indexed in one transaction, so a server is never behind the database.
-    caught_up = has_all_history = is_all_searchable = True
+    caught_up = has_all_history = True
     progress = None
 
     def __init__(self, database_url: str) -> None:

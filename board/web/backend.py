@@ -28,9 +28,6 @@ class Backend(Protocol):
     def has_all_history(self) -> bool: ...
 
     @property
-    def is_all_searchable(self) -> bool: ...
-
-    @property
     def progress(self) -> Progress | None:
         """How far the running imports are, if there are any."""
 

@@ -1,4 +1,7 @@
-"""The API's reading routes: rows, timelines, search, usage, reports and export."""
+"""The API's reading routes: rows, timelines, search, usage, reports and export.
+
+Each route notes whether all history is read before it asks its query, since an import may end while the query runs.
+"""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -21,10 +24,10 @@ _MEDIA_TYPES: dict[ExportFormat, str] = {"md": "text/markdown", "jsonl": "applic
 
 async def list_sessions(request: Request) -> JSON:
     filters, limit = params.filters(request), params.limit(request, 200, MAX_ROWS)
-    has_all_history = backend_of(request).has_all_history
+    is_complete = backend_of(request).has_all_history
     listing = await queries_of(request).list_sessions(filters, limit, params.list_cursor(request))
     page = {"sessions": listing.rows, "total": listing.total, "next": params.encode_cursor(listing.next)}
-    if not has_all_history:
+    if not is_complete:
         page["caughtUp"] = False
     problems = [f"{one.text} {one.mend}" for one in backend_of(request).storage_problems()]
     return JSON(page | {"problems": problems} if problems else page)
@@ -46,6 +49,7 @@ async def get_events(request: Request) -> JSON:
 async def get_hits(request: Request) -> JSON:
     per_session = params.whole_number(request, "perSession", least=1)
     search = params.search(request, hits_per_session=per_session and min(per_session, MAX_HITS_PER_SESSION))
+    is_complete = backend_of(request).has_all_history
     results = await queries_of(request).search(search)
     hits = [
         {
@@ -63,7 +67,7 @@ async def get_hits(request: Request) -> JSON:
         for session, seq, event, snippet in results.hits
     ]
     next_cursor = params.encode_cursor(results.next)
-    return JSON({"hits": hits, "next": next_cursor, "caughtUp": backend_of(request).is_all_searchable})
+    return JSON({"hits": hits, "next": next_cursor, "caughtUp": is_complete and not results.unindexed})
 
 
 async def get_file_activity(request: Request) -> JSON:
@@ -71,9 +75,10 @@ async def get_file_activity(request: Request) -> JSON:
     if not path.startswith("/") or "\0" in path or len(path) > MAX_PATH_CHARS:
         raise HTTPException(422, f"'path' must be a file's absolute path, of at most {MAX_PATH_CHARS} characters")
     limit, offset = params.limit(request, 20, MAX_EDITORS), params.whole_number(request, "offset") or 0
+    is_complete = backend_of(request).has_all_history
     editors, has_more = await queries.file_activity(path, limit, offset)
     following = offset + limit if has_more else None
-    return JSON({"editors": editors, "next": following, "caughtUp": backend_of(request).has_all_history})
+    return JSON({"editors": editors, "next": following, "caughtUp": is_complete})
 
 
 async def get_process(request: Request) -> JSON:
@@ -82,13 +87,14 @@ async def get_process(request: Request) -> JSON:
 
 async def get_usage(request: Request) -> Response:
     by, form = params.one_of(request, "by", GROUPINGS), params.one_of(request, "format", ("json", "csv"))
+    is_complete = backend_of(request).has_all_history
     report = await queries_of(request).usage(by, params.filters(request))
     if form == "csv":
         from board.queries.export.usage_csv import usage_csv
 
         headers = download_headers(f"usage-by-{by}.csv")
         return Response(await in_thread(usage_csv, by, report["rows"]), media_type="text/csv", headers=headers)
-    return JSON({**report, "caughtUp": backend_of(request).has_all_history})
+    return JSON({**report, "caughtUp": is_complete})
 
 
 async def get_limits(request: Request) -> JSON:
@@ -102,7 +108,7 @@ async def get_budgets(request: Request) -> JSON:
 async def get_report(request: Request) -> Response:
     by, form = params.one_of(request, "by", REPORT_GROUPINGS), params.one_of(request, "format", ("json", "md"))
     filters = params.report_filters(request)
-    is_complete = backend_of(request).has_all_history  # taken first, since the import may end while the report is built
+    is_complete = backend_of(request).has_all_history
     report = (await queries_of(request).report(by, filters)).report
     if form == "md":
         from board.web.pages.report import markdown_of

@@ -77,17 +77,6 @@ def test_relabelling_replacing_and_deleting_each_give_an_entry(engine):
     assert drain(engine.restart().parts.feed_reader("r")) == []
 
 
-def test_a_reader_waits_for_the_next_change(engine):
-    async def run():
-        waiting = asyncio.create_task(engine.parts.feed_reader("r").next_entries())
-        await asyncio.sleep(0)
-        assert not waiting.done()
-        engine.post()
-        return await asyncio.wait_for(waiting, 30)
-
-    assert [entry.session_id for entry in asyncio.run(run())] == ["s"]
-
-
 def test_a_status_that_changes_with_no_new_line_gives_an_entry_also_across_a_restart(engine):
     engine.post("parent", kind="idle")
     reader = engine.parts.feed_reader("r")

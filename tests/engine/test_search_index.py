@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from board.engine import search_index
+from board.queries import search
 from board.store import search_shard
 from board.system.config import Config, Masking
 from board.system.workers import Workers
@@ -199,3 +200,40 @@ def test_a_few_new_lines_leave_it_caught_up_but_a_backlog_does_not(engine):
         engine.post("s", detail="seal " * 10_000)
     assert (engine.index.caught_up, engine.index.sessions_behind) == (False, 1)
     assert len(engine.found("seal")) == 3 and engine.index.caught_up
+
+
+def keep_up_once(engine):
+    """From then on a search leaves a backlog to the background job, as it does in a daemon."""
+    engine.run(engine.index.keep_up(lambda: False))
+
+
+def test_a_search_finds_a_few_new_lines_of_more_sessions_than_a_batch_takes(engine):
+    keep_up_once(engine)
+    engine.send(*({"session": f"s{number}", "detail": "walrus"} for number in range(250)))
+    results = engine.search("walrus")
+    assert (len(results.hits), results.unindexed) == (250, 0)
+
+
+def test_a_search_finds_the_neighbours_of_a_log_that_was_replaced(engine):
+    engine.post("s", detail="seal")
+    engine.post("neighbour", detail="walrus")
+    keep_up_once(engine)
+    engine.log().write_text(engine.log().read_text().replace("seal", "a walrus"))
+    engine.registry.opened("s")
+    assert engine.index.caught_up
+    assert sorted(engine.found("walrus")) == [("neighbour", 1), ("s", 1)]
+
+
+def test_a_search_counts_the_sessions_that_were_indexed_too_late_for_it(engine, monkeypatch):
+    keep_up_once(engine)
+    engine.send(*({"session": "s", "detail": "walrus " * 5000} for _ in range(3)))
+    find = search.find
+
+    async def find_while_the_backlog_ends(*arguments):
+        results = await find(*arguments)
+        await engine.index.catch_up()
+        return results._replace(unindexed=engine.index.sessions_behind)
+
+    monkeypatch.setattr(search, "find", find_while_the_backlog_ends)
+    assert engine.search("walrus") == ([], None, 1)
+    assert engine.index.caught_up

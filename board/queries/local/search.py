@@ -31,8 +31,9 @@ class LocalSearch(SearchStore):
 
     async def find(self, request: Search) -> SearchResults:
         try:
-            await self._index.refresh()
-            return await search.find(self, request)
+            left_out = await self._index.refresh()  # they may be indexed by the end, but too late for this search
+            results = await search.find(self, request)
+            return results._replace(unindexed=max(left_out, results.unindexed))
         except OSError as error:
             raise Unreadable(f"the search index cannot be used just now: {error.strerror}") from None
 

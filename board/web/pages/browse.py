@@ -37,6 +37,8 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
     async def context(request: Request) -> dict[str, object]:
         backend, query = backend_of(request), request.query_params
         given = {key: query.getlist(key) for key in query if key != "cursor" and query[key]}
+        is_complete, progress = backend.has_all_history, backend.progress  # an import may end while the query runs
+        results = await results_context(request)
         return {
             "name": name,
             "max_query_chars": MAX_QUERY_CHARS,
@@ -47,9 +49,9 @@ def _routes(name: str, results_context: _ContextOf) -> list[Route]:
             "link_with": lambda path=f"/{name}", **changes: link(path, **given | changes),
             "filter_link": lambda filter_name, value: link(f"/{name}", **given | {filter_name: [value]}),
             "active_filters": {key: one for key, one in params.filter_parameters(request).items() if key != "q"},
-            "is_incomplete": not (backend.is_all_searchable if name == "search" else backend.has_all_history),
-            "progress": backend.progress,
-            **await results_context(request),
+            "is_incomplete": not is_complete or bool(results.get("unindexed")),
+            "progress": progress,
+            **results,
         }
 
     async def page(request: Request) -> Response:
