@@ -89,9 +89,14 @@ def content(events):
     return spoken | {event.get("cmd") or event.get("file") for event in events if event.get("kind") != "wait"}
 
 
-def stored(engine):
-    """Less the live line, which is never stored, and the status, which it decides."""
+def with_live_line(engine):
+    return {session for session, row in engine.rows().items() if row["running"]}
+
+
+def stored(engine, live=()):
+    """Less the live line, which is never stored, and what it decides: the status, and the `live` sessions' outcome."""
     rows = {session: row | {"running": None, "status": None} for session, row in engine.rows().items() if row["count"]}
+    rows |= {session: rows[session] | {"outcome": None} for session in live if session in rows}
     return {session: (row, engine.events(session)) for session, row in rows.items()}
 
 
@@ -104,8 +109,8 @@ def stored_details(engine):
 
 
 def assert_survives_a_restart(engine, seed):
-    before = stored(engine)
-    assert stored(engine.restart(RESTARTS[seed % len(RESTARTS)])) == before, f"seed {seed}"
+    before = stored(engine, live := with_live_line(engine))
+    assert stored(engine.restart(RESTARTS[seed % len(RESTARTS)]), live) == before, f"seed {seed}"
 
 
 @pytest.mark.parametrize("cli", BY_NAME)
@@ -183,9 +188,9 @@ def test_a_bad_hermes_message_costs_no_neighbour(engine, user_home, length):
             prompts = write_hermes_session(hermes, f"s{seed}", random.Random(seed))
             assert following.catch_up().row(f"s{seed}"), f"seed {seed}: {following.failure_reasons()}"
             assert [text for text in said(engine.events(f"s{seed}")) if text in prompts] == prompts, f"seed {seed}"
-        before = stored(engine)
+        before = stored(engine, live := with_live_line(engine))
         for how in RESTARTS:
-            assert stored(following.restart(how).catch_up()) == before, how
+            assert stored(following.restart(how).catch_up(), live) == before, how
 
 
 def test_no_page_or_search_fails_on_what_was_stored(daemon, tmp_path, length):

@@ -96,7 +96,9 @@ class CopilotParser(LineParser):
     def _start(self, line: Line) -> Iterator[RawEvent]:
         main = self.main = _new_conversation(line.text("sessionId") or installation.session_of(self.path))
         self.opened_at = min(line.ts, fields.timestamp(line.data.get("startTime") or line.ts))
-        self.is_copying = self.is_opener_pending = True
+        self.is_opener_pending = True
+        # The line states its time twice. With only one of them, a wrong time could make every later line a copy.
+        self.is_copying = bool(line.data.get("startTime"))
         if line.data.get("detachedFromSpawningParentSessionId"):
             self.is_opener_pending = False
             main.update_context({"agent": HEADLESS})

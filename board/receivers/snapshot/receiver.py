@@ -93,7 +93,9 @@ class SnapshotReceiver:
         for watch in self._watches.values():
             yield from watch.findings()
         mend = "What the board shows of it stays. It is tried again when it changes, and every two minutes."
-        problems = [Finding("problem", f"{why.path!r} could not be read: {why.reason}.", mend) for why in self.failures]
+        problems = [
+            Finding("problem", f"{why.path!r} could not be read in full: {why.reason}.", mend) for why in self.failures
+        ]
         yield from first_few(problems, f"unreadable files of {title}")
         if not (followed or problems):
             yield from (Finding("note", f"{title} has no sessions in {root} yet.") for root in self._stores.roots)
@@ -159,7 +161,7 @@ class SnapshotReceiver:
     def _log_new_failures(self) -> None:
         reasons = {failure.path: failure.reason for failure in self.failures}
         for path, reason in reasons.items() - self._logged_reasons.items():
-            logger.warning("%r could not be read: %s", path, reason)
+            logger.warning("%r could not be read in full: %s", path, reason)
         self._logged_reasons = reasons
 
     def _stored_offset(self, session_id: str) -> ReadOffset:

@@ -230,3 +230,10 @@ def test_claudes_hook_makes_no_row_when_copilot_runs_it(engine, transcript, rows
     payload = {"hook_event_name": "SessionStart", "session_id": S, "timestamp": stamp(engine.now)}
     deliver(engine, "claude", payload | {"transcript_path": transcript})
     assert len(engine.rows()) == rows
+
+
+def test_a_wrong_time_on_the_first_line_does_not_make_the_session_a_fork(engine, user_home):
+    start = {"type": "session.start", "id": "a", "timestamp": stamp(engine.now + 10**6), "data": {"sessionId": S}}
+    reply = {"type": DONE[0][0], "data": DONE[0][1], "id": "b", "timestamp": stamp(engine.now), "agentId": "helper"}
+    read_lines(engine, "copilot", user_home / ".copilot/session-state" / S / "events.jsonl", start, reply)
+    assert [event["detail"] for event in engine.events(f"{S}-helper")] == ["Done."]

@@ -83,7 +83,7 @@ def test_following_a_hermes_that_is_installed_later(board, user_home):
         eventually(lambda: newer in (found := doctor(board)) and any(level == "problem" for level, _ in found))
         report = board.cli("doctor")
         assert report.returncode == 1
-        assert f"{str(web_file)!r} could not be read: it is half written or damaged" in report.stdout
+        assert f"{str(web_file)!r} could not be read in full: it is half written or damaged" in report.stdout
 
 
 def test_no_follow_and_max_age(hermes, daemon):
