@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 from board.agents.catalog import AGENTS, worktree_folders
 from board.engine.access import Access, Caller
 from board.engine.engine import Engine
+from board.engine.findings import findings_of
 from board.engine.ingest import NotStored
 from board.engine.upkeep.forgetting import Forgetter
-from board.model.finding import Finding, first_few
-from board.model.forwarding import is_forwarded
-from board.model.prices import how_to_set_a_price, price_gaps
+from board.model.finding import Finding
 from board.model.text import counted
 from board.queries.interface import Queries
 from board.queries.local.queries import LocalQueries
@@ -31,7 +30,7 @@ from board.system.config import Config, Retention
 from board.system.garbage import GarbageCollector
 from board.system.home import Home
 from board.system.lock import note_url
-from board.system.time_slice import in_slices, in_thread
+from board.system.time_slice import in_thread
 from board.system.watch import sleep_until_tick
 
 if TYPE_CHECKING:
@@ -250,12 +249,7 @@ class Daemon:
 
     async def findings(self) -> list[Finding]:
         """The part of `board doctor`'s report that needs a running daemon."""
-        damaged = [finding async for finding in self._damaged_files()]
-        return [
-            *self._findings_of_parts(),
-            *await self._price_findings(),
-            *first_few(damaged, "damaged or ignored files"),
-        ]
+        return [*self._findings_of_parts(), *await findings_of(self.engine)]
 
     def _findings_of_parts(self) -> Iterator[Finding]:
         yield from self._storage_findings()
@@ -273,27 +267,6 @@ class Daemon:
             yield from self._forwarder.findings()
         for job, failure in self.job_failures.items():
             yield Finding("problem", f"The background job {job} fails: {failure}.", "The board's terminal shows more.")
-        if index_failure := self.index.failure:
-            mend = f"Free some space, or make {self.home.cache} writable."
-            yield Finding("problem", f"The search index cannot be written: {index_failure}.", mend)
-
-    async def _price_findings(self) -> list[Finding]:
-        ledger = self.registry.ledger
-        ledger.settle()
-        own = (session async for session in in_slices(ledger.sessions()) if not is_forwarded(session))
-        tallies = [pair async for session in own for pair in ledger.by_model(session).items()]
-        unpriced = sorted({model for model, tally in tallies if tally.unpriced})
-        approximate = sorted({model for model, tally in tallies if tally.approximate})
-        gaps = price_gaps(unpriced, approximate)
-        return [Finding("note", " ".join(gaps), how_to_set_a_price([*unpriced, *approximate][0]))] if gaps else []
-
-    async def _damaged_files(self) -> AsyncIterator[Finding]:
-        registry = self.registry
-        for stem, reason in self.loader.ignored.items():
-            yield Finding("problem", f"{stem!r} in {registry.folder} is passed over: {reason}.", "Rename or remove it.")
-        async for session in registry.newest_first_in_slices():
-            for text in session.damage():
-                yield Finding("problem", f"{session.log.path!r}: {text}", "Mend or remove that part by hand.")
 
     async def _follow(self) -> None:
         """Follows the agents' files and processes. This code is imported only now, to keep a start short."""

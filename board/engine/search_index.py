@@ -5,37 +5,29 @@ A thread indexes a few new lines. Workers index a backlog, newest first, and eac
 
 import asyncio
 import contextlib
-import hashlib
 import heapq
 import logging
 import sqlite3
 import time
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from board import __version__
 from board.engine.change_sets import taken
 from board.engine.registry import Place, Registry, place_of
 from board.engine.session import Session
-from board.store import search_shard as shards
-from board.store.cache import CACHE_VERSION, is_temporary_fault
-from board.store.search_shard import Contents, IndexBatch, IndexedOffset, Outdated
+from board.engine.shard_set import Shard, ShardSet
+from board.store import search_shard
+from board.store.cache import is_temporary_fault
+from board.store.search_shard import IndexBatch, IndexedOffset, Outdated
 from board.system.config import Masking
 from board.system.time_slice import TimeSlice
 from board.system.workers import WorkerDied, Workers
 
 logger = logging.getLogger(__name__)
-
-INDEX_VERSION = 4
-"""Raise it with any change to a shard's schema or to what counts as a word."""
-
-SHARD_BYTES = 32 << 20
-"""How many bytes of logs one shard takes. It bounds what is indexed again when a session is forgotten."""
 
 _BATCH_BYTES = 4 << 20
 _BATCH_LINES = 20_000
@@ -49,23 +41,6 @@ _GATHER_SECONDS = 2
 _IMPORT_CHECK_SECONDS = 0.02
 
 
-@dataclass(eq=False)
-class Shard:
-    """One file of the index, and the sessions in it."""
-
-    path: Path
-    offsets: dict[str, IndexedOffset] = field(default_factory=dict)
-    newest: int | None = None
-    """The millisecond of its latest event. None until the file is first written."""
-    size: int = 0
-    """How many bytes of logs it has taken."""
-
-    def note(self, added: Contents) -> None:
-        self.offsets = self.offsets | added.offsets  # a search in a thread may be reading the old ones
-        self.newest = added.newest
-        self.size = sum(indexed.position.offset for indexed in self.offsets.values())
-
-
 class _Waiting(NamedTuple):
     """A session with lines to index."""
 
@@ -77,23 +52,16 @@ class SearchIndex:
     """The shards, and the backlog of sessions with lines to index."""
 
     def __init__(self, folder: Path, registry: Registry, masking: Masking, workers: Workers) -> None:
-        self.shards: list[Shard] = []
-        self.shard_bytes = SHARD_BYTES
+        self.shards = ShardSet(folder, masking, registry.unindexed)
         self.failure: str | None = None
-        self._folder = folder
         self._registry = registry
         self._masking = masking
-        # The index records which lines hold nothing to mask, and a new version may know more kinds of secret.
-        depends_on = (INDEX_VERSION, CACHE_VERSION, __version__, masking)
-        self._made_by = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
-        self._shard_of: dict[str, Shard] = {}
         self._backlog: dict[str, _Waiting] = {}
         self._writes: dict[Shard, asyncio.Task[OSError | None]] = {}
         self._workers = workers
         self._lock = asyncio.Lock()
         self._may_catch_up = asyncio.Event()
         self._may_catch_up.set()
-        self._is_loaded = False
         self._is_kept_up = False
         self._has_bulk_work = False
         self._damaged: dict[str, IndexedOffset] = {}
@@ -104,7 +72,7 @@ class SearchIndex:
 
     @property
     def caught_up(self) -> bool:
-        return self._is_loaded and not self.sessions_behind
+        return self.shards.is_loaded and not self.sessions_behind
 
     @property
     def sessions_behind(self) -> int:
@@ -119,7 +87,7 @@ class SearchIndex:
 
     def _sessions_waiting(self) -> int:
         self._collect_changes()
-        return len(self._backlog) + (len(self._registry.unindexed) if self._is_loaded else 0)
+        return len(self._backlog) + (len(self._registry.unindexed) if self.shards.is_loaded else 0)
 
     def _bytes_waiting(self) -> int:
         return sum(size for _, size in self._backlog.values())
@@ -190,12 +158,12 @@ class SearchIndex:
 
     def _is_being_repaired(self, session_id: str) -> bool:
         is_waiting = session_id in self._backlog or session_id in self._registry.unindexed
-        return is_waiting and self._indexed(session_id).offset < self._damaged[session_id].offset
+        return is_waiting and self.shards.indexed(session_id).offset < self._damaged[session_id].offset
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         async with self._lock:
-            await self._load()
+            await self.shards.load()
             if self._writes:
                 await asyncio.wait(self._writes.values())
             yield
@@ -212,16 +180,8 @@ class SearchIndex:
     def discard_words_of(self, session_ids: Iterable[str]) -> None:
         """Deletes every shard that holds these sessions' words. The index must be paused."""
         for session_id in session_ids:
-            if shard := self._shard_of.get(session_id):
-                self.discard(shard)
-
-    def discard(self, shard: Shard) -> None:
-        if shard in self.shards:
-            shards.delete(shard.path)
-            self.shards.remove(shard)
-            for session_id in shard.offsets:
-                del self._shard_of[session_id]
-            self._registry.unindexed.update(shard.offsets)
+            if shard := self.shards.holding(session_id):
+                self.shards.discard(shard)
 
     def discard_if_damaged(self, shard: Shard, error: sqlite3.Error) -> bool:
         if is_temporary_fault(error):
@@ -229,41 +189,23 @@ class SearchIndex:
         if shard in self.shards:
             logger.warning("a part of the search index is missing or damaged (%s) and will be rebuilt", error)
             self._damaged.update(shard.offsets)
-        self.discard(shard)
+        self.shards.discard(shard)
         return True
-
-    async def _load(self) -> None:
-        if self._is_loaded:
-            return
-        for path in sorted(self._folder.glob("*.db")):
-            shard = Shard(path)
-            with contextlib.suppress(Outdated, sqlite3.Error):
-                shard.note(await asyncio.to_thread(shards.contents, path, self._made_by))
-            if not shard.offsets or not self._shard_of.keys().isdisjoint(shard.offsets):
-                shards.delete(path)
-            else:
-                self.shards.append(shard)
-                self._shard_of |= dict.fromkeys(shard.offsets, shard)
-        self._registry.unindexed.update(self._shard_of)
-        self._is_loaded = True
 
     def _collect_changes(self) -> None:
         """Takes only a slice of them, since after a start they are the whole history."""
-        if not self._is_loaded:
+        if not self.shards.is_loaded:
             return
         for session_id in taken(self._registry.unindexed, _COLLECTED_AT_ONCE):
-            session, shard = self._registry.get(session_id), self._shard_of.get(session_id)
+            session, shard = self._registry.get(session_id), self.shards.holding(session_id)
             if session and session.is_stored:
-                indexed, position = self._indexed(session_id), session.log.summary.position
+                indexed, position = self.shards.indexed(session_id), session.log.summary.position
                 if indexed.position != position or indexed.offset != position.offset:
                     self._backlog[session_id] = _Waiting(place_of(session), max(0, position.offset - indexed.offset))
                 else:
                     indexed.position = msgspec.structs.replace(position)  # the two then share their numbers' memory
             elif shard:
-                self.discard(shard)
-
-    def _indexed(self, session_id: str) -> IndexedOffset:
-        return self._shard_of[session_id].offsets[session_id] if session_id in self._shard_of else IndexedOffset()
+                self.shards.discard(shard)
 
     async def _step(self, *, may_use_workers: bool = True, only_full_batches: bool = False) -> bool:
         """Hands batches to the workers, and does not wait for them. A few lines are indexed before it returns.
@@ -271,7 +213,7 @@ class SearchIndex:
         True if all that was waiting is indexed.
         """
         async with self._lock:
-            await self._load()
+            await self.shards.load()
             time_slice = TimeSlice()
             self._collect_changes()
             while self._registry.unindexed:
@@ -312,34 +254,22 @@ class SearchIndex:
 
     def _start_write(self, least_bytes: int, *, in_worker: bool) -> bool:
         """Starts on the newest session whose shard is free. False if too little can be written just now."""
-        ready = [one for key, one in self._backlog.items() if self._shard_of.get(key) not in self._writes]
+        ready = [one for key, one in self._backlog.items() if self.shards.holding(key) not in self._writes]
         size = sum(one.size for one in ready)
         if size < least_bytes and len(ready) < _BATCH_LOGS:
             return False
         # What is left after an import is shared out, so that the workers finish together.
         least_share = max(least_bytes, _BATCH_BYTES // 4)
         share = min(_BATCH_BYTES, max(least_share, size // max(1, self._workers.count - len(self._writes))))
-        with_room = self._shard_with_room(size // least_share)
-        newest = [(self._shard_of.get(key, with_room), key) for (_, key), _ in heapq.nlargest(_BATCH_LOGS, ready)]
+        with_room = self.shards.with_room(self._writes, size // least_share)
+        newest = [(self.shards.holding(key) or with_room, key) for (_, key), _ in heapq.nlargest(_BATCH_LOGS, ready)]
         if (shard := next((shard for shard, _ in newest if shard), None)) is None:
             return False
         if batches := self._plan([key for its_shard, key in newest if its_shard is shard], share):
-            if shard not in self.shards:
-                self.shards.append(shard)
-            shard.offsets = shard.offsets | {batch.session_id: batch.before for batch in batches}
-            self._shard_of |= {batch.session_id: shard for batch in batches}
+            self.shards.assign(shard, {batch.session_id: batch.before for batch in batches})
             self._writes[shard] = asyncio.create_task(self._write(shard, batches, in_worker))
             self._writes[shard].add_done_callback(lambda _: self._writes.pop(shard))
         return True
-
-    def _shard_with_room(self, batches_waiting: int) -> Shard | None:
-        """Every further shard slows searches a little, so only a long backlog opens one beside those in use."""
-        with_room = [shard for shard in self.shards if shard.size < self.shard_bytes]
-        if free := [shard for shard in with_room if shard not in self._writes]:
-            return free[-1]
-        if batches_waiting < len(with_room):
-            return None
-        return Shard(self._folder / f"{time.time_ns():020}.db")
 
     def _plan(self, session_ids: list[str], most_bytes: int) -> list[IndexBatch]:
         """The last session may overshoot `most_bytes`, since a part that is left could go only to this same shard."""
@@ -360,7 +290,7 @@ class SearchIndex:
 
     def _batch_for(self, session: Session, most_bytes: int, most_lines: int) -> IndexBatch:
         self._registry.in_use.add(session)
-        timeline, before = session.log.timeline(), self._indexed(session.id)
+        timeline, before = session.log.timeline(), self.shards.indexed(session.id)
         last = min(timeline.lines, before.lines + most_lines, bisect_right(timeline.ends, before.offset + most_bytes))
         ends, seqs = timeline.ends[before.lines : last + 1], timeline.seqs[before.lines + 1 : last + 1]
         revised = {seq for line, seq in enumerate(seqs, before.lines + 1) if seq != line and seq}
@@ -374,14 +304,14 @@ class SearchIndex:
         run, is_new = self._workers.run if in_worker else asyncio.to_thread, shard.newest is None
         try:
             if is_new:
-                await asyncio.to_thread(shards.create, shard.path, self._made_by)
-            added = await run(shards.add, shard.path, batches, self._masking)
+                await asyncio.to_thread(search_shard.create, shard.path, self.shards.made_by)
+            added = await run(search_shard.add, shard.path, batches, self._masking)
         except Outdated:
-            self.discard(shard)
+            self.shards.discard(shard)
         except (OSError, sqlite3.Error, WorkerDied) as error:
             self._deaths += isinstance(error, WorkerDied)
             if is_new:
-                self.discard(shard)
+                self.shards.discard(shard)
             elif isinstance(error, sqlite3.Error) and self.discard_if_damaged(shard, error):
                 return None
             return error if isinstance(error, OSError) else OSError(0, str(error))
@@ -393,7 +323,7 @@ class SearchIndex:
                 self._registry.unindexed.update(added.offsets)
         finally:
             if shard not in self.shards:  # it may have been discarded before its file was made
-                shards.delete(shard.path)
+                search_shard.delete(shard.path)
         return None
 
     def _report(self) -> None:

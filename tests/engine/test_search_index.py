@@ -29,7 +29,7 @@ def paged(engine, typed, size, **filters):
 @pytest.mark.parametrize("how", RESTARTS)
 def test_it_agrees_with_the_timelines_through_revisions_shards_and_restarts(engine, how):
     rng = random.Random(1)
-    engine.index.shard_bytes = 200
+    engine.index.shards.shard_bytes = 200
     for step in range(120):
         event = {"id": rng.randrange(8), "ts": rng.choice([5, 5, 5.0004, 6, 900]), "removed": rng.random() < 0.15}
         engine.post(f"s{rng.randrange(1 + step // 20)}", detail=" ".join(rng.sample(["ant", "bee", "cat"], 2)), **event)
@@ -64,7 +64,8 @@ def test_a_damaged_deleted_or_outdated_index_is_rebuilt(engine):
     engine.post(detail="walrus tusk")
     for harm in (lambda path: path.write_bytes(b"x" * 9000), lambda path: shutil.rmtree(engine.home.cache)):
         assert engine.found("walrus") == [("s", 1)]
-        harm(engine.index.shards[0].path)
+        [shard] = engine.index.shards
+        harm(shard.path)
     assert engine.found("tusk") == [("s", 1)]
     engine.config = Config(masking=Masking(patterns=("tusk",)))
     assert (engine.restart().found("tusk"), engine.found("walrus")) == ([], [("s", 1)])
@@ -139,7 +140,7 @@ def test_a_discarded_shard_is_not_held_open(engine):
     assert engine.found("walrus") == [("s", 1)]
     [shard] = engine.index.shards
     descriptors = psutil.Process().num_fds() - len(held())
-    engine.index.discard(shard)
+    engine.index.shards.discard(shard)
     assert (held(), psutil.Process().num_fds()) == ([], descriptors)
 
 

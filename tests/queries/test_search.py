@@ -93,7 +93,7 @@ def test_no_query_is_an_error_and_any_text_finds_itself(filled, typed):
     filled.now += 1
     filled.post("own", id="e", ts=filled.now, detail=phrase)
     assert filled.found(f'"{phrase}"') == [("own", 1)]
-    assert filled.index.shards == shards
+    assert list(filled.index.shards) == shards
 
 
 @pytest.mark.parametrize("place", [100, 2050, 2495, 2500, 9000])

@@ -94,7 +94,7 @@ def test_titles(store):
 
 def test_pages_of_sessions_hold_each_session_once_with_its_newest_hits(store):
     rng = random.Random(3)
-    store.index.shard_bytes = 300
+    store.index.shards.shard_bytes = 300
     for step in range(90):
         store.post(f"s{rng.randrange(1 + step // 6)}", ts=rng.randrange(1, 40), detail=rng.choice(["ant", "bee"]))
         if step % 15 == 0:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 
 from board.engine.registry import Registry
-from board.engine.search_index import SearchIndex, Shard
+from board.engine.search_index import SearchIndex
+from board.engine.shard_set import Shard
 from board.model.event import Event
 from board.model.masking import Masker
 from board.queries import search
