@@ -17,7 +17,7 @@ from board.engine.change import Change, WriteMode
 from board.engine.session import Session
 from board.model.event import Event
 from board.model.identity import Identity
-from board.model.jsontext import encode
+from board.model.jsontext import encode_lines
 from board.model.prices import Prices
 from board.store.claim_collector import ClaimCollector, PricedClaims
 from board.store.fold import LogSummary
@@ -129,11 +129,10 @@ class SessionBuilder:
             change.plan(event, self._settings.now)
         if not change.events:
             return None
-        lines = [encode(event) + b"\n" for event in change.events]
-        data, before = b"".join(lines), log.stamp
+        data, before = encode_lines(change.events), log.stamp
         log.content += data
         log.stamp = before._replace(size=len(log.content))
-        log.fold_written(change.events, lines, Appended(len(data), log.stamp))
+        log.fold_written(change.events, io.BytesIO(data).readlines(), Appended(len(data), log.stamp))
         parents = {event["parent"] for event in events if "parent" in event}
         folded = FoldedLog(log.snapshot(), self._claims.priced(log.timeline().lines))
         return BuiltSession(

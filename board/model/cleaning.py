@@ -23,6 +23,7 @@ from board.model.text import (
     base64_note,
     head_and_tail,
     one_line,
+    single_spaced,
     without_base64,
 )
 
@@ -192,7 +193,7 @@ def _fit_summary(summary: str, masker: Masker) -> str:
 
 
 def default_summary(event: Event, masker: Masker) -> str:
-    start = " ".join(event.get("detail", "")[: 4 * SUMMARY_CHARS].split()) or event["kind"]
+    start = single_spaced(event.get("detail", "")[: 4 * SUMMARY_CHARS]) or event["kind"]
     return _fit_summary(start if start == event.get("detail") else masker.text(start), masker)
 
 

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from board.model.commands.effects import Effects, check_passed, effects_of
 from board.model.event import Event, FileChange
+from board.model.text import single_spaced
 
 KINDS = (
     *("other", "session", "prompt", "message", "thinking", "plan", "read", "search", "edit", "command", "test"),
@@ -91,7 +92,7 @@ def call_name(event: Event) -> str:
         if "file" in event
         else event["summary"]
     )
-    return " ".join(name[:_CALL_NAME_CHARS].split())
+    return single_spaced(name[:_CALL_NAME_CHARS])
 
 
 def hunks_of(diff: str) -> str:

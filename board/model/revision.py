@@ -48,7 +48,7 @@ def merge(old: AnyEvent, new: AnyEvent) -> AnyEvent:
         merged["facts"] = before["facts"] | after["facts"]
     if "extra" in after and "extra" in before:
         merged["extra"] = before["extra"] | after["extra"]
-    return cast(AnyEvent, merged)
+    return merged  # type: ignore[return-value]  # `cast` would cost a call for each event
 
 
 def revised(old: Event, line: Event) -> Event:

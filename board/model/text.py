@@ -44,6 +44,12 @@ def one_line(text: str) -> str:
     return text if len(text) <= SUMMARY_CHARS else text[: SUMMARY_CHARS - 1] + "…"
 
 
+def single_spaced(text: str) -> str:
+    """The text's words, with one space between each two."""
+    is_so_already = text.isprintable() and "  " not in text  # the space is the only white space that is printable
+    return text.strip() if is_so_already else " ".join(text.split())
+
+
 def first_line(text: str) -> str:
     return one_line(text.lstrip().partition("\n")[0].rstrip())
 

@@ -54,6 +54,8 @@ _SHAPES = bytes(
     for byte in map(int.to_bytes, range(256))
 )
 _END_OF_WORD_WITH_PARTS = regex(rb"A(?:(?<=[a0]A)|Aaa|000)[^ ]*+")
+_ASCII = bytes(range(128))
+_MOST_LETTERS_REPLACED = 8
 _FIRST_PICTURE = "\u2600"
 _LONGEST_REMEMBERED_WORD = 100
 _MOST_REMEMBERED_WORDS = 1 << 15
@@ -81,7 +83,16 @@ def folded_letter(letter: str) -> str:
 
 def fold(text: str) -> str:
     """Without accents. ASCII letters keep their case, which shows where the words in camelCase start."""
-    return text if text.isascii() else fold_composed(unicodedata.normalize("NFC", text))[0]
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFC", text)
+    # Most such texts hold only a few signs, such as arrows, that are not ASCII.
+    letters = set(text.encode(errors="ignore").translate(None, _ASCII).decode())
+    if len(letters) <= _MOST_LETTERS_REPLACED:
+        for letter in letters:
+            if (folded := folded_letter(letter)).isascii():
+                text = text.replace(letter, folded)
+    return text if text.isascii() else fold_composed(text)[0]
 
 
 def fold_composed(text: str) -> tuple[str, list[tuple[int, int]]]:
@@ -153,7 +164,7 @@ def texts_of(event: Event) -> list[str]:
             texts += [step["text"] for step in facts["plan"]]
     if "extra" in event:
         texts += _leaves(event["extra"])
-    return list(map(without_terminal_codes, texts))
+    return [without_terminal_codes(text) for text in texts]
 
 
 class _WordParts(dict[bytes, bytes]):
@@ -179,7 +190,7 @@ def document(event: Event) -> bytes:
     A camelCase word is there twice: whole in its place, and in parts at the end. The number of a version or an error
     code, as in `v20.11.1` and `TS2345`, is repeated there too.
     """
-    text = _GAP.join(dict.fromkeys(map(str.encode, map(fold, texts_of(event)))))
+    text = _GAP.join({fold(one).encode(): None for one in texts_of(event)})
     pieces: list[bytes] = _MAJOR_VERSION_BYTES.findall(text)
     if ends := list(_END_OF_WORD_WITH_PARTS.finditer(shape := text.translate(_SHAPES))):
         words = {text[shape.rfind(b" ", 0, end.start()) + 1 : end.end()] for end in ends}

@@ -5,7 +5,8 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READON
 _TEMPORARY_FAULTS = (*_DISK_FAULTS, sqlite3.SQLITE_BUSY)
 _BUSY_MILLISECONDS = 100
 _PAGES_IN_A_SCAN = 32
+_ROWS_A_STATEMENT = 32
 # The event loop must not wait for the disk, so its connection never syncs. `write_back` and `close` do that. SQLite's
 # automatic checkpoint copies the whole write-ahead log inside a commit, so it runs only if `write_back` cannot keep up.
 _SETTINGS = "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16000"
@@ -278,6 +280,19 @@ def _is_from_before_boot(path: str) -> bool:
 
 def connect_to_existing(path: Path) -> contextlib.AbstractContextManager[sqlite3.Connection]:
     return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10))
+
+
+def insert_rows(db: sqlite3.Connection, into: str, rows: Sequence[Sequence[object]]) -> None:
+    """Puts many rows into each statement, which nearly halves the time. A failure must undo the whole transaction.
+
+    Without OR FAIL, SQLite would copy each page that such a statement changes, so as to undo the statement alone.
+    """
+    left = len(rows) % _ROWS_A_STATEMENT
+    for count, part in ((1, rows[:left]), (_ROWS_A_STATEMENT, rows[left:])):
+        if part:
+            places = ",".join([f"({','.join('?' * len(part[0]))})"] * count)
+            values = (list(chain.from_iterable(part[at : at + count])) for at in range(0, len(part), count))
+            db.executemany(f"INSERT OR FAIL INTO {into} VALUES {places}", values)
 
 
 def _write_back(path: Path) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 from board.model.jsontext import encode
 from board.model.prices import Prices
+from board.store.cache import insert_rows
 from board.store.claims import Claim, latest_figures, with_agent_figure
 
 # sqlite3 is slow to pass None and booleans, so a claim whose last fields have their defaults is written without them.
 _DEFAULTS = tuple(Claim._field_defaults.values())
 _USUAL_FIELDS = Claim._fields[: -len(_DEFAULTS)]
-_INSERT_USUAL = f"INSERT INTO claims ({','.join(_USUAL_FIELDS)}) VALUES ({','.join('?' * len(_USUAL_FIELDS))})"
-_INSERT_WHOLE = f"INSERT INTO claims VALUES ({','.join('?' * len(Claim._fields))})"
+_USUAL_COLUMNS = f"claims ({','.join(_USUAL_FIELDS)})"
 _CLAIMS_TO_RECOUNT = """
 SELECT * FROM claims WHERE request_hash IN (
     SELECT value FROM json_each(:withdrawn)
@@ -40,8 +40,8 @@ def write_claims(
     old = _withdraw(db, forgotten, pending)
     new = [claim for claims in pending.values() for claim in claims.values() if claim]
     usual = len(_USUAL_FIELDS)
-    db.executemany(_INSERT_USUAL, [claim[:usual] for claim in new if claim[usual:] == _DEFAULTS])
-    db.executemany(_INSERT_WHOLE, [claim for claim in new if claim[usual:] != _DEFAULTS])
+    insert_rows(db, _USUAL_COLUMNS, [claim[:usual] for claim in new if claim[usual:] == _DEFAULTS])
+    insert_rows(db, "claims", [claim for claim in new if claim[usual:] != _DEFAULTS])
     changes = [(claim, False) for claim in old if claim.counted] + [(claim, True) for claim in new]
     changes += _apply_agent_figures(db, old, new, prices)
     changes += _recount(db, old, new)

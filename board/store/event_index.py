@@ -9,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from board.model.commands.effects import effects_of
+from board.model.commands.effects import Effects, effects_of
 from board.model.commands.git_results import git_results
 from board.model.commits import GitResult
 from board.model.event import Event, FileChange
@@ -87,8 +87,19 @@ class EventIndex:
         effects = ([*self.runs.items()], self.shell_writes, [*self.git.items()])
         return msgspec.msgpack.encode((*columns, self.failed_calls, files, *effects))
 
-    def insert(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
-        runs, writes = effects = effects_of(event)
+    def insert(self, placed: list[tuple[int, int, Event]], place_of: Callable[[int], tuple[float, int]]) -> None:
+        """Takes each event after its position and seq. One step at a time for all suits the processor's caches best."""
+        effects = {seq: effects_of(event) for _, seq, event in placed}
+        for position, seq, event in placed:
+            self._insert(position, seq, event, effects[seq], place_of)
+        for _, seq, event in placed:
+            for moment, made in git_results(event, seq):
+                insort(self.git.setdefault(made, []), moment)
+
+    def _insert(
+        self, position: int, seq: int, event: Event, effects: Effects, place_of: Callable[[int], tuple[float, int]]
+    ) -> None:
+        runs, writes = effects
         result = result_of(event, effects)
         length = event.get("duration", 0)
         if length and "started" in event.get("facts", ()):
@@ -112,8 +123,6 @@ class EventIndex:
             insort(self.runs.setdefault(run, []), Moment(event["ts"], seq, step))
         for step, path in writes:
             insort(self.shell_writes.setdefault(path, []), Moment(event["ts"], seq, step))
-        for moment, made in git_results(event, seq):
-            insort(self.git.setdefault(made, []), moment)
 
     def remove(self, position: int, seq: int, event: Event, place_of: Callable[[int], tuple[float, int]]) -> None:
         del self.codes[position], self.lengths[position], self.calls[position]

@@ -192,8 +192,7 @@ class LogFold(ABC):
         summary.stats = None
 
     def _show_new(self, timeline: Timeline, events: dict[int, Event]) -> None:
-        for seq, event in events.items():
-            timeline.show(seq, event)
+        timeline.show(events)
         self.summary.state.add_all(events)
         for seq, event in events.items():
             if "usage" in event:
@@ -210,7 +209,7 @@ class LogFold(ABC):
         if was_shown:
             timeline.hide(seq, was_shown)
         if shown:
-            timeline.show(seq, shown)
+            timeline.show({seq: shown})
         if "id" in new:
             timeline.note_stem(seq, new)
             if new["id"].startswith(TELEMETRY_PREFIX):

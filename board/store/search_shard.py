@@ -22,7 +22,7 @@ from board.model.masking import Masker
 from board.model.revision import next_version, revised
 from board.model.words import document
 from board.store import seals, shard_connections
-from board.store.cache import connect_to_existing
+from board.store.cache import connect_to_existing, insert_rows
 from board.store.jsonl import FilePosition, LogChanged, read_line, reading
 from board.store.log_lines import LATEST_TS, Span, read_versions
 from board.store.shard_connections import opened_to_read, opened_to_write
@@ -165,8 +165,7 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
             times, logs, seqs, spans, texts = zip(*rows, strict=True)
             ids = list(_free_ids(db, times))
             # sqlite3 takes a bytearray as it is, but searches for an adapter for each value of the type bytes.
-            events = zip(ids, logs, seqs, times, map(bytearray, spans), strict=True)
-            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", events)
+            insert_rows(db, "events", list(zip(ids, logs, seqs, times, map(bytearray, spans), strict=True)))
             table = "live_words" if sum(map(len, texts)) <= _SMALL_WRITE_BYTES else "words"
             words = zip(ids, map(bytearray, texts), strict=True)
             db.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", words)

@@ -9,6 +9,7 @@ import hashlib
 import itertools
 from array import array
 from bisect import bisect_left
+from collections.abc import Mapping
 from zlib import crc32
 
 import msgspec
@@ -137,13 +138,16 @@ class Timeline:
                 self._seqs_by_stem.setdefault(self.stems[seq], []).append(seq)
         return self._seqs_by_stem.get(code, [])
 
-    def show(self, seq: int, event: Event) -> None:
+    def show(self, events: Mapping[int, Event]) -> None:
+        """Takes events by their seqs."""
         order, times = self.order, self.times
-        ts = times[seq] = event["ts"]
-        is_latest = not order or (times[order[-1]], order[-1]) < (ts, seq)
-        position = len(order) if is_latest else self.position(seq)
-        order.insert(position, seq)
-        self.event_index.insert(position, seq, event, self._key)
+        placed = []
+        for seq, event in events.items():
+            ts = times[seq] = event["ts"]
+            position = len(order) if not order or times[order[-1]] < ts else self.position(seq)
+            order.insert(position, seq)
+            placed.append((position, seq, event))
+        self.event_index.insert(placed, self._key)
 
     def hide(self, seq: int, event: Event) -> None:
         position = self.position(seq)

@@ -79,7 +79,7 @@ class ToolCalls(msgspec.Struct):
         call.child = line.data.agent_id
         return [messages.subagent_started(call.child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)]
 
-    def finished(self, block: JSONObject, line: Line, result: object, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def finished(self, block: JSONObject, line: Line, result: object, ts: float, is_copied: bool) -> list[RawEvent]:
         call_id = as_text(block.get("tool_use_id"))
         call = self.open.pop(call_id, None)
         ok, text = not block.get("is_error"), tools.text_of(block.get("content"))
@@ -87,9 +87,10 @@ class ToolCalls(msgspec.Struct):
             if call_id and ok and not is_copied and (made := commands.git_facts(result)):
                 # The call's own line may have been lost. If it is stored after all, the lowest rank leaves it as it is.
                 lone: RawEvent = {"id": call_id, "kind": "git", "detail": text or None, "ok": True}
-                yield with_facts(lone, made | {"rank": int(Rank.HOOK)})
-            return
+                return [with_facts(lone, made | {"rank": int(Rank.HOOK)})]
+            return []
         self.last_finished = call_id
+        events: list[RawEvent] = []
         event = tools.describe_result(call.name, result if ok else None, text if "content" in block else None)
         if saved := side_files.saved_output(self.transcript, call_id, result, text):
             event["detail"] = saved
@@ -101,23 +102,24 @@ class ToolCalls(msgspec.Struct):
         if facts.get("detached"):
             self.background.calls[commands.background_id(result, text)] = call_id
         elif ok and call.name in _TASK_TOOLS:
-            yield from self.background.after_call(call.name, call.arguments, result, text)
+            events += self.background.after_call(call.name, call.arguments, result, text)
         if ok and (plan := tools.plan_after(self.plan, call.name, call.arguments, result)) is not None:
             self.plan = facts["plan"] = plan
         child = call.child or (as_text(as_object(result).get("agentId")) if call.name in tools.SUBAGENT_TOOLS else "")
         if child:
             facts["child"] = messages.subagent_session(child)
         facts["rank"] = _RESULT_RANK
-        duration = None if facts["outcome"] == "denied" else round(max(0, ts - (call.started or call.ts)), 3)
-        yield event | {"id": call_id, "ts": call.ts, "ok": ok, "duration": duration, "facts": facts}
+        duration = None if facts["outcome"] == "denied" else _seconds_between(call.started or call.ts, ts)
+        events.append({**event, "id": call_id, "ts": call.ts, "ok": ok, "duration": duration, "facts": facts})
         if call.name in tools.QUESTION_TOOLS:
-            yield {"id": conversation.wait_id(call_id), "duration": round(max(0, ts - call.ts), 3)}
+            events.append({"id": conversation.wait_id(call_id), "duration": _seconds_between(call.ts, ts)})
         if child and not is_copied:
             self.children.add(child)
-            yield messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT)
+            events.append(messages.subagent_started(child, self.session, call.arguments, call.ts, Rank.HOOK_RESULT))
             if as_object(result).get("status") != "async_launched":
                 failure: Outcome = "failed" if facts["outcome"] == "done" else "interrupted"
-                yield messages.subagent_ended(child, ts, None if ok else failure)
+                events.append(messages.subagent_ended(child, ts, None if ok else failure))
+        return events
 
     def after_notification(self, text: str, ts: float) -> Iterator[RawEvent]:
         """Ends the background command or subagent that a program's message is about, if any."""
@@ -128,3 +130,7 @@ class ToolCalls(msgspec.Struct):
     def close(self, outcome: Outcome) -> list[RawEvent]:
         closed, self.open = closed_without_result(self.open, outcome), {}
         return closed
+
+
+def _seconds_between(start: float, end: float) -> float:
+    return round((end - start) * 1000) / 1000 if end > start else 0  # rounding to digits goes through text, and is slow

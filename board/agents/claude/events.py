@@ -1,6 +1,7 @@
 """Turns the lines of one Claude Code session, or of one subagent, into events."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import msgspec
 
@@ -173,15 +174,15 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
                 return self.retries.after_error(line)
         return []
 
-    def _from_model(self, line: Line, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def _from_model(self, line: Line, ts: float, is_copied: bool) -> list[RawEvent]:
         model = line.message.model
         is_synthetic = model == "<synthetic>"
         if is_synthetic and (filler := messages.filler(line)):
             # Earlier parsers took it for a reply that ended a turn.
-            yield _removal(transcript_id(f"idle-{conversation.reply_stem(filler)}", ts + JUST_AFTER))
-            return
+            return [_removal(transcript_id(f"idle-{conversation.reply_stem(filler)}", ts + JUST_AFTER))]
+        opening: list[RawEvent] = []
         if self.slash_command and not (self.slash_command.is_announced_as_local or is_synthetic):
-            yield from self._start_turn_with(self.slash_command)
+            opening += self.complete(self._start_turn_with(self.slash_command), ts)  # without the new model
         self.slash_command, self.stopped_reply_stem, self.retries.digest = None, "", ""
         self.queue.note_answer()
         if not is_synthetic and model != self.context.get("model"):
@@ -192,11 +193,11 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             events += self._block(block, line, index, ts)
         if not is_synthetic and not line.is_aborted_mid_stream:
             events = self.usage.with_usage(self, events, line, ts, is_copied)
-        yield from events
         if line.is_api_error_message:
             self.is_in_turn = False
         elif self.last_reply_stem and line.message.stop_reason in _TURN_ENDS:
-            yield from self._end_turn(ts)
+            events += self._end_turn(ts)
+        return opening + events
 
     def _block(self, block: JSONObject, line: Line, index: int, ts: float) -> list[RawEvent]:
         self.last_reply_stem, kind = "", block.get("type")
@@ -226,20 +227,22 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
             yield conversation.turn_finished(f"{ts:.3f}") | {"ts": ts + JUST_AFTER}
         self.last_reply_stem = ""
 
-    def _from_user(self, line: Line, ts: float, is_copied: bool) -> Iterator[RawEvent]:
+    def _from_user(self, line: Line, ts: float, is_copied: bool) -> Iterable[RawEvent]:
         results: list[JSONObject] = []
         rest: list[JSONObject] = []
         for block in messages.blocks(line.message.content):
             (results if block.get("type") == "tool_result" else rest).append(block)
         self.usage.note_user_line(is_prompt=not (results or line.is_meta))
+        events: list[RawEvent] = []
         for block in results:
-            yield from self.calls.finished(
-                block, line, line.tool_use_result if len(results) == 1 else None, ts, is_copied
-            )
+            structured = line.tool_use_result if len(results) == 1 else None
+            events += self.calls.finished(block, line, structured, ts, is_copied)
         self.calls.shell_folder, self.retries.digest = line.cwd, ""
-        if not rest:
-            return
-        if not results and self._goes_back(line):
+        return chain(events, self._from_words(rest, line, ts, has_results=bool(results))) if rest else events
+
+    def _from_words(self, rest: list[JSONObject], line: Line, ts: float, *, has_results: bool) -> Iterator[RawEvent]:
+        """Takes the blocks of a user's line that are no results of calls."""
+        if not has_results and self._goes_back(line):
             self.is_in_turn = False
             yield self.with_id("rewind", ts - JUST_AFTER, conversation.rewound())
         prompt = prompts.from_blocks(rest, line.sender)
@@ -257,7 +260,7 @@ class ClaudeEventBuilder(EventBuilder, kw_only=True):
         elif text.startswith(_LOCAL_TAGS) or (self.expects_local_command and prompts.slash_command(text)):
             yield from self._local_command(text, line, ts)
         else:
-            yield from self._prompt(prompt, ts, is_queued=bool(results))
+            yield from self._prompt(prompt, ts, is_queued=has_results)
 
     def _prompt(self, prompt: Prompt, ts: float, *, is_queued: bool) -> Iterator[RawEvent]:
         self.is_in_turn, self.expects_local_command, self.slash_command = True, False, None

@@ -7,6 +7,7 @@ from board.model.event import Outcome, RawEvent, RawFacts
 from board.model.long_text import LONG_TEXT_CHARS, STORED_CHARS, with_ends_masked
 from board.model.masking import Masker
 from board.model.revision import Rank
+from board.model.text import single_spaced
 
 JUST_AFTER = 0.001
 """Added to a time in seconds, so that an event sorts after another event of the same line."""
@@ -22,7 +23,7 @@ def text_key(text: str) -> str:
     masked = with_ends_masked(text, _BUILT_IN_MASKER)
     if len(masked) > LONG_TEXT_CHARS:
         masked = masked[:STORED_CHARS] + masked[-STORED_CHARS:]
-    return hashlib.blake2b(" ".join(masked.split()).encode(), digest_size=6).hexdigest()
+    return hashlib.blake2b(single_spaced(masked).encode(), digest_size=6).hexdigest()
 
 
 def prompt_stem(text: str) -> str:
