@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import os
+import sys
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 from board.model import regexes
@@ -27,6 +29,9 @@ def _make_price_tables(home: Home) -> None:
     """A child makes them, so that the workers do not inherit the library."""
     if os.fork() == 0:
         try:
+            # The package's own `__init__` only adds a downloader, whose HTTP client is a fifth of the import's time.
+            if library := find_spec("genai_prices"):
+                sys.modules.setdefault(library.name, module_from_spec(library))
             with contextlib.suppress(OSError):
                 home.create()
                 home.cache.mkdir(mode=0o700, exist_ok=True)

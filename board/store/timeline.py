@@ -144,7 +144,8 @@ class Timeline:
         placed = []
         for seq, event in events.items():
             ts = times[seq] = event["ts"]
-            position = len(order) if not order or times[order[-1]] < ts else self.position(seq)
+            is_latest = not order or (times[order[-1]], order[-1]) < (ts, seq)
+            position = len(order) if is_latest else self.position(seq)
             order.insert(position, seq)
             placed.append((position, seq, event))
         self.event_index.insert(placed, self._key)

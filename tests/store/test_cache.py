@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import sqlite3
 import threading
 
 import pytest
@@ -78,3 +79,14 @@ def test_a_scan_leaves_the_page_cache_at_its_usual_size_even_if_it_fails(tmp_pat
         cache.scan("SELECT name FROM settings", lambda _: 1 / 0)
     assert cache.select("PRAGMA cache_size") == usual
     cache.close()
+
+
+@pytest.mark.parametrize("count", [0, 1, 31, 32, 33, 100])
+def test_rows_that_are_inserted_together_all_arrive_in_order_or_not_at_all(count):
+    rows = [(number, f"row {number}") for number in range(count)]
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE TABLE rows (number UNIQUE, name)")
+        with pytest.raises(sqlite3.IntegrityError), db:
+            module.insert_rows(db, "rows", [*rows, (-1, "one"), (-1, "its twin")])
+        module.insert_rows(db, "rows", rows)
+        assert db.execute("SELECT * FROM rows ORDER BY rowid").fetchall() == rows
