@@ -30,7 +30,7 @@ lint: setup
 bench: setup  ## Every benchmark, or those named in ARGS.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-soak: setup  ## The fault tests at full length: about 40 minutes.
+soak: setup  ## The fault tests at full length: about 30 minutes.
 	$(BIN)/python -m pytest tests/soak --soak --fresh-processes --capture no $(ARGS)
 
 test-agents: setup

@@ -6,6 +6,7 @@ Everything here blocks, so it runs in a thread or a worker.
 """
 
 import contextlib
+import errno
 import math
 import sqlite3
 from collections import Counter
@@ -152,7 +153,9 @@ def add(path: Path, batches: list[IndexBatch], masking: Masking) -> Contents:
             log, reach = held or (new_log, msgspec.msgpack.encode(IndexedOffset()))
             try:
                 rows += _rows(batch, log, masker)
-            except OSError:
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                    raise  # the log is sound, so the batch must be tried again
                 continue
             if reach != msgspec.msgpack.encode(batch.before):
                 raise Outdated

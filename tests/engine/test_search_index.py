@@ -1,6 +1,7 @@
 """The index follows the logs, and answers the same however it was built."""
 
 import asyncio
+import errno
 import json
 import random
 import shutil
@@ -238,3 +239,15 @@ def test_a_search_counts_the_sessions_that_were_indexed_too_late_for_it(engine, 
     monkeypatch.setattr(search, "find", find_while_the_backlog_ends)
     assert engine.search("walrus") == ([], None, 1)
     assert engine.index.caught_up
+
+
+def test_a_log_that_could_not_be_opened_for_lack_of_files_is_indexed_later(engine, monkeypatch):
+    def out_of_files(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    engine.post("s", detail="walrus")
+    with monkeypatch.context() as patch:
+        patch.setattr(search_shard, "reading", out_of_files)
+        with pytest.raises(OSError, match="Too many open files"):
+            engine.run(engine.index.catch_up())
+    assert engine.found("walrus") == [("s", 1)]
