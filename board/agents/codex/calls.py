@@ -112,7 +112,8 @@ class CallBuilder(EventBuilder):
             event = self.with_id(stem, began, event)
         facts: RawFacts = {"outcome": "denied"}
         if status != "declined":
-            facts = _end_facts(call, tools.exited("", code)) | {"outcome": "done"}
+            ended = tools.exited("", code)
+            facts = _end_facts(call, ended) | {"outcome": ended.outcome}
         yield merge(event, ranked(Rank.TRANSCRIPT_RESULT, facts))
 
     def close_calls(self, outcome: Outcome) -> list[RawEvent]:

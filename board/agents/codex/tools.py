@@ -117,8 +117,10 @@ def read_output(output: object) -> Output:
 
 
 def exited(text: str, code: object) -> Output:
-    """Codex gives a negative code to a command that did not exit by itself, which is a failure with no exit code."""
-    return Output(text, code == 0, exit_code=code if code >= 0 else None) if type(code) is int else Output(text)
+    """Codex gives a negative code to a command that did not exit by itself, as when Codex kills it on quitting."""
+    if type(code) is not int:
+        return Output(text)
+    return Output(text, code == 0, exit_code=code) if code >= 0 else Output(text, False, "unfinished")
 
 
 def text_of(content: object) -> str:

@@ -165,3 +165,15 @@ def test_a_command_in_the_background_gets_its_result_from_the_polls(engine, read
 def test_a_command_with_no_exit_code_has_not_passed(engine, read):
     read(meta(), call("c", "exec_command", 1, cmd="pytest"), output("c", "sandbox could not start", 2))
     assert "ok" not in engine.events()[1]
+
+
+@pytest.mark.parametrize(("code", "verdict"), [(1, "failed"), (-1, "unknown")])
+@pytest.mark.parametrize("as_item", [True, False])
+def test_a_run_that_codex_kills_on_quitting_has_not_failed(engine, read, code, verdict, as_item):
+    ended = {"type": "CommandExecution", "id": "c", "command": ["pytest"], "status": "failed", "exit_code": code}
+    end = (
+        event("item_completed", 9, item=ended) if as_item else event("exec_command_end", 9, call_id="c", exit_code=code)
+    )
+    running = output("c", '{"chunk_id":"1","session_id":7,"output":""}', 2)
+    read(meta(), *turn(0, "Test it", call("c", "exec_command", 1, cmd="pytest"), running), end)
+    assert engine.row()["tests"] == verdict
