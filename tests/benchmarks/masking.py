@@ -2,8 +2,8 @@
 
 import time
 
-from board.model.cleaning import fit
 from board.model.masking import Masker
+from board.model.text import without_base64
 from tests.benchmarks.corpus import Writer
 from tests.benchmarks.harness import Report
 
@@ -21,7 +21,7 @@ AWKWARD = [
 
 def seconds_a_megabyte(text, masker):
     began = time.process_time()
-    fit(text, masker)
+    masker.text(without_base64(text))  # storing a long text masks only its ends, which would hide any growth
     return (time.process_time() - began) / len(text) * 1e6
 
 
