@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from board.engine.ingest import Ingest, NotStored, Receipt
+from board.engine.ingest import Ingest, NotStored, Receipt, refusal_text
 from board.engine.loader import Loader
 from board.engine.post_groups import PostGroups
 from board.engine.registry import Registry
@@ -105,8 +105,8 @@ class Batches:
             if isinstance(error, NotStored):
                 error.events = events
                 if kept:
-                    exception = f"was kept except its first events in {counted(len(kept), 'session')} that others used"
-                    error.args = (str(error).replace("was kept", f"{exception} meanwhile, such as {kept[0]}"),)
+                    sessions = f"{counted(len(kept), 'session')} that others used meanwhile, such as {kept[0]}"
+                    error.args = (refusal_text(error.reason, but_for=f"its first events in {sessions}"),)
             raise
         except asyncio.CancelledError:
             for session_id in written:

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class NotStored(Exception):
-    """The disk refused. Nothing of the batch is kept, so it can be sent again."""
+    """The disk refused. Unless the message says otherwise, nothing of the batch is kept, so it can be sent again."""
 
     reason = ""
     """What the system said."""
@@ -307,9 +307,16 @@ def refuse_forwarded(events: Sequence[Event]) -> None:
 
 
 def refusal_of(error: OSError) -> NotStored:
-    refusal = NotStored(
-        f"could not be stored ({error.strerror}), and nothing of it was kept: "
+    reason = error.strerror or str(error)
+    refusal = NotStored(refusal_text(reason))
+    refusal.reason = reason
+    return refusal
+
+
+def refusal_text(reason: str, but_for: str = "") -> str:
+    """`but_for` names what was kept all the same."""
+    exception = f" except {but_for}" if but_for else ""
+    return (
+        f"could not be stored ({reason}), and nothing of it was kept{exception}: "
         "free some space or make the board's home writable, then send it again"
     )
-    refusal.reason = error.strerror or str(error)
-    return refusal

@@ -15,6 +15,7 @@ from board.model.fields import FACT_READERS, NON_TEXT_READERS, READERS, USAGE_RE
 from board.model.jsontext import MAX_DEPTH, NotJSON, count_items, decode, decode_all, encode, is_too_deep, readable
 from board.model.long_text import LONG_TEXT_CHARS, with_ends_masked
 from board.model.masking import Masker
+from board.model.remembered import Remembered
 from board.model.spellings import Warn, as_meant
 from board.model.text import (
     FIELD_BYTES,
@@ -154,22 +155,7 @@ def _field_reader(name: str, reader: Reader, masker: Masker) -> Reader:
 
     read = reader if name in IDENTIFIERS or reader in NON_TEXT_READERS else read_and_fit
     is_repeated = name in _REPEATED or (reader is word and name not in IDENTIFIERS)
-    return _Remembered(read).__getitem__ if is_repeated else read
-
-
-class _Remembered(dict[Any, Any]):
-    """What a reader made of each short text. Unlike `functools.lru_cache`, it holds on to no long text."""
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-
-    def __missing__(self, value: Any) -> Any:
-        kept = self._reader(value)
-        if type(value) is str and len(value) <= _LONGEST_REMEMBERED:
-            if len(self) >= _MOST_REMEMBERED:
-                self.clear()
-            self[value] = kept
-        return kept
+    return Remembered(read, longest=_LONGEST_REMEMBERED, most=_MOST_REMEMBERED).__getitem__ if is_repeated else read
 
 
 def fit(text: str, masker: Masker) -> str:

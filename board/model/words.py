@@ -8,6 +8,7 @@ from typing import Any, Final
 from board.model.event import Event
 from board.model.event_codes import TOOK_EFFECT, result_of
 from board.model.regexes import regex
+from board.model.remembered import Remembered
 from board.model.text import without_terminal_codes
 
 # Private-use characters fold to a space, so no text or query can spell these.
@@ -167,21 +168,14 @@ def texts_of(event: Event) -> list[str]:
     return [without_terminal_codes(text) for text in texts]
 
 
-class _WordParts(dict[bytes, bytes]):
-    """For each word, the parts by which it is also found. It remembers short words, since names in code recur."""
-
-    def __missing__(self, word: bytes) -> bytes:
-        text = word.decode()
-        code = _ERROR_CODE.fullmatch(text)
-        parts = (code[1] if code else without_humps(text) if _HUMP.search(text) else "").encode()
-        if len(word) <= _LONGEST_REMEMBERED_WORD:
-            if len(self) >= _MOST_REMEMBERED_WORDS:
-                self.clear()
-            self[word] = parts
-        return parts
+def _parts_of(word: bytes) -> bytes:
+    """The parts by which the word is also found."""
+    text = word.decode()
+    code = _ERROR_CODE.fullmatch(text)
+    return (code[1] if code else without_humps(text) if _HUMP.search(text) else "").encode()
 
 
-_word_parts = _WordParts()
+_word_parts = Remembered(_parts_of, longest=_LONGEST_REMEMBERED_WORD, most=_MOST_REMEMBERED_WORDS)  # names recur
 
 
 def document(event: Event) -> bytes:

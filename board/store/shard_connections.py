@@ -7,6 +7,7 @@ from pathlib import Path
 
 from board.store import seals
 from board.store.cache import connect_to_existing, is_temporary_fault
+from board.system.files import stamp_of
 
 _MOST_KEPT_OPEN = 16
 _READER_CACHE_KIB = 128
@@ -73,7 +74,4 @@ def _open_reader(path: Path) -> tuple[sqlite3.Connection, int]:
 
 
 def _inode_of(path: Path) -> int:
-    try:
-        return path.stat().st_ino
-    except OSError:
-        return 0
+    return stamp.inode if (stamp := stamp_of(path)) else 0

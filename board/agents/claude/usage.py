@@ -187,12 +187,12 @@ def _read_reply(
     request.stop_reason = stop_reason or request.stop_reason
 
     searches = (reported.server_tool_use and reported.server_tool_use.web_search_requests) or 0
+    iterations = as_objects(reported.iterations)
+    # The other iterations are the model's own, which the line's counts already sum up.
+    advice = [part for part in iterations if part.get("type") == "advisor_message"]
     size = all_input + usage["output"] + searches
-    advice = iterations = as_objects(reported.iterations) if reported.iterations else []
-    if iterations:
-        # The other iterations are the model's own, which the line's counts already sum up.
-        advice = [part for part in iterations if part.get("type") == "advisor_message"]
-        size += sum(token_count(_tokens(as_struct(part, Tokens))) for part in advice)
+    for part in advice:
+        size += token_count(_tokens(as_struct(part, Tokens)))
     if size <= request.size:
         return request, []
     request.size, request.input = size, all_input

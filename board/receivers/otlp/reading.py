@@ -48,7 +48,7 @@ def read_request(body: bytes, signal: Signal, is_json: bool, masking: Masking, h
     with unread_token_counts() as unread:
         for count, item in enumerate(wire.items_in(body, signal, is_json), 1):
             if count % _BETWEEN_PAUSES == 0:
-                time.sleep(0)  # else the event loop would wait 5 ms for this thread after each of its system calls
+                time.sleep(0)  # else the event loop would wait for this thread after each of its system calls
             if signal != "metrics":
                 reader.decode(item, signal, is_json)
         batch = reader.finish()
